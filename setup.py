@@ -1,0 +1,91 @@
+"""Builds the Cython extensions, and the SIMD kernels once for each instruction set."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.modified import newer_group
+
+# gnu11, since c11 turns FMA contraction off. No -march: the instruction set is chosen at run time.
+C_FLAGS = ["-std=gnu11", "-g0", "-pthread"]
+INSTRUCTION_SETS = {
+    "baseline": [],
+    "wide": ["-Wno-psabi"],
+    **{
+        "x86_64": {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]},
+        "aarch64": {"neon": []},
+    }.get(platform.machine(), {}),
+}
+# Plain C that is linked into an extension, beside its Cython source.
+C_SOURCES = {
+    "oarlock.threadpool._pool": ["threadpool/core/*.c"],
+    "oarlock.runtime._executor": ["runtime/*.c"],
+}
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
+
+
+def extension(source: str) -> Extension:
+    name = ".".join(["oarlock", *Path(source).with_suffix("").parts])
+    package = Path(source).parts[0]
+    visible = {package, "ops"} if package == "runtime" else {package}
+    headers = [f"{folder}/**/*.{suffix}" for folder in visible for suffix in ("h", "pxd", "pxi")]
+    return Extension(
+        name,
+        [source, *files(*C_SOURCES.get(name, []))],
+        depends=files("threadpool/include/*", *headers),
+        include_dirs=[*visible, "threadpool/include", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=[*C_FLAGS, "-O2"],
+        extra_link_args=["-pthread"],
+    )
+
+
+class BuildExt(build_ext):
+    def run(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
+        # Cython resolves relative cimports through a folder that is really named oarlock.
+        with tempfile.TemporaryDirectory() as self.alias:
+            Path(self.alias, "oarlock").symlink_to(Path.cwd())
+            super().run()
+
+    def build_extension(self, ext: Extension) -> None:
+        if ext.name == "oarlock.ops._isa":
+            ext.extra_objects = [built for isa in INSTRUCTION_SETS for built in self.compile_simd(isa)]
+            ext.depends += ext.extra_objects
+        declared = ext.sources
+        ext.sources = [self.translate(ext), *declared[1:]]
+        super().build_extension(ext)
+        ext.sources = declared
+
+    def translate(self, ext: Extension) -> str:
+        source = ext.sources[0]
+        target = Path(self.build_temp, f"{ext.name}.c")
+        if newer_group([source, *(name for name in ext.depends if name.endswith((".pxd", ".pxi")))], target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            options = ["-3", "-I", self.alias, "--module-name", ext.name, "-X", "cdivision=True,auto_pickle=False"]
+            self.spawn([sys.executable, "-m", "cython", *options, source, "-o", str(target)])
+        return str(target)
+
+    def compile_simd(self, isa: str) -> list[str]:
+        folder = os.path.join(self.build_temp, isa)
+        flags = [*C_FLAGS, "-O2", "-fvisibility=hidden", f"-DISA={isa}", f"-DISA_{isa.upper()}", *INSTRUCTION_SETS[isa]]
+        sources = files("ops/simd/*.c")
+        objects = self.compiler.object_filenames(sources, output_dir=folder)
+        for source, built in zip(sources, objects):
+            if newer_group([source, *files("ops/simd/*.h")], built):
+                self.compiler.compile([source], folder, extra_postargs=flags)
+        return objects
+
+
+setup(
+    ext_modules=[extension(source) for source in files("threadpool/*.pyx", "ops/*.pyx", "runtime/*.pyx")],
+    cmdclass={"build_ext": BuildExt},
+)
