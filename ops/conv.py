@@ -1,0 +1,123 @@
+"""Two-dimensional convolutions, on NHWC images."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ._conv import ConvRule, DirectConv
+from ._conv_transpose import ConvTranspose
+from ._depthwise import DepthwiseConv
+from ._winograd import WinogradConv
+from .epilogue import Epilogue, sample_epilogue
+from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
+from .window import Pair, Window, centred
+
+
+@op(ConvRule, weights=(1,))
+def conv(
+    x: np.ndarray,
+    w: np.ndarray,
+    residual: np.ndarray | None = None,
+    *,
+    window: Window,
+    groups: int,
+    epilogue: Epilogue,
+    planar: bool = False,
+) -> np.ndarray:
+    """w is [rows, cols, inputs / groups, outputs]. With `planar`, x alone is NCHW. residual has the output's shape."""
+    x = x.transpose(0, 2, 3, 1) if planar else x
+    grouped = w.reshape(*w.shape[:3], groups, -1)
+    total = sum(
+        np.einsum("nhwgi,igo->nhwgo", tap.reshape(*tap.shape[:3], groups, w.shape[2]), grouped[at], optimize=True)
+        for at, tap in window.taps(x, 0)
+    )
+    return epilogue(np.reshape(total, (*np.shape(total)[:3], w.shape[3])), residual)
+
+
+def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return on_fixed_weights(operands, attrs) and operands[1].dims[2:] == (1, attrs["groups"]) and not attrs.get("planar")
+
+
+def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    window = attrs["window"]
+    if not on_fixed_weights(operands, attrs) or attrs["groups"] != 1 or attrs.get("planar"):
+        return False
+    inputs, outputs = operands[1].dims[2:]
+    # Below 16 channels the transforms cost more than they save; past 128 x 128, four times the weights leave the cache.
+    worthwhile = min(inputs, outputs) >= 16 and inputs * outputs <= 128 * 128
+    return worthwhile and (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
+
+
+conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
+conv.kernel("winograd", WinogradConv, _suits_winograd, layout="nhwc")
+conv.kernel("direct", DirectConv, on_fixed_weights, layout="nhwc")
+
+
+def _conv_case(shape: tuple[int, ...], outputs: int, window: Window, variant: int, groups: int = 1) -> Case:
+    depth = shape[3] // groups
+    w = f32(*window.size, depth, outputs, scale=(depth * window.size[0] * window.size[1]) ** -0.5)
+    residual = [f32(shape[0], window.count(0, shape[1]), window.count(1, shape[2]), outputs)] * (variant % 3 == 1)
+    return case(f32(*shape), w, *residual, window=window, groups=groups, epilogue=sample_epilogue(outputs, variant))
+
+
+@conv.cases
+def _windows_and_ragged_channels() -> Iterator[Case]:
+    windows = [
+        *(centred(size, stride) for size in (1, 3, 5) for stride in ((1, 1), (2, 2), (2, 1), (1, 2))),
+        centred(3, dilation=6),
+        centred(7),
+        Window((4, 3), (3, 1), ((0, 2), (3, 0)), (1, 2)),
+        Window((1, 1), pads=((1, 0), (0, 2))),
+        Window((3, 3)),
+        Window((2, 3), (2, 2), same=True),
+    ]
+    for index, window in enumerate(windows):
+        for variant, (inputs, outputs) in enumerate([(3, 7), (17, 24), (40, 83)], index):
+            yield _conv_case((2, 9, 21, inputs), outputs, window, variant)
+            yield _conv_case((2, 7, 29, outputs), outputs, window, variant, groups=outputs)
+        yield _conv_case((1, 6, 7, 12), 18, window, index, groups=3)
+        first = _conv_case((2, 11, 37, 3), 16, window, index)
+        yield case(first.inputs[0].transpose(0, 3, 1, 2), *first.inputs[1:], **first.attrs, planar=True)
+    yield _conv_case((1, 1, 1, 32), 32, centred(3), 1)
+    yield _conv_case((1, 2, 3, 20), 20, centred(5), 2, groups=20)
+    yield _conv_case((1, 5, 5, 4), 8, centred(3), 2, groups=4)
+    yield _conv_case((0, 5, 5, 4), 8, centred(3), 0)
+    yield _conv_case((1, 80, 80, 96), 24, centred(3), 0)
+    yield _conv_case((2, 12, 80, 240), 240, centred(1), 2)
+    yield _conv_case((2, 12, 80, 240), 240, centred(5), 2, groups=240)
+    yield _conv_case((1, 14, 14, 256), 256, centred(3), 1)
+
+
+@op(ConvTranspose, native=on_fixed_weights, weights=(1,), layout="nhwc")
+def conv_transpose(
+    x: np.ndarray, w: np.ndarray, *, window: Window, groups: int, epilogue: Epilogue, extra: Pair = (0, 0)
+) -> np.ndarray:
+    """w is laid out as for conv. The window's pads crop the output, and `extra` rows and columns extend its end."""
+    batch, rows, cols, _ = x.shape
+    (top, bottom), (left, right) = window.pads
+    height = (rows - 1) * window.stride[0] + window.span(0) + extra[0]
+    width = (cols - 1) * window.stride[1] + window.span(1) + extra[1]
+    total = np.zeros((batch, height, width, w.shape[3]), x.dtype)
+    grouped_x = x.reshape(batch, rows, cols, groups, w.shape[2])
+    for i, j in np.ndindex(*window.size):
+        part = np.einsum("nhwgi,igo->nhwgo", grouped_x, w[i, j].reshape(w.shape[2], groups, -1), optimize=True)
+        target = total[:, i * window.dilation[0] :: window.stride[0], j * window.dilation[1] :: window.stride[1]]
+        target[:, :rows, :cols] += part.reshape(batch, rows, cols, w.shape[3])
+    return epilogue(total[:, top : height - bottom, left : width - right])
+
+
+@conv_transpose.cases
+def _overlaps_and_gaps() -> Iterator[Case]:
+    windows = [
+        Window((2, 2), (2, 2)),
+        Window((1, 1), (2, 3)),
+        Window((4, 4), (2, 2), ((1, 1), (1, 1))),
+        Window((3, 2), (1, 2), ((0, 1), (2, 0)), (2, 3)),
+    ]
+    for index, window in enumerate(windows):
+        for variant, (inputs, outputs, groups) in enumerate([(24, 1, 1), (24, 24, 1), (6, 34, 2), (5, 5, 5)], index):
+            w = f32(*window.size, inputs // groups, outputs, scale=0.2)
+            attrs = {"window": window, "groups": groups, "epilogue": sample_epilogue(outputs, variant)}
+            yield case(f32(2, 5, 13, inputs), w, **attrs)
+            yield case(f32(1, 3, 2, inputs), w, **attrs, extra=(1, 1))
+    yield case(f32(1, 80, 80, 24), f32(2, 2, 24, 24), window=windows[0], groups=1, epilogue=sample_epilogue(24, 1))

@@ -1,0 +1,168 @@
+"""Ops that compute each element from the same element of their (broadcast) inputs."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._elementwise import Binary, Cast, MultiplyAdd, Unary
+from .registry import Attrs, Case, Operand, case, f32, on_float32, op
+
+
+def _erf(x: np.ndarray) -> np.ndarray:
+    return np.vectorize(math.erf, otypes=[np.float64])(x)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+# In the order of FunctionKind in simd/simd.h.
+FUNCTIONS: dict[str, Callable[[np.ndarray, float, float], np.ndarray]] = {
+    "identity": lambda x, a, b: x,
+    "clamp": lambda x, a, b: np.minimum(np.maximum(x, a), b),
+    "hard_swish": lambda x, a, b: x * np.clip(a * x + b, 0, 1),
+    "hard_sigmoid": lambda x, a, b: np.clip(a * x + b, 0, 1),
+    "leaky_relu": lambda x, a, b: np.where(x < 0, a * x, x),
+    "sigmoid": lambda x, a, b: _sigmoid(x),
+    "swish": lambda x, a, b: x * _sigmoid(a * x),
+    "tanh": lambda x, a, b: np.tanh(x),
+    "gelu": lambda x, a, b: 0.5 * x * (1 + _erf(x / math.sqrt(2))),
+    "gelu_tanh": lambda x, a, b: 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
+    "erf": lambda x, a, b: _erf(x),
+    "exp": lambda x, a, b: np.exp(x),
+    "abs": lambda x, a, b: np.abs(x),
+    "sqrt": lambda x, a, b: np.sqrt(x),
+    "log": lambda x, a, b: np.log(x),
+    "floor": lambda x, a, b: np.floor(x),
+    "ceil": lambda x, a, b: np.ceil(x),
+    "sin": lambda x, a, b: np.sin(x),
+    "cos": lambda x, a, b: np.cos(x),
+    "elu": lambda x, a, b: np.where(x < 0, a * np.expm1(np.minimum(x, 0)), x),
+    "softplus": lambda x, a, b: np.logaddexp(0, x),
+}
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function of one float, from FUNCTIONS, with its parameters."""
+
+    kind: str = "identity"
+    a: float = 0.0
+    b: float = 0.0
+
+    @property
+    def code(self) -> int:
+        return list(FUNCTIONS).index(self.kind)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(FUNCTIONS[self.kind](x, self.a, self.b), x.dtype)
+
+    def __str__(self) -> str:
+        if self == RELU:
+            return "relu"
+        return f"{self.kind}({self.a:.4g}, {self.b:.4g})" if self.a or self.b else self.kind
+
+
+IDENTITY = Function()
+RELU = Function("clamp", 0.0, math.inf)
+
+
+@op(Unary, native=on_float32)
+def unary(x: np.ndarray, *, function: Function) -> np.ndarray:
+    """For floats only."""
+    return function(x)
+
+
+@unary.cases
+def _functions() -> Iterator[Case]:
+    extremes = np.array([-1e4, -100, -20, -1e-6, 0, 1e-6, 20, 80, np.nan], np.float32)
+    for kind in FUNCTIONS:
+        yield case(np.concatenate([f32(70, scale=3), extremes]), function=Function(kind, 0.25, 0.5))
+    yield case(f32(2, 80, 80, 24), function=Function("swish", 1.0))
+    yield case(f32(0, 3), function=RELU)
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype.kind == "f":
+        return a / b
+    if not b.all():
+        raise ValueError("integer division by zero")
+    return (a - np.fmod(a, b)) // b
+
+
+# In the order of BinaryKind in simd/simd.h. Comparisons give bool.
+BINARY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "max": np.maximum,
+    "min": np.minimum,
+    "pow": np.power,
+    "equal": np.equal,
+    "not_equal": np.not_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+}
+
+
+def _has_binary_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    dtype = operands[0].dtype
+    return dtype == np.float32 or (dtype in (np.int32, np.int64) and attrs["kind"] != "pow")
+
+
+@op(lambda kind: Binary(list(BINARY).index(kind)), native=_has_binary_loop)
+def binary(a: np.ndarray, b: np.ndarray, *, kind: str) -> np.ndarray:
+    """Both of one dtype, broadcast as in numpy. Integer division truncates towards zero."""
+    return BINARY[kind](a, b)
+
+
+@binary.cases
+def _broadcasts() -> Iterator[Case]:
+    for kind in BINARY:
+        yield case(np.abs(f32(3, 37)), f32(37), kind=kind)
+        if kind != "pow":
+            for dtype in (np.int32, np.int64):
+                yield case(np.arange(-9, 9, dtype=dtype).reshape(6, 3), np.array([2, -4, -1], dtype), kind=kind)
+    for kind in ("max", "min"):
+        yield case(np.array([np.nan, 1, 2], np.float32), np.array([0, np.nan, 1], np.float32), kind=kind)
+    for a, b in [((), ()), ((), (33,)), ((5, 1), (1, 19)), ((2, 1, 3, 1, 5), (4, 1, 2, 1)), ((0, 4), (4,))]:
+        yield case(f32(*a), f32(*b), kind="sub")
+    yield case(f32(2, 40, 41, 24), f32(2, 1, 1, 24), kind="mul")
+    yield case(f32(1, 80, 80, 96), f32(1, 80, 80, 96, scale=2), kind="add")
+
+
+@op(MultiplyAdd, native=on_float32)
+def multiply_add(x: np.ndarray, factor: np.ndarray, addend: np.ndarray) -> np.ndarray:
+    return x * factor + addend
+
+
+@multiply_add.cases
+def _each_operand_broadcast() -> Iterator[Case]:
+    shapes = [(3, 5, 21), (3, 5, 1), (21,)]
+    for x in shapes:
+        for factor in shapes:
+            for addend in shapes:
+                yield case(f32(*x), f32(*factor, scale=2), f32(*addend, scale=3))
+    yield case(f32(1, 80, 80, 96), f32(1, 1, 1, 96), f32(1, 80, 80, 96, scale=2))
+
+
+def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return np.dtype(np.float16) not in (operands[0].dtype, attrs["dtype"])
+
+
+@op(Cast, native=_has_cast_loop)
+def cast(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
+    return x.astype(dtype)
+
+
+@cast.cases
+def _dtype_pairs() -> Iterator[Case]:
+    dtypes = [np.dtype(name) for name in ("float32", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")]
+    for source in dtypes:
+        for target in dtypes:
+            yield case(np.abs(f32(11, scale=20)).astype(source), dtype=target)
+    yield case(np.array([2**60 + 1, -5], np.int64), dtype=np.dtype(np.int32))
+    yield case(f32(50_000, scale=9), dtype=np.dtype(np.int64))

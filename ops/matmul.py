@@ -1,0 +1,41 @@
+"""Matrix products."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._matmul import Dense, Matmul
+from .epilogue import Epilogue, sample_epilogue
+from .registry import Case, case, f32, on_fixed_weights, on_float32, op
+
+
+@op(Dense, native=on_fixed_weights, weights=(1,))
+def dense(x: np.ndarray, w: np.ndarray, residual: np.ndarray | None = None, *, epilogue: Epilogue) -> np.ndarray:
+    """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant."""
+    return epilogue(x @ w, residual)
+
+
+@dense.cases
+def _ragged_tiles() -> Iterator[Case]:
+    for index, rows in enumerate([1, 2, 5, 7, 13, 100]):
+        for variant, (inputs, outputs) in enumerate([(1, 1), (9, 16), (33, 24), (20, 47), (64, 65), (31, 200)], index):
+            residual = [f32(rows, outputs)] * (variant % 2)
+            yield case(f32(rows, inputs), f32(inputs, outputs, scale=0.2), *residual, epilogue=sample_epilogue(outputs, variant))
+    yield case(f32(8), f32(8, 3), epilogue=Epilogue())
+    yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
+
+
+@op(Matmul, native=on_float32)
+def matmul(a: np.ndarray, b: np.ndarray, *, transpose_b: bool = False) -> np.ndarray:
+    """Both have rank 2 or more; their leading axes broadcast."""
+    return a @ (b.swapaxes(-1, -2) if transpose_b else b)
+
+
+@matmul.cases
+def _batches() -> Iterator[Case]:
+    yield case(f32(3, 5), f32(5, 2))
+    yield case(f32(3, 0), f32(0, 2))
+    yield case(f32(2, 1, 7, 9), f32(3, 9, 70))
+    yield case(f32(6, 8, 40, 15), f32(6, 8, 40, 15, scale=0.5), transpose_b=True)
+    yield case(f32(130, 64), f32(2, 150, 64, scale=0.2), transpose_b=True)
+    yield case(f32(12, 128, 128, scale=0.1), f32(12, 128, 32))

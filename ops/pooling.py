@@ -1,0 +1,72 @@
+"""Ops that summarise windows or whole axes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._pooling import AdaptivePool, Pool, Reduce
+from .registry import Case, case, f32, on_float32, op
+from .window import Pair, Window, centred
+
+REDUCERS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
+
+
+@op(Pool, native=on_float32, layout="nhwc")
+def pool(x: np.ndarray, *, window: Window, kind: str, divisor: str = "inside") -> np.ndarray:
+    """The "max" or "mean" under each undilated window. Padding never wins a max.
+
+    A mean divides by the window's pixels "inside" the image, those in the "padded" image, or the whole "window".
+    """
+    if kind == "max":
+        return np.max([tap for _, tap in window.taps(x, np.finfo(x.dtype).min)], axis=0)
+    counted = window.taps(np.ones_like(x[:1, :, :, :1]), divisor != "inside", divisor == "window")
+    count = np.sum([tap for _, tap in counted], axis=0)
+    return np.sum([tap for _, tap in window.taps(x, 0)], axis=0) / np.maximum(count, 1)
+
+
+@pool.cases
+def _windows() -> Iterator[Case]:
+    windows = [
+        Window((2, 2), (2, 2)),
+        centred(3, (2, 2)),
+        Window((3, 2), (2, 3), ((1, 0), (1, 1)), ceil=True),
+        Window((3, 3), (2, 2), same=True),
+    ]
+    for window, channels in zip(windows, (1, 7, 24, 70)):
+        yield case(f32(2, 9, 10, channels), window=window, kind="max")
+        for divisor in ("inside", "padded", "window"):
+            yield case(f32(2, 9, 10, channels), window=window, kind="mean", divisor=divisor)
+    yield case(f32(1, 112, 112, 64), window=windows[1], kind="max")
+
+
+@op(AdaptivePool, native=on_float32, layout="nhwc")
+def adaptive_pool(x: np.ndarray, *, size: Pair, kind: str) -> np.ndarray:
+    """The "max" or "mean" of each cell of a grid; cell i spans floor(i * length / n) to ceil((i + 1) * length / n)."""
+    for axis, cells in enumerate(size, 1):
+        length = x.shape[axis]
+        spans = [range(i * length // cells, -(-(i + 1) * length // cells)) for i in range(cells)]
+        x = np.stack([REDUCERS[kind](x.take(span, axis), axis) for span in spans], axis)
+    return x
+
+
+@adaptive_pool.cases
+def _uneven_cells() -> Iterator[Case]:
+    for kind in ("max", "mean"):
+        for size in ((2, 2), (4, 5), (11, 1)):
+            yield case(f32(2, 9, 16, 19), size=size, kind=kind)
+
+
+@op(Reduce, native=on_float32)
+def reduce(x: np.ndarray, *, axes: Pair, kind: str) -> np.ndarray:
+    """Reduces the adjacent axes in range(*axes) to size 1, by one of REDUCERS."""
+    return np.asarray(REDUCERS[kind](x, tuple(range(*axes)), keepdims=True), x.dtype)
+
+
+@reduce.cases
+def _axes() -> Iterator[Case]:
+    for kind in REDUCERS:
+        for axes in ((0, 1), (1, 3), (3, 4), (0, 4)):
+            yield case(f32(2, 5, 7, 37), axes=axes, kind=kind)
+        yield case(f32(2, 50, 51, 24), axes=(1, 3), kind=kind)
+    yield case(f32(3, 0, 2), axes=(1, 2), kind="sum")
+    yield case(f32(1, 160, 160, 96), axes=(1, 3), kind="mean")

@@ -1,0 +1,57 @@
+"""Image resizing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._resize import Resize
+from .registry import Case, case, f32, on_float32, op
+
+MAPPINGS = ("asymmetric", "half_pixel", "corners")
+
+
+def _sources(length: int, count: int, mapping: str, step: float | None) -> np.ndarray:
+    """Where each output pixel lies in the input. In float32, so that nearest picks the pixel that exporters do."""
+    index = np.arange(count, dtype=np.float32)
+    if mapping == "corners":
+        return index * (np.float32(length - 1) / np.float32(max(count - 1, 1)))
+    ratio = np.float32(step) if step else np.float32(length) / np.float32(count)
+    return index * ratio if mapping == "asymmetric" else (index + np.float32(0.5)) * ratio - np.float32(0.5)
+
+
+@op(Resize, native=on_float32, weights=(1, 2), layout="nhwc")
+def resize(
+    x: np.ndarray,
+    *size: np.ndarray,
+    mode: str,
+    mapping: str,
+    factor: tuple[float, float] | None = None,
+    step: tuple[float, float] | None = None,
+) -> np.ndarray:
+    """Resizes, by mode "nearest" or "linear", to `size` (rows, cols) or else to floor(length * factor).
+
+    Output pixels lie `step` input pixels apart, by default length / count; "corners" ignores it.
+    Nearest rounds down under "asymmetric", and half up under the other MAPPINGS.
+    """
+    for axis in (1, 2):
+        length = x.shape[axis]
+        count = int(np.float32(length) * np.float32(factor[axis - 1])) if factor else size[axis - 1].item()
+        source = _sources(length, count, mapping, step[axis - 1] if step else None)
+        if mode == "nearest":
+            x = x.take((source + np.float32(0.5 * (mapping != "asymmetric"))).astype(int), axis, mode="clip")
+        else:
+            source = np.clip(source, 0, length - 1)
+            low = source.astype(int)
+            weight = (source - low).astype(x.dtype).reshape(-1, *[1] * (3 - axis))
+            x = x.take(low, axis) * (1 - weight) + x.take(low + 1, axis, mode="clip") * weight
+    return x
+
+
+@resize.cases
+def _up_and_down() -> Iterator[Case]:
+    for mode in ("nearest", "linear"):
+        for mapping in MAPPINGS:
+            for channels, rows, cols in [(1, 14, 22), (2, 20, 31), (19, 3, 5), (32, 1, 1)]:
+                yield case(f32(2, 7, 11, channels), rows, cols, mode=mode, mapping=mapping)
+            yield case(f32(1, 5, 7, 3), mode=mode, mapping=mapping, factor=(1.5, 2.5), step=(1 / 1.5, 1 / 2.5))
+        yield case(f32(1, 40, 40, 96), mode=mode, mapping="asymmetric", factor=(2.0, 2.0))

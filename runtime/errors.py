@@ -1,0 +1,13 @@
+"""The errors that the runtime raises for what users give it."""
+
+
+class ModelError(ValueError):
+    """A model cannot be loaded. The message names the file or op, and the cause."""
+
+    __module__ = "oarlock.runtime"
+
+
+class InputError(ValueError):
+    """A run's inputs don't fit the model. The message names the input or op, and the cause."""
+
+    __module__ = "oarlock.runtime"

@@ -1,0 +1,173 @@
+"""The graph that every format lowers to: typed SSA values, and nodes that may hold nested regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..ops._kernel import ShapeError, Symbols
+from ..ops.movement import size
+from ..ops.registry import Attrs, Op
+from .errors import ModelError
+
+# Folding that makes a constant larger than this many elements, and than its inputs, is left to run time.
+FOLD_LIMIT = 1 << 20
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor that is assigned once. A negative dim names an unknown size: equal names, equal sizes."""
+
+    dtype: np.dtype
+    dims: tuple[int, ...]
+    const: np.ndarray | None = None
+    node: Node | None = None  # the producer; None for constants and a region's parameters
+    symbol: int = 0  # the unknown size that this one-element tensor holds, if it is known to hold one
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{', '.join(str(dim) if dim >= 0 else '?' for dim in self.dims)}]"
+
+
+@dataclass(frozen=True)
+class Control:
+    """An op that runs regions. The executor implements it, so it has no kernel."""
+
+    name: str
+
+
+# if(condition): runs one of two regions, which take no parameters; its results are the outputs.
+IF = Control("if")
+# loop(condition, *state): while the condition holds, the one region maps the state to (condition, *state).
+LOOP = Control("loop")
+
+
+@dataclass(eq=False)
+class Node:
+    op: Op | Control
+    inputs: list[Value]
+    attrs: Attrs
+    origin: str  # the model's own op and variable, for messages
+    outputs: list[Value] = field(default_factory=list)
+    regions: tuple[Region, ...] = ()
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+
+@dataclass(eq=False)
+class Region:
+    """Nodes in running order. They may also read the values of enclosing regions."""
+
+    params: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+
+    def reads(self) -> Iterator[Value]:
+        """Every use of a value in this region and those inside it."""
+        for node in self.nodes:
+            yield from node.inputs
+            for region in node.regions:
+                yield from region.reads()
+        yield from self.results
+
+
+class Graph:
+    """A model, and the means to extend it. Each new node is typed by its shape rule, and folded if it can be."""
+
+    def __init__(self) -> None:
+        self.main = Region()
+        self.input_names: list[str] = []
+        self.output_names: list[str] = []
+        self.symbols = Symbols()
+        self.origin = ""  # given to new nodes
+        self._current = self.main
+
+    def input(self, name: str, dtype: Any, dims: Sequence[int]) -> Value:
+        """Declare the next input. Any negative dim is unknown."""
+        self.main.params.append(self.param(dtype, dims))
+        self.input_names.append(name)
+        return self.main.params[-1]
+
+    def output(self, name: str, value: Value) -> None:
+        self.main.results.append(value)
+        self.output_names.append(name)
+
+    def param(self, dtype: Any, dims: Sequence[int]) -> Value:
+        return Value(np.dtype(dtype), tuple(dim if dim >= 0 else self.symbols.fresh() for dim in dims))
+
+    def constant(self, array: Any, dtype: Any = None) -> Value:
+        array = np.asarray(array, dtype)
+        return Value(array.dtype, array.shape, const=array)
+
+    def size(self, x: Value, axis: int) -> Value:
+        return self.add(size, x, axis=axis)
+
+    def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
+        """Append an op and return its result. A bare int stands for a constant size."""
+        inputs = [x if isinstance(x, Value) else self.constant([x], np.int64) for x in operands]
+        try:
+            dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
+            folded = _fold(op, inputs, attrs, dims)
+        except (ShapeError, OverflowError, ValueError) as error:
+            raise ModelError(f"{self.origin}: {error}") from None
+        if folded is not None:
+            return self.constant(folded, dtype)
+        node = Node(op, inputs, attrs, self.origin)
+        node.outputs.append(Value(dtype, dims, node=node, symbol=symbol))
+        self._current.nodes.append(node)
+        return node.output
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        """Send new nodes to `region`."""
+        outer, self._current = self._current, region
+        try:
+            yield region
+        finally:
+            self._current = outer
+
+    def add_if(self, condition: Value, then: Region, otherwise: Region) -> list[Value]:
+        outputs = [
+            self.param(a.dtype, [m if m == n else -1 for m, n in zip(a.dims, b.dims)])
+            for a, b in zip(then.results, otherwise.results)
+        ]
+        return self._add_control(Node(IF, [condition], {}, self.origin, outputs, (then, otherwise)))
+
+    def add_loop(self, condition: Value, state: Sequence[Value], body: Region) -> list[Value]:
+        """The body's parameters say which sizes of the state stay fixed."""
+        outputs = [self.param(param.dtype, param.dims) for param in body.params]
+        return self._add_control(Node(LOOP, [condition, *state], {}, self.origin, outputs, (body,)))
+
+    def _add_control(self, node: Node) -> list[Value]:
+        for output in node.outputs:
+            output.node = node
+        self._current.nodes.append(node)
+        return node.outputs
+
+
+def _fold(op: Op, inputs: list[Value], attrs: Attrs, dims: tuple[int, ...]) -> np.ndarray | None:
+    if op is size:
+        length = inputs[0].dims[attrs["axis"]]
+        return np.array([length]) if length >= 0 else None
+    arrays = [x.const for x in inputs if x.const is not None]
+    if len(arrays) < len(inputs) or prod(dims) > max(FOLD_LIMIT, sum(array.size for array in arrays)):
+        return None
+    with np.errstate(all="ignore"):
+        return np.asarray(op.reference(*arrays, **attrs))
