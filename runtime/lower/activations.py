@@ -1,0 +1,120 @@
+"""Paddle's functions of one tensor, element by element."""
+
+from collections.abc import Callable
+from math import inf, log
+
+from ..ir import Value
+from .emit import Emitter
+from .paddle_op import PaddleOp, lowers
+
+
+@lowers("ceil", "cos", "erf", "exp", "floor", "log", "sigmoid", "sin", "sqrt", "tanh")
+def _same_name(e: Emitter, op: PaddleOp) -> Value:
+    return e.unary(op.type, op.input())
+
+
+def _sign(e: Emitter, x: Value) -> Value:
+    return e.sub(e.less(0, x, x.dtype), e.less(x, 0, x.dtype))
+
+
+def _above(e: Emitter, x: Value, threshold: float) -> Value:
+    """x where it exceeds the threshold, and 0 elsewhere. The clamp keeps -inf from giving NaN."""
+    return e.mul(e.unary("clamp", x, threshold, inf), e.less(threshold, x, x.dtype))
+
+
+_FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
+    "abs": lambda e, op, x: e.unary("abs", x) if x.dtype.kind == "f" else e.binary("max", x, e.sub(0, x)),
+    "brelu": lambda e, op, x: e.unary("clamp", x, op.real("t_min", 0), op.real("t_max", 24)),
+    "elu": lambda e, op, x: e.unary("elu", x, op.real("alpha", 1)),
+    "gelu": lambda e, op, x: e.unary("gelu_tanh" if op.flag("approximate") else "gelu", x),
+    "hard_shrink": lambda e, op, x: e.mul(x, e.less(op.real("threshold", 0.5), e.unary("abs", x), x.dtype)),
+    "hard_sigmoid": lambda e, op, x: e.unary("hard_sigmoid", x, op.real("slope", 0.2), op.real("offset", 0.5)),
+    "leaky_relu": lambda e, op, x: e.unary("leaky_relu", x, op.real("alpha", 0.02)),
+    "log10": lambda e, op, x: e.mul(e.unary("log", x), 1 / log(10)),
+    "log2": lambda e, op, x: e.mul(e.unary("log", x), 1 / log(2)),
+    "logsigmoid": lambda e, op, x: e.mul(e.unary("softplus", e.mul(x, -1)), -1),
+    "reciprocal": lambda e, op, x: e.div(1, x),
+    "relu": lambda e, op, x: e.unary("clamp", x, 0.0, inf),
+    "relu6": lambda e, op, x: e.unary("clamp", x, 0.0, op.real("threshold", 6)),
+    "rsqrt": lambda e, op, x: e.div(1, e.unary("sqrt", x)),
+    "sign": lambda e, op, x: _sign(e, x),
+    "silu": lambda e, op, x: e.unary("swish", x, 1.0),
+    "softshrink": lambda e, op, x: e.sub(x, e.unary("clamp", x, -op.real("lambda", 0.5), op.real("lambda", 0.5))),
+    "softsign": lambda e, op, x: e.div(x, e.add(e.unary("abs", x), 1)),
+    "square": lambda e, op, x: e.mul(x, x),
+    "stanh": lambda e, op, x: e.mul(e.unary("tanh", e.mul(x, op.real("scale_a", 0.67))), op.real("scale_b", 1.7159)),
+    "swish": lambda e, op, x: e.unary("swish", x, op.real("beta", 1)),
+    "tan": lambda e, op, x: e.div(e.unary("sin", x), e.unary("cos", x)),
+    "tanh_shrink": lambda e, op, x: e.sub(x, e.unary("tanh", x)),
+    "thresholded_relu": lambda e, op, x: _above(e, x, op.real("threshold", 1)),
+}
+
+
+@lowers(*_FORMULAS)
+def _formula(e: Emitter, op: PaddleOp) -> Value:
+    return _FORMULAS[op.type](e, op, op.input())
+
+
+@lowers("hard_swish")
+def _hard_swish(e: Emitter, op: PaddleOp) -> Value:
+    threshold = op.real("threshold", 6)
+    if threshold <= 0:
+        raise op.refuse("threshold")
+    y = e.unary("hard_swish", op.input(), 1 / threshold, op.real("offset", 3) / threshold)
+    return e.mul(y, threshold / op.real("scale", 6))
+
+
+@lowers("selu")
+def _selu(e: Emitter, op: PaddleOp) -> Value:
+    return e.mul(e.unary("elu", op.input(), op.real("alpha", 1.6732632423543772)), op.real("scale", 1.0507009873554805))
+
+
+@lowers("celu")
+def _celu(e: Emitter, op: PaddleOp) -> Value:
+    alpha = op.real("alpha", 1)
+    if alpha <= 0:
+        raise op.refuse("alpha")
+    return e.mul(e.unary("elu", e.mul(op.input(), 1 / alpha), 1.0), alpha)
+
+
+def _softplus_of(e: Emitter, op: PaddleOp, x: Value) -> Value:
+    """Paddle returns x itself beyond the threshold. From 15 on, float32 cannot tell the two apart."""
+    threshold, smooth = op.real("threshold", 20), e.unary("softplus", x)
+    if threshold >= 15:
+        return smooth
+    return e.add(e.mul(smooth, e.sub(1, e.less(threshold, x, x.dtype))), _above(e, x, threshold))
+
+
+@lowers("softplus")
+def _softplus(e: Emitter, op: PaddleOp) -> Value:
+    beta = op.real("beta", 1)
+    return e.mul(_softplus_of(e, op, e.mul(op.input(), beta)), 1 / beta)
+
+
+@lowers("mish")
+def _mish(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.mul(x, e.unary("tanh", _softplus_of(e, op, x)))
+
+
+@lowers("round")
+def _round(e: Emitter, op: PaddleOp) -> Value:
+    """Halves go away from zero."""
+    x = op.input()
+    magnitude = e.unary("abs", x)
+    whole = e.unary("floor", magnitude)
+    rounds_up = e.cast(e.binary("less_equal", 0.5, e.sub(magnitude, whole)), x.dtype)
+    return e.mul(e.add(whole, rounds_up), _sign(e, x))
+
+
+@lowers("prelu")
+def _prelu(e: Emitter, op: PaddleOp) -> Value:
+    x, alpha, planar = op.input(), op.input("Alpha"), op.is_planar()
+    mode = op.choice("mode", {mode: mode for mode in ("all", "channel", "element")}, "all")
+    if mode == "all" and alpha.const is not None:
+        return e.unary("leaky_relu", x, float(alpha.const.item()))
+    if mode == "channel":
+        alpha = e.along(alpha, 1 if planar else x.rank - 1, x.rank)
+    else:
+        alpha = e.reshape(alpha, [] if mode == "all" else [1, *e.shape(x)[1:]])
+    return e.add(e.unary("clamp", x, 0.0, inf), e.mul(e.unary("clamp", x, -inf, 0.0), alpha))

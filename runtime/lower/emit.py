@@ -1,0 +1,211 @@
+"""The vocabulary in which lowerings are written: short ways to add primitives to a graph. It knows no format."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce as fold
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...ops.elementwise import Function, binary, cast, unary
+from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
+from ...ops.pooling import reduce
+from ..errors import ModelError
+from ..ir import FOLD_LIMIT, Graph, Value
+
+Size = Value | int  # a Value here is int64, with dims (1,)
+Operand = Value | np.ndarray | float
+END = 2**62  # a slice bound beyond any axis
+_LONGEST_SIZE_LIST = 32
+
+
+class Emitter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    # Arithmetic. A number or an array takes the other operand's dtype.
+
+    def binary(self, kind: str, a: Operand, b: Operand) -> Value:
+        dtype = next((x.dtype for x in (a, b) if isinstance(x, Value)), np.dtype(np.int64))
+        return self.graph.add(binary, self.tensor(a, dtype), self.tensor(b, dtype), kind=kind)
+
+    def add(self, a: Operand, b: Operand) -> Value:
+        return a if isinstance(a, Value) and _is_number(b, 0) else self.binary("add", a, b)
+
+    def sub(self, a: Operand, b: Operand) -> Value:
+        return self.binary("sub", a, b)
+
+    def mul(self, a: Operand, b: Operand) -> Value:
+        return a if isinstance(a, Value) and _is_number(b, 1) else self.binary("mul", a, b)
+
+    def div(self, a: Operand, b: Operand) -> Value:
+        return self.binary("div", a, b)
+
+    def less(self, a: Operand, b: Operand, dtype: Any) -> Value:
+        """1 where a < b, and 0 elsewhere."""
+        return self.cast(self.binary("less", a, b), dtype)
+
+    def unary(self, kind: str, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
+        return self.graph.add(unary, x, function=Function(kind, a, b))
+
+    def cast(self, x: Value, dtype: Any) -> Value:
+        return x if x.dtype == dtype else self.graph.add(cast, x, dtype=np.dtype(dtype))
+
+    def reduce(self, kind: str, x: Value, axes: Iterable[int]) -> Value:
+        """Leaves the axes, which need not be adjacent, with size 1."""
+        runs: list[list[int]] = []
+        for axis in sorted(set(axes)):
+            if runs and runs[-1][1] == axis:
+                runs[-1][1] += 1
+            else:
+                runs.append([axis, axis + 1])
+        for run in runs:
+            x = self.graph.add(reduce, x, axes=tuple(run), kind=kind)
+        return x
+
+    # Constants
+
+    def tensor(self, x: Operand, dtype: Any) -> Value:
+        return x if isinstance(x, Value) else self.graph.constant(np.asarray(x).astype(dtype))
+
+    def full(self, sizes: Sequence[Size], fill: Operand, dtype: Any) -> Value:
+        return self.expand(self.reshape(self.cast(self.tensor(fill, dtype), dtype), []), sizes)
+
+    def count_up(self, length: int, dtype: Any = np.int64) -> Value:
+        """0, 1, ... length - 1."""
+        if length < 0:
+            raise ModelError(f"{self.graph.origin}: is supported only on an axis whose size is fixed")
+        if length > 4 * FOLD_LIMIT:
+            raise ModelError(f"{self.graph.origin}: a length of {length:,} is too large")
+        return self.graph.constant(np.arange(length), dtype)
+
+    # Movement
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        unchanged = len(sizes) == x.rank and all(dim_of(new) == old for new, old in zip(sizes, x.dims))
+        return x if unchanged else self.graph.add(reshape, x, *sizes)
+
+    def expand(self, x: Value, sizes: Sequence[Size]) -> Value:
+        return self.graph.add(expand, x, *sizes) if sizes or x.rank else x
+
+    def transpose(self, x: Value, *order: int) -> Value:
+        return x if order == tuple(range(x.rank)) else self.graph.add(transpose, x, order=order)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return parts[0] if len(parts) == 1 else self.graph.add(concat, *parts, axis=axis)
+
+    def gather(self, x: Value, indices: Value, axis: int) -> Value:
+        if indices.dtype.kind not in "iu":
+            raise ModelError(f"{self.graph.origin}: indices must be integers, got {indices.dtype}")
+        return self.graph.add(gather, x, self.cast(indices, np.int64), axis=axis)
+
+    def slice(self, x: Value, axis: int, start: Size, stop: Size, step: int = 1) -> Value:
+        part = self.graph.add(slice_, x, start, stop, axis=axis, step=step)
+        if part.const is None and part.rank == 1 and _is_size_list(part):
+            # The fixed sizes in a shape stay constants, whatever its other sizes are.
+            origins = [_trace(part, index) for index in range(part.dims[0])]
+            known = [value.const.flat[index] for value, index in origins if value.const is not None]
+            if len(known) == len(origins):
+                return self.graph.constant(known, part.dtype)
+        return part
+
+    def squeeze(self, x: Value, axes: Iterable[int]) -> Value:
+        dropped = set(axes)
+        return self.reshape(x, [self.size(x, axis) for axis in range(x.rank) if axis not in dropped]) if dropped else x
+
+    def unsqueeze(self, x: Value, axis: int, count: int = 1) -> Value:
+        if not count:
+            return x
+        sizes = self.shape(x)
+        return self.reshape(x, [*sizes[:axis], *[1] * count, *sizes[axis:]])
+
+    def flatten(self, x: Value, start: int, stop: int) -> Value:
+        """Merges the axes in range(start, stop) into one."""
+        if stop == start + 1:
+            return x
+        sizes = self.shape(x)
+        return self.reshape(x, [*sizes[:start], self.product(sizes[start:stop]), *sizes[stop:]])
+
+    def along(self, vector: Value, axis: int, rank: int) -> Value:
+        """Shapes a vector to broadcast along one axis of a tensor of that rank."""
+        length = self.product(self.shape(vector))
+        return self.reshape(vector, [length if index == axis else 1 for index in range(rank)])
+
+    def to_nhwc(self, x: Value, planar: bool) -> Value:
+        if x.rank != 4:
+            raise ModelError(f"{self.graph.origin}: needs an image of rank 4, got {x}")
+        return self.transpose(x, 0, 2, 3, 1) if planar else x
+
+    def from_nhwc(self, x: Value, planar: bool) -> Value:
+        return self.transpose(x, 0, 3, 1, 2) if planar else x
+
+    # Sizes
+
+    def size(self, x: Value, axis: int) -> Size:
+        return x.dims[axis] if x.dims[axis] >= 0 else self.graph.size(x, axis)
+
+    def shape(self, x: Value) -> list[Size]:
+        return [self.size(x, axis) for axis in range(x.rank)]
+
+    def compute(self, kind: str, a: Size, b: Size) -> Size:
+        """Arithmetic on sizes."""
+        result = self.binary(kind, a, b)
+        return result if result.const is None else int(result.const.item())
+
+    def product(self, sizes: Sequence[Size]) -> Size:
+        fixed = prod(n for n in sizes if isinstance(n, int))
+        unknown = [n for n in sizes if isinstance(n, Value)]
+        return self.mul(fold(self.mul, unknown), fixed) if unknown else fixed
+
+    def pack(self, sizes: Sequence[Size]) -> Value:
+        """Sizes as one int64 vector."""
+        parts = [n if isinstance(n, Value) else self.graph.constant([n], np.int64) for n in sizes]
+        return self.concat(parts, 0) if parts else self.graph.constant([], np.int64)
+
+    def unpack(self, x: Value) -> list[Size]:
+        """A tensor's elements as sizes, each taken from where it was first made, so that unknown ones keep names."""
+        if not _is_size_list(x):
+            raise ModelError(f"{self.graph.origin}: sizes must be a short, fixed number of integers, got {x}")
+        return [self._element(*_trace(x, index)) for index in range(prod(x.dims))]
+
+    def _element(self, x: Value, index: int) -> Size:
+        if x.const is not None:
+            return int(x.const.flat[index])
+        x = self.reshape(self.cast(x, np.int64), [prod(x.dims)])
+        return x if x.dims == (1,) else self.graph.add(slice_, x, index, index + 1, axis=0, step=1)
+
+
+def dim_of(n: Size) -> int | None:
+    """The dim that a size stands for, if that is known: a length, or the name of an unknown one."""
+    if isinstance(n, int):
+        return n if n >= 0 else None
+    if n.node and n.node.op is size:
+        return n.node.inputs[0].dims[n.node.attrs["axis"]]
+    return n.symbol or None
+
+
+def _is_number(x: Operand, number: int) -> bool:
+    return isinstance(x, int | float) and x == number
+
+
+def _is_size_list(x: Value) -> bool:
+    return x.dtype in (np.int32, np.int64) and min(x.dims, default=0) >= 0 and prod(x.dims) <= _LONGEST_SIZE_LIST
+
+
+def _trace(x: Value, index: int) -> tuple[Value, int]:
+    """Follows one element of a list of sizes back through the nodes that only move it."""
+    while (node := x.node) and node.inputs and _is_size_list(source := node.inputs[0]):
+        if node.op is concat and x.rank == 1:
+            for source in node.inputs:
+                if index < source.dims[0]:
+                    break
+                index -= source.dims[0]
+        elif node.op is slice_ and x.rank == 1:
+            start, stop = (bound.const for bound in node.inputs[1:])
+            if start is None or stop is None:
+                break
+            index = range(source.dims[0])[start.item() : stop.item() : node.attrs.get("step", 1)][index]
+        elif node.op not in (cast, reshape):
+            break
+        x = source
+    return x, index

@@ -1,0 +1,52 @@
+"""Paddle's ops that make a tensor from numbers."""
+
+from math import ceil
+
+import numpy as np
+
+from ..ir import Value
+from .emit import Emitter
+from .paddle_op import PaddleOp, lowers
+
+
+def _fill_value(op: PaddleOp) -> float:
+    """The text, where there is one, is exact; the number beside it may have been rounded to float32."""
+    text, (number,) = op.text("str_value", ""), op.numbers("value") or [0]
+    if not text:
+        return number
+    try:
+        return int(text) if text.lstrip("-").isdigit() and len(text) < 21 else float(text)
+    except ValueError:
+        raise op.refuse("str_value") from None
+
+
+@lowers("fill_constant")
+def _fill_constant(e: Emitter, op: PaddleOp) -> Value:
+    sizes, number = op.sizes("shape", [], "ShapeTensor", "ShapeTensorList"), _fill_value(op)
+    return op.scalar(e.full(sizes, op.optional("ValueTensor") or number, op.dtype("dtype", np.float32)))
+
+
+@lowers("fill_constant_batch_size_like")
+def _fill_batch(e: Emitter, op: PaddleOp) -> Value:
+    like, sizes = op.input("Input"), op.sizes("shape")
+    sizes[op.axis("output_dim_idx", len(sizes), 0)] = e.size(like, op.axis("input_dim_idx", like.rank, 0))
+    return e.full(sizes, _fill_value(op), op.dtype("dtype", np.float32))
+
+
+@lowers("fill_any_like", "fill_zeros_like")
+def _fill_like(e: Emitter, op: PaddleOp) -> Value:
+    like = op.input()
+    return e.full(e.shape(like), _fill_value(op), op.dtype("dtype", like.dtype))
+
+
+@lowers("assign_value")
+def _assign_value(e: Emitter, op: PaddleOp) -> Value:
+    lists = [op.numbers(f"{kind}values") for kind in ("", "bool_", "int32_", "int64_", "fp32_", "fp64_")]
+    return e.reshape(e.tensor(np.array(max(lists, key=len)), op.dtype("dtype")), op.integers("shape"))
+
+
+@lowers("range")
+def _range(e: Emitter, op: PaddleOp) -> Value:
+    dtype = op.input("Start").dtype
+    start, stop, step = (op.real(slot, None, slot) for slot in ("Start", "End", "Step"))
+    return e.add(e.mul(e.count_up(max(ceil((stop - start) / step), 0), dtype), step), start)

@@ -1,0 +1,109 @@
+"""Paddle's normalisations, softmax among them."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from ...ops.normalize import layer_norm, softmax
+from ..ir import Value
+from .emit import Emitter
+from .padding import pad_constant
+from .paddle_op import PaddleOp, lowers
+
+_WIDEST_LRN = 255  # each channel in the window costs two nodes
+
+
+def _channel_axis(op: PaddleOp, x: Value, layout: str = "data_layout") -> int:
+    if x.rank < 2:
+        raise op.error(f"needs rank 2 or more, got {x}")
+    return 1 if op.is_planar(layout) else x.rank - 1
+
+
+def _scaled_and_shifted(e: Emitter, op: PaddleOp, x: Value, axis: int) -> Value:
+    scale, bias = op.optional("Scale"), op.optional("Bias")
+    x = e.mul(x, e.along(scale, axis, x.rank)) if scale else x
+    return e.add(x, e.along(bias, axis, x.rank)) if bias else x
+
+
+def _standardised(e: Emitter, op: PaddleOp, x: Value, axes: Sequence[int]) -> Value:
+    centred = e.sub(x, e.reduce("mean", x, axes))
+    variance = e.reduce("mean", e.mul(centred, centred), axes)
+    return e.div(centred, e.unary("sqrt", e.add(variance, op.real("epsilon", 1e-5))))
+
+
+@lowers("batch_norm", "sync_batch_norm", output="Y", ignoring=("momentum",))
+def _batch_norm(e: Emitter, op: PaddleOp) -> Value:
+    x, mean, variance = op.input(), op.input("Mean"), op.input("Variance")
+    axis = _channel_axis(op, x)
+    op.optional("MomentumTensor")
+    frozen, learning = op.flag("use_global_stats"), op.flag("trainable_statistics") or not op.flag("is_test", True)
+    if learning and not frozen:
+        others = [index for index in range(x.rank) if index != axis]
+        return _scaled_and_shifted(e, op, _standardised(e, op, x, others), axis)
+    factor = e.div(op.optional("Scale") or 1, e.unary("sqrt", e.add(variance, op.real("epsilon", 1e-5))))
+    shift = e.sub(op.optional("Bias") or 0, e.mul(mean, factor))
+    return e.add(e.mul(x, e.along(factor, axis, x.rank)), e.along(shift, axis, x.rank))
+
+
+@lowers("affine_channel")
+def _affine_channel(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return _scaled_and_shifted(e, op, x, _channel_axis(op, x))
+
+
+@lowers("layer_norm", output="Y")
+def _layer_norm(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    rows = e.flatten(x, op.axis("begin_norm_axis", x.rank, 1), x.rank)
+    length = [e.size(rows, rows.rank - 1)]
+    scale = e.along(op.optional("Scale") or e.full(length, 1, x.dtype), 0, 1)
+    shift = e.along(op.optional("Bias") or e.full(length, 0, x.dtype), 0, 1)
+    y = e.graph.add(layer_norm, rows, scale, shift, epsilon=op.real("epsilon", 1e-5))
+    return y if rows is x else e.reshape(y, e.shape(x))
+
+
+@lowers("instance_norm", output="Y")
+def _instance_norm(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return _scaled_and_shifted(e, op, _standardised(e, op, x, range(2, x.rank)), 1)
+
+
+@lowers("group_norm", output="Y")
+def _group_norm(e: Emitter, op: PaddleOp) -> Value:
+    x, groups = op.input(), op.integer("groups")
+    axis, sizes = _channel_axis(op, x), e.shape(x)
+    grouped = e.reshape(x, [*sizes[:axis], groups, e.compute("div", sizes[axis], groups), *sizes[axis + 1 :]])
+    y = _standardised(e, op, grouped, [index for index in range(1, grouped.rank) if index != axis])
+    return _scaled_and_shifted(e, op, e.reshape(y, sizes), axis)
+
+
+@lowers("norm")
+def _l2_normalize(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    squares = e.reduce("sum", e.mul(x, x), [op.axis("axis", x.rank, 1)])
+    return e.div(x, e.unary("sqrt", e.add(squares, op.real("epsilon", 1e-10))))
+
+
+@lowers("lrn")
+def _local_response_norm(e: Emitter, op: PaddleOp) -> Value:
+    x, width = op.input(), op.integer("n", 5)
+    if not 0 < width <= _WIDEST_LRN or width % 2 == 0:
+        raise op.refuse("n")
+    axis = _channel_axis(op, x, "data_format")
+    squares, channels = pad_constant(e, e.mul(x, x), axis, width // 2, width // 2, 0), e.size(x, axis)
+    total = reduce(e.add, [e.slice(squares, axis, at, e.compute("add", channels, at)) for at in range(width)])
+    base = e.add(e.mul(total, op.real("alpha", 1e-4)), op.real("k", 2))
+    return e.mul(x, e.binary("pow", base, -op.real("beta", 0.75)))
+
+
+@lowers("softmax", ignoring=("data_format",))
+def _softmax(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.graph.add(softmax, x, axis=op.axis("axis", x.rank, -1))
+
+
+@lowers("log_softmax")
+def _log_softmax(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    axes = [op.axis("axis", x.rank, -1)]
+    shifted = e.sub(x, e.reduce("max", x, axes))
+    return e.sub(shifted, e.unary("log", e.reduce("sum", e.unary("exp", shifted), axes)))

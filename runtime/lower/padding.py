@@ -1,0 +1,62 @@
+"""Paddle's padding ops, as the concatenation of a tensor with its borders."""
+
+from collections.abc import Sequence
+
+from ..ir import Value
+from .emit import Emitter, Size
+from .paddle_op import PaddleOp, lowers
+
+_MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "replicate": "edge", "circular": "wrap"}
+
+
+def pad_constant(e: Emitter, x: Value, axis: int, before: Size, after: Size, fill: float) -> Value:
+    def border(width: Size) -> list[Value]:
+        sizes = [width if index == axis else e.size(x, index) for index in range(x.rank)]
+        return [] if width == 0 else [e.full(sizes, fill, x.dtype)]
+
+    return e.concat([*border(before), x, *border(after)], axis)
+
+
+def _pad_with_copies(e: Emitter, x: Value, axis: int, before: int, after: int, mode: str) -> Value:
+    """By gathering, which refuses a border that is wider than the image."""
+    length, lead, trail = e.size(x, axis), e.count_up(before), e.count_up(after)
+    if mode == "reflect":
+        lead, trail = e.sub(before, lead), e.sub(e.compute("sub", length, 2), trail)
+    elif mode == "edge":
+        lead, trail = e.mul(lead, 0), e.add(e.mul(trail, 0), e.compute("sub", length, 1))
+    else:
+        lead = e.add(lead, e.compute("sub", length, before))
+    parts = [e.gather(x, lead, axis)] if before else []
+    return e.concat([*parts, x, e.gather(x, trail, axis)] if after else [*parts, x], axis)
+
+
+def _pad_axes(e: Emitter, op: PaddleOp, axes: Sequence[int], pads: list[Size], mode: str, fill: float) -> Value:
+    x = op.input()
+    if len(pads) != 2 * len(axes) or any(isinstance(pad, int) and pad < 0 for pad in pads):
+        raise op.refuse("paddings")
+    for axis, before, after in zip(axes, pads[::2], pads[1::2]):
+        if mode == "constant":
+            x = pad_constant(e, x, op.wrap(axis, x.rank), before, after, fill)
+        elif isinstance(before, int) and isinstance(after, int):
+            x = _pad_with_copies(e, x, axis, before, after, mode)
+        else:
+            raise op.error("only constant padding may have widths that are computed from the model's inputs")
+    return x
+
+
+@lowers("pad")
+def _pad(e: Emitter, op: PaddleOp) -> Value:
+    return _pad_axes(e, op, range(op.input().rank), op.sizes("paddings"), "constant", op.real("pad_value", 0))
+
+
+@lowers("pad2d")
+def _pad2d(e: Emitter, op: PaddleOp) -> Value:
+    axes, mode = (2, 3) if op.is_planar() else (1, 2), op.choice("mode", _MODES, "constant")
+    return _pad_axes(e, op, axes, op.sizes("paddings", None, "Paddings"), mode, op.real("pad_value", 0))
+
+
+@lowers("pad3d")
+def _pad3d(e: Emitter, op: PaddleOp) -> Value:
+    """Unlike pad2d, it lists the last spatial axis first."""
+    axes, mode = (4, 3, 2) if op.is_planar() else (3, 2, 1), op.choice("mode", _MODES, "constant")
+    return _pad_axes(e, op, axes, op.sizes("paddings", None, "Paddings"), mode, op.real("value", 0))

@@ -1,0 +1,227 @@
+"""One Paddle op as its lowering sees it, and the table of lowerings.
+
+Every read is recorded, so that an attribute or input that no lowering looked at is refused and never ignored.
+"""
+
+from collections.abc import Callable, Collection, Mapping, MutableMapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..errors import ModelError
+from ..formats.program_desc import DTYPES, OpDesc, Program, VarDesc, VarRef
+from ..ir import Value
+from .emit import Emitter, Size
+
+# The current value of each variable, or the reason why it has none.
+Scope = MutableMapping[str, Value | str]
+T = TypeVar("T")
+
+# These choose a device, a library or a way of training, or are notes for other tools.
+NO_EFFECT = frozenset(
+    """
+    is_test use_cudnn use_mkldnn use_onednn mkldnn_data_type onednn_data_type use_quantizer force_cpu place_type
+    workspace_size_MB exhaustive_search use_addto inplace x_data_format y_data_format
+    with_quant_attr out_threshold skip_quant
+    """.split()  # noqa: SIM905
+)
+# Fusion and quantisation by Paddle's own optimiser, accepted only where switched off.
+NEUTRAL: dict[str, Any] = {
+    **dict.fromkeys(["fuse_relu", "fuse_brelu", "fuse_with_relu", "fuse_relu_before_depthwise_conv"], False),
+    **dict.fromkeys(["fuse_residual_connection", "fuse_eltwise", "force_fp32_output", "padding_weights"], False),
+    **dict.fromkeys(["Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_x", "Scale_y", "scale_x", "scale_out"], 1),
+    **dict.fromkeys(["Scale_weights", "scale_y"], [1]),  # noqa: RUF024
+    **{f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")},
+    "fuse_activation": "",
+    "fuse_alpha": 0,
+    "fuse_beta": 0,
+    "fuse_brelu_threshold": 6,
+    "head_number": 1,
+}
+
+
+class PaddleOp:
+    def __init__(self, desc: OpDesc, program: Program, scope: Scope, emit: Emitter, result: VarDesc | None) -> None:
+        self.type = desc.type
+        self.program = program
+        self._desc = desc
+        self._scope = scope
+        self._emit = emit
+        self._result = result
+        self._unread_attrs = dict(desc.attrs)
+        self._unread_inputs = dict(desc.inputs)
+
+    def error(self, problem: str) -> ModelError:
+        return ModelError(f"{self._emit.graph.origin}: {problem}")
+
+    def refuse(self, name: str) -> ModelError:
+        return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
+
+    def check_all_read(self, ignored: Collection[str]) -> None:
+        for slot in self._unread_inputs:
+            raise self.error(f"input {slot} is not supported")
+        for name, value in self._unread_attrs.items():
+            if name not in NO_EFFECT and name not in ignored and value != NEUTRAL.get(name):
+                raise self.refuse(name)
+
+    # Inputs and outputs
+
+    def inputs(self, slot: str) -> list[Value]:
+        self._unread_inputs.pop(slot, None)
+        return [self._variable(name) for name in self._desc.inputs.get(slot, ())]
+
+    def optional(self, slot: str) -> Value | None:
+        values = self.inputs(slot)
+        if len(values) > 1:
+            raise self.error(f"input {slot} takes one variable, got {len(values)}")
+        return values[0] if values else None
+
+    def input(self, slot: str = "X") -> Value:
+        value = self.optional(slot)
+        if value is None:
+            raise self.error(f"input {slot} is missing")
+        return value
+
+    def several(self, slot: str = "X") -> list[Value]:
+        return self.inputs(slot) or [self.input(slot)]
+
+    def output_count(self, slot: str) -> int:
+        return len(self._desc.outputs.get(slot, ()))
+
+    def scalar(self, x: Value) -> Value:
+        """Before 2.5, a scalar result had shape [1]. A file with no exact version tells by its declarations."""
+        declared_bare = self.program.written_since(2) and self._result is not None and not self._result.dims
+        return x if x.rank or self.program.written_since(2, 5) or declared_bare else self._emit.reshape(x, [1])
+
+    # Attributes. One without a default is required.
+
+    def integer(self, name: str, default: int | None = None, tensor: str = "") -> int:
+        """The input slot `tensor`, if filled, overrides the attribute. It must be a constant."""
+        return self._typed(name, self._attr(name, default, tensor), int)
+
+    def real(self, name: str, default: float | None = None, tensor: str = "") -> float:
+        return self._typed(name, self._attr(name, default, tensor), float)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
+
+    def text(self, name: str, default: str | None = None) -> str:
+        return self._typed(name, self._attr(name, default), str)
+
+    def choice(self, name: str, meanings: Mapping[str, T], default: str | None = None) -> T:
+        text = self.text(name, default)
+        if text not in meanings:
+            raise self.refuse(name)
+        return meanings[text]
+
+    def integers(self, name: str, default: list[int] | None = None, *tensors: str) -> list[int]:
+        sizes = self.sizes(name, default, *tensors)
+        fixed = [n for n in sizes if isinstance(n, int)]
+        if len(fixed) < len(sizes):
+            raise self.error(f"{name} must be known at load, but is computed from the model's inputs")
+        return fixed
+
+    def pair(self, name: str, default: int | None = None, least: int = 1) -> tuple[int, int]:
+        values = self.integers(name, None if default is None else [default] * 2)
+        if len(values) != 2 or min(values) < least:
+            raise self.refuse(name)
+        return values[0], values[1]
+
+    def numbers(self, name: str) -> list[Any]:
+        """Exact, be they integers or floats; none if the attribute is absent."""
+        values = self._listed(name, [])
+        if not all(isinstance(value, int | float) for value in values):
+            raise self.refuse(name)
+        return values
+
+    def sizes(self, name: str, default: list[int] | None = None, *tensors: str) -> list[Size]:
+        """From the first of the input slots `tensors` that is filled, or else from the attribute."""
+        given = self.tensor_sizes(*tensors)
+        if given is not None:
+            self._unread_attrs.pop(name, None)
+            return given
+        sizes: list[Size] = []
+        for item in self._listed(name, default):
+            if isinstance(item, VarRef):
+                sizes += self._emit.unpack(self._variable(item.name))
+            else:
+                sizes.append(self._typed(name, item, int))
+        return sizes
+
+    def tensor_sizes(self, *slots: str) -> list[Size] | None:
+        filled = [values for values in map(self.inputs, slots) if values]
+        return [n for value in filled[0] for n in self._emit.unpack(value)] if filled else None
+
+    def axis(self, name: str, rank: int, default: int | None = None, tensor: str = "") -> int:
+        return self.wrap(self.integer(name, default, tensor), rank)
+
+    def axes(self, name: str, rank: int, default: list[int] | None = None) -> list[int]:
+        return [self.wrap(axis, rank) for axis in self.integers(name, default)]
+
+    def wrap(self, axis: int, rank: int) -> int:
+        if not -rank <= axis < rank:
+            raise self.error(f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def dtype(self, name: str, default: Any = None) -> np.dtype:
+        code = self.integer(name, -1)
+        if code == -1 and default is not None:
+            return np.dtype(default)
+        if code not in DTYPES:
+            raise self.refuse(name)
+        return DTYPES[code]
+
+    def is_planar(self, name: str = "data_format") -> bool:
+        """Whether channels come before the spatial axes."""
+        first = dict.fromkeys(["AnyLayout", "NC", "NCL", "NCHW", "NCDHW"], True)
+        return self.choice(name, first | dict.fromkeys(["NLC", "NHWC", "NDHWC"], False), "NCHW")
+
+    def _attr(self, name: str, default: Any, tensor: str = "") -> Any:
+        self._unread_attrs.pop(name, None)
+        value = self.optional(tensor) or self._desc.attrs.get(name, default)
+        if value is None:
+            raise self.error(f"attribute {name} is missing")
+        return value
+
+    def _listed(self, name: str, default: list[int] | None) -> list[Any]:
+        value = self._attr(name, default)
+        return value if isinstance(value, list) else [value]
+
+    def _typed(self, name: str, value: Any, kind: Callable[[Any], T]) -> T:
+        if isinstance(value, VarRef):
+            value = self._variable(value.name)
+        if isinstance(value, Value):
+            if value.const is None or value.const.size != 1:
+                raise self.error(f"{name} must be one number that is known at load, got {value}")
+            value = value.const.item()
+        if not isinstance(value, str if kind is str else int if kind is int else (int, float)):
+            raise self.refuse(name)
+        return kind(value)
+
+    def _variable(self, name: str) -> Value:
+        value = self._scope.get(name, "which nothing has written")
+        if isinstance(value, str):
+            raise self.error(f"reads {name!r}, {value}")
+        return value
+
+
+Translate = Callable[[Emitter, PaddleOp], Value | list[Value]]
+
+
+@dataclass(frozen=True)
+class Lowering:
+    translate: Translate
+    output: str  # the slot that the result goes to
+    ignored: tuple[str, ...]  # this op's own attributes that have no effect on inference
+
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*types: str, output: str = "Out", ignoring: tuple[str, ...] = ()) -> Callable[[Translate], Translate]:
+    def register(translate: Translate) -> Translate:
+        LOWERINGS.update(dict.fromkeys(types, Lowering(translate, output, ignoring)))
+        return translate
+
+    return register

@@ -1,0 +1,207 @@
+"""Paddle's ops that reshape, reorder, join or repeat whole tensors."""
+
+from math import prod
+
+import numpy as np
+
+from ..ir import Value
+from .emit import END, Emitter, Size, dim_of
+from .paddle_op import PaddleOp, lowers
+
+
+@lowers("shape")
+def _shape(e: Emitter, op: PaddleOp) -> Value:
+    return e.cast(e.pack(e.shape(op.input("Input"))), np.int32)
+
+
+@lowers("size")
+def _size(e: Emitter, op: PaddleOp) -> Value:
+    return op.scalar(e.reshape(e.pack([e.product(e.shape(op.input("Input")))]), []))
+
+
+@lowers("reshape", "reshape2")
+def _reshape(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    listed = op.sizes("shape", [], "ShapeTensor", "Shape")
+    sizes = [e.size(x, op.wrap(axis, x.rank)) if n == 0 else n for axis, n in enumerate(listed)]
+    if sizes.count(-1) == 1:
+        sizes[sizes.index(-1)] = _what_is_left(e, x, [n for n in sizes if n != -1])
+    return e.reshape(x, sizes)
+
+
+def _what_is_left(e: Emitter, x: Value, others: list[Size]) -> Size:
+    """The size that -1 stands for, where the others cancel against x's: -1 itself means nothing in a batch of 0."""
+    unknown = [dim for dim in x.dims if dim < 0]
+    for dim in (dim_of(n) for n in others if isinstance(n, Value)):
+        if dim is None or dim not in unknown:
+            return -1
+        unknown.remove(dim)
+    have, taken = prod(dim for dim in x.dims if dim >= 0), prod(n for n in others if isinstance(n, int))
+    if taken <= 0 or have % taken:
+        return -1
+    return e.product([have // taken, *(e.size(x, x.dims.index(dim)) for dim in unknown)])
+
+
+@lowers("squeeze", "squeeze2")
+def _squeeze(e: Emitter, op: PaddleOp) -> Value:
+    """Ranks are fixed at load, so an axis of unknown size goes only if it is listed."""
+    x = op.input()
+    x = x if x.rank else e.reshape(x, [1])
+    axes = op.axes("axes", x.rank, [])
+    if not axes:
+        axes = [axis for axis, dim in enumerate(x.dims) if dim == 1]
+    elif op.program.written_since(2):
+        axes = [axis for axis in axes if x.dims[axis] == 1 or x.dims[axis] < 0]
+    return op.scalar(e.squeeze(x, axes))
+
+
+@lowers("unsqueeze", "unsqueeze2")
+def _unsqueeze(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    sizes = e.shape(x)
+    for axis in op.integers("axes", [], "AxesTensorList", "AxesTensor"):
+        sizes.insert(op.wrap(axis, len(sizes) + 1), 1)
+    return e.reshape(x, sizes)
+
+
+@lowers("flatten", "flatten2")
+def _flatten(e: Emitter, op: PaddleOp) -> Value:
+    x, axis = op.input(), op.integer("axis", 1)
+    if not 0 <= axis <= x.rank:
+        raise op.refuse("axis")
+    sizes = e.shape(x)
+    return e.reshape(x, [e.product(sizes[:axis]), e.product(sizes[axis:])])
+
+
+@lowers("flatten_contiguous_range")
+def _flatten_range(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    x = x if x.rank else e.reshape(x, [1])
+    start, stop = op.axis("start_axis", x.rank, 1), op.axis("stop_axis", x.rank, 1)
+    if stop < start:
+        raise op.refuse("stop_axis")
+    return e.flatten(x, start, stop + 1)
+
+
+@lowers("transpose", "transpose2", ignoring=("data_format",))
+def _transpose(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.transpose(x, *op.axes("axis", x.rank))
+
+
+@lowers("flip", "reverse")
+def _flip(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    for axis in op.axes("axis", x.rank):
+        x = e.slice(x, axis, -1, -END, -1)
+    return x
+
+
+@lowers("roll")
+def _roll(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    axes = op.axes("axis", x.rank, [])
+    y = x if axes else e.flatten(x, 0, x.rank)
+    for axis, shift in zip(axes or [0], op.sizes("shifts", [], "ShiftsTensor"), strict=True):
+        length = e.compute("max", e.size(y, axis), 1)
+        cut = e.compute("sub", e.compute("mul", e.compute("div", shift, length), length), shift)
+        y = e.concat([e.slice(y, axis, cut, END), e.slice(y, axis, 0, cut)], axis)
+    return e.reshape(y, e.shape(x))
+
+
+@lowers("concat")
+def _concat(e: Emitter, op: PaddleOp) -> Value:
+    parts = op.several()
+    return e.concat(parts, op.axis("axis", parts[0].rank, 0, "AxisTensor"))
+
+
+@lowers("stack", output="Y")
+def _stack(e: Emitter, op: PaddleOp) -> Value:
+    parts = op.several()
+    axis = op.axis("axis", parts[0].rank + 1, 0)
+    return e.concat([e.unsqueeze(part, axis) for part in parts], axis)
+
+
+def _tiled(e: Emitter, x: Value, times: list[Size]) -> Value:
+    x = e.unsqueeze(x, 0, max(len(times) - x.rank, 0))
+    for axis, count in enumerate(times, x.rank - len(times)):
+        if count == 1:
+            continue
+        sizes = e.shape(x)
+        if sizes[axis] == 1:
+            x = e.expand(x, [*sizes[:axis], count, *sizes[axis + 1 :]])
+        else:
+            x = e.flatten(e.expand(e.unsqueeze(x, axis), [*sizes[:axis], count, *sizes[axis:]]), axis, axis + 2)
+    return x
+
+
+@lowers("expand")
+def _expand(e: Emitter, op: PaddleOp) -> Value:
+    return _tiled(e, op.input(), op.sizes("expand_times", [], "ExpandTimes", "expand_times_tensor"))
+
+
+@lowers("tile")
+def _tile(e: Emitter, op: PaddleOp) -> Value:
+    return _tiled(e, op.input(), op.sizes("repeat_times", [], "RepeatTimes", "repeat_times_tensor"))
+
+
+@lowers("expand_as")
+def _expand_as(e: Emitter, op: PaddleOp) -> Value:
+    x, wanted = op.input(), e.shape(op.input("target_tensor"))
+    times = [
+        1 if dim_of(want) == dim_of(have) else e.compute("div", want, e.compute("max", have, 1))
+        for want, have in zip(wanted, e.shape(x), strict=True)
+    ]
+    return e.reshape(_tiled(e, x, times), wanted)
+
+
+def _broadcast(e: Emitter, x: Value, sizes: list[Size]) -> Value:
+    """-1 keeps a size."""
+    x = e.unsqueeze(x, 0, max(len(sizes) - x.rank, 0))
+    return e.expand(x, [e.size(x, axis) if n == -1 else n for axis, n in enumerate(sizes)])
+
+
+@lowers("expand_v2")
+def _expand_v2(e: Emitter, op: PaddleOp) -> Value:
+    return _broadcast(e, op.input(), op.sizes("shape", [], "Shape", "expand_shapes_tensor"))
+
+
+@lowers("expand_as_v2")
+def _expand_as_v2(e: Emitter, op: PaddleOp) -> Value:
+    declared, target = op.sizes("target_shape", []), op.optional("Y") or op.optional("target_tensor")
+    return _broadcast(e, op.input(), e.shape(target) if target else declared)
+
+
+@lowers("meshgrid")
+def _meshgrid(e: Emitter, op: PaddleOp) -> list[Value]:
+    vectors = op.several()
+    sizes = [e.product(e.shape(vector)) for vector in vectors]
+    return [e.expand(e.along(vector, axis, len(vectors)), sizes) for axis, vector in enumerate(vectors)]
+
+
+@lowers("shuffle_channel", "channel_shuffle")
+def _shuffle_channels(e: Emitter, op: PaddleOp) -> Value:
+    x, groups = op.input(), op.integer("group" if op.type == "shuffle_channel" else "groups")
+    axis, sizes = 1 if op.is_planar() else x.rank - 1, e.shape(x)
+    grouped = e.reshape(x, [*sizes[:axis], groups, e.compute("div", sizes[axis], groups), *sizes[axis + 1 :]])
+    return e.reshape(e.transpose(grouped, *range(axis), axis + 1, axis, *range(axis + 2, x.rank + 1)), sizes)
+
+
+@lowers("pixel_shuffle")
+def _pixel_shuffle(e: Emitter, op: PaddleOp) -> Value:
+    planar, factor = op.is_planar(), op.integer("upscale_factor", 1)
+    x = e.to_nhwc(op.input(), planar)
+    batch, rows, cols, channels = e.shape(x)
+    channels = e.compute("div", channels, factor * factor)
+    y = e.transpose(e.reshape(x, [batch, rows, cols, channels, factor, factor]), 0, 1, 4, 2, 5, 3)
+    return e.from_nhwc(e.reshape(y, [batch, e.product([rows, factor]), e.product([cols, factor]), channels]), planar)
+
+
+@lowers("pixel_unshuffle")
+def _pixel_unshuffle(e: Emitter, op: PaddleOp) -> Value:
+    planar, factor = op.is_planar(), op.integer("downscale_factor", 1)
+    x = e.to_nhwc(op.input(), planar)
+    batch, rows, cols, channels = e.shape(x)
+    rows, cols = e.compute("div", rows, factor), e.compute("div", cols, factor)
+    y = e.transpose(e.reshape(x, [batch, rows, factor, cols, factor, channels]), 0, 1, 3, 5, 2, 4)
+    return e.from_nhwc(e.flatten(y, 3, 6), planar)
