@@ -14,8 +14,8 @@ ALPHABET = " " + string.digits + string.ascii_letters + ".,:-/#$%()"  # class 0 
 HEIGHT, WIDTH, STEPS, BATCH = 32, 128, 5000, 32
 FACES = ["DejaVuSans", "DejaVuSans-Bold", "DejaVuSansMono", "DejaVuSerif", "DejaVuSansCondensed"]
 SIZES = range(18, 25)
-FONTS = [ImageFont.truetype(f"{face}.ttf", size) for face in FACES for size in SIZES]
-FONTS += [ImageFont.load_default(size) for size in SIZES] * 3
+DEJAVU = [ImageFont.truetype(f"{face}.ttf", size) for face in FACES for size in SIZES]
+FONTS = DEJAVU + [ImageFont.load_default(size) for size in SIZES] * 3
 Size = int | tuple[int, int]
 
 

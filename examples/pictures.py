@@ -1,0 +1,43 @@
+"""A user's image file as the upright, opaque RGB picture that a viewer shows."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+
+class PictureError(Exception):
+    """A file cannot be read. The message is the cause, in one line."""
+
+
+def open_picture(path: Path) -> Image.Image:
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+        if image.mode.startswith(("I", "F")):
+            image = to_eight_bits(image)
+        return flatten(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
+    except UnidentifiedImageError:
+        raise PictureError("not an image, or not in a format that Pillow reads") from None
+    except OSError as error:
+        raise PictureError(error.strerror or str(error)) from None
+    except (ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise PictureError(str(error)) from None
+
+
+def to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit scan white."""
+    levels = np.nan_to_num(np.asarray(image, np.float32))
+    levels = levels - levels.min()
+    return Image.fromarray((levels * (255 / (levels.max() or 1))).astype(np.uint8))
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """Fills what is transparent with a ground that keeps the text visible."""
+    visible = image.crop(image.getbbox())
+    alpha, grey = np.asarray(visible.getchannel("A")), np.asarray(visible.convert("L"))
+    solid = alpha >= alpha.max() / 2
+    level = int(np.median(grey[solid]))
+    # A solid shape is a label, whose own ground should go on. Anything sparser is bare ink.
+    ground = level if solid.mean() > 0.7 else 0 if level > 127 else 255
+    return Image.alpha_composite(Image.new("RGBA", image.size, (ground, ground, ground)), image).convert("RGB")
