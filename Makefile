@@ -1,0 +1,52 @@
+# Each target does all of its own set-up, given Python 3.10+ and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
+NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
+
+.PHONY: demo test lint bench check-all clean
+.DELETE_ON_ERROR:
+
+demo: $(VENV)/with-examples
+	@"$(BIN)/python" examples/demo.py $(IMAGES)
+
+test: $(VENV)/with-test
+	@"$(BIN)/python" benchmarks/ppocr_models.py || echo "The tests that need them will be skipped."
+	"$(BIN)/python" -m pytest $(ARGS)
+
+# mypy needs a folder that is really named oarlock.
+lint: $(VENV)/with-lint
+	"$(BIN)/ruff" check .
+	alias=$$(mktemp -d) && trap 'rm -r "$$alias"' EXIT && ln -s "$(CURDIR)" "$$alias/oarlock" && cd "$$alias" && \
+	MYPYPATH=oarlock/examples:oarlock/benchmarks "$(BIN)/mypy" \
+		--config-file oarlock/pyproject.toml --cache-dir oarlock/.mypy_cache \
+		oarlock/threadpool oarlock/ops oarlock/runtime oarlock/examples oarlock/benchmarks
+
+bench: $(VENV)/with-bench
+	@"$(BIN)/python" benchmarks/race.py $(ARGS)
+
+# Adds what CI leaves out: whole models on the narrower instruction sets, and agreement with every peer.
+check-all: lint test $(VENV)/with-bench
+	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
+	"$(BIN)/python" benchmarks/race.py --rounds 1
+
+clean:
+	rm -rf "$(VENV)" build *.egg-info
+	find threadpool ops runtime -name '*.so' -delete
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("Python 3.10+ is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv "$(VENV)"
+
+# pip always compiles everything, so an edit to a native source goes to the incremental build.
+$(VENV)/built: pyproject.toml setup.py $(NATIVE) | $(VENV)/bin/pip
+	@echo "Compiling oarlock. The first time takes a minute or two."
+	$(if $(filter pyproject.toml setup.py,$?),$(INSTALL) -e '.[build]',"$(BIN)/python" setup.py --quiet build_ext --inplace)
+	@touch $@
+
+# The name resolves to the editable install above, so an extra costs no second build.
+$(VENV)/with-%: pyproject.toml | $(VENV)/built
+	$(INSTALL) 'oarlock[$*]'
+	@touch $@
