@@ -1,0 +1,178 @@
+/* How permits change hands: freely while that keeps cores busy, and in the order of the line often enough for fairness.
+ *
+ * No waiter is forgotten. It raises `waiting` and then reads `free`; a releaser raises `free` and then reads `waiting`.
+ * All four are sequentially consistent, so either the waiter finds the permit or the releaser nudges the line. */
+#include "permits.h"
+
+#define TIME_SLICE (2 * MILLISECOND) /* a holder is left alone for this long */
+#define REST (10 * MILLISECOND)      /* and then rests for this long, so that long runs do not trade caches every slice */
+#define PASSING_LIMIT MILLISECOND    /* how long running threads may pass the line while it stands still */
+#define SPIN (3 * MICROSECOND)       /* long enough for an idle helper to notice */
+
+enum { WAITING, ASLEEP, NUDGED, GRANTED };
+
+typedef struct Waiter {
+    struct Waiter *next;
+    Nanos due;
+    atomic_uint signal;
+} Waiter;
+
+Permits permits;
+
+static struct {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    Waiter *first; /* sorted by due */
+    /* Hints for those who do not take the lock, so relaxed. */
+    _Atomic Nanos first_due, last_moved;
+    atomic_bool closed;
+} line;
+
+void permits_reset(int total, int held)
+{
+    pthread_mutex_init(&line.lock, NULL);
+    line.first = NULL;
+    permits.total = total;
+    POKE(&permits.free, total - held);
+    POKE(&permits.waiting, 0);
+}
+
+void permits_stop_waiting(void)
+{
+    POKE(&line.closed, true);
+}
+
+bool permit_try(void)
+{
+    int free = atomic_load(&permits.free);
+    while (free > 0)
+        if (atomic_compare_exchange_weak(&permits.free, &free, free - 1))
+            return true;
+    return false;
+}
+
+void permit_force(void)
+{
+    atomic_fetch_sub(&permits.free, 1);
+}
+
+/* Under the lock. Returns the word to wake once that is released, if any. */
+static atomic_uint *tell(Waiter *waiter, unsigned signal)
+{
+    /* Pairs with await_signal. After GRANTED the waiter may be gone. */
+    return atomic_exchange(&waiter->signal, signal) == ASLEEP ? &waiter->signal : NULL;
+}
+
+static atomic_uint *nudge_if_free(void)
+{
+    return line.first && atomic_load(&permits.free) > 0 ? tell(line.first, NUDGED) : NULL;
+}
+
+static void wake(atomic_uint *word)
+{
+    if (word)
+        futex_wake(word);
+}
+
+static void join_line(Waiter *waiter)
+{
+    Waiter **link = &line.first;
+    while (*link && (*link)->due <= waiter->due)
+        link = &(*link)->next;
+    waiter->next = *link;
+    *link = waiter;
+    POKE(&line.first_due, line.first->due);
+    atomic_fetch_add(&permits.waiting, 1);
+}
+
+static Waiter *advance_line(void)
+{
+    Waiter *served = line.first;
+    line.first = served->next;
+    POKE(&line.first_due, line.first ? line.first->due : FOREVER);
+    POKE(&line.last_moved, clock_now());
+    atomic_fetch_sub(&permits.waiting, 1);
+    return served;
+}
+
+static unsigned await_signal(Waiter *waiter, Nanos spin_until)
+{
+    while (PEEK(&waiter->signal) == WAITING && clock_now() < spin_until)
+        cpu_relax();
+    unsigned signal = WAITING;
+    atomic_compare_exchange_strong(&waiter->signal, &signal, ASLEEP); /* this and the load pair with tell */
+    while ((signal = atomic_load(&waiter->signal)) == ASLEEP)
+        futex_wait(&waiter->signal, ASLEEP, FOREVER);
+    return signal;
+}
+
+void permit_wait(bool preempted)
+{
+    if (PEEK(&line.closed)) {
+        permit_force();
+        return;
+    }
+    Nanos now = clock_now();
+    Waiter self = {.due = preempted ? now + REST : now};
+    pthread_mutex_lock(&line.lock);
+    join_line(&self);
+    while (PEEK(&self.signal) != GRANTED) { /* ordered by the lock */
+        bool first = line.first == &self;
+        if (first && permit_try()) {
+            advance_line();
+            break;
+        }
+        POKE(&self.signal, WAITING);
+        pthread_mutex_unlock(&line.lock);
+        if (await_signal(&self, first && !preempted ? now + SPIN : 0) == GRANTED)
+            return;
+        pthread_mutex_lock(&line.lock);
+    }
+    atomic_uint *next = nudge_if_free();
+    pthread_mutex_unlock(&line.lock);
+    wake(next);
+}
+
+static void put_back(void)
+{
+    if (atomic_fetch_add(&permits.free, 1) < 0 || atomic_load(&permits.waiting) == 0)
+        return;
+    pthread_mutex_lock(&line.lock);
+    atomic_uint *first = nudge_if_free();
+    pthread_mutex_unlock(&line.lock);
+    wake(first);
+}
+
+void permit_hand_on(void)
+{
+    if (PEEK(&permits.waiting) > 0 && PEEK(&permits.free) >= 0) { /* an overdraft is repaid first */
+        pthread_mutex_lock(&line.lock);
+        if (line.first) {
+            atomic_uint *served = tell(advance_line(), GRANTED), *next = nudge_if_free();
+            pthread_mutex_unlock(&line.lock);
+            wake(served);
+            wake(next);
+            return;
+        }
+        pthread_mutex_unlock(&line.lock);
+    }
+    put_back();
+}
+
+void permit_release(void)
+{
+    /* Handing on every time would make a convoy: each short run would idle a core for the length of a wake-up. */
+    if (PEEK(&permits.waiting) > 0 && clock_now() - PEEK(&line.last_moved) >= PASSING_LIMIT)
+        permit_hand_on();
+    else
+        put_back();
+}
+
+bool permit_is_due(Nanos since)
+{
+    if (PEEK(&line.closed))
+        return false;
+    if (PEEK(&permits.free) < 0)
+        return true;
+    Nanos now = clock_now();
+    return now - since >= TIME_SLICE && now >= PEEK(&line.first_due);
+}

@@ -1,0 +1,47 @@
+/* Core permits: the right to compute natively, and the line of threads that wait for it. */
+#ifndef OARLOCK_PERMITS_H
+#define OARLOCK_PERMITS_H
+
+#include "platform.h"
+
+enum { MAX_PERMITS = 256 };
+
+/* Written when a permit changes hands, and otherwise only read. */
+typedef struct {
+    _Alignas(CACHE_LINE) atomic_int free; /* negative while overdrawn */
+    atomic_int waiting;                   /* the length of the line */
+    int total;
+} Permits;
+
+PRIVATE extern Permits permits;
+
+/* Hints, so relaxed: whoever acts on one checks again, and whoever misses one looks again soon. */
+static inline bool permits_are_spare(void)
+{
+    return PEEK(&permits.free) > 0 && PEEK(&permits.waiting) == 0;
+}
+
+static inline bool permits_are_wanted(void)
+{
+    return PEEK(&permits.waiting) > 0 || PEEK(&permits.free) < 0;
+}
+
+PRIVATE void permits_reset(int total, int held);
+/* From now on nobody joins the line: at exit, a holder may be stopped for good. */
+PRIVATE void permits_stop_waiting(void);
+
+/* Takes a free permit, even past a line, or fails. */
+PRIVATE bool permit_try(void);
+/* Waits in line. A thread that has just had its time slice is `preempted`, and lets newcomers go first for a while. */
+PRIVATE void permit_wait(bool preempted);
+/* Takes a permit at once, overdrawing if there is none. */
+PRIVATE void permit_force(void);
+
+/* Gives a permit back, for a thread that may soon want one again. */
+PRIVATE void permit_release(void);
+/* Gives a permit straight to the first in line, if there is one. */
+PRIVATE void permit_hand_on(void);
+/* Whether a thread that has held its permit from `since` should hand it on now. */
+PRIVATE bool permit_is_due(Nanos since);
+
+#endif

@@ -1,0 +1,126 @@
+/* The operating system's side of platform.h: Linux, and plain POSIX for everything else. */
+#define _GNU_SOURCE
+#include "platform.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+void *allocate_lines(size_t size)
+{
+    size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    void *memory = aligned_alloc(CACHE_LINE, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    /* A fault must still reach its handler, or a crash in a kernel would leave no trace. */
+    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&all, faults[i]);
+    pthread_sigmask(SIG_BLOCK, takes_signals ? NULL : &all, &before);
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 8 << 20); /* musl's default is too small for Python */
+    pthread_t thread;
+    bool started = pthread_create(&thread, &attributes, main, arg) == 0;
+    pthread_attr_destroy(&attributes);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+#if defined(__linux__) && !defined(OARLOCK_PLAIN_POSIX)
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout)
+{
+    struct timespec span = {timeout / SECOND, timeout % SECOND};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, timeout == FOREVER ? NULL : &span, NULL, 0);
+}
+
+void futex_wake(atomic_uint *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+}
+
+void thread_set_name(const char *kind, int number)
+{
+    char name[16];
+    snprintf(name, sizeof name, "oarlock-%.1s%d", kind, number);
+    pthread_setname_np(pthread_self(), name);
+}
+
+Probe probe_self(void)
+{
+    Probe probe = {.id = syscall(SYS_gettid)};
+    pthread_getcpuclockid(pthread_self(), &probe.clock);
+    return probe;
+}
+
+Nanos probe_cpu_time(Probe probe)
+{
+    struct timespec used;
+    return clock_gettime(probe.clock, &used) ? 0 : used.tv_sec * SECOND + used.tv_nsec;
+}
+
+bool probe_is_runnable(Probe probe)
+{
+    char text[96];
+    snprintf(text, sizeof text, "/proc/self/task/%ld/stat", probe.id);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = 0;
+    const char *name_end = strrchr(text, ')'); /* "id (name) state ..." */
+    return name_end && strncmp(name_end, ") R", 3) == 0;
+}
+
+void platform_after_fork(void) {}
+
+#else
+
+/* Every address shares one condition variable: correct, since early returns are allowed, but slow. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    Nanos end = now.tv_sec * SECOND + now.tv_nsec + (timeout < 3600 * SECOND ? timeout : 3600 * SECOND);
+    pthread_mutex_lock(&lock);
+    if (PEEK(word) == expected) /* ordered by the lock, which futex_wake takes after the word changes */
+        pthread_cond_timedwait(&changed, &lock, &(struct timespec){end / SECOND, end % SECOND});
+    pthread_mutex_unlock(&lock);
+}
+
+void futex_wake(atomic_uint *word)
+{
+    pthread_mutex_lock(&lock);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+void thread_set_name(const char *kind, int number) {}
+Probe probe_self(void) { return (Probe){0}; }
+Nanos probe_cpu_time(Probe probe) { return 0; }
+bool probe_is_runnable(Probe probe) { return false; }
+
+void platform_after_fork(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    pthread_cond_init(&changed, NULL);
+}
+
+#endif

@@ -1,0 +1,73 @@
+/* All that the core asks of the operating system: clocks, waiting on an address, and starting threads. */
+#ifndef OARLOCK_PLATFORM_H
+#define OARLOCK_PLATFORM_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define PRIVATE __attribute__((visibility("hidden")))
+#define CACHE_LINE 128 /* x86 prefetches lines in pairs, and some Arm cores have lines this long */
+
+/* An atomic operation with no order given is sequentially consistent. The core has no standalone fence, because
+ * ThreadSanitizer cannot follow one. */
+#define RELAXED memory_order_relaxed
+#define ACQUIRE memory_order_acquire
+#define RELEASE memory_order_release
+#define PEEK(word) atomic_load_explicit(word, RELAXED)
+#define POKE(word, value) atomic_store_explicit(word, value, RELAXED)
+
+typedef int64_t Nanos;
+#define MICROSECOND ((Nanos)1000)
+#define MILLISECOND ((Nanos)1000000)
+#define SECOND ((Nanos)1000000000)
+#define FOREVER INT64_MAX
+
+static inline Nanos clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* yield does nothing on most cores */
+#endif
+}
+
+/* Zeroed and aligned to a cache line, or NULL. */
+PRIVATE void *allocate_lines(size_t size);
+
+/* Sleeps while *word == expected, for `timeout` at most. May return early for no reason. */
+PRIVATE void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout);
+/* Wakes every sleeper. Never reads *word, so its owner may already have freed it. */
+PRIVATE void futex_wake(atomic_uint *word);
+
+/* Starts a detached thread. One that runs no user's code takes no signals; others must not pass a mask to children. */
+PRIVATE bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals);
+PRIVATE void thread_set_name(const char *kind, int number);
+
+/* A handle through which one thread watches another. */
+typedef struct {
+    clockid_t clock;
+    long id;
+} Probe;
+
+PRIVATE Probe probe_self(void);
+/* Stands still where the system does not tell. */
+PRIVATE Nanos probe_cpu_time(Probe probe);
+/* True if the thread lacks only a CPU. Reads a file, so ask rarely. */
+PRIVATE bool probe_is_runnable(Probe probe);
+
+PRIVATE void platform_after_fork(void);
+
+#endif

@@ -1,0 +1,406 @@
+/* A pool's queues, seats and threads, and the sleep protocol, which docs/scheduler.md argues.
+ *
+ * In short: whoever makes a task available then reads `searching` and `seats_taken`; whoever lowers either then reads
+ * every queue. All of these are sequentially consistent, so one of the two sees the other. */
+#include "pool.h"
+
+#include "monitor.h"
+#include "permits.h"
+#include "thread.h"
+
+#define SPIN (50 * MICROSECOND) /* several times the cost of a wake-up */
+#define RETIRE_AFTER (2 * SECOND)
+
+enum {
+    MAX_SPARES = 256,
+    FAIRNESS_PERIOD = 64, /* once in this many tasks a worker takes an old one, so that new ones cannot starve it */
+};
+
+static atomic_int all_threads;
+
+static void *worker_main(void *arg);
+
+static void pool_reset(Pool *pool, int size, ServeFn serve)
+{
+    *pool = (Pool){.size = size, .serve = serve, .closed = pool->closed, .next = pool->next};
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_mutex_init(&pool->inject_lock, NULL);
+}
+
+Pool *pool_create(int size, ServeFn serve)
+{
+    Pool *pool = allocate_lines(sizeof *pool);
+    if (pool) {
+        pool_reset(pool, size, serve);
+        monitor_add(pool);
+    }
+    return pool;
+}
+
+static void pool_free(Pool *pool)
+{
+    monitor_remove(pool);
+    for (Worker *worker = pool_first_worker(pool), *next; worker; worker = next) {
+        next = worker_after(worker);
+        deque_destroy(&worker->deque);
+        free(worker);
+    }
+    deque_destroy(&pool->injected);
+    pthread_mutex_destroy(&pool->lock);
+    pthread_mutex_destroy(&pool->inject_lock);
+    free(pool);
+}
+
+void pool_after_fork(Pool *pool)
+{
+    /* The parent's queues and records are leaked: a thread that is now gone may have left them half changed. */
+    pool_reset(pool, pool->size, pool->serve);
+}
+
+void workers_after_fork(void)
+{
+    POKE(&all_threads, 0);
+}
+
+int workers_alive(void)
+{
+    return atomic_load(&all_threads); /* pairs with worker_main */
+}
+
+int pool_count_threads(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    int threads = pool->threads;
+    pthread_mutex_unlock(&pool->lock);
+    return threads;
+}
+
+/* Seats and wake-ups. These run under the pool's lock. */
+
+static void worker_seat(Worker *worker)
+{
+    if (!atomic_exchange_explicit(&worker->seated, true, RELAXED))
+        atomic_fetch_add(&worker->pool->seats_taken, 1);
+}
+
+void worker_unseat(Worker *worker)
+{
+    if (atomic_exchange_explicit(&worker->seated, false, RELAXED))
+        atomic_fetch_sub(&worker->pool->seats_taken, 1);
+}
+
+static Worker *add_worker(Pool *pool)
+{
+    Worker *worker = allocate_lines(sizeof *worker);
+    if (!worker)
+        return NULL;
+    worker->pool = pool;
+    worker->number = pool->last ? pool->last->number + 1 : 0;
+    atomic_store(pool->last ? &pool->last->next : &pool->workers, worker); /* pairs with every walk of the list */
+    return pool->last = worker;
+}
+
+/* The new thread waits for the lock before it does anything. */
+static Worker *start_worker(Pool *pool)
+{
+    if (pool->threads - PEEK(&pool->waiters) - MAX_SPARES >= pool->size)
+        return NULL;
+    Worker *worker = pool_first_worker(pool);
+    while (worker && worker->alive)
+        worker = worker_after(worker);
+    if (!(worker || (worker = add_worker(pool))) || !thread_spawn(worker_main, worker, true))
+        return NULL;
+    worker->alive = true;
+    pool->threads++;
+    atomic_fetch_add(&all_threads, 1);
+    return worker;
+}
+
+/* Seats a sleeper or a new thread, as a searcher. The caller wakes it. */
+static Worker *call_worker(Pool *pool)
+{
+    Worker *worker = pool->idle;
+    if (worker)
+        pool->idle = worker->next_idle;
+    else if (!(worker = start_worker(pool)))
+        return NULL;
+    worker_seat(worker);
+    atomic_fetch_add(&pool->searching, 1);
+    atomic_store(&worker->called, 1); /* pairs with worker_sleep */
+    return worker;
+}
+
+void pool_notify(Pool *pool)
+{
+    if (atomic_load(&pool->searching) > 0)
+        return;
+    if (atomic_load(&pool->seats_taken) < pool->size) {
+        pthread_mutex_lock(&pool->lock);
+        bool covered = atomic_load(&pool->searching) > 0;
+        Worker *called = !covered && atomic_load(&pool->seats_taken) < pool->size ? call_worker(pool) : NULL;
+        pthread_mutex_unlock(&pool->lock);
+        if (called)
+            futex_wake(&called->called);
+        if (called || covered)
+            return;
+    }
+    monitor_alert();
+}
+
+static void notify_if_tasks(Pool *pool)
+{
+    if (pool_has_tasks(pool))
+        pool_notify(pool);
+}
+
+static void close_locked(Pool *pool)
+{
+    pool->closed = true;
+    while (pool->idle)
+        futex_wake(&call_worker(pool)->called);
+}
+
+void pool_close(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    close_locked(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_abandon(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    close_locked(pool);
+    pool->abandoned = true;
+    bool unused = pool->threads == 0;
+    pthread_mutex_unlock(&pool->lock);
+    if (unused)
+        pool_free(pool);
+}
+
+/* Queues. */
+
+bool pool_submit(Pool *pool, void *task)
+{
+    Worker *worker = this_thread.worker;
+    bool pushed;
+    if (worker && worker->pool == pool) {
+        pushed = deque_push(&worker->deque, task);
+    } else {
+        pthread_mutex_lock(&pool->inject_lock);
+        pushed = deque_push(&pool->injected, task);
+        pthread_mutex_unlock(&pool->inject_lock);
+    }
+    if (pushed)
+        pool_notify(pool);
+    return pushed;
+}
+
+bool pool_has_tasks(Pool *pool)
+{
+    if (deque_has_items(&pool->injected))
+        return true;
+    for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
+        if (deque_has_items(&worker->deque))
+            return true;
+    return false;
+}
+
+void *pool_withdraw(Pool *pool)
+{
+    void *task = deque_steal(&pool->injected);
+    for (Worker *worker = pool_first_worker(pool); worker && !task; worker = worker_after(worker))
+        task = deque_steal(&worker->deque);
+    return task;
+}
+
+static void *steal(Worker *thief)
+{
+    Worker *start = thief->victim ? thief->victim : thief, *victim = start;
+    do {
+        void *task = deque_steal(&victim->deque);
+        if (task) {
+            thief->victim = victim;
+            count(&thief->counters.steals, victim != thief);
+            return task;
+        }
+        if (!(victim = worker_after(victim)))
+            victim = pool_first_worker(thief->pool);
+    } while (victim != start);
+    return NULL;
+}
+
+static void *find_task(Worker *worker)
+{
+    Deque *injected = &worker->pool->injected;
+    int64_t turn = PEEK(&worker->progress) % (2 * FAIRNESS_PERIOD);
+    void *task = NULL;
+    if (turn == FAIRNESS_PERIOD - 1) {
+        task = deque_steal(injected);
+    } else if (turn == 2 * FAIRNESS_PERIOD - 1) {
+        worker->victim = worker->victim ? worker_after(worker->victim) : pool_first_worker(worker->pool);
+        task = steal(worker);
+    }
+    if (task || (task = deque_pop(&worker->deque)) || (task = deque_steal(injected)))
+        return task;
+    return steal(worker);
+}
+
+/* A worker's own steps. */
+
+static void stop_searching(Worker *worker)
+{
+    if (worker->searching) {
+        worker->searching = false;
+        atomic_fetch_sub(&worker->pool->searching, 1);
+    }
+}
+
+static bool is_in_excess(Worker *worker)
+{
+    return PEEK(&worker->pool->seats_taken) > worker->pool->size; /* a hint: worker_sleep's recheck mends an error */
+}
+
+static void take_seat_back(Worker *worker)
+{
+    pthread_mutex_lock(&worker->pool->lock);
+    worker_seat(worker);
+    pthread_mutex_unlock(&worker->pool->lock);
+}
+
+void *worker_next_task(Worker *worker)
+{
+    if (this_thread.worker != worker) /* a task forked, and this is the child */
+        return NULL;
+    if (!PEEK(&worker->seated))
+        take_seat_back(worker);
+    void *task = is_in_excess(worker) ? NULL : find_task(worker);
+    if (task)
+        count(&worker->progress, 1);
+    if (task && worker->searching) {
+        stop_searching(worker);
+        notify_if_tasks(worker->pool); /* submitters counted on this searcher, and its task may block */
+        POKE(&worker->in_task, true);
+        busy_begin(&worker->counters, clock_now());
+    } else if (!task && !worker->searching) {
+        POKE(&worker->in_task, false);
+        busy_end(&worker->counters, clock_now());
+    }
+    return task;
+}
+
+static bool spin_for_tasks(Worker *worker)
+{
+    if (!worker->searching) {
+        worker->searching = true;
+        atomic_fetch_add(&worker->pool->searching, 1);
+    }
+    for (Nanos end = clock_now() + SPIN; !pool_has_tasks(worker->pool); cpu_relax())
+        if (permits.total == 1 || !permits_are_spare() || clock_now() >= end) /* never spin on a core that is needed */
+            return false;
+    return true;
+}
+
+/* Takes a sleeper that nobody has called off the idle list, if the pool can do without it. */
+static bool try_retire(Worker *worker)
+{
+    Pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->lock);
+    int sleepers = 0;
+    Worker **own_link = NULL;
+    for (Worker **link = &pool->idle; *link; link = &(*link)->next_idle, sleepers++)
+        if (*link == worker)
+            own_link = link;
+    bool retires = own_link && (pool->closed || sleepers > pool->size);
+    if (retires)
+        *own_link = worker->next_idle;
+    pthread_mutex_unlock(&pool->lock);
+    return retires;
+}
+
+/* Returns true once called, as a seated searcher, or false if the thread should exit. */
+static bool worker_sleep(Worker *worker)
+{
+    Pool *pool = worker->pool;
+
+    /* Announce. */
+    pthread_mutex_lock(&pool->lock);
+    stop_searching(worker);
+    worker_unseat(worker);
+    POKE(&worker->called, 0);
+    worker->next_idle = pool->idle;
+    pool->idle = worker;
+    Nanos retire_at = pool->closed ? 0 : pool->threads > pool->size ? clock_now() + RETIRE_AFTER : FOREVER;
+    pthread_mutex_unlock(&pool->lock);
+
+    /* Recheck. This may well call the worker itself, which is first on the list. */
+    notify_if_tasks(pool);
+
+    /* Commit. */
+    while (!atomic_load(&worker->called)) { /* pairs with call_worker */
+        Nanos timeout = retire_at == FOREVER ? FOREVER : retire_at - clock_now();
+        if (timeout > 0)
+            futex_wait(&worker->called, 0, timeout);
+        else if (try_retire(worker))
+            return false;
+        else
+            retire_at = FOREVER;
+    }
+    return worker->searching = true;
+}
+
+bool worker_await_tasks(Worker *worker)
+{
+    if (this_thread.worker != worker)
+        return false;
+    while (is_in_excess(worker) || !spin_for_tasks(worker))
+        if (!worker_sleep(worker))
+            return false;
+    return true;
+}
+
+void worker_block_begin(Worker *worker)
+{
+    if (!PEEK(&worker->in_task)) /* the host's own code, on its way in or out */
+        return;
+    busy_end(&worker->counters, clock_now());
+    pthread_mutex_lock(&worker->pool->lock);
+    worker_unseat(worker);
+    pthread_mutex_unlock(&worker->pool->lock);
+    notify_if_tasks(worker->pool);
+}
+
+void worker_block_end(Worker *worker)
+{
+    if (!PEEK(&worker->in_task))
+        return;
+    take_seat_back(worker);
+    busy_begin(&worker->counters, clock_now());
+}
+
+static void *worker_main(void *arg)
+{
+    Worker *worker = arg;
+    Pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->lock);
+    worker->probe = probe_self();
+    pthread_mutex_unlock(&pool->lock);
+    thread_set_name("worker", worker->number);
+    worker->searching = true;
+    this_thread.worker = worker;
+    this_thread.counters = &worker->counters;
+
+    pool->serve(worker);
+
+    if (this_thread.worker != worker)
+        return NULL;
+    this_thread = (Thread){0};
+    pthread_mutex_lock(&pool->lock);
+    worker->alive = false;
+    bool was_last = --pool->threads == 0 && pool->abandoned;
+    pthread_mutex_unlock(&pool->lock);
+    if (was_last)
+        pool_free(pool);
+    atomic_fetch_sub(&all_threads, 1); /* pairs with workers_alive */
+    return NULL;
+}

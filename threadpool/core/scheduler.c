@@ -1,0 +1,53 @@
+/* Ties the parts together. A forked child starts afresh, keeping only the brackets of the thread that forked. */
+#include "scheduler.h"
+
+#include "helpers.h"
+#include "loop.h"
+#include "monitor.h"
+#include "permits.h"
+
+unsigned scheduler_generation;
+
+static int num_lanes(void)
+{
+    return permits.total;
+}
+
+const oarlock_api scheduler_api = {
+    .version = OARLOCK_API_VERSION,
+    .num_lanes = num_lanes,
+    .enter = thread_enter,
+    .leave = thread_leave,
+    .checkpoint = thread_checkpoint,
+    .block_begin = thread_block_begin,
+    .block_end = thread_block_end,
+    .parallel_for = loop_run,
+};
+
+static void after_fork_in_parent(void)
+{
+    monitor_after_fork(false);
+}
+
+static void after_fork_in_child(void)
+{
+    scheduler_generation++;
+    platform_after_fork();
+    permits_reset(permits.total, this_thread.has_permit);
+    thread_after_fork();
+    helpers_reset();
+    boards_reset();
+    workers_after_fork();
+    monitor_after_fork(true);
+}
+
+bool scheduler_init(int cores)
+{
+    if (permits.total)
+        return true;
+    permits_reset(cores < MAX_PERMITS ? cores : MAX_PERMITS, 0);
+    if (boards_reset() && pthread_atfork(monitor_before_fork, after_fork_in_parent, after_fork_in_child) == 0)
+        return true;
+    permits.total = 0;
+    return false;
+}

@@ -1,0 +1,145 @@
+/* The brackets. They nest in any order: each closing one restores what its opening one found. */
+#include "thread.h"
+
+#include "helpers.h"
+#include "loop.h"
+#include "permits.h"
+#include "pool.h"
+
+_Thread_local Thread this_thread;
+
+/* Added to once for each permit held. Relaxed: they order nothing. */
+static struct {
+    _Alignas(CACHE_LINE) _Atomic int64_t chunks, busy;
+} callers;
+
+static void took_permit(Thread *self)
+{
+    self->has_permit = true;
+    self->permit_since = clock_now();
+}
+
+static void wait_for_permit(Thread *self, bool preempted)
+{
+    worker_excuse(self->worker, true);
+    permit_wait(preempted);
+    worker_excuse(self->worker, false);
+}
+
+static void giving_up_permit(Thread *self)
+{
+    self->has_permit = false;
+    if (self->counters)
+        return;
+    atomic_fetch_add_explicit(&callers.busy, clock_now() - self->permit_since, RELAXED);
+    atomic_fetch_add_explicit(&callers.chunks, self->chunks, RELAXED);
+    self->chunks = 0;
+}
+
+/* Opens a bracket, and says whether it must flip has_permit. Past MAX_FLIPS, the thread stays as it is. */
+static bool open_bracket(Thread *self, bool wants_permit)
+{
+    self->depth++;
+    if (self->has_permit == wants_permit || self->flips == MAX_FLIPS)
+        return false;
+    self->flip_depth[self->flips++] = self->depth;
+    return true;
+}
+
+static void close_bracket(Thread *self)
+{
+    if (self->flips && self->flip_depth[self->flips - 1] == self->depth) {
+        self->flips--;
+        if (self->has_permit) {
+            giving_up_permit(self);
+            permit_release();
+        } else {
+            permit_force(); /* this thread may hold a lock that the permits' holders want */
+            took_permit(self);
+        }
+    }
+    if (--self->depth == 0 && self->board) {
+        board_release(self->board);
+        self->board = NULL;
+    }
+}
+
+void thread_enter(void)
+{
+    Thread *self = &this_thread;
+    if (!open_bracket(self, true))
+        return;
+    helpers_start();
+    if (self->helper_lane)
+        permit_force(); /* a helper never waits in line: its loop's owner holds a permit and waits for it */
+    else if (!permit_try())
+        wait_for_permit(self, false);
+    took_permit(self);
+}
+
+void thread_leave(void)
+{
+    close_bracket(&this_thread);
+}
+
+void thread_checkpoint(void)
+{
+    if (!permits_are_wanted())
+        return;
+    Thread *self = &this_thread;
+    if (!self->has_permit || self->helper_lane || !permit_is_due(self->permit_since))
+        return;
+    giving_up_permit(self);
+    permit_hand_on();
+    wait_for_permit(self, true);
+    took_permit(self);
+}
+
+void thread_block_begin(void)
+{
+    Thread *self = &this_thread;
+    if (open_bracket(self, false)) {
+        giving_up_permit(self);
+        permit_hand_on();
+    }
+    if (self->blocks++ == 0 && self->worker)
+        worker_block_begin(self->worker);
+}
+
+void thread_block_end(void)
+{
+    Thread *self = &this_thread;
+    if (--self->blocks == 0 && self->worker)
+        worker_block_end(self->worker);
+    close_bracket(self);
+}
+
+void thread_wait_begin(void)
+{
+    if (this_thread.worker)
+        pool_count_waiter(this_thread.worker->pool, 1);
+    thread_block_begin();
+}
+
+void thread_wait_end(void)
+{
+    thread_block_end();
+    if (this_thread.worker)
+        pool_count_waiter(this_thread.worker->pool, -1);
+}
+
+Stats callers_stats(void)
+{
+    return (Stats){.chunks = PEEK(&callers.chunks), .busy = PEEK(&callers.busy)};
+}
+
+void thread_after_fork(void)
+{
+    Thread *self = &this_thread;
+    self->worker = NULL;
+    self->counters = NULL;
+    self->board = NULL;
+    self->chunks = 0;
+    POKE(&callers.chunks, 0);
+    POKE(&callers.busy, 0);
+}

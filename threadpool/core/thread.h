@@ -1,0 +1,46 @@
+/* What the scheduler knows of the calling thread, and the brackets (enter, block) that change it. */
+#ifndef OARLOCK_THREAD_H
+#define OARLOCK_THREAD_H
+
+#include "stats.h"
+
+enum { MAX_FLIPS = 32 };
+
+/* Private to its thread. All zeros is an outside thread that holds nothing. */
+typedef struct {
+    struct Worker *worker; /* set on a pool's threads */
+    int helper_lane;       /* above zero on a helper */
+    Counters *counters;    /* a worker's or a helper's */
+    int64_t chunks;        /* an outside thread's, until it gives up its permit */
+
+    bool has_permit;
+    Nanos permit_since;
+    int depth;                 /* open brackets of both kinds */
+    int flips;                 /* how many of them took or gave up the permit */
+    int flip_depth[MAX_FLIPS]; /* and which */
+    int blocks;                /* open block brackets */
+
+    int loops;           /* loop bodies on the stack */
+    struct Board *board; /* kept from one loop to the next, until the last bracket closes */
+
+    void *task;     /* the innermost running task, kept for the pool's host */
+    int task_depth; /* and how many are on the stack */
+} Thread;
+
+PRIVATE extern _Thread_local Thread this_thread;
+
+PRIVATE void thread_enter(void);
+PRIVATE void thread_leave(void);
+PRIVATE void thread_checkpoint(void);
+PRIVATE void thread_block_begin(void);
+PRIVATE void thread_block_end(void);
+
+/* The same as a block, for a wait on another task: these do not count towards a pool's cap on threads. */
+PRIVATE void thread_wait_begin(void);
+PRIVATE void thread_wait_end(void);
+
+/* The sum over outside threads. */
+PRIVATE Stats callers_stats(void);
+PRIVATE void thread_after_fork(void);
+
+#endif
