@@ -13,10 +13,6 @@ def _same_name(e: Emitter, op: PaddleOp) -> Value:
     return e.unary(op.type, op.input())
 
 
-def _sign(e: Emitter, x: Value) -> Value:
-    return e.sub(e.less(0, x, x.dtype), e.less(x, 0, x.dtype))
-
-
 def _above(e: Emitter, x: Value, threshold: float) -> Value:
     """x where it exceeds the threshold, and 0 elsewhere. The clamp keeps -inf from giving NaN."""
     return e.mul(e.unary("clamp", x, threshold, inf), e.less(threshold, x, x.dtype))
@@ -37,7 +33,7 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
     "relu": lambda e, op, x: e.unary("clamp", x, 0.0, inf),
     "relu6": lambda e, op, x: e.unary("clamp", x, 0.0, op.real("threshold", 6)),
     "rsqrt": lambda e, op, x: e.div(1, e.unary("sqrt", x)),
-    "sign": lambda e, op, x: _sign(e, x),
+    "sign": lambda e, op, x: e.sign(x),
     "silu": lambda e, op, x: e.unary("swish", x, 1.0),
     "softshrink": lambda e, op, x: e.sub(x, e.unary("clamp", x, -op.real("lambda", 0.5), op.real("lambda", 0.5))),
     "softsign": lambda e, op, x: e.div(x, e.add(e.unary("abs", x), 1)),
@@ -104,7 +100,7 @@ def _round(e: Emitter, op: PaddleOp) -> Value:
     magnitude = e.unary("abs", x)
     whole = e.unary("floor", magnitude)
     rounds_up = e.cast(e.binary("less_equal", 0.5, e.sub(magnitude, whole)), x.dtype)
-    return e.mul(e.add(whole, rounds_up), _sign(e, x))
+    return e.mul(e.add(whole, rounds_up), e.sign(x))
 
 
 @lowers("prelu")

@@ -42,8 +42,8 @@ def _integer_division(e: Emitter, op: PaddleOp) -> Value:
         raise op.error(f"is supported for integers only, got {x.dtype}")
     is_mod = op.type == "elementwise_mod"
     quotient = e.div(x, y)
-    # Both once truncated: the remainder has floored since 2.0, and the quotient since 3.0.
-    if op.program.written_since(2 if is_mod else 3):
+    # Both once truncated: the remainder has floored since 2.0, and the quotient since 2.6.
+    if op.program.written_since(2, 0 if is_mod else 6):
         remainder = e.sub(x, e.mul(quotient, y))
         signs_differ = e.cast(e.binary("not_equal", e.less(remainder, 0, x.dtype), e.less(y, 0, x.dtype)), x.dtype)
         quotient = e.sub(quotient, e.mul(signs_differ, e.cast(e.binary("not_equal", remainder, 0), x.dtype)))

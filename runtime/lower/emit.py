@@ -45,6 +45,9 @@ class Emitter:
         """1 where a < b, and 0 elsewhere."""
         return self.cast(self.binary("less", a, b), dtype)
 
+    def sign(self, x: Value) -> Value:
+        return self.sub(self.less(0, x, x.dtype), self.less(x, 0, x.dtype))
+
     def unary(self, kind: str, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
         return self.graph.add(unary, x, function=Function(kind, a, b))
 
@@ -63,6 +66,15 @@ class Emitter:
             x = self.graph.add(reduce, x, axes=tuple(run), kind=kind)
         return x
 
+    def running_sum(self, x: Value, axis: int) -> Value:
+        """By doubling: after each round, an element is the sum of the `reach` that end at it."""
+        sizes, reach = self.shape(x), 1
+        longest = x.dims[axis] if x.dims[axis] >= 0 else 2**32
+        while reach < longest:
+            tail = self.add(self.slice(x, axis, reach, END), self.slice(x, axis, 0, -reach))
+            x, reach = self.concat([self.slice(x, axis, 0, reach), tail], axis), reach * 2
+        return self.reshape(x, sizes)
+
     # Constants
 
     def tensor(self, x: Operand, dtype: Any) -> Value:
@@ -71,13 +83,11 @@ class Emitter:
     def full(self, sizes: Sequence[Size], fill: Operand, dtype: Any) -> Value:
         return self.expand(self.reshape(self.cast(self.tensor(fill, dtype), dtype), []), sizes)
 
-    def count_up(self, length: int, dtype: Any = np.int64) -> Value:
+    def count_up(self, length: Size, dtype: Any = np.int64) -> Value:
         """0, 1, ... length - 1."""
-        if length < 0:
-            raise ModelError(f"{self.graph.origin}: is supported only on an axis whose size is fixed")
-        if length > 4 * FOLD_LIMIT:
-            raise ModelError(f"{self.graph.origin}: a length of {length:,} is too large")
-        return self.graph.constant(np.arange(length), dtype)
+        if isinstance(length, int) and 0 <= length <= FOLD_LIMIT:
+            return self.graph.constant(np.arange(length), dtype)
+        return self.cast(self.sub(self.running_sum(self.full([length], 1, np.int64), 0), 1), dtype)
 
     # Movement
 

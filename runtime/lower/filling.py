@@ -1,7 +1,5 @@
 """Paddle's ops that make a tensor from numbers."""
 
-from math import ceil
-
 import numpy as np
 
 from ..ir import Value
@@ -47,6 +45,11 @@ def _assign_value(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("range")
 def _range(e: Emitter, op: PaddleOp) -> Value:
-    dtype = op.input("Start").dtype
-    start, stop, step = (op.real(slot, None, slot) for slot in ("Start", "End", "Step"))
-    return e.add(e.mul(e.count_up(max(ceil((stop - start) / step), 0), dtype), step), start)
+    start, stop, step = (e.reshape(op.input(slot), [1]) for slot in ("Start", "End", "Step"))
+    span = e.sub(stop, start)
+    if span.dtype.kind == "f":
+        steps = e.unary("ceil", e.div(span, step))
+    else:
+        steps = e.div(e.add(span, e.sub(step, e.sign(step))), step)
+    count = e.compute("max", e.cast(steps, np.int64), 0)
+    return e.add(e.mul(e.count_up(count, span.dtype), step), start)

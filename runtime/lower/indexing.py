@@ -19,8 +19,11 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
             raise op.refuse("strides")
         if axis in dropped and step > 0:
             stop = _replaced(e, stop, 0, END)  # x[-1] is exported as -1:0
-        elif step < 0:
-            stop = _replaced(e, stop, -1, -END)  # and x[::-1] as ending at -1
+        elif step < 0 and op.program.written_since(2) and not op.program.written_since(3):
+            # In 2.x, going backwards, only an end of -1 takes in the first element.
+            if isinstance(stop, Value) or stop < -1:
+                stop = e.compute("max", stop, e.compute("sub", 0, e.size(x, axis)))
+            stop = _replaced(e, stop, -1, -END)
         x = e.slice(x, axis, start, stop, step)
     return op.scalar(e.squeeze(x, dropped))
 

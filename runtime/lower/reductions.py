@@ -1,4 +1,4 @@
-"""Paddle's ops that summarise whole axes."""
+"""Paddle's ops that summarise or accumulate along whole axes."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,7 +7,8 @@ from math import inf
 import numpy as np
 
 from ..ir import Value
-from .emit import Emitter
+from .emit import END, Emitter
+from .padding import pad_constant
 from .paddle_op import PaddleOp, lowers
 
 _LONGEST_PRODUCT = 256  # each factor costs two nodes
@@ -78,13 +79,24 @@ def _arg_extreme(e: Emitter, op: PaddleOp) -> Value:
     x, axis = op.input(), op.integer("axis", -1)
     rank, flattened = x.rank, op.flag("flatten")
     x, axis = (e.flatten(x, 0, rank), 0) if flattened else (x, op.wrap(axis, rank))
-    last = x.dims[axis] - 1
-    distances = e.along(e.sub(last, e.count_up(x.dims[axis], np.float32)), axis, x.rank)
+    last = e.cast(e.pack([e.compute("sub", e.size(x, axis), 1)]), np.float32)
+    distances = e.along(e.sub(last, e.count_up(e.size(x, axis), np.float32)), axis, x.rank)
     hits = e.cast(e.binary("equal", x, e.reduce(op.type.removeprefix("arg_"), x, [axis])), np.float32)
     index = e.cast(e.sub(last, e.reduce("max", e.mul(hits, distances), [axis])), op.dtype("dtype", np.int64))
     if flattened:
         return _dropped(e, op, e.reshape(index, [1] * rank), range(rank), "keepdims")
     return _dropped(e, op, index, [axis], "keepdims")
+
+
+@lowers("cumsum")
+def _cumsum(e: Emitter, op: PaddleOp) -> Value:
+    x, backwards = op.input(), op.flag("reverse")
+    x = e.flatten(x, 0, x.rank) if op.flag("flatten") else x
+    axis, sizes = op.axis("axis", x.rank, -1), e.shape(x)
+    x = e.running_sum(e.slice(x, axis, -1, -END, -1) if backwards else x, axis)
+    if op.flag("exclusive"):
+        x = e.slice(pad_constant(e, x, axis, 1, 0, 0), axis, 0, -1)
+    return e.reshape(e.slice(x, axis, -1, -END, -1) if backwards else x, sizes)
 
 
 @lowers("maxout")
