@@ -12,7 +12,8 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 # PaddleOCR's defaults for its DB detectors.
-PIXEL_THRESHOLD, BOX_THRESHOLD, GROWTH, LEAST_SIDE = 0.3, 0.6, 1.5, 3
+PIXEL_THRESHOLD, BOX_THRESHOLD, LEAST_SIDE = 0.3, 0.6, 3
+GROWTH = 2.0  # at PaddleOCR's 1.5, the recogniser loses more of the spaces in small English print
 
 
 class Box(NamedTuple):
