@@ -11,11 +11,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.modified import newer_group
 
-# gnu11, since c11 turns FMA contraction off. No -march: the instruction set is chosen at run time.
-C_FLAGS = ["-std=gnu11", "-g0", "-pthread"]
+# No -march: the instruction set is chosen at run time. Kernels ask for each FMA by name, so that the compiler cannot
+# round a loop's body and its tail differently.
+C_FLAGS = ["-std=gnu11", "-g0", "-pthread", "-ffp-contract=off", "-fno-math-errno"]
 INSTRUCTION_SETS = {
     "baseline": [],
-    "wide": ["-Wno-psabi"],
+    "wide": ["-O1", "-Wno-psabi"],
     **{
         "x86_64": {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]},
         "aarch64": {"neon": []},
@@ -43,7 +44,7 @@ def extension(source: str) -> Extension:
         depends=files("threadpool/include/*", *headers),
         include_dirs=[*visible, "threadpool/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=[*C_FLAGS, "-O2"],
+        extra_compile_args=[*C_FLAGS, "-O2", "-Wno-sign-compare", "-Wno-unused-function"],
         extra_link_args=["-pthread"],
     )
 
@@ -76,7 +77,7 @@ class BuildExt(build_ext):
 
     def compile_simd(self, isa: str) -> list[str]:
         folder = os.path.join(self.build_temp, isa)
-        flags = [*C_FLAGS, "-O2", "-fvisibility=hidden", f"-DISA={isa}", f"-DISA_{isa.upper()}", *INSTRUCTION_SETS[isa]]
+        flags = [*C_FLAGS, "-O3", "-fvisibility=hidden", f"-DISA={isa}", f"-DISA_{isa.upper()}", *INSTRUCTION_SETS[isa]]
         sources = files("ops/simd/*.c")
         objects = self.compiler.object_filenames(sources, output_dir=folder)
         for source, built in zip(sources, objects):

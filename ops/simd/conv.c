@@ -1,0 +1,101 @@
+/* Direct convolution: the matrix product reads each window through pointers, so that there is no im2col. */
+#include "internal.h"
+
+/* How a window is cut into contiguous pieces. A whole row of it is one piece where memory allows. */
+typedef struct { size_t run, pixel, planes, taps, depth; } Pieces; /* run: columns a piece; pixel: floats a column */
+
+static Pieces cut_window(const ConvJob *job)
+{
+    const size_t run = job->groups == 1 && job->cols.dilation == 1 ? job->cols.size : 1;
+    const size_t planes = job->planar ? job->channels : 1, taps = planes * job->rows.size * (job->cols.size / run);
+    return (Pieces){run, job->planar ? 1 : job->channels, planes, taps, job->weights.depth / taps};
+}
+
+/* The pointers, a piece of zeros, and room to copy the pieces that straddle the image's edge. */
+size_t K(conv_scratch)(const ConvJob *job)
+{
+    const Pieces pieces = cut_window(job);
+    const size_t copies = pieces.run > 1 ? CONV_BLOCK * job->weights.depth : 0;
+    return pieces.taps * CONV_BLOCK * sizeof(float *) + (pieces.depth + copies) * sizeof(float);
+}
+
+static int is_pointwise(const Axis *axis) { return axis->size == 1 && axis->stride == 1 && axis->in == axis->out; }
+
+typedef struct { const float *zeros; float *spare; } Edges;
+
+static const float *edge_piece(const Pieces *pieces, const float *row, ptrdiff_t col, ptrdiff_t width, Edges *edges)
+{
+    const ptrdiff_t first = MAX(col, 0), stop = MIN(col + (ptrdiff_t)pieces->run, width);
+    if (first >= stop) return edges->zeros;
+    float *copy = edges->spare, *inside = copy + (first - col) * pieces->pixel;
+    edges->spare += pieces->depth;
+    FOR_VECTORS(i, n, pieces->depth, vec_store_part(copy + i, (vec){0}, n));
+    K(copy_rows)(1, (stop - first) * pieces->pixel, row + first * pieces->pixel, 0, inside, 0);
+    return copy;
+}
+
+/* Points at every piece of `count` neighbouring windows of one output row. */
+static void point_along_row(const ConvJob *job, const Pieces *pieces, const float *image, ptrdiff_t out_row,
+                            ptrdiff_t out_col, ptrdiff_t count, const float **starts, Edges *edges)
+{
+    const Axis rows = job->rows, cols = job->cols;
+    const ptrdiff_t run = pieces->run, pixel = pieces->pixel;
+    for (size_t plane = 0; plane < pieces->planes; plane++)
+        for (ptrdiff_t i = 0; i < rows.size; i++)
+            for (ptrdiff_t j = 0; j < cols.size; j += run, starts += CONV_BLOCK) {
+                const ptrdiff_t y = out_row * rows.stride - rows.pad + i * rows.dilation;
+                if (y < 0 || y >= rows.in) {
+                    for (ptrdiff_t p = 0; p < count; p++) starts[p] = edges->zeros;
+                    continue;
+                }
+                const float *row = image + (plane * rows.in + y) * cols.in * pixel;
+                const ptrdiff_t x = out_col * cols.stride - cols.pad + j * cols.dilation;
+                ptrdiff_t first = 0, stop = count;
+                for (; first < stop && x + first * cols.stride < 0; first++)
+                    starts[first] = edge_piece(pieces, row, x + first * cols.stride, cols.in, edges);
+                for (; first < stop && x + (stop - 1) * cols.stride + run > cols.in; stop--)
+                    starts[stop - 1] = edge_piece(pieces, row, x + (stop - 1) * cols.stride, cols.in, edges);
+                for (ptrdiff_t p = first; p < stop; p++) starts[p] = row + (x + p * cols.stride) * pixel;
+            }
+}
+
+static void point_at_windows(const ConvJob *job, const Pieces *pieces, const float *x, size_t first, size_t count,
+                             const float **starts)
+{
+    if (is_pointwise(&job->rows) && is_pointwise(&job->cols) && !job->planar) {
+        for (size_t p = 0; p < count; p++) starts[p] = x + (first + p) * job->channels;
+        return;
+    }
+    float *zeros = (float *)(starts + pieces->taps * CONV_BLOCK);
+    memset(zeros, 0, pieces->depth * sizeof(float));
+    Edges edges = {zeros, zeros + pieces->depth};
+    const size_t width = job->cols.out, height = job->rows.out, image = job->rows.in * job->cols.in * job->channels;
+    for (size_t done = 0, run; done < count; done += run) {
+        const size_t row = (first + done) / width, col = (first + done) % width;
+        run = MIN(count - done, width - col);
+        point_along_row(job, pieces, x + row / height * image, row % height, col, run, starts + done, &edges);
+    }
+}
+
+/* Items are ordered (group, panel if by_panel, unit of pixels). */
+void K(conv)(void *arg, int lane, size_t start, size_t stop)
+{
+    const ConvJob *job = arg;
+    const Pieces pieces = cut_window(job);
+    const float **starts = (const float **)(job->scratch + lane * job->scratch_bytes);
+    const size_t units = (job->pixels + CONV_UNIT - 1) / CONV_UNIT, parts = job->by_panel ? job->weights.panels : 1;
+    for (size_t item = start, taken; item < stop; item += taken) {
+        const size_t unit = item % units, panel = item / units % parts, group = item / units / parts;
+        taken = MIN(MIN(stop - item, units - unit), CONV_BLOCK / CONV_UNIT);
+        const size_t first = unit * CONV_UNIT, count = MIN(taken * CONV_UNIT, job->pixels - first);
+        point_at_windows(job, &pieces, job->x + group * (job->channels / job->groups), first, count, starts);
+
+        Packed weights = job->weights;
+        weights.data += group * weights.floats;
+        const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
+        const size_t at = first * job->outputs + group * weights.cols;
+        const Product product = {starts, count, pieces.taps, &weights, &epilogue,
+                                 job->residual ? job->residual + at : NULL, job->y + at, job->outputs};
+        K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+    }
+}

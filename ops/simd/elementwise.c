@@ -1,0 +1,121 @@
+/* Functions of one float, epilogues, and arithmetic on broadcast blocks. */
+#include <math.h>
+
+#include "internal.h"
+
+INLINE vec sigmoid(vec x) { return 1.0f / (1.0f + vec_exp(-x)); }
+
+INLINE vec hyperbolic_tangent(vec x)
+{
+    const vec square = x * x; /* the series keeps the relative error small near 0 */
+    const vec series = vec_fma(x * square, vec_fma(square, vec_splat(2.0f / 15), vec_splat(-1.0f / 3)), x);
+    return vec_select(square < 0.01f, series, vec_fma(vec_splat(2), sigmoid(x + x), vec_splat(-1)));
+}
+
+/* erfc(|x|), within 1.5e-7: Abramowitz and Stegun, 7.1.26. */
+INLINE vec erf_complement(vec x)
+{
+    static const float terms[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    const vec t = 1.0f / vec_fma(vec_abs(x), vec_splat(0.3275911f), vec_splat(1));
+    vec sum = vec_splat(1.061405429f);
+    UNROLLED(i, 4) sum = vec_fma(sum, t, vec_splat(terms[i]));
+    return sum * t * vec_exp(-x * x);
+}
+
+INLINE vec error_function(vec x)
+{
+    const vec tail = erf_complement(x);
+    return vec_select(x < 0, tail - 1.0f, 1.0f - tail);
+}
+
+INLINE vec gelu(vec x)
+{
+    const vec tail = 0.5f * erf_complement(x * 0.70710678f);
+    return x * vec_select(x < 0, tail, 1.0f - tail);
+}
+
+#define VECTORS(expression)                                                                                            \
+    FOR_VECTORS(i, n, count, const vec v = vec_load_part(x + i, n); vec_store_part(y + i, expression, n));             \
+    return
+#define SCALARS(expression)                                                                                            \
+    for (size_t i = 0; i < count; i++) { const float v = x[i]; y[i] = expression; }                                    \
+    return
+
+void K(unary)(Function f, size_t count, const float *x, float *y)
+{
+    switch ((FunctionKind)f.kind) {
+    case FN_IDENTITY: VECTORS(v);
+    case FN_CLAMP: VECTORS(vec_clamp(v, f.a, f.b));
+    case FN_HARD_SWISH: VECTORS(v * hard_sigmoid(v, f.a, f.b));
+    case FN_HARD_SIGMOID: VECTORS(hard_sigmoid(v, f.a, f.b));
+    case FN_LEAKY_RELU: VECTORS(vec_select(v < 0, v * f.a, v));
+    case FN_SIGMOID: VECTORS(sigmoid(v));
+    case FN_SWISH: VECTORS(v / (1.0f + vec_exp(v * -f.a)));
+    case FN_TANH: VECTORS(hyperbolic_tangent(v));
+    case FN_GELU: VECTORS(gelu(v));
+    case FN_GELU_TANH: VECTORS(v * sigmoid(v * vec_fma(v * v, vec_splat(0.0713548163f), vec_splat(1.59576912f))));
+    case FN_ERF: VECTORS(error_function(v));
+    case FN_EXP: VECTORS(vec_exp(v));
+    case FN_ABS: VECTORS(vec_abs(v));
+    case FN_SQRT: SCALARS(sqrtf(v));
+    case FN_LOG: SCALARS(logf(v));
+    case FN_FLOOR: SCALARS(floorf(v));
+    case FN_CEIL: SCALARS(ceilf(v));
+    case FN_SIN: SCALARS(sinf(v));
+    case FN_COS: SCALARS(cosf(v));
+    case FN_ELU: SCALARS(v < 0 ? f.a * expm1f(v) : v);
+    case FN_SOFTPLUS: SCALARS((v < 0 ? 0 : v) + log1pf(expf(-fabsf(v))));
+    }
+}
+
+void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride)
+{
+    y += first;
+    if (count == stride) K(unary)(epilogue->function, pixels * count, y, y);
+    else for (size_t p = 0; p < pixels; p++) K(unary)(epilogue->function, count, y + p * stride, y + p * stride);
+    if (!epilogue->scale) return;
+    const Block scale = {epilogue->scale + first, 0, 1}, shift = {epilogue->shift + first, 0, 1};
+    K(multiply_add)(pixels, count, (Block){y, stride, 1}, scale, shift, y, stride);
+}
+
+void K(finish)(const Epilogue *epilogue, size_t pixels, size_t channels, float *y)
+{
+    K(binary)(BIN_ADD, pixels, channels, (Block){y, channels, 1}, (Block){epilogue->bias, 0, 1}, y, channels);
+    K(finish_late)(epilogue, pixels, 0, channels, y, channels);
+}
+
+INLINE vec fetch(Block block, size_t row, size_t i, size_t n)
+{
+    const float *start = block.data + row * block.row;
+    return block.step ? vec_load_part(start + i, n) : vec_splat(*start);
+}
+
+INLINE vec power(vec a, vec b)
+{
+    for (int i = 0; i < LANES; i++) a[i] = powf(a[i], b[i]);
+    return a;
+}
+
+#define BLOCK(expression)                                                                                              \
+    for (size_t r = 0; r < rows; r++)                                                                                  \
+        FOR_VECTORS(i, n, cols, const vec u = fetch(a, r, i, n), v = fetch(b, r, i, n);                                \
+                    vec_store_part(y + r * y_row + i, expression, n));                                                 \
+    return
+
+void K(binary)(int kind, size_t rows, size_t cols, Block a, Block b, float *y, size_t y_row)
+{
+    switch (kind) {
+    case BIN_ADD: BLOCK(u + v);
+    case BIN_SUB: BLOCK(u - v);
+    case BIN_MUL: BLOCK(u * v);
+    case BIN_DIV: BLOCK(u / v);
+    case BIN_MAX: BLOCK(vec_select(u != u, u, vec_max(u, v)));
+    case BIN_MIN: BLOCK(vec_select(u != u, u, vec_min(u, v)));
+    case BIN_POW: BLOCK(power(u, v));
+    }
+}
+
+void K(multiply_add)(size_t rows, size_t cols, Block a, Block b, Block addend, float *y, size_t y_row)
+{
+    BLOCK(vec_fma(u, v, fetch(addend, r, i, n)));
+}

@@ -1,0 +1,79 @@
+/* What the microkernel files share. Each name is suffixed with the instruction set, so that all can be linked at once. */
+#ifndef OARLOCK_SIMD_INTERNAL_H
+#define OARLOCK_SIMD_INTERNAL_H
+
+#include "simd.h"
+#include "vec.h"
+
+#define JOIN_(name, isa) oarlock_##name##_##isa
+#define JOIN(name, isa) JOIN_(name, isa)
+#define K(name) JOIN(name, ISA)
+
+#define KERNELS(X)                                                                                                     \
+    X(plan_packing) X(pack) X(gemm) X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)      \
+    X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
+    X(blend_rows) X(transpose) X(copy_rows)
+#define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
+KERNELS(DECLARE)
+
+/* A product whose left rows are each in `taps` pieces: piece t of row r starts at a[t * CONV_BLOCK + r]. */
+typedef struct {
+    const float *const *a;
+    size_t rows, taps;
+    const Packed *weights;
+    const Epilogue *epilogue; /* or null */
+    const float *residual;    /* or null; laid out like out */
+    float *out;
+    size_t out_stride;
+} Product;
+
+void K(multiply)(const Product *product, size_t first_panel, size_t stop_panel);
+
+/* The rest of an epilogue whose function is too long for finish_in_registers: y[pixels][first, first + count). */
+void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride);
+
+INLINE int is_late(const Epilogue *epilogue) { return epilogue->function.kind > FN_HARD_SWISH; }
+
+INLINE Epilogue from_channel(Epilogue epilogue, size_t channel)
+{
+    epilogue.bias += channel;
+    if (epilogue.scale) epilogue.scale += channel, epilogue.shift += channel;
+    return epilogue;
+}
+
+INLINE vec hard_sigmoid(vec x, float a, float b) { return vec_clamp(vec_fma(x, vec_splat(a), vec_splat(b)), 0, 1); }
+
+/* Function, scale and shift for sums[pixels][vecs], which start at `channel`; nothing if the epilogue is late. */
+INLINE void finish_in_registers(const Epilogue *epilogue, size_t channel, int pixels, int vecs, vec *sums)
+{
+    const Function f = epilogue->function;
+    if (f.kind == FN_CLAMP) {
+        UNROLLED(i, pixels * vecs) sums[i] = vec_clamp(sums[i], f.a, f.b);
+    } else if (f.kind == FN_HARD_SWISH) {
+        UNROLLED(i, pixels * vecs) sums[i] *= hard_sigmoid(sums[i], f.a, f.b);
+    } else if (f.kind != FN_IDENTITY) {
+        return;
+    }
+    if (!epilogue->scale) return;
+    UNROLLED(v, vecs) {
+        const vec scale = vec_load(epilogue->scale + channel + v * LANES);
+        const vec shift = vec_load(epilogue->shift + channel + v * LANES);
+        UNROLLED(p, pixels) sums[p * vecs + v] = vec_fma(sums[p * vecs + v], scale, shift);
+    }
+}
+
+/* Within 2 ulp; 0 below -87.3, where the result would be denormal. */
+INLINE vec vec_exp(vec x)
+{
+    const vec rounder = vec_splat(12582912.0f); /* 1.5 * 2^23: adding it leaves an integer in the low bits */
+    x = vec_clamp(x, -87.4f, 89.0f);
+    const vec shifted = vec_fma(x, vec_splat(1.44269504f), rounder), n = shifted - rounder;
+    const vec r = vec_fma(n, vec_splat(2.12194440e-4f), vec_fma(n, vec_splat(-0.693359375f), x)); /* ln 2, in two parts */
+    /* Twice e^r, by its series, times 2^(n - 1): 2^128 itself is not a float. */
+    static const float series[] = {2.0f / 120, 2.0f / 24, 2.0f / 6, 1.0f, 2.0f, 2.0f};
+    vec sum = vec_splat(2.0f / 720);
+    UNROLLED(i, 6) sum = vec_fma(sum, r, vec_splat(series[i]));
+    return sum * (vec)(((uvec)shifted + 126) << 23);
+}
+
+#endif

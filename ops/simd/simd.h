@@ -1,0 +1,91 @@
+/* The microkernels' table. Every .c file here is compiled once per instruction set, and knows nothing of Python,
+ * threads or allocation. Sizes and strides count floats. An element's bits never depend on how a job is cut up. */
+#ifndef OARLOCK_SIMD_H
+#define OARLOCK_SIMD_H
+
+#include <stddef.h>
+
+enum { MAX_LANES = 16 }; /* per-channel arrays are padded to a multiple of this, so that whole vectors can be read */
+
+typedef enum {
+    FN_IDENTITY, FN_CLAMP, FN_HARD_SWISH, FN_HARD_SIGMOID, FN_LEAKY_RELU, FN_SIGMOID, FN_SWISH, FN_TANH, FN_GELU,
+    FN_GELU_TANH, FN_ERF, FN_EXP, FN_ABS, FN_SQRT, FN_LOG, FN_FLOOR, FN_CEIL, FN_SIN, FN_COS, FN_ELU, FN_SOFTPLUS
+} FunctionKind;
+
+typedef enum {
+    BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW, BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
+} BinaryKind;
+
+typedef struct { int kind; float a, b; } Function;
+
+/* y = function(sum + bias + residual) * scale + shift. bias is never null; scale and shift are both null or neither. */
+typedef struct { const float *bias, *scale, *shift; Function function; } Epilogue;
+
+/* A [depth][cols] matrix, cut into panels of `width` columns (the last may be narrower), each stored row by row and
+ * zero-padded to whole vectors. */
+typedef struct { const float *data; size_t depth, cols, width, panels, floats, tile_rows; } Packed;
+
+typedef struct { ptrdiff_t size, stride, dilation, pad, in, out; } Axis; /* pad: before the first pixel */
+
+enum { CONV_UNIT = 24, CONV_BLOCK = 96 }; /* output pixels: a multiple of every tile's rows; the most in one go */
+
+typedef struct {
+    const float *x, *residual;
+    float *y;
+    Axis rows, cols;
+    size_t pixels, channels, outputs; /* pixels counts the whole batch's output */
+    Packed weights;                   /* one group's, or one Winograd plane's; the others follow it */
+    Epilogue epilogue;
+    size_t groups;
+    int planar;   /* x is NCHW, and the weights' rows are ordered (channel, row, col) */
+    int by_panel; /* an item is one panel for CONV_UNIT pixels, rather than all panels */
+    char *scratch;
+    size_t scratch_bytes; /* for each lane */
+} ConvJob;
+
+enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of an output row */
+
+/* A block of one operand of an elementwise op. step is 1, or 0 to repeat an element along the row. */
+typedef struct { const float *data; ptrdiff_t row, step; } Block;
+
+/* An output pixel's two source pixels, and the weight of the second. */
+typedef struct { ptrdiff_t low, high; float weight; } Tap;
+
+typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
+
+typedef struct {
+    const char *name;
+
+    Packed (*plan_packing)(size_t depth, size_t cols);
+    void (*pack)(const Packed *plan, const float *source, size_t depth_stride, size_t col_stride, float *target);
+    /* out[rows][cols] = a[rows][depth] x weights, then the epilogue, if there is one. */
+    void (*gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const float *a, size_t a_stride,
+                 float *out, size_t out_stride);
+
+    /* Bodies of parallel loops over a ConvJob, and the scratch bytes that each lane needs. */
+    RangeFn conv, depthwise, winograd;
+    size_t (*conv_scratch)(const ConvJob *job), (*winograd_scratch)(const ConvJob *job);
+
+    void (*unary)(Function function, size_t count, const float *x, float *y);
+    /* Applies a whole epilogue, bias included, to contiguous pixels in place. */
+    void (*finish)(const Epilogue *epilogue, size_t pixels, size_t channels, float *y);
+    void (*binary)(int kind, size_t rows, size_t cols, Block a, Block b, float *y, size_t y_row); /* up to BIN_POW */
+    void (*multiply_add)(size_t rows, size_t cols, Block x, Block factor, Block addend, float *y, size_t y_row);
+
+    /* y[channels] = scale * (BIN_ADD, BIN_MAX or BIN_MIN over x[rows][cols][channels]), starting from `initial`. */
+    void (*reduce)(int kind, float initial, float scale, size_t rows, size_t row_stride, size_t cols,
+                   size_t col_stride, size_t channels, const float *x, float *y);
+    /* Down the columns of x[length][count], whose rows are `stride` apart; and along contiguous rows. */
+    void (*softmax_columns)(size_t length, size_t count, size_t stride, const float *x, float *y);
+    void (*softmax_rows)(size_t rows, size_t length, const float *x, float *y);
+    void (*layer_norm)(size_t rows, size_t length, const float *x, const float *scale, const float *shift,
+                       float epsilon, float *y);
+
+    void (*resample_row)(int linear, size_t count, const Tap *taps, size_t channels, const float *x, float *y);
+    void (*blend_rows)(size_t count, const float *low, const float *high, float weight, float *y);
+    /* y[r][c] = x[c][r], bit for bit. */
+    void (*transpose)(size_t rows, size_t cols, const float *x, size_t x_stride, float *y, size_t y_stride);
+    void (*copy_rows)(size_t rows, size_t cols, const float *x, ptrdiff_t x_stride, float *y, size_t y_stride);
+} Simd;
+
+#endif
