@@ -35,7 +35,9 @@ def conv(
 
 
 def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return on_fixed_weights(operands, attrs) and operands[1].dims[2:] == (1, attrs["groups"]) and not attrs.get("planar")
+    return (
+        on_fixed_weights(operands, attrs) and operands[1].dims[2:] == (1, attrs["groups"]) and not attrs.get("planar")
+    )
 
 
 def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:

@@ -20,7 +20,12 @@ def _ragged_tiles() -> Iterator[Case]:
     for index, rows in enumerate([1, 2, 5, 7, 13, 100]):
         for variant, (inputs, outputs) in enumerate([(1, 1), (9, 16), (33, 24), (20, 47), (64, 65), (31, 200)], index):
             residual = [f32(rows, outputs)] * (variant % 2)
-            yield case(f32(rows, inputs), f32(inputs, outputs, scale=0.2), *residual, epilogue=sample_epilogue(outputs, variant))
+            yield case(
+                f32(rows, inputs),
+                f32(inputs, outputs, scale=0.2),
+                *residual,
+                epilogue=sample_epilogue(outputs, variant),
+            )
     yield case(f32(8), f32(8, 3), epilogue=Epilogue())
     yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
 

@@ -1,0 +1,26 @@
+from ._kernel cimport ConvJob, Ctx, Epilogue, InstructionSet, Kernel, Packed, Tensor
+from ._window cimport Slide
+
+
+cdef class Weighted(Kernel):
+    cdef object stages  # the epilogue, as Python has it
+    cdef Py_ssize_t stage_channels  # the length of its arrays, or -1 if it has none
+    cdef list arrays  # own the memory of the two structs below
+    cdef Epilogue epilogue
+    cdef Packed weights
+
+    cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil
+    cdef const float* keep(self, values) except NULL
+    cdef int pack_epilogue(self, size_t channels, size_t repeats) except -1
+    cdef int pack_matrices(self, matrices, InstructionSet isa) except -1
+    cdef ConvJob start_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil
+    cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil
+
+
+cdef class ConvRule(Weighted):
+    cdef Slide rows, cols
+    cdef long groups
+    cdef bint planar
+
+    cdef int check_filter(self, Ctx* ctx, const Tensor* x, const Tensor* w) noexcept nogil
+    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil

@@ -1,0 +1,124 @@
+"""What kernels with packed weights and an epilogue share; convolution's shape rule; the direct kernel."""
+
+from ._kernel cimport *
+from ._window cimport check_image, count_windows, place_windows, read_slide
+
+import numpy as np
+
+
+cdef class Weighted(Kernel):
+    def __init__(self, epilogue):
+        shapes = {stage.shape for stage in (epilogue.bias, epilogue.scale, epilogue.shift) if stage is not None}
+        if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+            raise ValueError(f"an epilogue needs vectors of one length, got shapes {sorted(shapes)}")
+        self.stages, self.stage_channels, self.arrays = epilogue, shapes.pop()[0] if shapes else -1, []
+
+    cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil:
+        if x[0].dtype != x[1].dtype:
+            return fail(ctx, "the input and the weights have different dtypes")
+        if differ(self.stage_channels, y.dim[y.rank - 1]):
+            return refuse(ctx, "the bias must have one value for each output channel", y)
+        if count > 2 and shapes_differ(x[2], y):
+            return mismatch(ctx, "the addends' shapes differ", y, x[2])
+        return ctx.status
+
+    cdef const float* keep(self, values) except NULL:
+        """An aligned copy, with a vector's room after it."""
+        self.arrays.append(aligned_floats(values.size + MAX_LANES))
+        self.arrays[-1][: values.size] = values.ravel()
+        return <const float*>array_data(self.arrays[-1])
+
+    cdef int pack_epilogue(self, size_t channels, size_t repeats) except -1:
+        stages, shape = self.stages, (repeats, channels)
+        self.epilogue.function = Function(stages.function.code, stages.function.a, stages.function.b)
+        self.epilogue.bias = self.keep(np.full(shape, 0 if stages.bias is None else stages.bias))
+        if stages.is_rescaled:
+            self.epilogue.scale = self.keep(np.full(shape, 1 if stages.scale is None else stages.scale))
+            self.epilogue.shift = self.keep(np.full(shape, 0 if stages.shift is None else stages.shift))
+        self.absorbed = (1,)
+        return 0
+
+    cdef int pack_matrices(self, matrices, InstructionSet isa) except -1:
+        """Pack [count, depth, cols] matrices back to back."""
+        cdef size_t index
+        matrices = np.ascontiguousarray(matrices, np.float32)
+        self.weights = isa.simd.plan_packing(matrices.shape[1], matrices.shape[2])
+        self.arrays.append(aligned_floats(len(matrices) * self.weights.floats))
+        cdef float* target = <float*>array_data(self.arrays[-1])
+        cdef const float* source = <const float*>array_data(matrices)
+        cdef size_t each = self.weights.depth * self.weights.cols
+        for index in range(len(matrices)):
+            isa.simd.pack(&self.weights, source + index * each, self.weights.cols, 1, target + index * self.weights.floats)
+        self.weights.data = target
+        return 0
+
+    cdef ConvJob start_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil:
+        """A job whose window is one pixel."""
+        cdef ConvJob job
+        job.x, job.y = <const float*>x[0].data, <float*>y.data
+        job.residual = <const float*>x[2].data if count > 2 else NULL
+        job.pixels, job.channels, job.outputs = volume(y, 0, y.rank - 1), x[0].dim[x[0].rank - 1], y.dim[y.rank - 1]
+        job.rows = job.cols = Axis(1, 1, 1, 0, 1, 1)
+        job.weights, job.epilogue, job.groups, job.planar = self.weights, self.epilogue, 1, False
+        return job
+
+    cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil:
+        cdef size_t units = ceil_div(job.pixels, CONV_UNIT)
+        # Lanes share out whichever is larger, pixels or weights, so that each reads only its part of that.
+        job.by_panel = job.weights.panels > 1 and (job.weights.cols > job.pixels or units < 4 * <size_t>ctx.lanes)
+        cdef size_t parts = job.weights.panels if job.by_panel else 1
+        job.scratch_bytes = ctx.simd.conv_scratch(job)
+        job.scratch = lane_scratch(ctx, &job.scratch_bytes)
+        cdef size_t cost = min(job.pixels, CONV_UNIT) * (job.weights.depth + 8) * ceil_div(job.weights.cols, MAX_LANES)
+        if job.scratch:
+            ctx.parallel_for(ctx, ctx.simd.conv, job, job.groups * parts * units, cost // parts, 1)
+        return ctx.status
+
+
+cdef class ConvRule(Weighted):
+    def __init__(self, window, groups, epilogue, planar=False):
+        Weighted.__init__(self, epilogue)
+        self.rows, self.cols, self.groups, self.planar = read_slide(window, 0), read_slide(window, 1), groups, planar
+        if not 1 <= groups <= MAX_DIM or (planar and groups > 1):
+            raise ValueError(f"groups cannot be {groups}")
+
+    cdef int check_filter(self, Ctx* ctx, const Tensor* x, const Tensor* w) noexcept nogil:
+        if check_image(ctx, x) != OK:
+            return FAILED
+        if w.rank != 4 or w.dim[0] != self.rows.size or w.dim[1] != self.cols.size or min(w.dim[2], w.dim[3]) < 1:
+            return refuse(ctx, "the filter must have the window's size, and a fixed number of channels", w)
+        cdef long long channels = x.dim[1 if self.planar else 3], expected = w.dim[2] * self.groups
+        if differ(channels, expected):
+            return fail(ctx, "the filter takes %lld channels, got %lld", expected, channels)
+        if w.dim[3] % self.groups:
+            return fail(ctx, "%lld filters don't divide into %ld groups", <long long>w.dim[3], self.groups)
+        return OK
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if self.check_filter(ctx, x[0], x[1]) != OK:
+            return FAILED
+        copy_type(y, x[0])
+        y.dim[1] = count_windows(ctx, &self.rows, x[0].dim[1 + self.planar])
+        y.dim[2] = count_windows(ctx, &self.cols, x[0].dim[2 + self.planar])
+        y.dim[3] = x[1].dim[3]
+        return self.check_output(ctx, x, count, y)
+
+    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil:
+        cdef ConvJob job = self.start_job(x, count, y)
+        job.rows = place_windows(&self.rows, x[0].dim[1 + self.planar], y.dim[1])
+        job.cols = place_windows(&self.cols, x[0].dim[2 + self.planar], y.dim[2])
+        job.channels, job.groups, job.planar = x[1].dim[2] * self.groups, self.groups, self.planar
+        return job
+
+
+cdef class DirectConv(ConvRule):
+    def prepare(self, operands, InstructionSet isa):
+        w = operands[1].const
+        outputs = w.shape[3]
+        w = w.transpose(2, 0, 1, 3) if self.planar else w
+        self.pack_matrices(w.reshape(-1, self.groups, outputs // self.groups).swapaxes(0, 1), isa)
+        self.pack_epilogue(outputs, 1)
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef ConvJob job = self.window_job(x, count, y)
+        return self.multiply(ctx, &job)

@@ -1,0 +1,21 @@
+"""Convolution with one filter for each channel."""
+
+from ._conv cimport ConvRule
+from ._kernel cimport *
+
+import numpy as np
+
+
+cdef class DepthwiseConv(ConvRule):
+    def prepare(self, operands, InstructionSet isa):
+        w = operands[1].const.reshape(-1, self.groups)
+        self.weights.data = self.keep(np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)]))
+        self.pack_epilogue(self.groups, 1)
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef ConvJob job = self.window_job(x, count, y)
+        cdef size_t items = volume(y, 0, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
+        cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
+        cdef size_t cost = min(job.cols.out, DEPTHWISE_SEGMENT) * ceil_div(job.channels, MAX_LANES) * (taps + 8)
+        ctx.parallel_for(ctx, ctx.simd.depthwise, &job, items, cost, 1)
+        return OK

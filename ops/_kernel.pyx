@@ -1,0 +1,116 @@
+"""The base of every kernel, and its shape rule's use at load."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+
+import numpy as np
+
+DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
+
+
+class ShapeError(Exception):
+    """An op's operands or attributes don't fit it."""
+
+
+cdef class InstructionSet:
+    """One build of the microkernels."""
+
+    @property
+    def name(self):
+        return self.simd.name.decode()
+
+
+cdef class Symbols:
+    """Names one graph's unknown sizes."""
+
+    cdef dict derived
+    cdef int64_t last
+
+    def __init__(self):
+        self.derived = {}
+        self.last = -1
+
+    cpdef int64_t fresh(self) noexcept:
+        self.last -= 1
+        return self.last
+
+
+cdef int64_t derive(Ctx* ctx, int operation, int64_t a, int64_t b, int64_t c) noexcept with gil:
+    cdef Symbols symbols = <Symbols>ctx.owner
+    if operation == FRESH:
+        return symbols.fresh()
+    return symbols.derived.setdefault((operation, a, b, c), symbols.fresh())
+
+
+cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
+    cdef Ctx ctx
+    ctx.status = OK
+    if dtype not in DTYPES:
+        raise ShapeError(f"{dtype} tensors are not supported")
+    if len(dims) > MAX_RANK:
+        raise ShapeError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
+    tensor.dtype = DTYPES.index(dtype)
+    tensor.rank = len(dims)
+    for axis, size in enumerate(dims):
+        tensor.dim[axis] = size
+    if check_limits(&ctx, tensor) != OK:
+        raise ShapeError(ctx.message.decode())
+    return 0
+
+
+cdef char* array_data(array) except? NULL:
+    """Valid for as long as the contiguous array lives."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef char* data = <char*>view.buf
+    PyBuffer_Release(&view)
+    return data
+
+
+cdef object aligned_floats(size_t count):
+    """Zeros that start on a cache line."""
+    padded = np.zeros(count + 16, np.float32)
+    cdef size_t skip = (-<size_t>array_data(padded) % 64) // 4
+    return padded[skip : skip + count]
+
+
+cdef class Kernel:
+    def __cinit__(self):
+        self.absorbed = ()
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return fail(ctx, "this kernel has no shape rule")
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return fail(ctx, "this is only a shape rule")
+
+    def prepare(self, operands, InstructionSet isa):
+        """Pack what can be packed. Called once, before any run."""
+
+    def infer(self, operands, Symbols symbols):
+        """The result's dtype and dims, and the unknown size that it holds (or 0)."""
+        cdef int count = len(operands), i
+        cdef Tensor* tensors = <Tensor*>PyMem_Calloc(count + 1, sizeof(Tensor) + sizeof(Tensor*))
+        if tensors == NULL:
+            raise MemoryError
+        cdef Tensor** x = <Tensor**>(tensors + count + 1)
+        cdef Tensor* y = tensors + count
+        cdef Ctx ctx
+        ctx.derive, ctx.owner, ctx.status = derive, <void*>symbols, OK
+        try:
+            if count == 0:
+                raise ShapeError("an op needs an input")
+            held = []
+            for i, operand in enumerate(operands):
+                x[i] = &tensors[i]
+                describe_operand(x[i], operand.dtype, operand.dims)
+                x[i].symbol = operand.symbol
+                if operand.const is not None and operand.const.size == 1:  # rules read nothing but sizes
+                    held.append(operand.const.copy())
+                    x[i].data = array_data(held[-1])
+            self.shape(&ctx, x, count, y)
+            if ctx.status != OK or check_limits(&ctx, y) != OK:
+                raise ShapeError(ctx.message.decode())
+            return DTYPES[y.dtype], tuple([y.dim[i] for i in range(y.rank)]), y.symbol
+        finally:
+            PyMem_Free(tensors)

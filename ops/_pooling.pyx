@@ -1,0 +1,193 @@
+"""Shape rules and kernels of pooling and reduction."""
+
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY
+
+from ._kernel cimport *
+from ._window cimport Slide, check_image, count_windows, place_windows, read_slide
+
+KINDS = {"sum": BIN_ADD, "mean": BIN_ADD, "max": BIN_MAX, "min": BIN_MIN}
+DIVISORS = ("inside", "padded", "window")
+
+cdef enum:
+    INSIDE, PADDED, WINDOW
+
+
+cdef int choose(options, name) except -1:
+    if name not in options:
+        raise ValueError(f"expected one of {', '.join(options)}, got {name!r}")
+    return options.index(name)
+
+
+cdef struct Span:
+    ptrdiff_t first, count, divisor
+
+
+cdef struct PoolJob:
+    const Simd* simd
+    const float* x
+    float* y
+    Axis axes[2]  # a size of 0 means adaptive
+    ptrdiff_t after[2]
+    size_t channels
+    int divisor
+    bint mean
+
+
+cdef inline Span span_of(const PoolJob* job, int which, ptrdiff_t index) noexcept nogil:
+    cdef const Axis* axis = &job.axes[which]
+    cdef ptrdiff_t start, stop
+    if axis.size == 0:
+        start, stop = index * axis.length // axis.out, ceil_div((index + 1) * axis.length, axis.out)
+        return Span(start, stop - start, stop - start)
+    start = index * axis.stride - axis.pad
+    stop = start + axis.size
+    cdef ptrdiff_t first = max(start, 0), count = max(min(stop, axis.length) - first, 0)
+    if job.divisor == PADDED:
+        return Span(first, count, max(min(stop, axis.length + job.after[which]) - start, 0))
+    return Span(first, count, count if job.divisor == INSIDE else axis.size)
+
+
+cdef void pool_pixels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const PoolJob* job = <PoolJob*>arg
+    cdef size_t height = job.axes[0].out, width = job.axes[1].out, pitch = job.axes[1].length * job.channels
+    cdef size_t row, col
+    cdef const float* x
+    cdef Span rows, cols
+    for row in range(start // width, ceil_div(stop, width)):
+        rows = span_of(job, 0, row % height)
+        x = job.x + (row // height * job.axes[0].length + rows.first) * pitch
+        for col in range(max(start, row * width) - row * width, min(stop - row * width, width)):
+            cols = span_of(job, 1, col)
+            job.simd.reduce(
+                BIN_ADD if job.mean else BIN_MAX, 0 if job.mean else -FLT_MAX,
+                1.0 / max(rows.divisor * cols.divisor, 1) if job.mean else 1,
+                rows.count, pitch, cols.count, job.channels, job.channels,
+                x + cols.first * job.channels, job.y + (row * width + col) * job.channels,
+            )
+
+
+cdef int run_pool(Ctx* ctx, PoolJob* job, const Tensor* x, Tensor* y, size_t window) noexcept nogil:
+    job.simd, job.x, job.y, job.channels = ctx.simd, <float*>x.data, <float*>y.data, x.dim[3]
+    ctx.parallel_for(ctx, pool_pixels, job, volume(y, 0, 3), 20 + window * ceil_div(job.channels, MAX_LANES), 1)
+    return OK
+
+
+cdef class Pool(Kernel):
+    cdef Slide slides[2]
+    cdef bint mean
+    cdef int divisor
+
+    def __init__(self, window, kind, divisor="inside"):
+        if window.dilation != (1, 1):
+            raise ValueError(f"a pooling window cannot be dilated: {window}")
+        self.slides[0], self.slides[1] = read_slide(window, 0), read_slide(window, 1)
+        self.mean, self.divisor = choose(("max", "mean"), kind), choose(DIVISORS, divisor)
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if check_image(ctx, x[0]) == OK:
+            copy_type(y, x[0])
+            y.dim[1] = count_windows(ctx, &self.slides[0], x[0].dim[1])
+            y.dim[2] = count_windows(ctx, &self.slides[1], x[0].dim[2])
+        return ctx.status
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef PoolJob job
+        cdef int i
+        for i in range(2):
+            job.axes[i] = place_windows(&self.slides[i], x[0].dim[1 + i], y.dim[1 + i])
+            job.after[i] = self.slides[i].size if self.slides[i].same else self.slides[i].after
+        job.mean, job.divisor = self.mean, self.divisor
+        return run_pool(ctx, &job, x[0], y, self.slides[0].size * self.slides[1].size)
+
+
+cdef class AdaptivePool(Kernel):
+    cdef int64_t rows, cols
+    cdef bint mean
+
+    def __init__(self, size, kind):
+        if min(size) < 1:
+            raise ValueError(f"the output size must be positive, got {size}")
+        self.rows, self.cols = size
+        self.mean = choose(("max", "mean"), kind)
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if check_image(ctx, x[0]) == OK and (x[0].dim[1] == 0 or x[0].dim[2] == 0):
+            refuse(ctx, "the image must not be empty", x[0])
+        copy_type(y, x[0])
+        y.dim[1], y.dim[2] = self.rows, self.cols
+        return ctx.status
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef PoolJob job
+        job.axes[0], job.axes[1] = Axis(0, 0, 0, 0, x[0].dim[1], self.rows), Axis(0, 0, 0, 0, x[0].dim[2], self.cols)
+        job.mean = self.mean
+        return run_pool(ctx, &job, x[0], y, volume(x[0], 1, 3) // volume(y, 1, 3))
+
+
+# Reduces x[outer][length][inner] to y[outer][parts][inner]. The cut depends on the shape alone, so the bits do too.
+cdef struct ReduceJob:
+    const Simd* simd
+    const float* x
+    float* y
+    int kind
+    float scale
+    size_t length, inner, part, parts
+
+
+cdef enum:
+    STRIP = 256  # of the inner axis, in one item
+
+
+cdef void reduce_parts(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const ReduceJob* job = <ReduceJob*>arg
+    cdef size_t strips = ceil_div(job.inner, STRIP), item, row, first, col
+    cdef float initial = 0 if job.kind == BIN_ADD else -INFINITY if job.kind == BIN_MAX else INFINITY
+    for item in range(start, stop):
+        row, col = item // strips, item % strips * STRIP
+        first = row % job.parts * job.part
+        job.simd.reduce(
+            job.kind, initial, job.scale, 1, 0, min(job.part, job.length - first), job.inner, min(STRIP, job.inner - col),
+            job.x + (row // job.parts * job.length + first) * job.inner + col, job.y + row * job.inner + col,
+        )
+
+
+cdef class Reduce(Kernel):
+    cdef int first, stop, kind
+    cdef bint mean
+
+    def __init__(self, axes, kind):
+        self.first, self.stop = axes
+        self.kind, self.mean = KINDS[kind], kind == "mean"
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef int axis
+        if not 0 <= self.first <= self.stop <= x[0].rank:
+            return refuse(ctx, "the reduced axes must be the input's", x[0])
+        copy_type(y, x[0])
+        for axis in range(self.first, self.stop):
+            if y.dim[axis] == 0 and self.kind != BIN_ADD:
+                return refuse(ctx, "an empty axis has no extreme", x[0])
+            y.dim[axis] = 1
+        return OK
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef ReduceJob job
+        cdef size_t outer = volume(y, 0, self.first), length = volume(x[0], self.first, self.stop)
+        job.simd, job.x, job.kind, job.length = ctx.simd, <float*>x[0].data, self.kind, length
+        job.inner = volume(y, self.stop, y.rank)
+        cdef size_t strip = min(job.inner, STRIP)
+        job.part = 8192 // strip  # 32 KB
+        while True:
+            job.parts = max(ceil_div(job.length, job.part), 1)
+            job.scale = 1.0 / length if self.mean and job.parts == 1 else 1
+            job.y = <float*>(y.data if job.parts == 1 else ctx.scratch(ctx, elements(y) * job.parts * sizeof(float)))
+            if job.y == NULL:
+                return ctx.status
+            ctx.parallel_for(
+                ctx, reduce_parts, &job, outer * job.parts * ceil_div(job.inner, STRIP),
+                20 + min(job.part, job.length) * strip // 8, 1,
+            )
+            if job.parts == 1:
+                return OK
+            job.x, job.length = job.y, job.parts
