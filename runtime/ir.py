@@ -122,17 +122,24 @@ class Graph:
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """Append an op and return its result. A bare int stands for a constant size."""
         inputs = [x if isinstance(x, Value) else self.constant([x], np.int64) for x in operands]
+        output = self.infer(op, inputs, attrs, self.origin)
         try:
-            dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
-            folded = _fold(op, inputs, attrs, dims)
-        except (ShapeError, OverflowError, ValueError) as error:
+            folded = _fold(op, inputs, attrs, output.dims)
+        except ValueError as error:
             raise ModelError(f"{self.origin}: {error}") from None
         if folded is not None:
-            return self.constant(folded, dtype)
-        node = Node(op, inputs, attrs, self.origin)
-        node.outputs.append(Value(dtype, dims, node=node, symbol=symbol))
-        self._current.nodes.append(node)
-        return node.output
+            return self.constant(folded, output.dtype)
+        output.node = Node(op, inputs, attrs, self.origin, [output])
+        self._current.nodes.append(output.node)
+        return output
+
+    def infer(self, op: Op, inputs: list[Value], attrs: Attrs, origin: str) -> Value:
+        """The result's type, by the shape rule that every run will use."""
+        try:
+            dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
+        except (ShapeError, OverflowError, ValueError) as error:
+            raise ModelError(f"{origin}: {error}") from None
+        return Value(dtype, dims, symbol=symbol)
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

@@ -1,0 +1,78 @@
+"""Checks that a graph is well formed, so that a fault in a lowering or a pass is caught before it reaches native code."""
+
+from collections.abc import Sequence
+
+from ..ops.registry import Op
+from .errors import ModelError
+from .ir import IF, Graph, Node, Region, Value
+
+MAX_NESTING = 64
+
+
+def check(graph: Graph) -> None:
+    """Every value is assigned once, is read only where it is visible, and has the type that its op gives it."""
+    _check_region(graph, graph.main, set(), set(), 0)
+
+
+def _fits(actual: Value, declared: Value) -> bool:
+    if (actual.dtype, actual.rank) != (declared.dtype, declared.rank):
+        return False
+    return all(a == b or a < 0 or b < 0 for a, b in zip(actual.dims, declared.dims))
+
+
+def _require(holds: bool, where: str, fault: str) -> None:
+    if not holds:
+        raise ModelError(f"{where}: {fault}")
+
+
+def _require_types(where: str, what: str, actual: Sequence[Value], declared: Sequence[Value]) -> None:
+    holds = len(actual) == len(declared) and all(map(_fits, actual, declared))
+    _require(holds, where, f"{what}: expected {list(declared)}, got {list(actual)}" if not holds else "")
+
+
+def _check_region(graph: Graph, region: Region, visible: set[Value], assigned: set[Value], depth: int) -> None:
+    own: list[Value] = []
+
+    def assign(values: list[Value], where: str) -> None:
+        for value in values:
+            _require(value not in assigned and value.const is None, where, "a value is assigned twice")
+            assigned.add(value)
+        visible.update(values)
+        own.extend(values)
+
+    def read(values: list[Value], where: str) -> None:
+        _require(all(x.const is not None or x in visible for x in values), where, "a value is read outside its scope")
+
+    assign(region.params, "a region's parameters")
+    for node in region.nodes:
+        read(node.inputs, node.origin)
+        for inner in node.regions:
+            _require(depth < MAX_NESTING, node.origin, f"loops and branches are limited to {MAX_NESTING} levels")
+            _check_region(graph, inner, visible, assigned, depth + 1)
+        _check_types(graph, node)
+        assign(node.outputs, node.origin)
+    read(region.results, "a region's results")
+    visible.difference_update(own)
+
+
+def _check_types(graph: Graph, node: Node) -> None:
+    where = node.origin
+    if isinstance(node.op, Op):
+        _require_types(where, "the output", [graph.infer(node.op, node.inputs, node.attrs, where)], node.outputs)
+        return
+    conditions = node.inputs[:1]
+    if node.op is IF:
+        for branch in node.regions:
+            _require_types(where, "a branch's parameters", branch.params, [])
+            _require_types(where, "a branch's results", branch.results, node.outputs)
+    else:
+        (body,) = node.regions
+        conditions += body.results[:1]
+        _require(bool(body.results), where, "the loop's body gives no condition")
+        for state in (node.inputs[1:], body.results[1:], node.outputs):
+            _require_types(where, "the loop's state", state, body.params)
+            # Kernels are packed for the sizes that the parameters fix, so those must be proven.
+            fixed = all(b < 0 or a == b for x, param in zip(state, body.params) for a, b in zip(x.dims, param.dims))
+            _require(fixed, where, "the loop's state may change a size that is declared fixed")
+    for condition in conditions:
+        _require(condition.dtype == bool, where, f"a condition must be bool, got {condition}")

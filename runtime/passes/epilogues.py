@@ -1,0 +1,122 @@
+"""Folds affine ops into weights, and the elementwise ops that follow a product into its epilogue.
+
+Everything moves backwards, into the product that computed it. A shift is never folded forwards into the next
+convolution, whose zero padding would not see it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...ops.conv import conv, conv_transpose
+from ...ops.elementwise import binary, unary
+from ...ops.epilogue import Epilogue
+from ...ops.matmul import dense, matmul
+from ..ir import Node, Value
+from .rewrite import Rewriter, Rule, producer, rule
+
+RULES: list[Rule] = []
+
+
+def either_way(node: Node, kind: str) -> Iterator[tuple[Value, Value]]:
+    """The operands of a commutative float32 op of this kind, in both orders."""
+    if node.attrs["kind"] == kind and node.output.dtype == np.float32:
+        a, b = node.inputs
+        yield from ((a, b), (b, a))
+
+
+def _product(g: Rewriter, value: Value) -> Node | None:
+    node = g.sole(value, conv, conv_transpose, dense)
+    return node if node and node.inputs[1].const is not None else None
+
+
+def _per_channel(value: Value, of: Value) -> np.ndarray | None:
+    """A finite constant that varies along nothing but the last axis of `of`, as one float for each channel."""
+    array = value.const
+    if array is None or value.rank > of.rank or any(dim != 1 for dim in value.dims[:-1]):
+        return None
+    if array.size not in (1, of.dims[-1]) or not np.isfinite(array).all():
+        return None
+    return np.full(of.dims[-1], array.ravel())
+
+
+@rule(RULES, matmul)
+def _fixed_right_side(g: Rewriter, node: Node) -> Value | None:
+    x, w = node.inputs
+    if w.const is None or w.rank != 2 or not w.const.size:
+        return None
+    return g.add(dense, x, g.constant(w.const.T if node.attrs.get("transpose_b") else w.const), epilogue=Epilogue())
+
+
+@rule(RULES, binary)
+def _as_add_or_mul(g: Rewriter, node: Node) -> Value | None:
+    """x - c == x + -c, and x / c == x * (1 / c) to within rounding."""
+    x, c = node.inputs
+    if c.const is None or c.dtype != np.float32:
+        return None
+    if node.attrs["kind"] == "sub":
+        return g.like(node, x, g.constant(-c.const), kind="add")
+    if node.attrs["kind"] == "div" and _product(g, x) and (1e-30 < np.abs(c.const)).all():
+        return g.like(node, x, g.constant(1 / c.const, c.dtype), kind="mul")
+    return None
+
+
+@rule(RULES, binary)
+def _scale(g: Rewriter, node: Node) -> Value | None:
+    """(x * w + b) * s == x * (w * s) + b * s; after a function or a residual, s joins the final scale and shift."""
+    for value, other in either_way(node, "mul"):
+        product = _product(g, value)
+        if not product or (s := _per_channel(other, value)) is None:
+            continue
+        (x, w, *residual), e = product.inputs, product.attrs["epilogue"]
+        if e.is_linear and not residual:
+            bias = None if e.bias is None else e.bias * s
+            return g.like(product, x, g.constant(w.const * s), epilogue=replace(e, bias=bias))
+        scale, shift = s if e.scale is None else e.scale * s, None if e.shift is None else e.shift * s
+        return g.like(product, epilogue=replace(e, scale=scale, shift=shift))
+    return None
+
+
+@rule(RULES, binary)
+def _shift(g: Rewriter, node: Node) -> Value | None:
+    for value, other in either_way(node, "add"):
+        product = _product(g, value)
+        if not product or (t := _per_channel(other, value)) is None:
+            continue
+        e = product.attrs["epilogue"]
+        if e.is_linear:
+            return g.like(product, epilogue=replace(e, bias=t if e.bias is None else e.bias + t))
+        return g.like(product, epilogue=replace(e, shift=t if e.shift is None else e.shift + t))
+    return None
+
+
+@rule(RULES, binary)
+def _residual(g: Rewriter, node: Node) -> Value | None:
+    """Only where the two shapes are proven equal, since an epilogue doesn't broadcast."""
+    for value, other in either_way(node, "add"):
+        product = _product(g, value)
+        if not product or product.op is conv_transpose or len(product.inputs) > 2:
+            continue
+        if product.attrs["epilogue"].is_linear and other.dims == value.dims:
+            return g.like(product, *product.inputs, other)
+    return None
+
+
+@rule(RULES, unary)
+def _function(g: Rewriter, node: Node) -> Value | None:
+    product = _product(g, node.inputs[0])
+    if not product or not product.attrs["epilogue"].is_linear:
+        return None
+    return g.like(product, epilogue=replace(product.attrs["epilogue"], function=node.attrs["function"]))
+
+
+@rule(RULES, binary)
+def _gated_shortcut(g: Rewriter, node: Node) -> Value | None:
+    """x + x * gate == x * (gate + 1), where the gate is small and its own epilogue can add the 1."""
+    for x, gated in either_way(node, "add"):
+        inner = g.sole(gated, binary)
+        for same, gate in either_way(inner, "mul") if inner else ():
+            if same is x and producer(gate, conv, dense) and gate.dims.count(1) > x.dims.count(1):
+                return g.add(binary, x, g.add(binary, gate, g.constant(1, x.dtype), kind="add"), kind="mul")
+    return None
