@@ -1,0 +1,358 @@
+"""Runs a plan's steps in order on the calling thread, without the GIL.
+
+A Program is immutable and shared. A Frame holds one run's values. No shape is stored anywhere: every step runs its
+shape rule on every call, which costs tens of nanoseconds and makes a new shape free.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from ..ops._kernel cimport *
+
+import numpy as np
+
+from ..ops._kernel import DTYPES
+from ..threadpool._pool import _C_API
+from .errors import InputError
+
+cnp.import_array()
+
+
+cdef extern from "oarlock.h" nogil:
+    const char* OARLOCK_API_CAPSULE
+    ctypedef struct oarlock_api:
+        int (*num_lanes)() noexcept nogil
+        void (*enter)() noexcept nogil
+        void (*leave)() noexcept nogil
+        void (*checkpoint)() noexcept nogil
+        void (*block_begin)() noexcept nogil
+        void (*block_end)() noexcept nogil
+        void (*parallel_for)(size_t, size_t, RangeFn, void*) noexcept nogil
+
+
+cdef extern from "arena.h" nogil:
+    ctypedef struct Arena
+    Arena* arena_take()
+    void arena_return(Arena*)
+    void* arena_allocate(Arena*, size_t)
+    void block_retain(void*)
+    void block_release(void*)
+    bint block_is_shared(const void*)
+
+
+cdef const oarlock_api* pool = <oarlock_api*>PyCapsule_GetPointer(_C_API, OARLOCK_API_CAPSULE)
+
+cpdef enum Action:
+    COMPUTE  # run a kernel
+    MOVE  # make the output another name for the input
+    JUMP_UNLESS  # go to step `output` if the input is false
+    JUMP  # go to step `output`
+
+cdef enum:
+    # In vector operations, which take about 0.3 ns on a Zen 4 core. Below SHARED_COST, fetching the other cores' cache
+    # lines takes longer than their help saves.
+    SHARED_COST = 8000
+    CHUNK_COST = 2000
+    MAX_SCRATCH = 8  # blocks in one step; a reduction's tree of 2^40 elements takes 7
+
+
+cdef struct Step:
+    Action action
+    void* kernel
+    int* inputs  # slots; ~i is constant i
+    int* dying  # slots that no later step reads
+    int input_count, dying_count, output
+    int result  # which of the run's results the output is, or -1
+
+
+cdef struct Slot:
+    Tensor tensor
+    void* block  # the arena block that holds the data, if one does
+
+
+cdef struct Frame:
+    Ctx ctx
+    Arena* arena
+    Slot* slots
+    Tensor** operands
+    char** results  # from malloc, so that numpy can own them
+    void* scratch[MAX_SCRATCH]
+    int scratch_count, position
+    double* seconds  # for each step, if the run is profiled
+
+
+cdef struct Loop:
+    RangeFn body
+    void* job
+
+
+cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef uint64_t mode = flush_denormals()
+    (<Loop*>arg).body((<Loop*>arg).job, lane, start, stop)
+    restore_float_mode(mode)
+
+
+cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
+    cdef Loop loop = Loop(body, job)
+    if items <= unit or items * cost < SHARED_COST:
+        body(job, 0, 0, items)
+    else:
+        pool.parallel_for(items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, run_range, &loop)
+
+
+cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
+    fail(ctx, "no memory for %zu bytes", size)
+    ctx.status = NO_MEMORY
+    return NO_MEMORY
+
+
+cdef void* scratch(Ctx* ctx, size_t size) noexcept nogil:
+    cdef Frame* frame = <Frame*>ctx.owner
+    cdef void* block = arena_allocate(frame.arena, size) if frame.scratch_count < MAX_SCRATCH else NULL
+    if block == NULL:
+        out_of_memory(ctx, size)
+    else:
+        frame.scratch[frame.scratch_count] = block
+        frame.scratch_count += 1
+    return block
+
+
+cdef inline size_t byte_size(const Tensor* t) noexcept nogil:
+    return elements(t) * item_size(t.dtype)
+
+
+cdef inline void hold(Slot* slot, void* block) noexcept nogil:
+    if block:
+        block_retain(block)
+    if slot.block:
+        block_release(slot.block)
+    slot.block = block
+
+
+cdef inline double now() noexcept nogil:
+    cdef timespec moment
+    clock_gettime(CLOCK_MONOTONIC, &moment)
+    return moment.tv_sec + moment.tv_nsec * 1e-9
+
+
+cdef cnp.ndarray as_array(const Tensor* t, char* data):
+    return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
+
+
+@cython.final
+cdef class Reference(Kernel):
+    """Runs an op that has no native kernel for its operands on its numpy reference. It takes the GIL."""
+
+    cdef Kernel rule
+    cdef object function
+
+    def __init__(self, Kernel rule, function):
+        self.rule, self.function = rule, function
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.rule.shape(ctx, x, count, y)
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        pool.block_begin()
+        self.call(ctx, x, count, y)
+        pool.block_end()
+        return ctx.status
+
+    cdef void call(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept with gil:
+        try:
+            with np.errstate(all="ignore"):
+                as_array(y, y.data)[...] = self.function(*[as_array(x[i], x[i].data) for i in range(count)])
+        except MemoryError:
+            out_of_memory(ctx, byte_size(y))
+        except BaseException as error:
+            message = (str(error) or type(error).__name__).encode(errors="replace")
+            fail(ctx, "%s", <char*>message)
+
+
+@cython.final
+cdef class Program:
+    cdef object keep  # what the pointers below point into
+    cdef list origins
+    cdef const Simd* simd
+    cdef Step* steps
+    cdef Slot* constants
+    cdef int* results
+    cdef int step_count, slot_count, input_count, result_count, most_operands
+
+    def __init__(self, plan, InstructionSet isa):
+        cdef Step* step
+        self.simd, self.slot_count, self.input_count = isa.simd, plan.slot_count, plan.input_count
+        self.step_count, self.result_count = len(plan.steps), len(plan.results)
+        self.steps = <Step*>allocate(self.step_count, sizeof(Step))
+        self.constants = <Slot*>allocate(len(plan.constants), sizeof(Slot))
+        self.origins = [planned.origin for planned in plan.steps]
+        self.keep = [[planned.kernel for planned in plan.steps], plan.constants]
+        self.results = self.keep_slots(plan.results)
+        for index, (dtype, dims, array) in enumerate(plan.constants):
+            describe_operand(&self.constants[<int>index].tensor, dtype, dims)
+            if array is not None:
+                self.constants[<int>index].tensor.data = array_data(array)
+        for index, planned in enumerate(plan.steps):
+            step = &self.steps[<int>index]
+            step.action, step.kernel, step.output, step.result = planned.action, <void*>planned.kernel, planned.output, planned.result
+            step.inputs, step.input_count = self.keep_slots(planned.inputs), len(planned.inputs)
+            step.dying, step.dying_count = self.keep_slots(planned.dying), len(planned.dying)
+            self.most_operands = max(self.most_operands, step.input_count)
+
+    def __dealloc__(self):
+        PyMem_Free(self.steps)
+        PyMem_Free(self.constants)
+
+    cdef int* keep_slots(self, slots) except NULL:
+        self.keep.append(np.array(slots, np.intc))
+        return <int*>array_data(self.keep[-1])
+
+    def run(self, list inputs, double[::1] seconds=None):
+        """Run on contiguous, aligned arrays of the planned dtypes. Adds each step's time to `seconds`, if given."""
+        cdef Frame frame
+        cdef int i
+        cdef cnp.ndarray array
+        if len(inputs) != self.input_count or (seconds is not None and len(seconds) < self.step_count):
+            raise ValueError("the arguments don't fit this program")
+        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + (self.most_operands + self.result_count) * sizeof(void*))
+        frame.operands = <Tensor**>(frame.slots + self.slot_count)
+        frame.results = <char**>(frame.operands + self.most_operands)
+        frame.seconds = &seconds[0] if seconds is not None and self.step_count else NULL
+        try:
+            for i in range(self.input_count):
+                array = inputs[i]
+                describe_operand(&frame.slots[i].tensor, array.dtype, (<object>array).shape)
+                frame.slots[i].tensor.data = array_data(array)
+            with nogil:
+                self.execute(&frame)
+            if frame.ctx.status != OK:
+                where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
+                error = MemoryError if frame.ctx.status == NO_MEMORY else InputError
+                raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}")
+            outputs = []
+            for i in range(self.result_count):
+                array = as_array(&self.slot(&frame, self.results[i]).tensor, frame.results[i])
+                cnp.PyArray_ENABLEFLAGS(array, cnp.NPY_ARRAY_OWNDATA)  # numpy will free() it
+                frame.results[i] = NULL
+                outputs.append(array)
+            return outputs
+        finally:
+            for i in range(self.result_count):
+                free(frame.results[i])
+            PyMem_Free(frame.slots)
+
+    cdef inline Slot* slot(self, Frame* frame, int index) noexcept nogil:
+        return &frame.slots[index] if index >= 0 else &self.constants[~index]
+
+    cdef void execute(self, Frame* frame) noexcept nogil:
+        cdef Ctx* ctx = &frame.ctx
+        ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, pool.num_lanes(), frame, OK
+        ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
+        frame.scratch_count = frame.position = 0
+        pool.enter()
+        cdef uint64_t mode = flush_denormals()
+        frame.arena = arena_take()
+        if frame.arena == NULL:
+            out_of_memory(ctx, 0)
+        else:
+            if self.run_steps(frame) == OK:
+                self.collect(frame)
+            arena_return(frame.arena)
+        restore_float_mode(mode)
+        pool.leave()
+
+    cdef int run_steps(self, Frame* frame) noexcept nogil:
+        cdef const Step* step
+        cdef Slot* source
+        cdef int i, following
+        cdef double start = 0
+        while frame.position < self.step_count:
+            step, following = &self.steps[frame.position], frame.position + 1
+            pool.checkpoint()
+            if frame.seconds:
+                start = now()
+            if step.action == COMPUTE:
+                self.compute(frame, step)
+            elif step.action == JUMP:
+                following = step.output
+            else:
+                source = self.slot(frame, step.inputs[0])
+                if step.action == MOVE:
+                    frame.slots[step.output].tensor = source.tensor
+                    hold(&frame.slots[step.output], source.block)
+                elif elements(&source.tensor) != 1:
+                    refuse(&frame.ctx, "a condition must have one element", &source.tensor)
+                elif not source.tensor.data[0]:
+                    following = step.output
+            if frame.ctx.status != OK:
+                break
+            for i in range(step.dying_count):
+                hold(&frame.slots[step.dying[i]], NULL)
+            if frame.seconds:
+                frame.seconds[frame.position] += now() - start
+            frame.position = following
+        return frame.ctx.status
+
+    cdef void compute(self, Frame* frame, const Step* step) noexcept nogil:
+        cdef Ctx* ctx = &frame.ctx
+        cdef Slot* output = &frame.slots[step.output]
+        cdef Tensor* y = &output.tensor
+        cdef int i
+        for i in range(step.input_count):
+            frame.operands[i] = &self.slot(frame, step.inputs[i]).tensor
+        cdef int outcome = (<Kernel>step.kernel).shape(ctx, frame.operands, step.input_count, y)
+        if ctx.status != OK or check_limits(ctx, y) != OK:
+            return
+        if outcome == VIEW:
+            hold(output, self.slot(frame, step.inputs[0]).block)
+            return
+        cdef size_t size = byte_size(y)
+        if step.result >= 0:
+            y.data = frame.results[step.result] = <char*>malloc(max(size, 1))
+        elif not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
+            output.block = y.data = <char*>arena_allocate(frame.arena, size)
+        if y.data == NULL:
+            out_of_memory(ctx, size)
+        elif size:
+            (<Kernel>step.kernel).run(ctx, frame.operands, step.input_count, y)
+        while frame.scratch_count:
+            frame.scratch_count -= 1
+            block_release(frame.scratch[frame.scratch_count])
+
+    cdef bint reuse_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
+        """Give the output the memory of an input of its own size that nothing else will read."""
+        cdef Slot* dying
+        cdef int i
+        for i in range(step.dying_count):
+            dying = &frame.slots[step.dying[i]]
+            if dying.block and not block_is_shared(dying.block) and dying.tensor.dtype == output.tensor.dtype:
+                if elements(&dying.tensor) == elements(&output.tensor):
+                    output.tensor.data = dying.tensor.data
+                    hold(output, dying.block)
+                    return True
+        return False
+
+    cdef void collect(self, Frame* frame) noexcept nogil:
+        """Copy the results that no step wrote in place: views, inputs, constants and repeats."""
+        cdef const Tensor* result
+        cdef int i
+        for i in range(self.result_count):
+            if frame.results[i] == NULL:
+                result = &self.slot(frame, self.results[i]).tensor
+                frame.results[i] = <char*>malloc(max(byte_size(result), 1))
+                if frame.results[i] == NULL:
+                    out_of_memory(&frame.ctx, byte_size(result))
+                    return
+                memcpy(frame.results[i], result.data, byte_size(result))
+
+
+cdef void* allocate(size_t count, size_t size) except NULL:
+    cdef void* zeros = PyMem_Calloc(count, size)
+    if zeros == NULL:
+        raise MemoryError
+    return zeros

@@ -1,0 +1,184 @@
+#include "arena.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MB ((size_t)1 << 20)
+#define HUGE_PAGE (2 * MB)
+#define CHUNK_BYTES (128 * MB) /* address space; only what is touched is resident */
+#define ALWAYS_KEPT (16 * MB)
+enum { LINE = 64, SHELF = 256, EPOCH_RUNS = 8, EPOCH_SECONDS = 1, IDLE_SECONDS = 2 };
+
+/* Sits in the cache line before its block. A chunk's blocks are linked in address order. */
+typedef struct Header {
+    struct Header *previous, *next;
+    char *end;
+    size_t references;
+} Header;
+
+/* Sits at the start of its mapping, where `head` stands for a block that is never freed. */
+typedef struct Chunk {
+    Header head;
+    struct Chunk *next;
+    size_t bytes, touched, needed; /* needed: by this run */
+} Chunk;
+_Static_assert(sizeof(Chunk) <= LINE, "a chunk's record fits one line");
+
+struct Arena {
+    Chunk *chunks;
+    size_t mapped, limit;
+    size_t largest[2][2]; /* the two largest needs, of this epoch and of the last */
+    int epoch_runs;
+    time_t epoch_start;
+};
+
+/* Idle arenas, busiest first. Slots are swapped whole, so there is no lock to be caught by a fork. */
+static _Atomic(Arena *) shelf[SHELF];
+static _Atomic time_t shelved_at[SHELF]; /* only a hint, so relaxed */
+static _Atomic time_t last_sweep;        /* likewise */
+
+static size_t round_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+static Header *header_of(const void *block) { return (Header *)((char *)block - LINE); }
+
+static Chunk *map_chunk(Arena *arena, size_t least)
+{
+    const size_t bytes = larger(round_up(least + LINE, HUGE_PAGE), CHUNK_BYTES);
+    if (arena->mapped + bytes > arena->limit) return NULL;
+    Chunk *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (chunk == MAP_FAILED) return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(chunk, bytes, MADV_HUGEPAGE);
+#endif
+    *chunk = (Chunk){.head.end = (char *)chunk + LINE, .bytes = bytes};
+    arena->mapped += bytes;
+    return chunk;
+}
+
+static void *first_fit(Chunk *chunk, size_t bytes)
+{
+    for (Header *before = &chunk->head; before; before = before->next) {
+        const char *limit = before->next ? (char *)before->next : (char *)chunk + chunk->bytes;
+        if ((size_t)(limit - before->end) < bytes) continue;
+        Header *header = (Header *)before->end;
+        *header = (Header){before, before->next, before->end + bytes, 1};
+        if (before->next) before->next->previous = header;
+        before->next = header;
+        chunk->needed = larger(chunk->needed, header->end - (char *)chunk);
+        return (char *)header + LINE;
+    }
+    return NULL;
+}
+
+void *arena_allocate(Arena *arena, size_t bytes)
+{
+    if (bytes > arena->limit) return NULL;
+    bytes = LINE + round_up(bytes, LINE);
+    for (Chunk **link = &arena->chunks; *link || (*link = map_chunk(arena, bytes)); link = &(*link)->next) {
+        void *block = first_fit(*link, bytes);
+        if (block) return block;
+    }
+    return NULL;
+}
+
+void block_retain(void *block) { header_of(block)->references++; }
+int block_is_shared(const void *block) { return header_of(block)->references > 1; }
+
+void block_release(void *block)
+{
+    Header *header = header_of(block);
+    if (--header->references) return;
+    header->previous->next = header->next;
+    if (header->next) header->next->previous = header->previous;
+}
+
+/* Gives back to the system all but the first `kept` bytes that have been touched. */
+static void trim(Arena *arena, size_t kept)
+{
+    for (Chunk **link = &arena->chunks, *chunk; (chunk = *link);) {
+        if (kept == 0) {
+            *link = chunk->next;
+            arena->mapped -= chunk->bytes;
+            munmap(chunk, chunk->bytes);
+            continue;
+        }
+        if (chunk->touched > kept) {
+            madvise((char *)chunk + kept, chunk->bytes - kept, MADV_DONTNEED);
+            chunk->touched = kept;
+        }
+        kept -= chunk->touched;
+        link = &chunk->next;
+    }
+}
+
+static void destroy(Arena *arena)
+{
+    if (arena) trim(arena, 0);
+    free(arena);
+}
+
+/* Records a run's need, and returns the second largest of the last two epochs. */
+static size_t recurring_need(Arena *arena, size_t need, time_t now)
+{
+    size_t *current = arena->largest[0], *last = arena->largest[1];
+    if (++arena->epoch_runs > EPOCH_RUNS && now - arena->epoch_start >= EPOCH_SECONDS) {
+        last[0] = current[0], last[1] = current[1];
+        current[0] = current[1] = 0;
+        arena->epoch_runs = 1, arena->epoch_start = now;
+    }
+    current[1] = larger(current[1], smaller(current[0], need));
+    current[0] = larger(current[0], need);
+    return larger(smaller(current[0], last[0]), larger(current[1], last[1]));
+}
+
+/* Acquire: pairs with the release in arena_return. */
+static Arena *unshelve(int slot)
+{
+    return atomic_load_explicit(&shelf[slot], memory_order_relaxed) ? atomic_exchange_explicit(&shelf[slot], NULL, memory_order_acquire) : NULL;
+}
+
+Arena *arena_take(void)
+{
+    Arena *arena = NULL;
+    for (int slot = 0; slot < SHELF && !arena; slot++) arena = unshelve(slot);
+    if (!arena && (arena = calloc(1, sizeof *arena)))
+        arena->limit = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return arena;
+}
+
+/* Frees the arenas that a burst of callers left behind. */
+static void sweep(time_t now)
+{
+    if (atomic_load_explicit(&last_sweep, memory_order_relaxed) == now) return;
+    atomic_store_explicit(&last_sweep, now, memory_order_relaxed);
+    for (int slot = 1; slot < SHELF; slot++)
+        if (now - atomic_load_explicit(&shelved_at[slot], memory_order_relaxed) > IDLE_SECONDS) destroy(unshelve(slot));
+}
+
+void arena_return(Arena *arena)
+{
+    size_t need = 0;
+    for (Chunk *chunk = arena->chunks; chunk; chunk = chunk->next) {
+        chunk->needed = round_up(chunk->needed, HUGE_PAGE);
+        chunk->touched = larger(chunk->touched, chunk->needed);
+        need += chunk->needed;
+        chunk->needed = 0;
+        chunk->head.next = NULL;
+    }
+    const time_t now = time(NULL);
+    trim(arena, larger(recurring_need(arena, need, now), ALWAYS_KEPT));
+    sweep(now);
+    for (int slot = 0; slot < SHELF; slot++) {
+        Arena *empty = NULL;
+        if (atomic_load_explicit(&shelf[slot], memory_order_relaxed)) continue;
+        atomic_store_explicit(&shelved_at[slot], now, memory_order_relaxed);
+        /* Release: pairs with the acquire in unshelve. */
+        if (atomic_compare_exchange_strong_explicit(&shelf[slot], &empty, arena, memory_order_release, memory_order_relaxed)) return;
+    }
+    destroy(arena);
+}

@@ -1,0 +1,21 @@
+/* The memory of one run. Arenas are shared by all predictors, and each is used by one thread at a time.
+ *
+ * Blocks go to the lowest free address, which keeps the footprint small and reuses what is still in the cache. Between
+ * runs an arena keeps what two recent runs have both needed, so one huge input's memory goes straight back. */
+#ifndef OARLOCK_ARENA_H
+#define OARLOCK_ARENA_H
+
+#include <stddef.h>
+
+typedef struct Arena Arena;
+
+Arena *arena_take(void);       /* null if out of memory */
+void arena_return(Arena *arena); /* frees every block */
+
+/* A block on a cache line, with one reference. Null if out of memory, or if the run would exceed the machine's. */
+void *arena_allocate(Arena *arena, size_t bytes);
+void block_retain(void *block);
+void block_release(void *block);
+int block_is_shared(const void *block);
+
+#endif

@@ -1,0 +1,76 @@
+"""Checks what a caller feeds a model, and converts it to what the executor takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .errors import InputError
+
+Feeds = Mapping[str, Any] | Sequence[Any] | np.ndarray
+
+
+class TensorSpec(NamedTuple):
+    """A model's input or output. A size that is not fixed is None."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int | None, ...]
+
+
+def bind(specs: Sequence[TensorSpec], feeds: Feeds) -> list[np.ndarray]:
+    """One contiguous array for each input, in order."""
+    if isinstance(feeds, np.ndarray):
+        feeds = [feeds]
+    if isinstance(feeds, list | tuple):
+        if len(feeds) != len(specs):
+            raise InputError(f"expected {len(specs)} input(s), {_names(specs)}; got a list of {len(feeds)}")
+        return [_convert(spec, feed) for spec, feed in zip(specs, feeds)]
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"expected a dict or a list of the inputs {_names(specs)}; got {type(feeds).__name__}")
+    if len(feeds) != len(specs) or any(spec.name not in feeds for spec in specs):
+        known = [spec.name for spec in specs]
+        faults = [f"unknown input {name!r}" for name in feeds if name not in known]
+        faults += [f"missing input {name!r}" for name in known if name not in feeds]
+        raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
+    return [_convert(spec, feeds[spec.name]) for spec in specs]
+
+
+def _names(specs: Sequence[TensorSpec]) -> str:
+    return ", ".join(repr(spec.name) for spec in specs) or "no inputs"
+
+
+def _shape_text(shape: Sequence[int | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def _convert(spec: TensorSpec, feed: Any) -> np.ndarray:
+    try:
+        array = np.asarray(feed)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"input {spec.name!r}: expected an array of {spec.dtype}; {error}") from None
+    if array.dtype != spec.dtype:
+        array = _change_width(spec, array)
+    if array.ndim != len(spec.shape):
+        raise InputError(
+            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {_shape_text(spec.shape)}; "
+            f"got rank {array.ndim}, shape {_shape_text(array.shape)}"
+        )
+    for expected, size in zip(spec.shape, array.shape):
+        if expected is not None and expected != size:
+            raise InputError(
+                f"input {spec.name!r}: expected shape {_shape_text(spec.shape)}, got {_shape_text(array.shape)}"
+            )
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def _change_width(spec: TensorSpec, array: np.ndarray) -> np.ndarray:
+    expected, given = (dtype.kind.replace("u", "i") for dtype in (spec.dtype, array.dtype))
+    if expected != given:
+        hint = " (if it is an image, scale it as the model expects)" if (expected, given) == ("f", "i") else ""
+        raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype}{hint}")
+    converted = array.astype(spec.dtype, order="C")
+    if expected == "i" and not np.array_equal(converted, array):
+        raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype} values that don't fit it")
+    return converted
