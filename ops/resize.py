@@ -10,13 +10,17 @@ from .registry import Case, case, f32, on_float32, op
 MAPPINGS = ("asymmetric", "half_pixel", "corners")
 
 
-def _sources(length: int, count: int, mapping: str, step: float | None) -> np.ndarray:
+def sources(length: int, count: int, mode: str, mapping: str, step: float | None) -> np.ndarray:
     """Where each output pixel lies in the input. In float32, so that nearest picks the pixel that exporters do."""
-    index = np.arange(count, dtype=np.float32)
+    index, half = np.arange(count, dtype=np.float32), np.float32(0.5)
     if mapping == "corners":
-        return index * (np.float32(length - 1) / np.float32(max(count - 1, 1)))
-    ratio = np.float32(step) if step else np.float32(length) / np.float32(count)
-    return index * ratio if mapping == "asymmetric" else (index + np.float32(0.5)) * ratio - np.float32(0.5)
+        source = index * (np.float32(length - 1) / np.float32(max(count - 1, 1)))
+    else:
+        ratio = np.float32(step) if step else np.float32(length) / np.float32(count)
+        source = index * ratio if mapping == "asymmetric" else (index + half) * ratio - half
+    if mode == "nearest":
+        source = np.floor(source if mapping == "asymmetric" else source + half)
+    return np.clip(source, np.float32(0), np.float32(length - 1))
 
 
 @op(Resize, native=on_float32, weights=(1, 2), layout="nhwc")
@@ -36,12 +40,11 @@ def resize(
     for axis in (1, 2):
         length = x.shape[axis]
         count = int(np.float32(length) * np.float32(factor[axis - 1])) if factor else size[axis - 1].item()
-        source = _sources(length, count, mapping, step[axis - 1] if step else None)
+        source = sources(length, count, mode, mapping, step[axis - 1] if step else None)
+        low = source.astype(int)
         if mode == "nearest":
-            x = x.take((source + np.float32(0.5 * (mapping != "asymmetric"))).astype(int), axis, mode="clip")
+            x = x.take(low, axis)
         else:
-            source = np.clip(source, 0, length - 1)
-            low = source.astype(int)
             weight = (source - low).astype(x.dtype).reshape(-1, *[1] * (3 - axis))
             x = x.take(low, axis) * (1 - weight) + x.take(low + 1, axis, mode="clip") * weight
     return x
