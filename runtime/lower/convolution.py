@@ -71,8 +71,8 @@ def _conv2d_transpose(e: Emitter, op: PaddleOp) -> Value:
         before, after = _same_pads(e, window, axis, e.size(x, 1 + axis)) if window.same else window.pads[axis]
         stop = e.compute("add", before, wanted[axis]) if wanted else e.compute("sub", sizes[1 + axis], after)
         y = e.slice(y, 1 + axis, before, stop)
-    # The reshape fails if the slices fell short.
-    return _finished(e, op, e.reshape(y, [sizes[0], *wanted, sizes[3]]) if wanted else y)
+        y = e.require_size(y, 1 + axis, wanted[axis]) if wanted else y
+    return _finished(e, op, y)
 
 
 def _same_pads(e: Emitter, window: Window, axis: int, length: Size) -> tuple[Size, Size]:

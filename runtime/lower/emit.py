@@ -121,6 +121,8 @@ class Emitter:
 
     def squeeze(self, x: Value, axes: Iterable[int]) -> Value:
         dropped = set(axes)
+        if any(x.dims[axis] > 1 for axis in dropped):
+            raise ModelError(f"{self.graph.origin}: axes {sorted(dropped)} must have size 1, got {x}")
         return self.reshape(x, [self.size(x, axis) for axis in range(x.rank) if axis not in dropped]) if dropped else x
 
     def unsqueeze(self, x: Value, axis: int, count: int = 1) -> Value:
@@ -161,6 +163,20 @@ class Emitter:
         """Arithmetic on sizes."""
         result = self.binary(kind, a, b)
         return result if result.const is None else int(result.const.item())
+
+    def replaced(self, n: Size, old: int, new: Size) -> Size:
+        """`new` if n is `old`, and otherwise n."""
+        if isinstance(n, int):
+            return new if n == old else n
+        return self.add(n, self.mul(self.cast(self.binary("equal", n, old), np.int64), self.compute("sub", new, old)))
+
+    def require_size(self, x: Value, axis: int, length: Size) -> Value:
+        """x, checked to have that length: now if both are known, and otherwise by a reshape when the model runs."""
+        if dim_of(length) == x.dims[axis]:
+            return x
+        if isinstance(length, int) and x.dims[axis] >= 0:
+            raise ModelError(f"{self.graph.origin}: axis {axis} must have size {length}, got {x}")
+        return self.reshape(x, [length if index == axis else self.size(x, index) for index in range(x.rank)])
 
     def product(self, sizes: Sequence[Size]) -> Size:
         fixed = prod(n for n in sizes if isinstance(n, int))

@@ -18,20 +18,14 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
         if step == 0:
             raise op.refuse("strides")
         if axis in dropped and step > 0:
-            stop = _replaced(e, stop, 0, END)  # x[-1] is exported as -1:0
+            stop = e.replaced(stop, 0, END)  # x[-1] is exported as -1:0
         elif step < 0 and op.program.written_since(2) and not op.program.written_since(3):
             # In 2.x, going backwards, only an end of -1 takes in the first element.
             if isinstance(stop, Value) or stop < -1:
                 stop = e.compute("max", stop, e.compute("sub", 0, e.size(x, axis)))
-            stop = _replaced(e, stop, -1, -END)
+            stop = e.replaced(stop, -1, -END)
         x = e.slice(x, axis, start, stop, step)
     return op.scalar(e.squeeze(x, dropped))
-
-
-def _replaced(e: Emitter, bound: Size, old: int, new: int) -> Size:
-    if isinstance(bound, int):
-        return new if bound == old else bound
-    return e.add(bound, e.mul(e.cast(e.binary("equal", bound, old), np.int64), new - old))
 
 
 @lowers("split")
@@ -46,10 +40,7 @@ def _split(e: Emitter, op: PaddleOp) -> list[Value]:
         rest = e.compute("sub", length, _offsets(e, [width for width in widths if width != -1])[-1])
         widths[widths.index(-1)] = rest
     offsets = _offsets(e, widths)
-    if offsets[-1] != length:
-        # Fails, at load or when the model runs, unless the parts cover the axis.
-        sizes = e.shape(x)
-        x = e.reshape(x, [*sizes[:axis], offsets[-1], *sizes[axis + 1 :]])
+    x = e.require_size(x, axis, offsets[-1])
     return [e.slice(x, axis, start, stop) for start, stop in zip(offsets, offsets[1:])]  # noqa: RUF007
 
 
@@ -62,8 +53,8 @@ def _offsets(e: Emitter, widths: list[Size]) -> list[Size]:
 
 def _unstacked(e: Emitter, op: PaddleOp, count: int) -> list[Value]:
     x = op.input()
-    axis, sizes = op.axis("axis", x.rank, 0), e.shape(x)
-    x = e.reshape(x, [*sizes[:axis], count, *sizes[axis + 1 :]])  # checks the count
+    axis = op.axis("axis", x.rank, 0)
+    x = e.require_size(x, axis, count)
     return [op.scalar(e.squeeze(e.slice(x, axis, index, index + 1), [axis])) for index in range(count)]
 
 

@@ -22,11 +22,18 @@ def _size(e: Emitter, op: PaddleOp) -> Value:
 @lowers("reshape", "reshape2")
 def _reshape(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    listed = op.sizes("shape", [], "ShapeTensor", "Shape")
-    sizes = [e.size(x, op.wrap(axis, x.rank)) if n == 0 else n for axis, n in enumerate(listed)]
+    sizes = _with_kept_sizes(e, x, op.sizes("shape", [], "ShapeTensor", "Shape"), 0)
     if sizes.count(-1) == 1:
         sizes[sizes.index(-1)] = _what_is_left(e, x, [n for n in sizes if n != -1])
     return e.reshape(x, sizes)
+
+
+def _with_kept_sizes(e: Emitter, x: Value, sizes: list[Size], keep: int) -> list[Size]:
+    """The number `keep` stands for x's own size on that axis. A size that was read from a shape is never a code."""
+    return [
+        e.replaced(n, keep, e.size(x, axis)) if axis < x.rank and (n == keep or dim_of(n) is None) else n
+        for axis, n in enumerate(sizes)
+    ]
 
 
 def _what_is_left(e: Emitter, x: Value, others: list[Size]) -> Size:
@@ -156,9 +163,8 @@ def _expand_as(e: Emitter, op: PaddleOp) -> Value:
 
 
 def _broadcast(e: Emitter, x: Value, sizes: list[Size]) -> Value:
-    """-1 keeps a size."""
     x = e.unsqueeze(x, 0, max(len(sizes) - x.rank, 0))
-    return e.expand(x, [e.size(x, axis) if n == -1 else n for axis, n in enumerate(sizes)])
+    return e.expand(x, _with_kept_sizes(e, x, sizes, -1))
 
 
 @lowers("expand_v2")
