@@ -160,35 +160,36 @@ cdef class _Future:
 
     cdef int adopt_after_fork(self) except -1:
         self.generation = scheduler_generation
-        self.watchers = None  # the lock may be held for good, and the callbacks are the parent's
+        if self.watchers is not None:
+            self.watchers.lock = self.watchers.condition = None  # may be held by a thread that is gone
         if self.pool is not None:
-            self.batch = None
+            self.watchers = None  # the callbacks are for the parent to call
             self.settle(FINISHED, BrokenExecutor("this task was left in the parent process by a fork"), True)
         return 0
 
     cdef int settle(self, State state, outcome, bint failed) except -1:
         """Ends the future, and returns True; or False if it has ended, or has started and so cannot be cancelled."""
         self.current_state()
-        lock = None if self.watchers is None else self.watchers.lock
-        if lock is None:
-            if not self.record(state, outcome, failed):
-                return False
-        else:
-            with lock:
-                if not self.record(state, outcome, failed):
-                    return False
-                self.tell_waiters()
         cdef _Batch batch = self.batch
+        cdef bint ended = False
         try:
-            if self.watchers is not None:
+            if self.watchers is None or self.watchers.lock is None:
+                ended = self.record(state, outcome, failed)
+            else:
+                with self.watchers.lock:
+                    ended = self.record(state, outcome, failed)
+                    if ended:
+                        self.tell_waiters()
+            if ended and self.watchers is not None:
                 callbacks, self.watchers.callbacks = self.watchers.callbacks, []
                 for callback in callbacks:
                     self.call_back(callback)
-        finally:
-            self.fn = self.args = self.kwargs = self.context = self.pool = self.batch = None
-            if batch is not None:
-                batch.remove()
-        return True
+        finally:  # even after an interrupt, or shutdown would wait for this task for ever
+            if ended:
+                self.fn = self.args = self.kwargs = self.context = self.pool = self.batch = None
+                if batch is not None:
+                    batch.remove()
+        return ended
 
     cdef bint record(self, State state, outcome, bint failed) noexcept:
         if self.state > (RUNNING if state == FINISHED else PENDING):
@@ -249,8 +250,9 @@ cdef class _Future:
         if thread.blocks or not 0 < thread.task_depth < MAX_INLINE_DEPTH:
             return False
         events = loaded_modules.get("asyncio.events")
-        # Tested last, since the lookup could run Python code.
-        return (events is None or events._get_running_loop() is None) and self.state == PENDING
+        running_loop = None if events is None else getattr(events, "_get_running_loop", None)  # it may be half imported
+        # The state is tested last, since the rest could run Python code.
+        return (running_loop is None or running_loop() is None) and self.state == PENDING
 
     cdef int run_or_sleep(self, timeout) except -1:
         if timeout is None and self.state == PENDING and self.may_run_here():

@@ -68,11 +68,12 @@ cdef class _Batch:
         if self.generation != scheduler_generation:
             return 0
         count_unfinished(-1)
-        cdef _Batch batch = self
+        cdef _Batch batch = self, later
         batch.size -= 1
         while batch.size == 0 and batch.later is not None:
             batch.ended.record(FINISHED, None, False)
-            batch = batch.later
+            later, batch.later = batch.later, None
+            batch = later
             batch.size -= 1
         return 0
 
@@ -139,10 +140,10 @@ cdef class _Pool:
         cdef Thread* thread = &this_thread
         cdef bint from_task = thread.worker != NULL and thread.task != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
-        if self.closed and not from_own_task:
-            raise RuntimeError("cannot schedule new futures after shutdown")
         if exiting and not from_task:
             raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+        if self.closed and not from_own_task:
+            raise RuntimeError("cannot schedule new futures after shutdown")
         if not pool_submit(core, <void*>future):
             raise MemoryError()
         Py_INCREF(future)  # the queue's; no worker takes a task without the GIL

@@ -32,12 +32,7 @@ typedef struct {
     Job job;
 } Share;
 
-/* One share for each lane. */
-struct Board {
-    Share first;
-};
-
-static Share *shares;
+static Share *shares; /* a board is a row of these, one for each lane */
 static struct {
     _Alignas(CACHE_LINE) _Atomic uint64_t taken; /* changes about once a run, so helpers can poll it */
 } boards;

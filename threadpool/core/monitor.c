@@ -37,7 +37,7 @@ static bool is_blocked(Worker *worker, Nanos now)
         seen->cpu_moved = now;
     }
     bool starved = false;
-    if (now - seen->window >= WINDOW_PER_SEAT * (worker->pool->size + 1)) {
+    if (now - seen->window >= WINDOW_PER_SEAT * (worker->pool->size + (Nanos)1)) {
         starved = (cpu - seen->window_cpu) * POLLING_SHARE < now - seen->window;
         seen->window_cpu = cpu;
         seen->window = now;
@@ -55,14 +55,12 @@ static bool inspect_pools(void)
             continue;
         waiting = true;
         pthread_mutex_lock(&pool->lock);
-        bool being_freed = pool->abandoned && pool->threads == 0;
         Nanos now = clock_now();
         for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
             if (is_blocked(worker, now))
                 worker_unseat(worker);
         pthread_mutex_unlock(&pool->lock);
-        if (!being_freed)
-            pool_notify(pool); /* also retries a thread that could not be started */
+        pool_notify(pool); /* also retries a thread that could not be started */
     }
     pthread_mutex_unlock(&lock);
     return waiting;

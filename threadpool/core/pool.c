@@ -105,6 +105,8 @@ static Worker *start_worker(Pool *pool)
 {
     if (pool->threads - PEEK(&pool->waiters) - MAX_SPARES >= pool->size)
         return NULL;
+    if (pool->abandoned && pool->threads == 0) /* it is being freed */
+        return NULL;
     Worker *worker = pool_first_worker(pool);
     while (worker && worker->alive)
         worker = worker_after(worker);
@@ -136,7 +138,8 @@ void pool_notify(Pool *pool)
         return;
     if (atomic_load(&pool->seats_taken) < pool->size) {
         pthread_mutex_lock(&pool->lock);
-        bool covered = atomic_load(&pool->searching) > 0;
+        /* A notice can come late, and must not start a thread after the host has seen the last one end. */
+        bool covered = atomic_load(&pool->searching) > 0 || !pool_has_tasks(pool);
         Worker *called = !covered && atomic_load(&pool->seats_taken) < pool->size ? call_worker(pool) : NULL;
         pthread_mutex_unlock(&pool->lock);
         if (called)

@@ -20,14 +20,17 @@ static inline void count(_Atomic int64_t *counter, int64_t amount)
     POKE(counter, PEEK(counter) + amount);
 }
 
+/* Either may be repeated: a task can end with a block still open, in a suspended generator. */
 static inline void busy_begin(Counters *counters, Nanos now)
 {
-    count(&counters->busy, 1 - 2 * now);
+    if (!(PEEK(&counters->busy) & 1))
+        count(&counters->busy, 1 - 2 * now);
 }
 
 static inline void busy_end(Counters *counters, Nanos now)
 {
-    count(&counters->busy, 2 * now - 1);
+    if (PEEK(&counters->busy) & 1)
+        count(&counters->busy, 2 * now - 1);
 }
 
 static inline Stats counters_read(Counters *counters)
