@@ -1,0 +1,67 @@
+"""What the scheduler's tests share: fresh processes, a pool of one, and waiting for a condition."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import pytest
+
+from oarlock.threadpool import ThreadPool
+
+PRELUDE = "import os, sys, threading, time\nfrom oarlock.threadpool import *\n"
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Runs code in a new interpreter, which must end cleanly, and returns what it printed."""
+
+    def run(code, prelude=PRELUDE, **environment):
+        inherited = {name: value for name, value in os.environ.items() if name != "OARLOCK_NUM_THREADS"}
+        done = subprocess.run(
+            [sys.executable, "-W", "ignore::DeprecationWarning", "-c", prelude + textwrap.dedent(code)],
+            cwd=tmp_path,
+            env=inherited | environment,
+            capture_output=True,
+            text=True,
+            timeout=50,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout.strip()
+
+    return run
+
+
+@pytest.fixture
+def single():
+    with ThreadPool(1) as pool:
+        yield pool
+
+
+@pytest.fixture
+def occupied(single):
+    """A pool of one that starts nothing until the event is set: its worker computes, so it is not replaced."""
+    started, release = threading.Event(), threading.Event()
+
+    def occupy():
+        started.set()
+        while not release.is_set():
+            pass
+
+    single.submit(occupy)
+    started.wait()
+    yield single, release
+    release.set()
+
+
+@pytest.fixture
+def eventually():
+    def wait(condition):
+        end = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < end, "the condition never held"
+            time.sleep(0.002)
+
+    return wait

@@ -1,0 +1,137 @@
+"""Future, beside the standard one and with the standard library's tools."""
+
+import asyncio
+import concurrent.futures as standard
+import threading
+import traceback
+import weakref
+
+import pytest
+
+from oarlock.threadpool import Async, Future
+
+pytestmark = pytest.mark.timeout(60)
+
+
+class Thing:
+    pass
+
+
+def fail():
+    raise KeyError("lost")
+
+
+@pytest.mark.parametrize("kind", [standard.Future, Future])
+def test_a_bare_future_goes_through_the_standard_states(kind):
+    future, seen = kind(), []
+    future.add_done_callback(seen.append)
+    assert not (future.done() or future.running() or future.cancelled())
+    assert future.set_running_or_notify_cancel()
+    assert future.running() and not future.cancel() and not seen
+    future.set_result(3)
+    assert (future.result(), future.exception(), seen) == (3, None, [future])
+    assert "finished returned int" in repr(future)
+    with pytest.raises(standard.InvalidStateError):
+        future.set_exception(ValueError())
+
+    future = kind()
+    assert future.cancel() and future.cancel() and future.done()
+    assert not standard.wait([future], timeout=0).done
+    assert not future.set_running_or_notify_cancel()
+    assert standard.wait([future], timeout=0).done
+
+
+def test_an_exception_keeps_its_traceback():
+    future = Async(fail)
+    assert future.wait()
+    with pytest.raises(KeyError, match="lost") as caught:
+        future.get()
+    assert caught.value is future.exception()
+    assert traceback.extract_tb(caught.tb)[-1].name == "fail"
+
+
+@pytest.mark.parametrize("timeout", [-1, 0, 0.01])
+def test_a_timeout_leaves_the_task_to_run(occupied, timeout):
+    pool, release = occupied
+    future = pool.submit(int, "2")
+    assert not future.wait(timeout)
+    for method in (future.result, future.get, future.exception):
+        with pytest.raises(standard.TimeoutError):
+            method(timeout)
+    release.set()
+    assert future.result(float("inf")) == 2
+
+
+def test_cancelling_wakes_every_waiter_and_frees_the_arguments(occupied, eventually):
+    pool, release = occupied
+    argument, ran, woken = Thing(), [], []
+    reference, future = weakref.ref(argument), pool.submit(ran.append, argument)
+    del argument
+    waits = [future.wait, future.wait, lambda: standard.wait([future])]
+    for wait in waits:
+        threading.Thread(target=lambda wait=wait: woken.append(wait())).start()
+    eventually(lambda: future._waiters)
+    assert future.cancel() and reference() is None
+    eventually(lambda: len(woken) == 3)
+    with pytest.raises(standard.CancelledError):
+        future.result()
+    release.set()
+    pool.shutdown()
+    assert not ran
+
+
+def test_a_finished_future_holds_its_result_and_nothing_else(single, eventually):
+    argument = Thing()
+    reference, future = weakref.ref(argument), single.submit(lambda _: Thing(), argument)
+    del argument
+    result = weakref.ref(future.result())
+    assert reference() is None and result() is not None
+    del future
+    eventually(lambda: result() is None)
+
+
+def test_callbacks_run_in_order_past_one_that_raises(occupied, caplog):
+    (pool, release), calls = occupied, []
+    future = pool.submit(int)
+    for callback in (lambda _: calls.append(1), lambda _: fail(), lambda _: calls.append(2)):
+        future.add_done_callback(callback)
+    release.set()
+    pool.shutdown()
+    future.add_done_callback(lambda _: calls.append(3))
+    assert calls == [1, 2, 3]
+    assert "lost" in caplog.text
+
+
+def test_wait_and_as_completed_take_ours_among_standard_ones():
+    never = standard.Future()
+    failing = Async(fail)
+    assert isinstance(failing, standard.Future)
+    assert standard.wait([never, failing], return_when=standard.FIRST_EXCEPTION) == ({failing}, {never})
+    for _ in range(100):  # the lock is made while the tasks are finishing
+        futures = [Async(abs, -i) for i in range(20)]
+        assert sorted(future.result() for future in standard.as_completed(futures)) == list(range(20))
+
+
+def test_asyncio_can_await_it(single):
+    async def main():
+        with pytest.raises(KeyError):
+            await asyncio.wrap_future(Async(fail))
+        return await asyncio.get_running_loop().run_in_executor(single, pow, 2, 5)
+
+    assert asyncio.run(main()) == 32
+
+
+def test_a_signal_interrupts_a_wait(script):
+    code = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        go = threading.Event()
+        future = Async(go.wait)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            future.result()
+        except KeyboardInterrupt:
+            go.set()
+        print(future.result())
+    """
+    assert script(code) == "True"

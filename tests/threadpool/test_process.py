@@ -1,0 +1,181 @@
+"""The pool and its process: imports, size, idleness, fork and exit."""
+
+import pytest
+
+from oarlock.threadpool._cores import cgroup_limits
+
+pytestmark = pytest.mark.timeout(60)
+
+
+def test_importing_needs_only_the_standard_library_and_starts_no_thread(script):
+    code = """
+        import os, sys
+        before = set(sys.modules)
+        import oarlock.threadpool
+        packages = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+        print(*(name for name in packages if "cython" not in name), len(os.listdir("/proc/self/task")))
+    """
+    assert script(code, prelude="") == "oarlock 1"
+
+
+def test_the_size_follows_the_affinity_mask(script):
+    code = """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        from oarlock.threadpool import ThreadPool
+        print(ThreadPool.GetInstance().num_threads)
+    """
+    assert script(code, prelude="") == "1"
+
+
+def test_the_environment_caps_the_size_and_never_raises_it(script):
+    code = "print(ThreadPool.GetInstance().stats()['cores'])"
+    assert script(code, OARLOCK_NUM_THREADS="1") == "1"
+    assert script(code, OARLOCK_NUM_THREADS="9999") == script(code, OARLOCK_NUM_THREADS="")
+
+
+@pytest.mark.parametrize("value", ["0", "-2", "1.5", "many"])
+def test_a_bad_cap_is_a_clear_error(script, value):
+    code = """
+        try:
+            import oarlock.threadpool
+        except ValueError as error:
+            print(error)
+    """
+    message = script(code, prelude="", OARLOCK_NUM_THREADS=value)
+    assert "OARLOCK_NUM_THREADS" in message and repr(value) in message
+
+
+V1 = ("cgroup cgroup rw,cpu,cpuacct", "4:cpuset:/other\n3:cpu,cpuacct:/a/b\n0::/\n")
+V2 = ("cgroup2 cgroup2 rw", "0::/a/b\n")
+
+
+@pytest.mark.parametrize(
+    ("kind", "root", "files", "limits"),
+    [
+        (V2, "/", {"a/b/cpu.max": "max 100000"}, []),
+        (V2, "/", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "800000 100000", "c/cpu.max": "1 100000"}, [2, 8]),
+        (V2, "/a", {"b/cpu.max": "10000 100000"}, [1]),
+        (V2, "/elsewhere", {"cpu.max": "300000 100000"}, [3]),
+        (V1, "/", {"a/b/cpu.cfs_quota_us": "-1", "a/b/cpu.cfs_period_us": "100000"}, []),
+        (V1, "/", {"a/cpu.cfs_quota_us": "200000", "a/cpu.cfs_period_us": "50000"}, [4]),
+        (V1, "/a/b", {"cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}, [1]),
+    ],
+)
+def test_cgroup_quotas(tmp_path, kind, root, files, limits):
+    (filesystem, groups), mount = kind, tmp_path / "the mount"
+    for name, text in files.items():
+        (mount / name).parent.mkdir(parents=True, exist_ok=True)
+        (mount / name).write_text(text + "\n")
+    escaped = str(mount).replace(" ", "\\040")
+    (tmp_path / "mountinfo").write_text(f"35 25 0:30 {root} {escaped} rw shared:9 - {filesystem}\n")
+    (tmp_path / "cgroup").write_text(groups)
+    assert list(cgroup_limits(tmp_path)) == limits
+
+
+def test_an_idle_pool_stops_running_altogether(script):
+    code = """
+        def run_times():
+            others = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+            return {tid: time.clock_gettime_ns(~int(tid) << 3 | 6) for tid in others}  # Linux's clock for a thread
+
+        for future in [Async(sum, range(1000)) for _ in range(1000)]:
+            future.result()
+        before = None
+        while (now := run_times()) != before:
+            before = now
+            time.sleep(0.3)
+        print(bool(now))
+    """
+    assert script(code) == "True"
+
+
+def test_a_forked_child_has_a_working_pool_and_no_stale_futures(script):
+    code = """
+        from concurrent.futures import BrokenExecutor, wait
+        pool, go = ThreadPool(2), threading.Event()
+        finished, unfinished = pool.submit(int, "1"), pool.submit(go.wait)
+        finished.wait()
+        if not os.fork():
+            assert finished.result() == 1 and wait([unfinished]).done
+            assert isinstance(unfinished.exception(), BrokenExecutor) and "fork" in str(unfinished.exception())
+            barrier = threading.Barrier(2)
+            with pool:
+                both = [pool.submit(barrier.wait, 20) for _ in range(2)]
+            Async(print, sum(future.result() for future in both))
+            sys.exit()
+        status = os.wait()[1]
+        go.set()
+        print(status, unfinished.result())
+    """
+    assert script(code).split() == ["1", "0", "True"]
+
+
+def test_forking_under_load_from_any_thread(script):
+    code = """
+        def load():
+            while not stop.is_set():
+                with ThreadPool(2) as pool:
+                    pool.submit(lambda: [Async(int) for _ in range(50)][-1].result())
+
+        def fork():
+            child = os.fork()
+            if not child:
+                os._exit(Async(lambda: Async(int, "7").result(20)).result(20))
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+        stop = threading.Event()
+        threading.Thread(target=load).start()
+        print({code for _ in range(15) for code in (fork(), Async(fork).result())})
+        stop.set()
+    """
+    assert script(code) == "{7}"
+
+
+def test_a_multiprocessing_child_finishes_its_tasks(script):
+    code = """
+        import multiprocessing
+        def child():
+            Async(lambda: (time.sleep(0.05), os.write(1, b"finished")))
+        Async(int).result()
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+    """
+    assert script(code) == "finished"
+
+
+def test_submitted_tasks_finish_before_exit(script):
+    code = """
+        def relay(hops):
+            time.sleep(0.005)
+            if hops:
+                (ThreadPool(1) if hops % 2 else ThreadPool.GetInstance()).submit(relay, hops - 1)
+            else:
+                os.write(1, b"done ")
+
+        def outlive_main():
+            threading.main_thread().join()
+            Async(relay, 6)
+
+        Async(relay, 6)
+        threading.Thread(target=outlive_main).start()
+    """
+    assert script(code) == "done done"
+
+
+def test_exit_is_clean_while_daemon_threads_submit(script):
+    code = """
+        def load():
+            try:
+                while True:
+                    Async(lambda: Async(sum, range(100)).result(10)).result()
+            except RuntimeError as error:
+                assert "interpreter shutdown" in str(error)
+
+        for _ in range(4):
+            threading.Thread(target=load, daemon=True).start()
+        time.sleep(0.01)
+        print("leaving")
+    """
+    assert {script(code) for _ in range(8)} == {"leaving"}
