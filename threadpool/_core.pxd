@@ -4,14 +4,13 @@ from libc.stdint cimport int64_t
 
 cdef extern from "core/latch.h" nogil:
     ctypedef int64_t Nanos
-    const Nanos MICROSECOND, MILLISECOND, SECOND, FOREVER
+    const Nanos MILLISECOND, SECOND, FOREVER
     Nanos clock_now()
 
     ctypedef struct Latch:
         pass
     void latch_reset(Latch* latch, unsigned count)
     void latch_count_down(Latch* latch, unsigned count)
-    bint latch_spin(Latch* latch, Nanos limit)
     bint latch_sleep(Latch* latch, Nanos timeout)
 
 cdef extern from "core/stats.h" nogil:
@@ -58,6 +57,7 @@ cdef extern from "core/thread.h" nogil:
     void thread_block_end()
     void thread_wait_begin()
     void thread_wait_end()
+    bint thread_spin_on(Latch* latch)
     Stats callers_stats()
 
 cdef extern from "core/helpers.h" nogil:
@@ -67,7 +67,6 @@ cdef extern from "core/permits.h" nogil:
     ctypedef struct Permits:
         int total
     Permits permits
-    bint permits_are_spare()
     void permits_stop_waiting()
 
 cdef extern from "core/scheduler.h" nogil:

@@ -9,7 +9,6 @@ cdef enum State:
 cdef tuple STATE_NAMES = ("PENDING", "RUNNING", "CANCELLED", "CANCELLED_AND_NOTIFIED", "FINISHED")
 
 cdef int MAX_INLINE_DEPTH = 32  # leaves most of Python's recursion limit to the tasks themselves
-cdef Nanos WAIT_SPIN = 30 * MICROSECOND
 cdef Nanos SIGNAL_CHECK = 50 * MILLISECOND  # a signal may be delivered to some other thread, and not end our sleep
 
 
@@ -261,14 +260,14 @@ cdef class _Future:
             return True
         cdef Nanos end = deadline(timeout), left
         cdef Nanos longest = SIGNAL_CHECK if this_thread.worker == NULL else FOREVER
-        cdef bint spins = permits.total > 1 and permits_are_spare()
+        cdef bint spins = True
         if end <= clock_now():
             return False
         thread_wait_begin()
         try:
             while self.current_state() < CANCELLED and (left := end - clock_now()) > 0:
                 with nogil:
-                    if not (spins and latch_spin(&self.latch, min(left, WAIT_SPIN))):
+                    if not (spins and thread_spin_on(&self.latch)):
                         latch_sleep(&self.latch, min(left, longest))
                 spins = False
                 PyErr_CheckSignals()

@@ -9,11 +9,13 @@
 
 #define SPIN (100 * MICROSECOND)        /* bridges the serial steps of a model, and the gap to its next run */
 #define SEARCH_EVERY (4 * MICROSECOND)  /* a search reads lines that others write, so it is rarer than a poll */
+#define NAP (2 * MILLISECOND)           /* long enough that one wasted spin for each is a small loss */
 
 enum { WORDS = MAX_PERMITS / 64 };
 
 typedef struct {
     _Alignas(CACHE_LINE) atomic_uint called;
+    int caller_cpu; /* published by `called` */
     Counters counters;
 } Helper;
 
@@ -22,8 +24,8 @@ static Helper helpers[MAX_PERMITS]; /* by lane */
 /* Sets of lanes, written only when a helper starts, wakes or sleeps. */
 static struct {
     _Alignas(CACHE_LINE) _Atomic uint64_t awake[WORDS];
-    _Atomic uint64_t alive[WORDS]; /* relaxed: `called` holds a call until the thread is there to see it */
-    atomic_bool started;           /* relaxed: only elects the starter */
+    _Atomic uint64_t on_call[WORDS]; /* started, and not napping; orders nothing, as `called` keeps a call */
+    atomic_bool started;             /* relaxed: only elects the starter */
 } crew;
 
 static uint64_t bit(int lane)
@@ -36,15 +38,17 @@ static int words_in_use(void)
     return (permits.total + 63) / 64;
 }
 
-static void help_while_useful(Thread *self)
+/* Returns whether it gave up for want of work after one loop at most. */
+static bool help_while_useful(Thread *self)
 {
+    uint64_t loops = 0;
     Nanos now = clock_now(), give_up = now + SPIN, next_search = now;
     for (unsigned polls = 0; !permits_are_wanted(); polls++) {
         bool search = false;
         if (polls % 8 == 0) {
             now = clock_now();
             if (now >= give_up)
-                return;
+                return loops <= 1;
             if ((search = now >= next_search))
                 next_search = now + SEARCH_EVERY;
         }
@@ -55,11 +59,13 @@ static void help_while_useful(Thread *self)
         }
         busy_begin(self->counters, now); /* a few polls old: reading the clock here would delay every loop */
         board_help(board, self);
+        loops++;
         now = clock_now();
         busy_end(self->counters, now);
         give_up = now + SPIN;
         next_search = now + SEARCH_EVERY;
     }
+    return false;
 }
 
 static void *helper_main(void *arg)
@@ -73,9 +79,18 @@ static void *helper_main(void *arg)
     for (;;) {
         while (!atomic_exchange(&helper->called, 0)) /* pairs with helpers_recruit, whose permit is now ours */
             futex_wait(&helper->called, 0, FOREVER);
-        help_while_useful(self);
+        /* On a crowded machine a helper may be woken on its caller's CPU, where its spin only holds the caller up. */
+        bool in_the_way = help_while_useful(self) && helper->caller_cpu >= 0 && helper->caller_cpu == current_cpu();
+        if (in_the_way)
+            atomic_fetch_and(&crew.on_call[lane / 64], ~bit(lane));
         atomic_fetch_and(&crew.awake[lane / 64], ~bit(lane)); /* pairs with claim_sleeper */
         permit_hand_on();
+        if (in_the_way) {
+            futex_wait(&helper->called, 0, NAP);
+            atomic_fetch_or(&crew.on_call[lane / 64], bit(lane));
+        }
+        if (permits_are_spare() && board_with_work(lane, true)) /* posted while its owner could not call us */
+            helpers_recruit(1);
     }
     return NULL;
 }
@@ -92,14 +107,14 @@ void helpers_start(void)
         return;
     for (int lane = 1; lane < permits.total; lane++)
         if (thread_spawn(helper_main, &helpers[lane], false))
-            atomic_fetch_or_explicit(&crew.alive[lane / 64], bit(lane), RELAXED);
+            atomic_fetch_or_explicit(&crew.on_call[lane / 64], bit(lane), RELAXED);
 }
 
 /* The lowest sleeping lane, now marked awake; or 0. */
 static int claim_sleeper(void)
 {
     for (int word = 0; word < words_in_use(); word++)
-        for (uint64_t asleep; (asleep = PEEK(&crew.alive[word]) & ~PEEK(&crew.awake[word]));) {
+        for (uint64_t asleep; (asleep = PEEK(&crew.on_call[word]) & ~PEEK(&crew.awake[word]));) {
             int lane = word * 64 + __builtin_ctzll(asleep);
             if (!(atomic_fetch_or(&crew.awake[word], bit(lane)) & bit(lane))) /* pairs with helper_main */
                 return lane;
@@ -115,6 +130,7 @@ void helpers_recruit(int wanted)
             permit_hand_on();
             return;
         }
+        helpers[lane].caller_cpu = current_cpu();
         atomic_store(&helpers[lane].called, 1); /* pairs with helper_main */
         futex_wake(&helpers[lane].called);
     }

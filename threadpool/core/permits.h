@@ -21,6 +21,12 @@ static inline bool permits_are_spare(void)
     return PEEK(&permits.free) > 0 && PEEK(&permits.waiting) == 0;
 }
 
+/* For a thread with no permit: it must not spin on a core that is needed. */
+static inline bool permits_allow_spinning(void)
+{
+    return permits.total > 1 && permits_are_spare();
+}
+
 static inline bool permits_are_wanted(void)
 {
     return PEEK(&permits.waiting) > 0 || PEEK(&permits.free) < 0;

@@ -38,6 +38,7 @@ bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -57,6 +58,11 @@ void thread_set_name(const char *kind, int number)
     char name[16];
     snprintf(name, sizeof name, "oarlock-%.1s%d", kind, number);
     pthread_setname_np(pthread_self(), name);
+}
+
+int current_cpu(void)
+{
+    return sched_getcpu();
 }
 
 Probe probe_self(void)
@@ -113,6 +119,7 @@ void futex_wake(atomic_uint *word)
 }
 
 void thread_set_name(const char *kind, int number) {}
+int current_cpu(void) { return -1; }
 Probe probe_self(void) { return (Probe){0}; }
 Nanos probe_cpu_time(Probe probe) { return 0; }
 bool probe_is_runnable(Probe probe) { return false; }

@@ -55,6 +55,8 @@ PRIVATE void futex_wake(atomic_uint *word);
 /* Starts a detached thread. One that runs no user's code takes no signals; others must not pass a mask to children. */
 PRIVATE bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals);
 PRIVATE void thread_set_name(const char *kind, int number);
+/* Negative where the system does not tell. */
+PRIVATE int current_cpu(void);
 
 /* A handle through which one thread watches another. */
 typedef struct {

@@ -298,10 +298,14 @@ static bool spin_for_tasks(Worker *worker)
         worker->searching = true;
         atomic_fetch_add(&worker->pool->searching, 1);
     }
-    for (Nanos end = clock_now() + SPIN; !pool_has_tasks(worker->pool); cpu_relax())
-        if (permits.total == 1 || !permits_are_spare() || clock_now() >= end) /* never spin on a core that is needed */
-            return false;
-    return true;
+    if (pool_has_tasks(worker->pool))
+        return true;
+    if (!backoff_allows_spin(&worker->backoff))
+        return false;
+    bool found = false;
+    for (Nanos end = clock_now() + SPIN; !found && permits_allow_spinning() && clock_now() < end; cpu_relax())
+        found = pool_has_tasks(worker->pool);
+    return backoff_record(&worker->backoff, found);
 }
 
 /* Takes a sleeper that nobody has called off the idle list, if the pool can do without it. */

@@ -4,6 +4,7 @@
 #ifndef OARLOCK_POOL_H
 #define OARLOCK_POOL_H
 
+#include "backoff.h"
 #include "deque.h"
 #include "stats.h"
 
@@ -42,6 +43,7 @@ struct Worker {
     _Atomic int64_t progress; /* tasks taken */
     atomic_bool in_task, excused;
     bool searching;
+    Backoff backoff;
     Worker *victim; /* where the last steal succeeded */
 };
 

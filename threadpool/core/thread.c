@@ -6,6 +6,8 @@
 #include "permits.h"
 #include "pool.h"
 
+#define WAIT_SPIN (30 * MICROSECOND)
+
 _Thread_local Thread this_thread;
 
 /* Added to once for each permit held. Relaxed: they order nothing. */
@@ -126,6 +128,13 @@ void thread_wait_end(void)
     thread_block_end();
     if (this_thread.worker)
         pool_count_waiter(this_thread.worker->pool, -1);
+}
+
+bool thread_spin_on(Latch *latch)
+{
+    Backoff *backoff = &this_thread.backoff;
+    return permits_allow_spinning() && backoff_allows_spin(backoff) &&
+           backoff_record(backoff, latch_spin(latch, WAIT_SPIN));
 }
 
 Stats callers_stats(void)

@@ -2,6 +2,8 @@
 #ifndef OARLOCK_THREAD_H
 #define OARLOCK_THREAD_H
 
+#include "backoff.h"
+#include "latch.h"
 #include "stats.h"
 
 enum { MAX_FLIPS = 32 };
@@ -23,6 +25,8 @@ typedef struct {
     int loops;           /* loop bodies on the stack */
     struct Board *board; /* kept from one loop to the next, until the last bracket closes */
 
+    Backoff backoff; /* for thread_spin_on */
+
     void *task;     /* the innermost running task, kept for the pool's host */
     int task_depth; /* and how many are on the stack */
 } Thread;
@@ -38,6 +42,8 @@ PRIVATE void thread_block_end(void);
 /* The same as a block, for a wait on another task: these do not count towards a pool's cap on threads. */
 PRIVATE void thread_wait_begin(void);
 PRIVATE void thread_wait_end(void);
+/* Spins briefly for another task, if a core is spare and spinning has been paying. Returns whether the latch opened. */
+PRIVATE bool thread_spin_on(Latch *latch);
 
 /* The sum over outside threads. */
 PRIVATE Stats callers_stats(void);
