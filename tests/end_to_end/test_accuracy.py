@@ -43,6 +43,8 @@ def test_ppocr_matches_onnx_runtime(predictors, sessions, model, shape):
     assert expected.max() > 0.5, "the input shows the model nothing"
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE[model])
+    if model == "cls":  # it is so sure that an error shows only in the loser's tiny probability
+        np.testing.assert_allclose(actual, expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize("model", SHAPES)
