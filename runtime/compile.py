@@ -1,5 +1,8 @@
 """Turns a graph into something that runs."""
 
+import re
+from typing import Protocol
+
 import numpy as np
 
 from ..ops._isa import available, chosen
@@ -8,6 +11,27 @@ from ._executor import Program
 from .errors import InputError
 from .ir import Graph
 from .plan import Plan
+
+
+class Model(Protocol):
+    lines: list[str]  # the plan, for explain()
+
+    def run(self, inputs: list[np.ndarray]) -> list[np.ndarray]: ...
+
+
+def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0) -> Model:
+    named = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,9}))?", str(device).strip().lower())
+    if not named:
+        raise ValueError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'")
+    if not 0 <= fraction_of_gpu_memory <= 1:
+        raise ValueError(f"fraction_of_gpu_memory is {fraction_of_gpu_memory!r}; expected a number from 0 to 1")
+    if not named[1]:
+        return CpuModel(graph)
+    try:
+        from .cuda.model import CudaModel
+    except ImportError as error:
+        raise ImportError(f"device {device!r} needs CuPy, which the extra [cuda] installs: {error}") from error
+    return CudaModel(graph, int(named[2] or 0), float(fraction_of_gpu_memory))
 
 
 class CpuModel:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Iterable
 
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import CpuModel
+from .compile import compile_graph
 from .feeds import Feeds, TensorSpec, bind
 from .ir import Value
-from .load import load_graph
+from .load import Source, load_graph
 from .passes import optimize
-
-Source = str | os.PathLike[str] | bytes
 
 
 class Predictor:
@@ -23,16 +20,21 @@ class Predictor:
 
     `model` is a model's folder, its program file, or that file's bytes. `params` is the weights' file or its bytes,
     where they are not found beside the program. Raises ModelError if the model cannot be loaded.
+
+    `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once and never
+    exceeded; 0 takes memory as it is needed.
     """
 
     __module__ = "oarlock.runtime"
 
-    def __init__(self, model: Source, params: Source | None = None) -> None:
+    def __init__(
+        self, model: Source, params: Source | None = None, *, device: str = "cpu", fraction_of_gpu_memory: float = 0.0
+    ) -> None:
         graph = load_graph(model, params)
         optimize(graph)
         self._inputs = _specs(graph.input_names, graph.main.params)
         self._outputs = _specs(graph.output_names, graph.main.results)
-        self._model = CpuModel(graph)
+        self._model = compile_graph(graph, device, fraction_of_gpu_memory)
 
     @property
     def inputs(self) -> list[TensorSpec]:
