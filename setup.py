@@ -72,7 +72,7 @@ class BuildExt(build_ext):
         if newer_group([source, *(name for name in ext.depends if name.endswith((".pxd", ".pxi")))], target):
             target.parent.mkdir(parents=True, exist_ok=True)
             options = ["-3", "-I", self.alias, "--module-name", ext.name, "-X", "cdivision=True,auto_pickle=False"]
-            self.spawn([sys.executable, "-m", "cython", *options, source, "-o", str(target)])
+            self.spawn([sys.executable, "-m", "cython", "-Ithreadpool/include", *options, source, "-o", str(target)])
         return str(target)
 
     def compile_simd(self, isa: str) -> list[str]:

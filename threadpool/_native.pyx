@@ -1,0 +1,110 @@
+"""Runs C function pointers, from ctypes, cffi or numba, on the pool without the GIL: as loop bodies and as tasks."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport INT32_MAX, int32_t, uintptr_t
+
+from oarlock_api cimport *
+
+import operator
+import sys
+
+from ._pointers import Kind, describe
+from ._pool import _C_API
+
+cdef extern from "Python.h":
+    bint PyFunction_Check(object fn)
+    bint PyMethod_Check(object fn)
+
+cdef extern from "relay.h":
+    enum: RELAY_WORKS, RELAY_MAX_ARGUMENTS
+    const oarlock_api* relay_pool
+    void* relay_target
+    void relay_word()
+    void relay_real()
+
+cdef const oarlock_api* pool = <oarlock_api*>PyCapsule_GetPointer(_C_API, OARLOCK_API_CAPSULE)
+relay_pool = pool
+
+ctypedef void (*WideBody)(size_t, size_t) noexcept nogil
+ctypedef void (*NarrowBody)(int32_t, int32_t) noexcept nogil
+
+
+cdef void call_wide(void* body, int lane, size_t start, size_t stop) noexcept nogil:
+    (<WideBody>body)(start, stop)
+
+
+cdef void call_narrow(void* body, int lane, size_t start, size_t stop) noexcept nogil:
+    (<NarrowBody>body)(<int32_t>start, <int32_t>stop)
+
+
+@cython.final
+cdef class _Loop:
+    cdef object owner  # keeps the code alive
+    cdef void* body
+    cdef bint narrow
+
+    def __call__(self, n, grain=None):
+        n, grain = operator.index(n), 1 if grain is None else operator.index(grain)
+        if grain < 1:
+            raise ValueError(f"grain must be 1 or more, but it is {grain}")
+        limit = INT32_MAX if self.narrow else sys.maxsize
+        if n > limit:
+            raise OverflowError(f"the body's start and stop hold {limit} at most, but n is {n}")
+        cdef size_t items = max(n, 0), least = min(grain, limit)
+        with nogil:
+            pool.parallel_for(items, least, call_narrow if self.narrow else call_wide, self.body)
+
+
+@cython.final
+cdef class _Task:
+    cdef object owner, relay
+    cdef tuple args
+    cdef void* target
+
+    def __call__(self):
+        global relay_target
+        cdef void* outer = relay_target  # converting an argument may run Python code, and so another task
+        relay_target = self.target
+        try:
+            return self.relay(*self.args)
+        finally:
+            relay_target = outer
+
+
+cdef object describe_quickly(fn):
+    return None if PyFunction_Check(fn) or PyMethod_Check(fn) else describe(fn)
+
+
+def as_loop(body):
+    """None unless `body` is a C function pointer. Otherwise loop(n, grain), which runs body(start, stop) on the pool."""
+    pointer = describe_quickly(body)
+    if pointer is None:
+        return None
+    if pointer.needs_gil:
+        raise TypeError("a native loop body runs without the GIL, but this one is from PyDLL or PYFUNCTYPE")
+    if pointer.parameters is None:
+        raise TypeError("a ctypes loop body must declare itself: set argtypes = [c_size_t, c_size_t] and restype = None")
+    if pointer.result is not Kind.VOID or pointer.parameters not in ((Kind.INT64,) * 2, (Kind.INT32,) * 2):
+        raise TypeError(f"a native loop body must be void(size_t start, size_t stop), but this one is {pointer}")
+    cdef _Loop loop = _Loop()
+    loop.owner, loop.body, loop.narrow = body, <void*><uintptr_t>pointer.address, pointer.parameters[0] is Kind.INT32
+    return loop
+
+
+def as_task(fn, args):
+    """A callable that runs the C function pointer `fn` on `args` under a core permit, or None for an ordinary call."""
+    pointer = describe_quickly(fn)
+    if pointer is None or pointer.needs_gil:
+        return None
+    if pointer.parameters is not None:
+        wanted = len(pointer.parameters)
+        if len(args) < wanted or (len(args) > wanted and not pointer.may_be_variadic):
+            raise TypeError(f"this native function is {pointer}, but it was given {len(args)} argument(s)")
+    cdef _Task task = _Task()
+    task.owner, task.args, task.target = fn, tuple(args), <void*><uintptr_t>pointer.address
+    if RELAY_WORKS and len(args) <= RELAY_MAX_ARGUMENTS and pointer.takes_only_scalars(task.args):
+        task.relay = pointer.with_address(<uintptr_t>relay_real if pointer.result is Kind.REAL else <uintptr_t>relay_word)
+    else:
+        task.relay = pointer.call  # still without the GIL, but with no permit
+    return task
