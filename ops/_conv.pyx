@@ -48,7 +48,9 @@ cdef class Weighted(Kernel):
         cdef const float* source = <const float*>array_data(matrices)
         cdef size_t each = self.weights.depth * self.weights.cols
         for index in range(len(matrices)):
-            isa.simd.pack(&self.weights, source + index * each, self.weights.cols, 1, target + index * self.weights.floats)
+            isa.simd.pack(
+                &self.weights, source + index * each, self.weights.cols, 1, target + index * self.weights.floats
+            )
         self.weights.data = target
         return 0
 

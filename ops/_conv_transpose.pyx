@@ -70,7 +70,9 @@ cdef void sum_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogi
             x = job.x + (row // rows.out * rows.length + reach // rows.stride) * job.cols.length * job.channels
             for group in range(job.groups):
                 weights = filter_row(job, i, group)
-                simd.gemm(&weights, NULL, job.cols.length, x + group * weights.depth, job.channels, products, weights.cols)
+                simd.gemm(
+                    &weights, NULL, job.cols.length, x + group * weights.depth, job.channels, products, weights.cols
+                )
                 add_columns(simd, job, products, y + group * (job.outputs // job.groups))
         simd.finish(&job.epilogue, job.cols.out, job.outputs, y)
 

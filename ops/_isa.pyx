@@ -8,14 +8,16 @@ from ._kernel cimport InstructionSet, Simd
 cdef extern from *:
     """
     #include "simd/simd.h"
-    extern const Simd oarlock_simd_baseline, oarlock_simd_wide, oarlock_simd_avx2, oarlock_simd_avx512, oarlock_simd_neon;
+    extern const Simd oarlock_simd_baseline, oarlock_simd_wide;
+    extern const Simd oarlock_simd_avx2, oarlock_simd_avx512, oarlock_simd_neon;
 
     static int find_tables(const Simd **found)
     {
         int count = 0;
     #if defined(__x86_64__)
         __builtin_cpu_init();
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")
+            && __builtin_cpu_supports("avx512vl"))
             found[count++] = &oarlock_simd_avx512;
         if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found[count++] = &oarlock_simd_avx2;
     #elif defined(__aarch64__)

@@ -9,7 +9,8 @@ cdef extern from "kernel.h" nogil:
         MAX_RANK, MAX_LANES, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, FAILED, NO_MEMORY
-        BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW, BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
+        BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
+        BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
     const int64_t MAX_DIM, MAX_ELEMENTS
 
     ctypedef void (*RangeFn)(void*, int, size_t, size_t) noexcept nogil

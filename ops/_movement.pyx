@@ -20,9 +20,11 @@ cdef void copy_rows(
 
 cdef inline void copy_elements(const Piece* piece, ptrdiff_t size) noexcept nogil:
     cdef ptrdiff_t r, c
+    cdef const char* source
     for r in range(<ptrdiff_t>piece.rows):
         for c in range(<ptrdiff_t>piece.cols):
-            memcpy(piece.y + (r * piece.y_row + c) * size, piece.x[0] + (r * piece.row[0] + c * piece.step[0]) * size, size)
+            source = piece.x[0] + (r * piece.row[0] + c * piece.step[0]) * size
+            memcpy(piece.y + (r * piece.y_row + c) * size, source, size)
 
 
 cdef void copy_piece(const Walk* walk, const Piece* piece) noexcept nogil:
@@ -245,7 +247,9 @@ cdef void concat_elements(void* arg, int lane, size_t start, size_t stop) noexce
             width = volume(job.x[k], job.axis, job.y.rank)
             first, end = max(at, start), min(at + width, stop)
             if first < end:
-                memcpy(job.y.data + first * size, job.x[k].data + (row * width + first - at) * size, (end - first) * size)
+                memcpy(
+                    job.y.data + first * size, job.x[k].data + (row * width + first - at) * size, (end - first) * size
+                )
             at += width
 
 

@@ -26,7 +26,9 @@ cdef void softmax_strips(void* arg, int lane, size_t start, size_t stop) noexcep
     for item in range(start, stop):
         col = item % strips * STRIP
         at = item // strips * job.length * job.inner + col
-        job.simd.softmax_columns(job.length, min(STRIP, job.inner - col), job.inner, <float*>job.x[0].data + at, job.y + at)
+        job.simd.softmax_columns(
+            job.length, min(STRIP, job.inner - col), job.inner, <float*>job.x[0].data + at, job.y + at
+        )
 
 
 cdef class Softmax(Kernel):

@@ -147,8 +147,9 @@ cdef void reduce_parts(void* arg, int lane, size_t start, size_t stop) noexcept 
         row, col = item // strips, item % strips * STRIP
         first = row % job.parts * job.part
         job.simd.reduce(
-            job.kind, initial, job.scale, 1, 0, min(job.part, job.length - first), job.inner, min(STRIP, job.inner - col),
-            job.x + (row // job.parts * job.length + first) * job.inner + col, job.y + row * job.inner + col,
+            job.kind, initial, job.scale, 1, 0, min(job.part, job.length - first), job.inner,
+            min(STRIP, job.inner - col), job.x + (row // job.parts * job.length + first) * job.inner + col,
+            job.y + row * job.inner + col,
         )
 
 

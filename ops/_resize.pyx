@@ -26,7 +26,8 @@ cdef void nearest_rows(void* arg, int lane, size_t start, size_t stop) noexcept 
     cdef size_t height = job.y.dim[1], row
     for row in range(start, stop):
         job.simd.resample_row(
-            False, job.y.dim[2], job.cols, job.y.dim[3], source_row(job, row // height * job.x.dim[1] + job.rows[row % height].low),
+            False, job.y.dim[2], job.cols, job.y.dim[3],
+            source_row(job, row // height * job.x.dim[1] + job.rows[row % height].low),
             <float*>job.y.data + row * volume(job.y, 2, 4),
         )
 
@@ -43,7 +44,9 @@ cdef void linear_rows(void* arg, int lane, size_t start, size_t stop) noexcept n
         for source in range(low, high + 1):
             if cached[source & 1] != source:
                 cached[source & 1] = source
-                job.simd.resample_row(True, job.y.dim[2], job.cols, job.y.dim[3], source_row(job, source), cache + (source & 1) * pitch)
+                job.simd.resample_row(
+                    True, job.y.dim[2], job.cols, job.y.dim[3], source_row(job, source), cache + (source & 1) * pitch
+                )
         job.simd.blend_rows(
             pitch, cache + (low & 1) * pitch, cache + (high & 1) * pitch, job.rows[row % height].weight,
             <float*>job.y.data + row * pitch,

@@ -79,7 +79,8 @@ cdef inline void walk_blocks(void* job, int lane, size_t start, size_t stop) noe
     cdef Piece piece
     piece.y_row = cols
     for item in range(start, stop):
-        col, row, outer = item % across * walk.block_cols, item // across % down * walk.block_rows, item // across // down
+        col, row = item % across * walk.block_cols, item // across % down * walk.block_rows
+        outer = item // across // down
         piece.rows, piece.cols = min(walk.block_rows, rows - row), min(walk.block_cols, cols - col)
         piece.y = walk.y.data + ((outer * rows + row) * cols + col) * item_size(walk.y.dtype)
         for k in range(walk.operands):

@@ -27,7 +27,10 @@ cdef inline int64_t count_windows(Ctx* ctx, const Slide* s, int64_t length) noex
     cdef int64_t offset = s.before + s.after - s.span + s.stride + (s.stride - 1) * s.ceil
     cdef int64_t count = quotient(ctx, length, s.stride - 1 if s.same else offset, s.stride)
     if count == 0 or length == 0:
-        fail(ctx, "the image is too small: a side of %lld does not hold a window of %lld", <long long>length, <long long>s.span)
+        fail(
+            ctx, "the image is too small: a side of %lld does not hold a window of %lld",
+            <long long>length, <long long>s.span,
+        )
     return count
 
 

@@ -71,7 +71,10 @@ static inline int mismatch(Ctx *ctx, const char *what, const Tensor *a, const Te
     return fail(ctx, "%s: %s and %s", what, describe(a).text, describe(b).text);
 }
 
-static inline int refuse(Ctx *ctx, const char *what, const Tensor *t) { return fail(ctx, "%s, got %s", what, describe(t).text); }
+static inline int refuse(Ctx *ctx, const char *what, const Tensor *t)
+{
+    return fail(ctx, "%s, got %s", what, describe(t).text);
+}
 
 static inline size_t item_size(int dtype)
 {
@@ -94,7 +97,8 @@ static inline int check_limits(Ctx *ctx, const Tensor *t)
 {
     int64_t count = 1;
     for (int i = 0; i < t->rank; i++)
-        if (t->dim[i] > MAX_DIM || __builtin_mul_overflow(count, t->dim[i] > 0 ? t->dim[i] : 1, &count) || count > MAX_ELEMENTS)
+        if (t->dim[i] > MAX_DIM || __builtin_mul_overflow(count, t->dim[i] > 0 ? t->dim[i] : 1, &count)
+            || count > MAX_ELEMENTS)
             return refuse(ctx, "a tensor is limited to 2^31 - 1 elements an axis and 2^40 in all", t);
     return OK;
 }

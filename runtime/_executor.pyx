@@ -199,7 +199,8 @@ cdef class Program:
                 self.constants[<int>index].tensor.data = array_data(array)
         for index, planned in enumerate(plan.steps):
             step = &self.steps[<int>index]
-            step.action, step.kernel, step.output, step.result = planned.action, <void*>planned.kernel, planned.output, planned.result
+            step.action, step.kernel = planned.action, <void*>planned.kernel
+            step.output, step.result = planned.output, planned.result
             step.inputs, step.input_count = self.keep_slots(planned.inputs), len(planned.inputs)
             step.dying, step.dying_count = self.keep_slots(planned.dying), len(planned.dying)
             self.most_operands = max(self.most_operands, step.input_count)
@@ -219,7 +220,8 @@ cdef class Program:
         cdef cnp.ndarray array
         if len(inputs) != self.input_count or (seconds is not None and len(seconds) < self.step_count):
             raise ValueError("the arguments don't fit this program")
-        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + (self.most_operands + self.result_count) * sizeof(void*))
+        cdef size_t pointers = self.most_operands + self.result_count
+        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + pointers * sizeof(void*))
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
         frame.results = <char**>(frame.operands + self.most_operands)
         frame.seconds = &seconds[0] if seconds is not None and self.step_count else NULL

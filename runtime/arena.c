@@ -139,7 +139,8 @@ static size_t recurring_need(Arena *arena, size_t need, time_t now)
 /* Acquire: pairs with the release in arena_return. */
 static Arena *unshelve(int slot)
 {
-    return atomic_load_explicit(&shelf[slot], memory_order_relaxed) ? atomic_exchange_explicit(&shelf[slot], NULL, memory_order_acquire) : NULL;
+    if (!atomic_load_explicit(&shelf[slot], memory_order_relaxed)) return NULL;
+    return atomic_exchange_explicit(&shelf[slot], NULL, memory_order_acquire);
 }
 
 Arena *arena_take(void)
@@ -178,7 +179,9 @@ void arena_return(Arena *arena)
         if (atomic_load_explicit(&shelf[slot], memory_order_relaxed)) continue;
         atomic_store_explicit(&shelved_at[slot], now, memory_order_relaxed);
         /* Release: pairs with the acquire in unshelve. */
-        if (atomic_compare_exchange_strong_explicit(&shelf[slot], &empty, arena, memory_order_release, memory_order_relaxed)) return;
+        if (atomic_compare_exchange_strong_explicit(&shelf[slot], &empty, arena, memory_order_release,
+                                                    memory_order_relaxed))
+            return;
     }
     destroy(arena);
 }

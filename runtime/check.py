@@ -1,4 +1,4 @@
-"""Checks that a graph is well formed, so that a fault in a lowering or a pass is caught before it reaches native code."""
+"""Checks that a graph is well formed, so that a fault in a lowering or a pass never reaches native code."""
 
 from collections.abc import Sequence
 

@@ -13,7 +13,8 @@ typedef struct {
 
 /* PIXELS outputs by `n` channels. With a constant size, each input is loaded once a row; size 0 takes any window.
  * `edge` checks every column. */
-INLINE void block(const int size, const int stride, const int edge, const Strip *s, ptrdiff_t col, size_t channel, size_t n)
+INLINE void block(const int size, const int stride, const int edge, const Strip *s, ptrdiff_t col, size_t channel,
+                  size_t n)
 {
     const ConvJob *job = s->job;
     const ptrdiff_t channels = job->channels, left = col * job->cols.stride - job->cols.pad;
@@ -65,7 +66,10 @@ INLINE void blocks(const int size, const int stride, const Strip *s, ptrdiff_t f
 
 typedef void Blocks(const Strip *s, ptrdiff_t first, ptrdiff_t stop);
 #define BLOCKS(size, stride)                                                                                           \
-    static void blocks_##size##_##stride(const Strip *s, ptrdiff_t first, ptrdiff_t stop) { blocks(size, stride, s, first, stop); }
+    static void blocks_##size##_##stride(const Strip *s, ptrdiff_t first, ptrdiff_t stop)                              \
+    {                                                                                                                  \
+        blocks(size, stride, s, first, stop);                                                                          \
+    }
 BLOCKS(3, 1) BLOCKS(3, 2) BLOCKS(5, 1) BLOCKS(5, 2) BLOCKS(7, 1) BLOCKS(0, 1)
 
 static Blocks *pick_blocks(const Axis *cols)
@@ -90,11 +94,14 @@ void K(depthwise)(void *arg, int lane, size_t start, size_t stop)
         const ptrdiff_t top = (ptrdiff_t)(row % rows.out) * rows.stride - rows.pad;
         const ptrdiff_t skipped = top < 0 ? (rows.dilation - 1 - top) / rows.dilation : 0;
         const ptrdiff_t inside = MIN(rows.size, (rows.in - top + rows.dilation - 1) / rows.dilation) - skipped;
-        const Strip strip = {job, job->x + ((ptrdiff_t)(row / rows.out) * rows.in + top + skipped * rows.dilation) * pitch,
-                             job->weights.data + skipped * cols.size * padded, job->residual ? job->residual + at : NULL,
-                             job->y + at, inside, rows.dilation * pitch, padded};
-        const ptrdiff_t first = segment * DEPTHWISE_SEGMENT, end = MIN(first + (ptrdiff_t)taken * DEPTHWISE_SEGMENT, cols.out);
+        const float *x = job->x + ((ptrdiff_t)(row / rows.out) * rows.in + top + skipped * rows.dilation) * pitch;
+        const Strip strip = {job, x, job->weights.data + skipped * cols.size * padded,
+                             job->residual ? job->residual + at : NULL, job->y + at, inside, rows.dilation * pitch,
+                             padded};
+        const ptrdiff_t first = segment * DEPTHWISE_SEGMENT;
+        const ptrdiff_t end = MIN(first + (ptrdiff_t)taken * DEPTHWISE_SEGMENT, cols.out);
         compute(&strip, first, end);
-        if (is_late(&job->epilogue)) K(finish_late)(&job->epilogue, end - first, 0, channels, strip.y + first * channels, channels);
+        if (is_late(&job->epilogue))
+            K(finish_late)(&job->epilogue, end - first, 0, channels, strip.y + first * channels, channels);
     }
 }

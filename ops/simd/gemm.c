@@ -19,7 +19,8 @@ void K(pack)(const Packed *plan, const float *source, size_t depth_stride, size_
         const float *from = source + first * col_stride;
         if (col_stride == 1) {
             for (size_t k = 0; k < plan->depth; k++)
-                FOR_VECTORS(c, n, cols, vec_store(target + k * width + c, vec_load_part(from + k * depth_stride + c, n)));
+                FOR_VECTORS(c, n, cols,
+                    vec_store(target + k * width + c, vec_load_part(from + k * depth_stride + c, n)));
         } else { /* then depth_stride is 1 */
             for (size_t k = 0; k < plan->depth; k++) vec_store(target + (k + 1) * width - LANES, (vec){0});
             K(transpose)(plan->depth, cols, from, col_stride, target, width);
@@ -92,7 +93,8 @@ void K(multiply)(const Product *p, size_t first_panel, size_t stop_panel)
         const size_t last = MIN(weights->width, stop - col) - 1;
         panels[last / LANES](p, col, last % LANES + 1);
     }
-    if (p->epilogue && is_late(p->epilogue)) K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
+    if (p->epilogue && is_late(p->epilogue))
+        K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
 }
 
 void K(gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const float *a, size_t a_stride, float *out,
@@ -100,7 +102,8 @@ void K(gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const
 {
     const float *starts[CONV_BLOCK];
     for (size_t row = 0; row < rows; row += CONV_BLOCK) {
-        const Product product = {starts, MIN(CONV_BLOCK, rows - row), 1, weights, epilogue, NULL, out + row * out_stride, out_stride};
+        const Product product = {starts, MIN(CONV_BLOCK, rows - row), 1, weights, epilogue, NULL,
+                                 out + row * out_stride, out_stride};
         for (size_t r = 0; r < product.rows; r++) starts[r] = a + (row + r) * a_stride;
         K(multiply)(&product, 0, weights->panels);
     }

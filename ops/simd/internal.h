@@ -1,4 +1,4 @@
-/* What the microkernel files share. Each name is suffixed with the instruction set, so that all can be linked at once. */
+/* What the microkernel files share. Each name ends in the instruction set's, so that all can be linked at once. */
 #ifndef OARLOCK_SIMD_INTERNAL_H
 #define OARLOCK_SIMD_INTERNAL_H
 
@@ -68,7 +68,8 @@ INLINE vec vec_exp(vec x)
     const vec rounder = vec_splat(12582912.0f); /* 1.5 * 2^23: adding it leaves an integer in the low bits */
     x = vec_clamp(x, -87.4f, 89.0f);
     const vec shifted = vec_fma(x, vec_splat(1.44269504f), rounder), n = shifted - rounder;
-    const vec r = vec_fma(n, vec_splat(2.12194440e-4f), vec_fma(n, vec_splat(-0.693359375f), x)); /* ln 2, in two parts */
+    /* x - n ln 2, with ln 2 in two parts. */
+    const vec r = vec_fma(n, vec_splat(2.12194440e-4f), vec_fma(n, vec_splat(-0.693359375f), x));
     /* Twice e^r, by its series, times 2^(n - 1): 2^128 itself is not a float. */
     static const float series[] = {2.0f / 120, 2.0f / 24, 2.0f / 6, 1.0f, 2.0f, 2.0f};
     vec sum = vec_splat(2.0f / 720);

@@ -46,10 +46,14 @@ void K(transpose)(size_t rows, size_t cols, const float *x, size_t x_stride, flo
 INLINE void blend(size_t count, const float *low, const float *high, float weight, float *y)
 {
     const vec far = vec_splat(weight), near = 1.0f - far;
-    FOR_VECTORS(i, n, count, vec_store_part(y + i, vec_fma(vec_load_part(high + i, n), far, vec_load_part(low + i, n) * near), n));
+    FOR_VECTORS(i, n, count,
+        vec_store_part(y + i, vec_fma(vec_load_part(high + i, n), far, vec_load_part(low + i, n) * near), n));
 }
 
-void K(blend_rows)(size_t count, const float *low, const float *high, float weight, float *y) { blend(count, low, high, weight, y); }
+void K(blend_rows)(size_t count, const float *low, const float *high, float weight, float *y)
+{
+    blend(count, low, high, weight, y);
+}
 
 void K(resample_row)(int linear, size_t count, const Tap *taps, size_t channels, const float *x, float *y)
 {

@@ -30,7 +30,8 @@ INLINE float fold_contiguous(const int kind, float initial, const float *x, size
     if (tail) total = combine(kind, total, vec_select(first_lanes(tail), vec_load_part(x + count - tail, tail), start));
     if (kind == BIN_ADD) return vec_sum(total);
     float best = total[0];
-    UNROLLED(i, LANES) if ((kind == BIN_MAX ? total[i] > best : total[i] < best) || total[i] != total[i]) best = total[i];
+    UNROLLED(i, LANES)
+        if ((kind == BIN_MAX ? total[i] > best : total[i] < best) || total[i] != total[i]) best = total[i];
     return best;
 }
 

@@ -116,7 +116,8 @@ INLINE float vec_sum(vec x)
     return x[0];
 }
 
-/* Runs the statement for each vector of [0, count), with `i` its first index and `n` its lanes: constant but at the tail. */
+/* Runs the statement for each vector of [0, count), with `i` its first index and `n` its lanes, which are constant
+ * but at the tail. */
 #define FOR_VECTORS(i, n, count, ...)                                                                                  \
     do {                                                                                                               \
         size_t i = 0;                                                                                                  \

@@ -103,7 +103,8 @@ INLINE void collect_channels(const ConvJob *job, const float *planes, size_t pla
 static void collect_tile(const ConvJob *job, Corner corner, const float *planes, size_t plane)
 {
     const int rows = MIN(4, job->rows.out - corner.row), cols = MIN(4, job->cols.out - corner.col);
-    const size_t outputs = job->outputs, at = ((corner.image * job->rows.out + corner.row) * job->cols.out + corner.col) * outputs;
+    const size_t outputs = job->outputs;
+    const size_t at = ((corner.image * job->rows.out + corner.row) * job->cols.out + corner.col) * outputs;
     FOR_VECTORS(c, n, outputs, collect_channels(job, planes + c, plane, at + c, rows, cols, c, n));
     if (is_late(&job->epilogue))
         for (int i = 0; i < rows; i++)
@@ -118,11 +119,13 @@ void K(winograd)(void *arg, int lane, size_t start, size_t stop)
     float *inputs = (float *)(job->scratch + lane * job->scratch_bytes), *products = inputs + PLANES * l.in_plane;
     for (size_t first = start; first < stop; first += l.tiles) {
         const size_t count = MIN(l.tiles, stop - first);
-        for (size_t t = 0; t < count; t++) spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, l.in_plane);
+        for (size_t t = 0; t < count; t++)
+            spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, l.in_plane);
         Packed weights = job->weights;
         weights.cols = l.out_row; /* the padding's products are zeros, and whole vectors store faster */
         for (int p = 0; p < PLANES; p++, weights.data += weights.floats)
             K(gemm)(&weights, NULL, count, inputs + p * l.in_plane, l.in_row, products + p * l.out_plane, l.out_row);
-        for (size_t t = 0; t < count; t++) collect_tile(job, corner_of(job, first + t), products + t * l.out_row, l.out_plane);
+        for (size_t t = 0; t < count; t++)
+            collect_tile(job, corner_of(job, first + t), products + t * l.out_row, l.out_plane);
     }
 }
