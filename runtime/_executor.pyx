@@ -4,10 +4,15 @@ A Program is immutable and shared. A Frame holds one run's values. No shape is s
 shape rule on every call, which costs tens of nanoseconds and makes a new shape free.
 """
 
+cdef extern from "adopt.h":  # before numpy's own declarations
+    object new_malloc_handler()
+    void adopt_data(object array, object handler)
+
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -39,6 +44,7 @@ cdef extern from "arena.h" nogil:
     ctypedef struct Arena
     Arena* arena_take()
     void arena_return(Arena*)
+    bint arena_could_hold(const Arena*, size_t)
     void* arena_allocate(Arena*, size_t)
     void block_retain(void*)
     void block_release(void*)
@@ -46,6 +52,7 @@ cdef extern from "arena.h" nogil:
 
 
 cdef const oarlock_api* pool = <oarlock_api*>PyCapsule_GetPointer(_C_API, OARLOCK_API_CAPSULE)
+cdef object malloc_handler = new_malloc_handler()
 
 cpdef enum Action:
     COMPUTE  # run a kernel
@@ -84,6 +91,9 @@ cdef struct Frame:
     void* scratch[MAX_SCRATCH]
     int scratch_count, position
     double* seconds  # for each step, if the run is profiled
+    # The caller's. Denormals are flushed in kernels alone: a thread that the pool starts inherits its starter's mode.
+    uint64_t float_mode
+    void* interrupt  # an owned exception, such as KeyboardInterrupt, that stopped a numpy step
 
 
 cdef struct Loop:
@@ -102,7 +112,9 @@ cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t c
     if items <= unit or items * cost < SHARED_COST:
         body(job, 0, 0, items)
     else:
+        restore_float_mode((<Frame*>ctx.owner).float_mode)
         pool.parallel_for(items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, run_range, &loop)
+        flush_denormals()
 
 
 cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
@@ -124,6 +136,11 @@ cdef void* scratch(Ctx* ctx, size_t size) noexcept nogil:
 
 cdef inline size_t byte_size(const Tensor* t) noexcept nogil:
     return elements(t) * item_size(t.dtype)
+
+
+cdef inline char* allocate_result(Frame* frame, size_t size) noexcept nogil:
+    # Where the system overcommits, malloc grants any size, and the process is killed as it fills it.
+    return <char*>malloc(max(size, 1)) if arena_could_hold(frame.arena, size) else NULL
 
 
 cdef inline void hold(Slot* slot, void* block) noexcept nogil:
@@ -158,6 +175,7 @@ cdef class Reference(Kernel):
         return self.rule.shape(ctx, x, count, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        restore_float_mode((<Frame*>ctx.owner).float_mode)
         pool.block_begin()
         self.call(ctx, x, count, y)
         pool.block_end()
@@ -169,9 +187,13 @@ cdef class Reference(Kernel):
                 as_array(y, y.data)[...] = self.function(*[as_array(x[i], x[i].data) for i in range(count)])
         except MemoryError:
             out_of_memory(ctx, byte_size(y))
-        except BaseException as error:
+        except Exception as error:
             message = (str(error) or type(error).__name__).encode(errors="replace")
             fail(ctx, "%s", <char*>message)
+        except BaseException as interrupt:
+            Py_INCREF(interrupt)
+            (<Frame*>ctx.owner).interrupt = <void*>interrupt
+            fail(ctx, "interrupted")
 
 
 @cython.final
@@ -232,6 +254,10 @@ cdef class Program:
                 frame.slots[i].tensor.data = array_data(array)
             with nogil:
                 self.execute(&frame)
+            if frame.interrupt:
+                interrupt = <object>frame.interrupt
+                Py_DECREF(interrupt)
+                raise interrupt
             if frame.ctx.status != OK:
                 where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
                 error = MemoryError if frame.ctx.status == NO_MEMORY else InputError
@@ -239,7 +265,7 @@ cdef class Program:
             outputs = []
             for i in range(self.result_count):
                 array = as_array(&self.slot(&frame, self.results[i]).tensor, frame.results[i])
-                cnp.PyArray_ENABLEFLAGS(array, cnp.NPY_ARRAY_OWNDATA)  # numpy will free() it
+                adopt_data(array, malloc_handler)
                 frame.results[i] = NULL
                 outputs.append(array)
             return outputs
@@ -256,8 +282,8 @@ cdef class Program:
         ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, pool.num_lanes(), frame, OK
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
         frame.scratch_count = frame.position = 0
+        frame.interrupt = NULL
         pool.enter()
-        cdef uint64_t mode = flush_denormals()
         frame.arena = arena_take()
         if frame.arena == NULL:
             out_of_memory(ctx, 0)
@@ -265,7 +291,6 @@ cdef class Program:
             if self.run_steps(frame) == OK:
                 self.collect(frame)
             arena_return(frame.arena)
-        restore_float_mode(mode)
         pool.leave()
 
     cdef int run_steps(self, Frame* frame) noexcept nogil:
@@ -315,13 +340,15 @@ cdef class Program:
             return
         cdef size_t size = byte_size(y)
         if step.result >= 0:
-            y.data = frame.results[step.result] = <char*>malloc(max(size, 1))
+            y.data = frame.results[step.result] = allocate_result(frame, size)
         elif not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
             output.block = y.data = <char*>arena_allocate(frame.arena, size)
         if y.data == NULL:
             out_of_memory(ctx, size)
         elif size:
+            frame.float_mode = flush_denormals()
             (<Kernel>step.kernel).run(ctx, frame.operands, step.input_count, y)
+            restore_float_mode(frame.float_mode)
         while frame.scratch_count:
             frame.scratch_count -= 1
             block_release(frame.scratch[frame.scratch_count])
@@ -346,7 +373,7 @@ cdef class Program:
         for i in range(self.result_count):
             if frame.results[i] == NULL:
                 result = &self.slot(frame, self.results[i]).tensor
-                frame.results[i] = <char*>malloc(max(byte_size(result), 1))
+                frame.results[i] = allocate_result(frame, byte_size(result))
                 if frame.results[i] == NULL:
                     out_of_memory(&frame.ctx, byte_size(result))
                     return

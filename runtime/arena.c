@@ -75,15 +75,36 @@ static void *first_fit(Chunk *chunk, size_t bytes)
     return NULL;
 }
 
-void *arena_allocate(Arena *arena, size_t bytes)
+static void unmap_chunk(Arena *arena, Chunk **link)
 {
-    if (bytes > arena->limit) return NULL;
-    bytes = LINE + round_up(bytes, LINE);
+    Chunk *chunk = *link;
+    *link = chunk->next;
+    arena->mapped -= chunk->bytes;
+    munmap(chunk, chunk->bytes);
+}
+
+static void *place(Arena *arena, size_t bytes)
+{
     for (Chunk **link = &arena->chunks; *link || (*link = map_chunk(arena, bytes)); link = &(*link)->next) {
         void *block = first_fit(*link, bytes);
         if (block) return block;
     }
     return NULL;
+}
+
+int arena_could_hold(const Arena *arena, size_t bytes) { return bytes <= arena->limit; }
+
+void *arena_allocate(Arena *arena, size_t bytes)
+{
+    if (!arena_could_hold(arena, bytes)) return NULL;
+    bytes = LINE + round_up(bytes, LINE);
+    void *block = place(arena, bytes);
+    if (block) return block;
+    /* Empty chunks that are too small for this block still count against the limit. */
+    for (Chunk **link = &arena->chunks; *link;)
+        if ((*link)->head.next) link = &(*link)->next;
+        else unmap_chunk(arena, link);
+    return place(arena, bytes);
 }
 
 void block_retain(void *block) { header_of(block)->references++; }
@@ -102,9 +123,7 @@ static void trim(Arena *arena, size_t kept)
 {
     for (Chunk **link = &arena->chunks, *chunk; (chunk = *link);) {
         if (kept == 0) {
-            *link = chunk->next;
-            arena->mapped -= chunk->bytes;
-            munmap(chunk, chunk->bytes);
+            unmap_chunk(arena, link);
             continue;
         }
         if (chunk->touched > kept) {

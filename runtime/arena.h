@@ -12,6 +12,9 @@ typedef struct Arena Arena;
 Arena *arena_take(void);       /* null if out of memory */
 void arena_return(Arena *arena); /* frees every block */
 
+/* Whether the machine has that much memory at all. */
+int arena_could_hold(const Arena *arena, size_t bytes);
+
 /* A block on a cache line, with one reference. Null if out of memory, or if the run would exceed the machine's. */
 void *arena_allocate(Arena *arena, size_t bytes);
 void block_retain(void *block);

@@ -88,7 +88,7 @@ def _along_moved_axis(g: Rewriter, node: Node) -> Value | None:
     if _order_of(x) != TO_NCHW:
         return None
     if node.op is reduce:
-        axes = sorted(TO_NCHW[slice(*node.attrs["axes"])])
+        axes = sorted(TO_NCHW[axis] for axis in range(*node.attrs["axes"]))
         if not axes or axes[-1] - axes[0] >= len(axes):
             return None
         changes: dict[str, object] = {"axes": (axes[0], axes[-1] + 1)}
@@ -97,6 +97,17 @@ def _along_moved_axis(g: Rewriter, node: Node) -> Value | None:
     if node.op is softmax and 0 <= x.dims[node.attrs["axis"]] < 16:  # so short an axis is faster where it is
         return None
     return g.add(transpose, g.like(node, _permuted(g, x, TO_NHWC), *rest, **changes), order=TO_NCHW)
+
+
+@rule(RULES, reshape)
+def _spell_out_size(g: Rewriter, node: Node) -> Value | None:
+    """A -1 that is known at load becomes that size, which neither an empty batch nor a merged reshape could infer."""
+    x, *sizes = node.inputs
+    for axis, (given, dim) in enumerate(zip(sizes, node.output.dims)):
+        if given.const is not None and given.const.item() == -1 and dim >= 0:
+            sizes[axis] = g.constant([dim], given.dtype)
+            return g.like(node, x, *sizes)
+    return None
 
 
 @rule(RULES, reshape)
