@@ -46,10 +46,6 @@ cdef inline Block block(const Piece* piece, int k) noexcept nogil:
     return Block(<const float*>piece.x[k], piece.row[k], piece.step[k])
 
 
-cdef inline bint is_float(const Tensor* x) noexcept nogil:
-    return x.dtype == FLOAT32 or x.dtype == FLOAT16 or x.dtype == FLOAT64
-
-
 cdef struct UnaryJob:
     const Simd* simd
     Function function
@@ -71,7 +67,7 @@ cdef class Unary(Kernel):
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         copy_type(y, x[0])
-        return OK if is_float(y) else fail(ctx, "the input must be floating point")
+        return check_float(ctx, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef UnaryJob job = UnaryJob(ctx.simd, self.function, <float*>x[0].data, <float*>y.data)
@@ -142,6 +138,8 @@ cdef class Binary(Kernel):
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         if count != 2:
             return fail(ctx, "expected two operands")
+        if x[0].dtype == BOOL and self.kind in (BIN_SUB, BIN_DIV, BIN_POW):
+            return fail(ctx, "bool tensors have no difference, quotient or power")
         broadcast_all(ctx, x, 2, y)
         if self.kind >= BIN_EQUAL:
             y.dtype = BOOL

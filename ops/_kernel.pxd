@@ -116,6 +116,7 @@ cdef class Kernel:
 cdef int describe_operand(Tensor* tensor, dtype, dims) except -1
 cdef char* array_data(array) except? NULL
 cdef object aligned_floats(size_t count)
+cdef int choose(tuple options, name) except -1
 
 
 cdef enum:
@@ -126,6 +127,12 @@ cdef enum:
 cdef inline void copy_type(Tensor* y, const Tensor* x) noexcept nogil:
     y[0] = x[0]
     y.symbol = 0
+
+
+cdef inline int check_float(Ctx* ctx, const Tensor* x) noexcept nogil:
+    if x.dtype == FLOAT32 or x.dtype == FLOAT16 or x.dtype == FLOAT64:
+        return OK
+    return fail(ctx, "the input must be floating point")
 
 
 cdef inline bint differ(int64_t a, int64_t b) noexcept nogil:

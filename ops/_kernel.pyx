@@ -6,6 +6,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 import numpy as np
 
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
+RANK_LIMIT = MAX_RANK
 
 
 class ShapeError(Exception):
@@ -72,6 +73,12 @@ cdef object aligned_floats(size_t count):
     padded = np.zeros(count + 16, np.float32)
     cdef size_t skip = (-<size_t>array_data(padded) % 64) // 4
     return padded[skip : skip + count]
+
+
+cdef int choose(tuple options, name) except -1:
+    if name not in options:
+        raise ValueError(f"expected one of {', '.join(options)}, got {name!r}")
+    return options.index(name)
 
 
 cdef class Kernel:

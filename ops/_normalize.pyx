@@ -40,7 +40,7 @@ cdef class Softmax(Kernel):
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         copy_type(y, x[0])
-        return OK if 0 <= self.axis < y.rank else refuse(ctx, "the axis must be one of the input's", y)
+        return check_float(ctx, y) if 0 <= self.axis < y.rank else refuse(ctx, "the axis must be one of the input's", y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job = Job(ctx.simd, x, <float*>y.data, y.dim[self.axis], volume(y, self.axis + 1, y.rank), 0)
@@ -76,7 +76,7 @@ cdef class LayerNorm(Kernel):
         for k in range(1, 3):
             if x[k].rank != 1 or x[k].dtype != y.dtype or differ(x[k].dim[0], y.dim[y.rank - 1]):
                 return mismatch(ctx, "the scale and shift must match the last axis", y, x[k])
-        return OK
+        return check_float(ctx, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job = Job(ctx.simd, x, <float*>y.data, y.dim[y.rank - 1], 1, self.epsilon)

@@ -13,12 +13,6 @@ cdef enum:
     INSIDE, PADDED, WINDOW
 
 
-cdef int choose(options, name) except -1:
-    if name not in options:
-        raise ValueError(f"expected one of {', '.join(options)}, got {name!r}")
-    return options.index(name)
-
-
 cdef struct Span:
     ptrdiff_t first, count, divisor
 
@@ -60,7 +54,8 @@ cdef void pool_pixels(void* arg, int lane, size_t start, size_t stop) noexcept n
         for col in range(max(start, row * width) - row * width, min(stop - row * width, width)):
             cols = span_of(job, 1, col)
             job.simd.reduce(
-                BIN_ADD if job.mean else BIN_MAX, 0 if job.mean else -FLT_MAX,
+                BIN_ADD if job.mean else BIN_MAX,
+                0 if job.mean else -INFINITY if rows.count and cols.count else -FLT_MAX,
                 1.0 / max(rows.divisor * cols.divisor, 1) if job.mean else 1,
                 rows.count, pitch, cols.count, job.channels, job.channels,
                 x + cols.first * job.channels, job.y + (row * width + col) * job.channels,
@@ -85,7 +80,7 @@ cdef class Pool(Kernel):
         self.mean, self.divisor = choose(("max", "mean"), kind), choose(DIVISORS, divisor)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        if check_image(ctx, x[0]) == OK:
+        if check_image(ctx, x[0]) == OK and check_float(ctx, x[0]) == OK:
             copy_type(y, x[0])
             y.dim[1] = count_windows(ctx, &self.slides[0], x[0].dim[1])
             y.dim[2] = count_windows(ctx, &self.slides[1], x[0].dim[2])
@@ -116,6 +111,7 @@ cdef class AdaptivePool(Kernel):
             refuse(ctx, "the image must not be empty", x[0])
         copy_type(y, x[0])
         y.dim[1], y.dim[2] = self.rows, self.cols
+        check_float(ctx, y)
         return ctx.status
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -159,6 +155,7 @@ cdef class Reduce(Kernel):
 
     def __init__(self, axes, kind):
         self.first, self.stop = axes
+        choose(tuple(KINDS), kind)
         self.kind, self.mean = KINDS[kind], kind == "mean"
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:

@@ -62,8 +62,8 @@ cdef class Resize(Kernel):
     def __init__(self, mode, mapping, factor=None, step=None):
         if not all(0 < value < 1e9 for value in (*(factor or ()), *(step or ()))):
             raise ValueError(f"a scale must be positive and finite, got {factor or step}")
-        self.linear = ("nearest", "linear").index(mode)
-        self.mapping = ("asymmetric", "half_pixel", "corners").index(mapping)
+        self.linear = choose(("nearest", "linear"), mode)
+        self.mapping = choose(("asymmetric", "half_pixel", "corners"), mapping)
         self.factor[0], self.factor[1] = factor or (0, 0)
         self.step[0], self.step[1] = step or (0, 0)
 
@@ -82,6 +82,8 @@ cdef class Resize(Kernel):
             y.dim[1 + axis] = self.scaled(ctx, axis, x[0].dim[1 + axis]) if count == 1 else read_size(ctx, x[1 + axis])
         if x[0].dim[1] == 0 or x[0].dim[2] == 0 or y.dim[1] == 0 or y.dim[2] == 0:
             return mismatch(ctx, "cannot resize from or to an empty image", x[0], y)
+        if self.linear:
+            check_float(ctx, y)
         return ctx.status
 
     cdef void find_taps(self, int axis, int64_t length, int64_t count, Tap* taps) noexcept nogil:

@@ -1,6 +1,6 @@
 """Ops that summarise windows or whole axes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,17 +8,19 @@ from ._pooling import AdaptivePool, Pool, Reduce
 from .registry import Case, case, f32, on_float32, op
 from .window import Pair, Window, centred
 
-REDUCERS = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
+REDUCERS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 
 
 @op(Pool, native=on_float32, layout="nhwc")
 def pool(x: np.ndarray, *, window: Window, kind: str, divisor: str = "inside") -> np.ndarray:
-    """The "max" or "mean" under each undilated window. Padding never wins a max.
+    """The "max" or "mean" under each undilated window. Padding never wins a max: a window that holds nothing
+    else gives the lowest finite value.
 
     A mean divides by the window's pixels "inside" the image, those in the "padded" image, or the whole "window".
     """
     if kind == "max":
-        return np.max([tap for _, tap in window.taps(x, np.finfo(x.dtype).min)], axis=0)
+        inside = np.any([tap for _, tap in window.taps(np.ones_like(x[:1, :, :, :1]), 0)], axis=0)
+        return np.where(inside, np.max([tap for _, tap in window.taps(x, -np.inf)], axis=0), np.finfo(x.dtype).min)
     counted = window.taps(np.ones_like(x[:1, :, :, :1]), divisor != "inside", divisor == "window")
     count = np.sum([tap for _, tap in counted], axis=0)
     return np.sum([tap for _, tap in window.taps(x, 0)], axis=0) / np.maximum(count, 1)

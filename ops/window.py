@@ -14,7 +14,7 @@ class Window:
     stride: Pair = (1, 1)
     pads: tuple[Pair, Pair] = ((0, 0), (0, 0))  # (top, bottom), (left, right)
     dilation: Pair = (1, 1)
-    same: bool = False  # ignore pads; pad so that ceil(length / stride) windows fit, any odd pixel at the end
+    same: bool = False  # ignore pads and ceil; pad so that ceil(length / stride) windows fit, any odd pixel at the end
     ceil: bool = False  # count a last window that overhangs the padding
 
     def span(self, axis: int) -> int:
@@ -28,7 +28,7 @@ class Window:
 
     def count(self, axis: int, length: int) -> int:
         slack = length + sum(self.padding(axis, length)) - self.span(axis)
-        return (slack + (self.stride[axis] - 1) * self.ceil) // self.stride[axis] + 1
+        return (slack + (self.stride[axis] - 1) * (self.ceil and not self.same)) // self.stride[axis] + 1
 
     def taps(self, x: np.ndarray, fill: float, overhang: float | None = None) -> Iterator[tuple[Pair, np.ndarray]]:
         """For each place in the window, the pixel there in every window: `fill` in padding, `overhang` beyond it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..ops._kernel import DTYPES, RANK_LIMIT
 from ..ops.registry import Op
 from .errors import ModelError
 from .ir import IF, Graph, Node, Region, Value
@@ -11,6 +12,8 @@ MAX_NESTING = 64
 
 def check(graph: Graph) -> None:
     """Every value is assigned once, is read only where it is visible, and has the type that its op gives it."""
+    for name, value in zip([*graph.input_names, *graph.output_names], [*graph.main.params, *graph.main.results]):
+        _require_supported(repr(name), [value])
     _check_region(graph, graph.main, set(), set(), 0)
 
 
@@ -28,6 +31,20 @@ def _require(holds: bool, where: str, fault: str) -> None:
 def _require_types(where: str, what: str, actual: Sequence[Value], declared: Sequence[Value]) -> None:
     holds = len(actual) == len(declared) and all(map(_fits, actual, declared))
     _require(holds, where, f"{what}: expected {list(declared)}, got {list(actual)}" if not holds else "")
+
+
+def _require_supported(where: str, values: Sequence[Value]) -> None:
+    """For the values that may reach the executor without meeting a shape rule."""
+    for value in values:
+        _require(value.dtype in DTYPES, where, f"{value.dtype} tensors are not supported")
+        _require(value.rank <= RANK_LIMIT, where, f"a tensor is limited to rank {RANK_LIMIT}, got {value.rank}")
+
+
+def _require_proven(where: str, what: str, actual: Sequence[Value], declared: Sequence[Value]) -> None:
+    """Passes and kernels rely on the sizes that are declared fixed, and nothing checks them while the model runs."""
+    _require_types(where, what, actual, declared)
+    fixed = all(b < 0 or a == b for x, y in zip(actual, declared) for a, b in zip(x.dims, y.dims))
+    _require(fixed, where, f"{what} may change a size that is declared fixed")
 
 
 def _check_region(graph: Graph, region: Region, visible: set[Value], assigned: set[Value], depth: int) -> None:
@@ -60,19 +77,18 @@ def _check_types(graph: Graph, node: Node) -> None:
     if isinstance(node.op, Op):
         _require_types(where, "the output", [graph.infer(node.op, node.inputs, node.attrs, where)], node.outputs)
         return
+    _require_supported(where, node.outputs)
     conditions = node.inputs[:1]
     if node.op is IF:
         for branch in node.regions:
             _require_types(where, "a branch's parameters", branch.params, [])
-            _require_types(where, "a branch's results", branch.results, node.outputs)
+            _require_proven(where, "a branch's results", branch.results, node.outputs)
     else:
         (body,) = node.regions
         conditions += body.results[:1]
         _require(bool(body.results), where, "the loop's body gives no condition")
         for state in (node.inputs[1:], body.results[1:], node.outputs):
-            _require_types(where, "the loop's state", state, body.params)
-            # Kernels are packed for the sizes that the parameters fix, so those must be proven.
-            fixed = all(b < 0 or a == b for x, param in zip(state, body.params) for a, b in zip(x.dims, param.dims))
-            _require(fixed, where, "the loop's state may change a size that is declared fixed")
+            _require_proven(where, "the loop's state", state, body.params)
     for condition in conditions:
-        _require(condition.dtype == bool, where, f"a condition must be bool, got {condition}")
+        single = all(dim == 1 or dim < 0 for dim in condition.dims)
+        _require(condition.dtype == bool and single, where, f"a condition must be one bool, got {condition}")

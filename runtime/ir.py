@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -135,6 +138,8 @@ class Graph:
 
     def infer(self, op: Op, inputs: list[Value], attrs: Attrs, origin: str) -> Value:
         """The result's type, by the shape rule that every run will use."""
+        if len(inputs) not in _arity(op):  # shape rules read their fixed operands unchecked
+            raise ModelError(f"{origin}: {op.name} cannot take {len(inputs)} input(s)")
         try:
             dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
         except (ShapeError, OverflowError, ValueError) as error:
@@ -167,6 +172,13 @@ class Graph:
             output.node = node
         self._current.nodes.append(node)
         return node.outputs
+
+
+@cache
+def _arity(op: Op) -> range:
+    """How many inputs an op may have, by its reference's signature."""
+    spec = inspect.getfullargspec(op.reference)
+    return range(len(spec.args) - len(spec.defaults or ()), sys.maxsize if spec.varargs else len(spec.args) + 1)
 
 
 def _fold(op: Op, inputs: list[Value], attrs: Attrs, dims: tuple[int, ...]) -> np.ndarray | None:
