@@ -41,6 +41,11 @@ def _per_channel(value: Value, of: Value) -> np.ndarray | None:
     return np.full(of.dims[-1], array.ravel())
 
 
+def _is_moderate(array: np.ndarray) -> bool:
+    """Whether its reciprocal is far from both overflowing and being flushed to zero."""
+    return bool(((np.abs(array) > 1e-30) & (np.abs(array) < 1e30)).all())
+
+
 @rule(RULES, matmul)
 def _fixed_right_side(g: Rewriter, node: Node) -> Value | None:
     x, w = node.inputs
@@ -57,7 +62,7 @@ def _as_add_or_mul(g: Rewriter, node: Node) -> Value | None:
         return None
     if node.attrs["kind"] == "sub":
         return g.like(node, x, g.constant(-c.const), kind="add")
-    if node.attrs["kind"] == "div" and _product(g, x) and (1e-30 < np.abs(c.const)).all():
+    if node.attrs["kind"] == "div" and _product(g, x) and _is_moderate(c.const):
         return g.like(node, x, g.constant(1 / c.const, c.dtype), kind="mul")
     return None
 

@@ -22,10 +22,14 @@ class Rewriter:
                 self._rules.setdefault(op, []).append(each)
         self._uses: Counter[Value] = Counter()
         self._replaced: dict[Value, Value] = {}
+        self._enclosing: set[Node] = set()
 
     def sole(self, value: Value, *ops: Op) -> Node | None:
-        """The value's producer, if it is one of `ops` and nothing but the node being rewritten reads the value."""
-        return producer(value, *ops) if self._uses[value] == 1 else None
+        """The value's producer, if it is one of `ops` and nothing but the node being rewritten reads the value.
+
+        Never one in an enclosing region: fused into a loop's body, it would run on every trip.
+        """
+        return producer(value, *ops) if self._uses[value] == 1 and value.node not in self._enclosing else None
 
     def like(self, node: Node, *inputs: Value, **changes: Any) -> Value:
         """Emit a copy of a node, with other inputs or attributes."""
@@ -50,7 +54,9 @@ class Rewriter:
             before = node.inputs
             node.inputs = [self._replaced.get(value, value) for value in before]
             for inner in node.regions:
+                self._enclosing.update(region.nodes)
                 self._sweep(inner)
+                self._enclosing.difference_update(region.nodes)
             self.graph.origin, emitted = node.origin, len(region.nodes)
             with self.graph.inside(region):
                 result = self._rewrite(node, before)
