@@ -70,7 +70,12 @@ def _change_width(spec: TensorSpec, array: np.ndarray) -> np.ndarray:
     if expected != given:
         hint = " (if it is an image, scale it as the model expects)" if (expected, given) == ("f", "i") else ""
         raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype}{hint}")
-    converted = array.astype(spec.dtype, order="C")
-    if expected == "i" and not np.array_equal(converted, array):
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            converted = array.astype(spec.dtype, order="C")
+        fits = expected != "i" or np.array_equal(converted, array)
+    except FloatingPointError:
+        fits = False
+    if not fits:
         raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype} values that don't fit it")
     return converted

@@ -72,7 +72,7 @@ class Plan:
         if value not in self._slots:
             fixed = value.const
             self._slots[value] = (
-                self._fresh() if fixed is None else self._constant(value, np.require(fixed, None, "CA"))
+                self._fresh() if fixed is None else self._constant(value, np.require(fixed, None, ["C", "A"]))
             )
         return self._slots[value]
 
