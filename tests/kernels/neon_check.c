@@ -1,0 +1,213 @@
+/* Runs every entry of the neon table and of the baseline table on the same ragged sizes, and compares all that they
+ * leave in the output buffer, so that a write past the end shows too. Prints the name of each entry that it ran. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel.h"
+
+extern const Simd oarlock_simd_baseline, oarlock_simd_neon;
+
+enum { ROOM = 1 << 14 };
+static float a[ROOM], b[4 * ROOM], c[ROOM], packed[8 * ROOM], outputs[2][ROOM];
+
+/* Takes a width, which is what vectors span, and a variant that chooses everything else. */
+typedef void Check(const Simd *simd, size_t n, int variant, float *y);
+
+static Epilogue epilogue_of(int variant)
+{
+    static const Function functions[] = {{FN_IDENTITY}, {FN_CLAMP, 0, 1}, {FN_HARD_SWISH, 0.2f, 0.5f}, {FN_SWISH, 1}};
+    return (Epilogue){c, variant % 3 ? c + 100 : NULL, variant % 3 ? c + 200 : NULL, functions[variant % 4]};
+}
+
+static Packed pack_matrices(const Simd *simd, size_t count, size_t depth, size_t cols, int transposed)
+{
+    Packed plan = simd->plan_packing(depth, cols);
+    for (size_t i = 0; i < count; i++)
+        simd->pack(&plan, b + i * depth * cols, transposed ? 1 : cols, transposed ? depth : 1,
+                   packed + i * plan.floats);
+    plan.data = packed;
+    return plan;
+}
+
+static Axis axis_of(ptrdiff_t length, ptrdiff_t size, ptrdiff_t stride, ptrdiff_t dilation)
+{
+    return (Axis){size, stride, dilation, size / 2 * dilation, length, (length - 1) / stride + 1};
+}
+
+static ConvJob job_of(Axis rows, Axis cols, size_t channels, size_t count, int variant, float *y)
+{
+    return (ConvJob){.x = a, .residual = variant % 2 ? c : NULL, .y = y, .rows = rows, .cols = cols, .groups = 1,
+                     .pixels = rows.out * cols.out, .channels = channels, .outputs = count,
+                     .epilogue = epilogue_of(variant)};
+}
+
+static void run_job(RangeFn body, ConvJob *job, size_t scratch_bytes, size_t items)
+{
+    job->scratch = malloc(job->scratch_bytes = scratch_bytes);
+    body(job, 0, 0, items);
+    free(job->scratch);
+}
+
+static void gemm(const Simd *simd, size_t n, int variant, float *y)
+{
+    const size_t depth = 1 + variant, rows = 1 + 5 * variant;
+    const Packed weights = pack_matrices(simd, 1, depth, n, variant % 2);
+    const Epilogue epilogue = epilogue_of(variant);
+    simd->gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
+}
+
+static void conv(const Simd *simd, size_t n, int variant, float *y)
+{
+    const ptrdiff_t size = variant % 5 ? 3 : 1;
+    const Axis cols = axis_of(11, size, 1 + variant / 4 % 2, 1 + (variant % 7 == 3));
+    ConvJob job = job_of(axis_of(5, size, 1, 1), cols, 3, n, variant, y);
+    job.weights = pack_matrices(simd, 1, size * size * 3, n, 0);
+    job.planar = variant % 6 == 1, job.by_panel = variant / 2 % 2;
+    const size_t units = (job.pixels + CONV_UNIT - 1) / CONV_UNIT;
+    run_job(simd->conv, &job, simd->conv_scratch(&job), units * (job.by_panel ? job.weights.panels : 1));
+}
+
+static void depthwise(const Simd *simd, size_t n, int variant, float *y)
+{
+    const Axis cols = axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1 + (variant > 17));
+    ConvJob job = job_of(axis_of(3, 3, 1, 1), cols, n, n, variant, y);
+    job.weights.data = b;
+    simd->depthwise(&job, 0, 0, job.rows.out);
+}
+
+static void winograd(const Simd *simd, size_t n, int variant, float *y)
+{
+    ConvJob job = job_of(axis_of(10, 3, 1, 1), axis_of(1 + variant % 14, 3, 1, 1), 1 + variant % 9, n, variant, y);
+    job.weights = pack_matrices(simd, 36, job.channels, n, 0);
+    run_job(simd->winograd, &job, simd->winograd_scratch(&job), 3 * ((job.cols.out + 3) / 4));
+}
+
+static void unary(const Simd *simd, size_t n, int variant, float *y)
+{
+    static const float extremes[] = {NAN, INFINITY, -INFINITY, 0, 100, -100, 20, -20, 1e-6f};
+    simd->unary((Function){variant, 0.25f, 0.5f}, n, a, y);
+    simd->unary((Function){variant, 0.25f, 0.5f}, 9, extremes, y + n + 8);
+}
+
+static void finish(const Simd *simd, size_t n, int variant, float *y)
+{
+    const Epilogue epilogue = epilogue_of(variant);
+    memcpy(y, a, 3 * n * sizeof(float));
+    simd->finish(&epilogue, 3, n, y);
+}
+
+static void binary(const Simd *simd, size_t n, int variant, float *y)
+{
+    static const float left[] = {NAN, 1, 2}, right[] = {0, NAN, 1};
+    const int kind = variant % 7;
+    simd->binary(kind, 3, n, (Block){a, n, variant / 7 != 1}, (Block){b, 0, variant / 7 != 2}, y, n + 1);
+    simd->binary(kind, 1, 3, (Block){left, 0, 1}, (Block){right, 0, 1}, y + 4 * n + 8, 3);
+}
+
+static void multiply_add(const Simd *simd, size_t n, int variant, float *y)
+{
+    const Block x = {a, n, variant & 1}, factor = {b, 0, variant >> 1 & 1}, addend = {c, 1, variant >> 2 & 1};
+    simd->multiply_add(3, n, x, factor, addend, y, n + 1);
+}
+
+static void reduce(const Simd *simd, size_t n, int variant, float *y)
+{
+    static const int kinds[] = {BIN_ADD, BIN_MAX, BIN_MIN};
+    static const float initials[] = {0, -INFINITY, INFINITY};
+    simd->reduce(kinds[variant % 3], initials[variant % 3], 0.5f, 2, 30 * n, 1 + variant, n, n, a, y);
+    simd->reduce(kinds[variant % 3], initials[variant % 3], 0.5f, 1, 0, n, 1, 1, a, y + n + 8);
+}
+
+static void softmax_columns(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->softmax_columns(1 + variant, n, n + 1, a, y);
+}
+
+static void softmax_rows(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->softmax_rows(1 + 4 * variant, n, a, y);
+}
+
+static void layer_norm(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->layer_norm(1 + variant, n, a, b, c, 1e-2f, y);
+}
+
+static void resample_row(const Simd *simd, size_t n, int variant, float *y)
+{
+    static const Tap taps[] = {{0, 1, 0}, {0, 1, 0.6f}, {3, 4, 0.25f}, {4, 4, 0}};
+    simd->resample_row(variant % 2, 4, taps, n, a, y);
+}
+
+static void blend_rows(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->blend_rows(n, a, b, variant / 20.0f, y);
+}
+
+static void transpose(const Simd *simd, size_t n, int variant, float *y)
+{
+    const size_t rows = 1 + variant / 2, gap = variant % 2;
+    simd->transpose(rows, n, a, rows + gap, y, n + gap);
+}
+
+static void copy_rows(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->copy_rows(3, n, a + 1000, variant % 2 ? -(ptrdiff_t)n : (ptrdiff_t)n + variant, y, n + 1);
+}
+
+static void require(int holds, const char *what, const char *name, size_t n, int variant)
+{
+    if (holds) return;
+    fprintf(stderr, "%s, width %zu, variant %d: %s\n", name, n, variant, what);
+    exit(1);
+}
+
+static void compare(Check *check, const char *name)
+{
+    static const size_t widths[] = {1, 2, 3, 4, 5, 7, 8, 11, 12, 13, 16, 18, 24, 33, 50};
+    static float untouched[ROOM];
+    memset(untouched, 0x7b, sizeof untouched);
+    for (size_t w = 0; w < sizeof widths / sizeof *widths; w++)
+        for (int variant = 0; variant <= FN_SOFTPLUS; variant++) {
+            float *expected = memcpy(outputs[0], untouched, sizeof untouched);
+            float *got = memcpy(outputs[1], untouched, sizeof untouched);
+            check(&oarlock_simd_baseline, widths[w], variant, expected);
+            check(&oarlock_simd_neon, widths[w], variant, got);
+            require(memcmp(got, untouched, sizeof untouched), "wrote nothing", name, widths[w], variant);
+            /* Only neon fuses its multiplies and adds; Winograd's transforms magnify the difference. */
+            const float tolerance = check == winograd ? 2e-3f : 1e-5f;
+            for (size_t i = 0; i < ROOM; i++) {
+                if (got[i] == expected[i]) continue;
+                const int close = fabsf(got[i] - expected[i]) <= tolerance * (1 + fminf(fabsf(expected[i]), 1e10f));
+                require(close || (isnan(got[i]) && isnan(expected[i])), "differs", name, widths[w], variant);
+            }
+        }
+    puts(name);
+}
+
+static void check_float_mode(void)
+{
+    volatile float tiny = 1e-40f, flushed;
+    const uint64_t mode = flush_denormals();
+    flushed = tiny * 2;
+    restore_float_mode(mode);
+    require(flushed == 0 && tiny * 2 != 0, "denormals are not flushed, or not restored", "kernel.h", 0, 0);
+}
+
+static void fill(float *x, size_t count)
+{
+    for (size_t i = 0; i < count; i++) x[i] = (rand() % 2001 - 1000) / 999.5f;
+}
+
+int main(void)
+{
+    fill(a, ROOM), fill(b, 4 * ROOM), fill(c, ROOM);
+    require(!strcmp(oarlock_simd_neon.name, "neon"), "is misnamed", "the table", 0, 0);
+    check_float_mode();
+#define COMPARE(name) compare(name, #name);
+    COMPARE(gemm) COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
+    COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
+    COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)
+    puts("plan_packing pack conv_scratch winograd_scratch"); /* on which those rely */
+}
