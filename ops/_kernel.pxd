@@ -121,7 +121,7 @@ cdef int choose(tuple options, name) except -1
 
 cdef enum:
     # What Ctx.derive names. FRESH is never equal to another size.
-    FRESH, QUOTIENT, PRODUCT, SUM, BROADCAST
+    FRESH, QUOTIENT, CLIPPED, PRODUCT, SUM, BROADCAST
 
 
 cdef inline void copy_type(Tensor* y, const Tensor* x) noexcept nogil:

@@ -38,6 +38,9 @@ def _windows() -> Iterator[Case]:
         yield case(f32(2, 9, 10, channels), window=window, kind="max")
         for divisor in ("inside", "padded", "window"):
             yield case(f32(2, 9, 10, channels), window=window, kind="mean", divisor=divisor)
+    for kind, divisor in [("max", "inside"), ("mean", "inside"), ("mean", "padded"), ("mean", "window")]:
+        yield case(f32(2, 1, 2, 5), window=Window((2, 4), (2, 3), clip=True), kind=kind, divisor=divisor)
+    yield case(np.full((1, 1, 1, 3), -np.inf, np.float32), window=Window((1, 1), pads=((0, 1), (0, 0))), kind="max")
     yield case(f32(1, 112, 112, 64), window=windows[1], kind="max")
 
 

@@ -16,6 +16,7 @@ class Window:
     dilation: Pair = (1, 1)
     same: bool = False  # ignore pads and ceil; pad so that ceil(length / stride) windows fit, any odd pixel at the end
     ceil: bool = False  # count a last window that overhangs the padding
+    clip: bool = False  # an image that is short of one window by less than a stride still gets one, which overhangs
 
     def span(self, axis: int) -> int:
         return (self.size[axis] - 1) * self.dilation[axis] + 1
@@ -28,13 +29,14 @@ class Window:
 
     def count(self, axis: int, length: int) -> int:
         slack = length + sum(self.padding(axis, length)) - self.span(axis)
-        return (slack + (self.stride[axis] - 1) * (self.ceil and not self.same)) // self.stride[axis] + 1
+        slack += (self.stride[axis] - 1) * (self.ceil and not self.same)
+        return 1 if self.clip and -self.stride[axis] < slack < 0 else slack // self.stride[axis] + 1
 
     def taps(self, x: np.ndarray, fill: float, overhang: float | None = None) -> Iterator[tuple[Pair, np.ndarray]]:
         """For each place in the window, the pixel there in every window: `fill` in padding, `overhang` beyond it."""
         rows, cols = (self.count(axis, x.shape[1 + axis]) for axis in (0, 1))
         x = np.pad(x, [(0, 0), self.padding(0, x.shape[1]), self.padding(1, x.shape[2]), (0, 0)], constant_values=fill)
-        beyond = [(0, 0), (0, self.stride[0]), (0, self.stride[1]), (0, 0)]
+        beyond = [(0, 0), (0, 2 * self.stride[0]), (0, 2 * self.stride[1]), (0, 0)]
         x = np.pad(x, beyond, constant_values=fill if overhang is None else overhang)
         for i, j in np.ndindex(*self.size):
             strided = x[:, i * self.dilation[0] :: self.stride[0], j * self.dilation[1] :: self.stride[1]]

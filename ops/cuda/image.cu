@@ -9,7 +9,7 @@ __global__ void pool(float *y, const float *__restrict__ x, const Span *spans, G
     THREAD_INDEX(index, count);
     const Pixel p = output_pixel(g, index);
     const Span rows = spans[p.row], cols = spans[g.rows.out + p.col];
-    float total = mean ? 0 : -3.402823466e38f;
+    float total = mean ? 0 : rows.count && cols.count ? -INF : -3.402823466e38f; // padding alone gives a finite max
     for (int i = rows.first; i < rows.first + rows.count; i++)
         for (int j = cols.first; j < cols.first + cols.count; j++) {
             const float value = x[((p.image * g.rows.in + i) * g.cols.in + j) * g.channels + p.channel];

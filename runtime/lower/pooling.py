@@ -18,7 +18,7 @@ def _pool2d(e: Emitter, op: PaddleOp) -> Value:
     kind = op.choice("pooling_type", {"max": "max", "avg": "mean"}) if op.type == "pool2d" else "max"
     is_global, adaptive, exclusive = op.flag("global_pooling"), op.flag("adaptive"), op.flag("exclusive", True)
     size = op.pair("ksize", least=-1 if is_global else 1)
-    window = replace(read_window(op, size), ceil=op.flag("ceil_mode"))
+    window = replace(read_window(op, size), ceil=op.flag("ceil_mode"), clip=True)
     if is_global or (adaptive and size == (1, 1)):
         y = e.reduce(kind, x, (1, 2))
     elif adaptive:
