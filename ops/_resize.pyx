@@ -88,11 +88,12 @@ cdef class Resize(Kernel):
 
     cdef void find_taps(self, int axis, int64_t length, int64_t count, Tap* taps) noexcept nogil:
         cdef float ratio = self.step[axis] if self.step[axis] else <float>length / <float>count, half = 0.5, source
+        cdef bint centred = self.mapping == HALF_PIXEL and count > 1
         cdef int64_t i
         if self.mapping == CORNERS:
             ratio = <float>(length - 1) / <float>max(count - 1, 1)
         for i in range(count):
-            source = (<float>i + half) * ratio - half if self.mapping == HALF_PIXEL else <float>i * ratio
+            source = (<float>i + half) * ratio - half if centred else <float>i * ratio
             if not self.linear and self.mapping != ASYMMETRIC:
                 source += half
             source = min(max(source, 0), <float>(length - 1))

@@ -13,7 +13,7 @@ MAPPINGS = ("asymmetric", "half_pixel", "corners")
 def sources(length: int, count: int, mode: str, mapping: str, step: float | None) -> np.ndarray:
     """Where each output pixel lies in the input. In float32, so that nearest picks the pixel that exporters do."""
     index, half = np.arange(count, dtype=np.float32), np.float32(0.5)
-    if mapping == "corners":
+    if mapping == "corners" or count == 1:
         source = index * (np.float32(length - 1) / np.float32(max(count - 1, 1)))
     else:
         ratio = np.float32(step) if step else np.float32(length) / np.float32(count)
@@ -35,7 +35,7 @@ def resize(
     """Resizes, by mode "nearest" or "linear", to `size` (rows, cols) or else to floor(length * factor).
 
     Output pixels lie `step` input pixels apart, by default length / count; "corners" ignores it.
-    Nearest rounds down under "asymmetric", and half up under the other MAPPINGS.
+    Nearest rounds down under "asymmetric", and half up under the other MAPPINGS. A lone output pixel is the first.
     """
     for axis in (1, 2):
         length = x.shape[axis]

@@ -27,9 +27,6 @@ def _interpolate(e: Emitter, op: PaddleOp) -> Value:
         raise op.error("needs a positive scale, or a positive height and width")
     if factor and op.type.endswith("_v2") and not op.inputs("SizeTensor"):
         attrs["step"] = (1 / factor[0], 1 / factor[1])
-    for axis, count in enumerate(sizes, 1):
-        if count == 1:  # Paddle then takes the first pixel, not the middle one
-            x = e.slice(x, axis, 0, 1)
     return e.from_nhwc(e.graph.add(resize, x, *sizes, **attrs), planar)
 
 
