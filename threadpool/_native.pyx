@@ -1,7 +1,6 @@
 """Runs C function pointers, from ctypes, cffi or numba, on the pool without the GIL: as loop bodies and as tasks."""
 
 cimport cython
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport INT32_MAX, int32_t, uintptr_t
 
 from oarlock_api cimport *
@@ -10,7 +9,6 @@ import operator
 import sys
 
 from ._pointers import Kind, describe
-from ._pool import _C_API
 
 cdef extern from "Python.h":
     bint PyFunction_Check(object fn)
@@ -23,7 +21,7 @@ cdef extern from "relay.h":
     void relay_word()
     void relay_real()
 
-cdef const oarlock_api* pool = <oarlock_api*>PyCapsule_GetPointer(_C_API, OARLOCK_API_CAPSULE)
+cdef const oarlock_api* pool = oarlock_import()
 relay_pool = pool
 
 ctypedef void (*WideBody)(size_t, size_t) noexcept nogil

@@ -1,4 +1,4 @@
-/* Drives the core with no Python, so that ThreadSanitizer can watch it.  Usage: stress PERMITS SCENARIO
+/* Drives the core with no Python, so that ThreadSanitizer can watch it.  Usage: stress PERMITS SCENARIO EFFORT
  *
  * Whatever the core claims to order is plain memory here, so that a missing order is a reported race. */
 #define _GNU_SOURCE
@@ -11,13 +11,14 @@
 #include "pool.h"
 #include "scheduler.h"
 #include "thread.h"
+#include "trace.h"
 
 #define CHECK(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
 #define ADD(word, amount) (atomic_fetch_add_explicit(word, amount, RELAXED) + (amount)) /* orders nothing */
 
 static const oarlock_api *api = &scheduler_api;
-static Nanos end_of_run;
+static Nanos run_length = 200 * MILLISECOND, end_of_run;
 
 static bool time_remains(void) { return clock_now() < end_of_run; }
 
@@ -144,7 +145,7 @@ static void test_loops(void)
 {
     const int crowds[] = {1, 2, 3, 50};
     for (int i = 0; i < 4; i++) {
-        end_of_run = clock_now() + 100 * MILLISECOND;
+        end_of_run = clock_now() + run_length / 2;
         do
             on_threads(crowds[i], caller_thread);
         while (api->num_lanes() > 1 && !PEEK(&helped));
@@ -195,6 +196,112 @@ static void *greedy_thread(void *index)
 static void test_turns(void)
 {
     on_threads(CALLERS, greedy_thread);
+}
+
+/* forks: random trees, joined in any order, with loops and blocks among them. No join runs an unrelated task. */
+
+enum { MAX_CHILDREN = 5 };
+
+typedef struct Node {
+    struct Node *parent;
+    unsigned seed;
+    int depth, runs, size;
+    pthread_t spawner;
+} Node;
+
+static _Thread_local Node *awaited; /* by the innermost join on this stack */
+static atomic_int stolen;
+
+static void grow_tree(void *arg)
+{
+    Node *node = arg, *outer = awaited, *ancestor = node, children[MAX_CHILDREN];
+    while (ancestor && ancestor != outer)
+        ancestor = ancestor->parent;
+    CHECK(ancestor == outer && node->runs++ == 0 && this_thread.has_permit);
+    (void)ADD(&stolen, !pthread_equal(node->spawner, pthread_self()));
+
+    oarlock_task tasks[MAX_CHILDREN];
+    int unjoined[MAX_CHILDREN], count = node->depth ? rand_r(&node->seed) % (MAX_CHILDREN + 1) : 0;
+    for (int i = 0; i < count; i++) {
+        children[i] = (Node){node, rand_r(&node->seed), node->depth - 1, .spawner = pthread_self()};
+        api->spawn(&tasks[unjoined[i] = i], grow_tree, &children[i]);
+    }
+    int dice = rand_r(&node->seed) % 256;
+    if (dice == 0) {
+        api->block_begin();
+        usleep(200);
+        api->block_end();
+    } else if (dice < 4) {
+        atomic_size_t total = 0;
+        api->parallel_for(300, 3, add_length, &total);
+        CHECK(total == 300);
+    } else if (dice < 8) {
+        api->checkpoint();
+        compute_for(30 * MICROSECOND);
+    }
+    node->size = 1;
+    for (bool newest_first = dice % 2; count > 0; count--) {
+        int pick = newest_first ? count - 1 : rand_r(&node->seed) % count, i = unjoined[pick];
+        unjoined[pick] = unjoined[count - 1];
+        awaited = &children[i];
+        api->join(&tasks[i]);
+        awaited = outer;
+        CHECK(children[i].runs == 1);
+        node->size += children[i].size;
+    }
+}
+
+static void grow_trees(void *seed, int lane, size_t start, size_t stop)
+{
+    for (size_t i = start; i < stop; i++)
+        grow_tree(&(Node){.seed = *(unsigned *)seed + i, .depth = 6, .spawner = pthread_self()});
+}
+
+static void *forest_thread(void *index)
+{
+    unsigned seed = (intptr_t)index;
+    do {
+        api->parallel_for(1 + rand_r(&seed) % 4 / 3, 1, grow_trees, &seed);
+        if (rand_r(&seed) % 8 == 0)
+            usleep(rand_r(&seed) % 400);
+    } while (time_remains());
+    return NULL;
+}
+
+static void test_forks(void)
+{
+    const int crowds[] = {1, 2, 20};
+    for (int i = 0; i < 3; i++) {
+        end_of_run = clock_now() + run_length / 2;
+        do
+            on_threads(crowds[i], forest_thread);
+        while (!PEEK(&stolen));
+    }
+}
+
+/* controls: traces open and close, and the limit moves, under forks and loops. */
+
+static void *control_thread(void *index)
+{
+    if (index)
+        return forest_thread(index);
+    enum { CAPACITY = 50 };
+    for (unsigned seed = 1; time_remains();) {
+        permits_set_limit(rand_r(&seed) % (permits.total + 2));
+        TraceEvent *events = calloc(CAPACITY, sizeof *events);
+        trace_open(events, CAPACITY);
+        usleep(rand_r(&seed) % 2000);
+        for (size_t i = 0, count = trace_close(); i < count && i < CAPACITY; i++)
+            CHECK(events[i].start > 0 && events[i].name[0]);
+        free(events);
+    }
+    permits_set_limit(permits.total);
+    return NULL;
+}
+
+static void test_controls(void)
+{
+    on_threads(3, control_thread);
 }
 
 /* Pools. */
@@ -292,7 +399,7 @@ static void *ping_thread(void *index)
 static void test_wakeups(void)
 {
     for (int round = 0; round < 4; round++) {
-        end_of_run = clock_now() + 80 * MILLISECOND;
+        end_of_run = clock_now() + run_length / 2;
         with_pool(round % 2 ? api->num_lanes() : 1, 1 + round / 2, ping_thread);
     }
 }
@@ -326,11 +433,13 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {{"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
-                     {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}};
-    CHECK(argc == 3 && scheduler_init(atoi(argv[1])));
+                     {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"forks", test_forks},
+                     {"controls", test_controls}};
+    CHECK(argc == 4 && scheduler_init(atoi(argv[1])));
+    run_length *= atoi(argv[3]);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[2], scenarios[i].name) == 0) {
-            end_of_run = clock_now() + 200 * MILLISECOND;
+            end_of_run = clock_now() + run_length;
             scenarios[i].run();
             while (PEEK(&permits.free) != permits.total) /* a leaked permit hangs here */
                 usleep(100);

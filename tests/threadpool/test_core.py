@@ -12,6 +12,7 @@ pytestmark = pytest.mark.timeout(120)
 HERE = Path(__file__).parent
 CORE = HERE.parents[1] / "threadpool" / "core"
 COMPILER = [*shlex.split(os.environ.get("CC", "cc")), "-std=gnu11", "-pthread", "-g"]
+EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # `make check-all` runs for longer
 BUILDS = {
     "plain": ["-O2", "-Wall", "-Werror"],
     "tsan": ["-O1", "-fsanitize=thread"],
@@ -23,9 +24,9 @@ CASES = [
         (build, permits, scenario)
         for build in ("plain", "tsan")
         for permits in (2, 16)
-        for scenario in ("loops", "turns", "tasks", "wakeups")
+        for scenario in ("loops", "turns", "tasks", "wakeups", "forks", "controls")
     ),
-    *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks")),
+    *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks", "forks")),
     ("posix", 2, "loops"),
     ("posix", 2, "tasks"),
 ]
@@ -57,7 +58,7 @@ def require_tsan(folder):
 @pytest.mark.parametrize(("build", "permits", "scenario"), CASES)
 def test_stress(program, build, permits, scenario):
     done = subprocess.run(
-        [program(build), str(permits), scenario],
+        [program(build), str(permits), scenario, str(EFFORT)],
         env=os.environ | {"TSAN_OPTIONS": "halt_on_error=1 atexit_sleep_ms=0"},
         capture_output=True,
         text=True,

@@ -1,8 +1,9 @@
-/* A helper's life: asleep with no permit, or awake with one, running chunks and spinning briefly for the next loop.
+/* A helper's life: asleep with no permit, or awake with one, running chunks and forks and spinning briefly for more.
  *
  * A missed wake-up here costs speed and nothing else, since a loop's owner runs whatever nobody takes. */
 #include "helpers.h"
 
+#include "forks.h"
 #include "loop.h"
 #include "permits.h"
 #include "thread.h"
@@ -53,17 +54,20 @@ static bool help_while_useful(Thread *self)
                 next_search = now + SEARCH_EVERY;
         }
         struct Board *board = board_with_work(self->helper_lane, search);
-        if (!board) {
+        if (board) {
+            busy_begin(self->counters, now); /* a few polls old: reading the clock here would delay every loop */
+            forks_call_answered();
+            board_help(board, self);
+        } else if (!search || !forks_help(self)) {
             cpu_relax();
             continue;
         }
-        busy_begin(self->counters, now); /* a few polls old: reading the clock here would delay every loop */
-        board_help(board, self);
         loops++;
         now = clock_now();
         busy_end(self->counters, now);
         give_up = now + SPIN;
-        next_search = now + SEARCH_EVERY;
+        next_search = board ? now + SEARCH_EVERY : now; /* where there was one fork there are often more */
+        polls |= board ? 0 : 7;
     }
     return false;
 }
@@ -85,12 +89,14 @@ static void *helper_main(void *arg)
             atomic_fetch_and(&crew.on_call[lane / 64], ~bit(lane));
         atomic_fetch_and(&crew.awake[lane / 64], ~bit(lane)); /* pairs with claim_sleeper */
         permit_hand_on();
+        forks_call_answered();
         if (in_the_way) {
             futex_wait(&helper->called, 0, NAP);
             atomic_fetch_or(&crew.on_call[lane / 64], bit(lane));
         }
         if (permits_are_spare() && board_with_work(lane, true)) /* posted while its owner could not call us */
             helpers_recruit(1);
+        forks_advertise();
     }
     return NULL;
 }
@@ -122,18 +128,20 @@ static int claim_sleeper(void)
     return 0;
 }
 
-void helpers_recruit(int wanted)
+int helpers_recruit(int wanted)
 {
-    for (; wanted > 0 && permits_are_spare() && permit_try(); wanted--) {
+    int woken = 0;
+    for (; woken < wanted && permits_are_spare() && permit_try(); woken++) {
         int lane = claim_sleeper();
         if (!lane) {
             permit_hand_on();
-            return;
+            break;
         }
         helpers[lane].caller_cpu = current_cpu();
         atomic_store(&helpers[lane].called, 1); /* pairs with helper_main */
         futex_wake(&helpers[lane].called);
     }
+    return woken;
 }
 
 int helpers_count_awake(void)

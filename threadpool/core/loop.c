@@ -9,6 +9,7 @@
 #include "latch.h"
 #include "permits.h"
 #include "pool.h"
+#include "trace.h"
 
 #define JOIN_SPIN (100 * MICROSECOND)
 
@@ -101,6 +102,7 @@ static void run_units(const Job *job, Thread *self, int lane, size_t first, size
 static void drain(Share *share, bool own, Thread *self, int lane)
 {
     unsigned finished = 0;
+    Nanos start = trace_begin();
     uint64_t range = PEEK(&share->unclaimed);
     for (unsigned left; (left = units_in(range)) && !(lane && permits_are_wanted());) {
         unsigned guided = left / max(PEEK(&share->divisor), 1);
@@ -113,12 +115,16 @@ static void drain(Share *share, bool own, Thread *self, int lane)
             helpers_recruit(min(left - units, FAN_OUT));
         if (!own && self->counters)
             count(&self->counters->steals, 1);
+        if (!own && !finished)
+            trace_mark(TRACE_STEAL, "chunks");
         run_units(&share->job, self, lane, own ? (unsigned)range : rest >> 32, units);
         finished += units;
         range = PEEK(&share->unclaimed);
     }
-    if (finished)
+    if (finished) {
+        trace_end(start, TRACE_LOOP, "parallel_for");
         latch_count_down(&share->unfinished, finished);
+    }
 }
 
 void board_help(Board *board, Thread *self)

@@ -32,7 +32,7 @@ void permits_reset(int total, int held)
     pthread_mutex_init(&line.lock, NULL);
     line.first = NULL;
     permits.total = total;
-    POKE(&permits.free, total - held);
+    POKE(&permits.free, permits_limit() - held);
     POKE(&permits.waiting, 0);
 }
 
@@ -156,6 +156,16 @@ void permit_hand_on(void)
         pthread_mutex_unlock(&line.lock);
     }
     put_back();
+}
+
+void permits_set_limit(int limit)
+{
+    int withheld = permits.total - (limit < 1 ? 1 : limit > permits.total ? permits.total : limit);
+    int change = withheld - atomic_exchange_explicit(&permits.withheld, withheld, RELAXED);
+    for (; change > 0; change--)
+        permit_force();
+    for (; change < 0; change++)
+        put_back();
 }
 
 void permit_release(void)

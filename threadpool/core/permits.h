@@ -11,6 +11,7 @@ typedef struct {
     _Alignas(CACHE_LINE) atomic_int free; /* negative while overdrawn */
     atomic_int waiting;                   /* the length of the line */
     int total;
+    atomic_int withheld; /* by a limit; relaxed, as `free` carries the effect */
 } Permits;
 
 PRIVATE extern Permits permits;
@@ -27,12 +28,19 @@ static inline bool permits_allow_spinning(void)
     return permits.total > 1 && permits_are_spare();
 }
 
+static inline int permits_limit(void)
+{
+    return permits.total - PEEK(&permits.withheld);
+}
+
 static inline bool permits_are_wanted(void)
 {
     return PEEK(&permits.waiting) > 0 || PEEK(&permits.free) < 0;
 }
 
 PRIVATE void permits_reset(int total, int held);
+/* Lets only `limit` permits circulate, from 1 to total. Those that are out are repaid like any overdraft. */
+PRIVATE void permits_set_limit(int limit);
 /* From now on nobody joins the line: at exit, a holder may be stopped for good. */
 PRIVATE void permits_stop_waiting(void);
 

@@ -12,6 +12,7 @@
 #include <time.h>
 
 #define PRIVATE __attribute__((visibility("hidden")))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define CACHE_LINE 128 /* x86 prefetches lines in pairs, and some Arm cores have lines this long */
 
 /* An atomic operation with no order given is sequentially consistent. The core has no standalone fence, because

@@ -1,10 +1,13 @@
 /* Ties the parts together. A forked child starts afresh, keeping only the brackets of the thread that forked. */
 #include "scheduler.h"
 
+#include "forks.h"
 #include "helpers.h"
 #include "loop.h"
 #include "monitor.h"
 #include "permits.h"
+#include "stand_ins.h"
+#include "trace.h"
 
 unsigned scheduler_generation;
 
@@ -22,7 +25,13 @@ const oarlock_api scheduler_api = {
     .block_begin = thread_block_begin,
     .block_end = thread_block_end,
     .parallel_for = loop_run,
+    .spawn = fork_spawn,
+    .join = fork_join,
 };
+
+/* Not hidden: threadpoolctl knows a library by its symbols. */
+int oarlock_get_thread_limit(void) { return permits_limit(); }
+void oarlock_set_thread_limit(int limit) { permits_set_limit(limit); }
 
 static void after_fork_in_parent(void)
 {
@@ -37,6 +46,9 @@ static void after_fork_in_child(void)
     thread_after_fork();
     helpers_reset();
     boards_reset();
+    forks_reset();
+    stand_ins_reset();
+    trace_after_fork();
     workers_after_fork();
     monitor_after_fork(true);
 }

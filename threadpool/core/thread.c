@@ -1,6 +1,7 @@
 /* The brackets. They nest in any order: each closing one restores what its opening one found. */
 #include "thread.h"
 
+#include "forks.h"
 #include "helpers.h"
 #include "loop.h"
 #include "permits.h"
@@ -60,10 +61,14 @@ static void close_bracket(Thread *self)
             took_permit(self);
         }
     }
-    if (--self->depth == 0 && self->board) {
+    if (--self->depth > 0)
+        return;
+    if (self->board)
         board_release(self->board);
-        self->board = NULL;
-    }
+    if (self->forks)
+        fork_queue_release(self->forks);
+    self->board = NULL;
+    self->forks = NULL;
 }
 
 void thread_enter(void)
@@ -77,6 +82,12 @@ void thread_enter(void)
     else if (!permit_try())
         wait_for_permit(self, false);
     took_permit(self);
+}
+
+void thread_enter_with_permit(void)
+{
+    open_bracket(&this_thread, true);
+    took_permit(&this_thread);
 }
 
 void thread_leave(void)
@@ -103,6 +114,8 @@ void thread_block_begin(void)
     if (open_bracket(self, false)) {
         giving_up_permit(self);
         permit_hand_on();
+        if (self->forks)
+            forks_advertise();
     }
     if (self->blocks++ == 0 && self->worker)
         worker_block_begin(self->worker);
@@ -148,6 +161,7 @@ void thread_after_fork(void)
     self->worker = NULL;
     self->counters = NULL;
     self->board = NULL;
+    self->forks = NULL;
     self->chunks = 0;
     POKE(&callers.chunks, 0);
     POKE(&callers.busy, 0);

@@ -22,8 +22,9 @@ typedef struct {
     int flip_depth[MAX_FLIPS]; /* and which */
     int blocks;                /* open block brackets */
 
-    int loops;           /* loop bodies on the stack */
-    struct Board *board; /* kept from one loop to the next, until the last bracket closes */
+    int loops;               /* loop bodies on the stack */
+    struct Board *board;     /* kept from one loop to the next, until the last bracket closes */
+    struct ForkQueue *forks; /* likewise, from its first spawn or steal */
 
     Backoff backoff; /* for thread_spin_on */
 
@@ -34,6 +35,8 @@ typedef struct {
 PRIVATE extern _Thread_local Thread this_thread;
 
 PRIVATE void thread_enter(void);
+/* The same, for a thread that has been handed a permit and has no bracket open. */
+PRIVATE void thread_enter_with_permit(void);
 PRIVATE void thread_leave(void);
 PRIVATE void thread_checkpoint(void);
 PRIVATE void thread_block_begin(void);

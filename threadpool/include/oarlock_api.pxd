@@ -8,6 +8,11 @@ cdef extern from "oarlock.h" nogil:
 
     ctypedef void (*oarlock_range_fn)(void* arg, int lane, size_t start, size_t stop) noexcept nogil
 
+    ctypedef void (*oarlock_task_fn)(void* arg) noexcept nogil
+
+    ctypedef struct oarlock_task:
+        pass
+
     ctypedef struct oarlock_api:
         uint32_t version
         int (*num_lanes)() noexcept nogil
@@ -17,3 +22,8 @@ cdef extern from "oarlock.h" nogil:
         void (*block_begin)() noexcept nogil
         void (*block_end)() noexcept nogil
         void (*parallel_for)(size_t n, size_t grain, oarlock_range_fn body, void* arg) noexcept nogil
+        void (*spawn)(oarlock_task* task, oarlock_task_fn fn, void* arg) noexcept nogil
+        void (*join)(oarlock_task* task) noexcept nogil
+
+cdef extern from "oarlock.h":
+    const oarlock_api* oarlock_import() except NULL
