@@ -1,3 +1,4 @@
+# cython: freethreading_compatible=True
 """Runs C function pointers, from ctypes, cffi or numba, on the pool without the GIL: as loop bodies and as tasks."""
 
 cimport cython

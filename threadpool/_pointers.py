@@ -124,7 +124,8 @@ def describe(fn: Any) -> Pointer | None:
 def _recognise(fn: Any) -> Pointer | None:
     # getattr: another thread may be half way through importing one of these.
     ctypes, backend = sys.modules.get("ctypes"), sys.modules.get("_cffi_backend")
-    if isinstance(fn, getattr(sys.modules.get("numba.core.ccallback"), "CFunc", ())):
+    cfunc: Any = getattr(sys.modules.get("numba.core.ccallback"), "CFunc", ())
+    if issubclass(type(fn), cfunc):
         fn = fn.ctypes  # calling a cfunc itself runs its Python source
     if ctypes and isinstance(fn, getattr(ctypes, "_CFuncPtr", ())):
         return _CtypesPointer(ctypes, fn)

@@ -13,11 +13,13 @@ from demo import MODEL as LINE_READER
 pytestmark = [pytest.mark.install, pytest.mark.timeout(600)]
 
 USE = """
-import pathlib, sys
+import os, pathlib, sys
 import numpy as np
 import oarlock.runtime
+import oarlock.threadpool
 
 assert pathlib.Path(oarlock.runtime.__file__).is_relative_to(sys.prefix), oarlock.runtime.__file__
+assert {"oarlock.h", "oarlock_api.pxd"} <= set(os.listdir(oarlock.threadpool.get_include()))
 case = np.load(pathlib.Path(sys.argv[1], "case0.npz"))
 [output] = oarlock.runtime.Predictor(sys.argv[1]).run([case["in/image"]])
 np.testing.assert_allclose(output, case["out/0"], rtol=1e-4, atol=1e-4)

@@ -27,6 +27,7 @@ const oarlock_api scheduler_api = {
     .parallel_for = loop_run,
     .spawn = fork_spawn,
     .join = fork_join,
+    .internal = &trace_hooks,
 };
 
 /* Not hidden: threadpoolctl knows a library by its symbols. */

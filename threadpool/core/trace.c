@@ -11,13 +11,14 @@ _Alignas(CACHE_LINE) atomic_bool trace_is_open;
 static struct {
     _Alignas(CACHE_LINE) atomic_int writers;
     atomic_size_t count; /* relaxed: it only deals out slots, and `writers` publishes them */
+    atomic_bool in_use;
     /* Published by trace_is_open. */
     TraceEvent *events;
     size_t capacity;
     Nanos opened;
 } buffer;
 
-const TraceHooks trace_hooks = {trace_begin, trace_end};
+const TraceHooks trace_hooks = {trace_begin, trace_end, trace_open, trace_close};
 
 static void append(Nanos start, Nanos end, TraceKind kind, const char *name)
 {
@@ -46,13 +47,16 @@ void trace_record(Nanos start, Nanos end, TraceKind kind, const char *name)
     atomic_fetch_sub(&buffer.writers, 1);
 }
 
-void trace_open(TraceEvent *events, size_t capacity)
+bool trace_open(TraceEvent *events, size_t capacity)
 {
+    if (atomic_exchange(&buffer.in_use, true)) /* pairs with trace_close */
+        return false;
     buffer.events = events;
     buffer.capacity = capacity;
     buffer.opened = clock_now();
     POKE(&buffer.count, 0);
     atomic_store(&trace_is_open, true); /* pairs with trace_record */
+    return true;
 }
 
 size_t trace_close(void)
@@ -60,11 +64,14 @@ size_t trace_close(void)
     atomic_store(&trace_is_open, false); /* these two pair with trace_record */
     while (atomic_load(&buffer.writers))
         sched_yield();
-    return PEEK(&buffer.count);
+    size_t count = PEEK(&buffer.count);
+    atomic_store(&buffer.in_use, false); /* pairs with trace_open */
+    return count;
 }
 
 void trace_after_fork(void)
 {
     POKE(&trace_is_open, false);
     POKE(&buffer.writers, 0);
+    POKE(&buffer.in_use, false);
 }

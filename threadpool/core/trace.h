@@ -2,6 +2,7 @@
 #ifndef OARLOCK_TRACE_H
 #define OARLOCK_TRACE_H
 
+#include "../include/oarlock.h"
 #include "platform.h"
 
 typedef enum { TRACE_TASK, TRACE_STEAL, TRACE_STEP, TRACE_LOOP } TraceKind;
@@ -19,9 +20,14 @@ typedef struct {
 typedef struct {
     Nanos (*begin)(void);
     void (*end)(Nanos start, TraceKind kind, const char *name);
+    bool (*open)(TraceEvent *events, size_t capacity);
+    size_t (*close)(void);
 } TraceHooks;
 
-#define TRACE_HOOKS_CAPSULE "oarlock.threadpool._pool._TRACE_HOOKS"
+static inline const TraceHooks *trace_hooks_in(const oarlock_api *api)
+{
+    return api->internal;
+}
 
 PRIVATE extern const TraceHooks trace_hooks;
 PRIVATE extern atomic_bool trace_is_open;
@@ -49,8 +55,8 @@ static inline void trace_mark(TraceKind kind, const char *name)
         trace_record(now, 0, kind, name);
 }
 
-/* Records the first `capacity` events in `events`. The caller sees to it that one trace is open at a time. */
-PRIVATE void trace_open(TraceEvent *events, size_t capacity);
+/* Records the first `capacity` events in `events`. False if a trace is already open. */
+PRIVATE bool trace_open(TraceEvent *events, size_t capacity);
 /* Returns how many events there were, kept or not. Nothing touches the buffer afterwards. */
 PRIVATE size_t trace_close(void);
 PRIVATE void trace_after_fork(void);

@@ -53,6 +53,8 @@ typedef struct oarlock_api {
      * fastest order. A task may not start before its join, so wait for it in no other way. Neither call can fail. */
     void (*spawn)(oarlock_task *task, oarlock_task_fn fn, void *arg);
     void (*join)(oarlock_task *task);
+
+    const void *internal; /* not for extensions: it changes with any release */
 } oarlock_api;
 
 #ifdef Py_PYTHON_H

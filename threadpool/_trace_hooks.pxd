@@ -1,0 +1,21 @@
+# core/trace.h, for the extensions that do not link the core.
+
+from libc.stdint cimport int64_t, uint64_t
+
+cdef extern from "../core/trace.h" nogil:  # from the folder of oarlock.h, which every extension searches
+    ctypedef int64_t Nanos
+    Nanos clock_now()
+
+    ctypedef enum TraceKind:
+        TRACE_STEP
+    ctypedef struct TraceEvent:
+        Nanos start, end
+        uint64_t thread
+        int worker, lane, kind
+        char* name
+    ctypedef struct TraceHooks:
+        Nanos (*begin)() noexcept nogil
+        void (*end)(Nanos start, TraceKind kind, const char* name) noexcept nogil
+        bint (*open)(TraceEvent* events, size_t capacity) noexcept nogil
+        size_t (*close)() noexcept nogil
+    const TraceHooks* trace_hooks_in(const void* api)
