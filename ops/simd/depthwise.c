@@ -22,7 +22,7 @@ INLINE void block(const int size, const int stride, const int edge, const Strip 
     const ptrdiff_t count = edge ? job->cols.out - col : PIXELS;
     const float *x = s->x + left * channels + channel, *weights = s->weights + channel;
     vec sums[PIXELS];
-    UNROLLED(p, PIXELS) sums[p] = vec_load(job->epilogue.bias + channel);
+    UNROLLED(p, PIXELS) sums[p] = (vec){0};
     for (ptrdiff_t rows = s->rows; rows > 0; rows--, x += s->x_row) {
         if (size) {
             vec w[MAX_SIZE];
@@ -47,6 +47,7 @@ INLINE void block(const int size, const int stride, const int edge, const Strip 
         }
     }
     const size_t at = col * channels + channel;
+    UNROLLED(p, PIXELS) sums[p] += vec_load(job->epilogue.bias + channel); /* last, as in gemm.c */
     if (s->residual) UNROLLED(p, PIXELS) if (p < count) sums[p] += vec_load_part(s->residual + at + p * channels, n);
     finish_in_registers(&job->epilogue, channel, PIXELS, 1, sums);
     UNROLLED(p, PIXELS) if (p < count) vec_store_part(s->y + at + p * channels, sums[p], n);

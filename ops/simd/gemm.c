@@ -35,10 +35,7 @@ INLINE void tile(const int rows, const int vecs, const Product *p, size_t row, s
     const Epilogue *epilogue = p->epilogue;
     const float *panel = p->weights->data + col * p->weights->depth;
     vec sums[MAX_ROWS * MAX_VECS]; /* stays in registers only because rows and vecs are constants */
-    UNROLLED(v, vecs) {
-        const vec bias = epilogue ? vec_load(epilogue->bias + col + v * LANES) : (vec){0};
-        UNROLLED(r, rows) sums[r * vecs + v] = bias;
-    }
+    UNROLLED(i, rows * vecs) sums[i] = (vec){0};
     const float *const *pieces = p->a + row;
     for (size_t taps = p->taps; taps; taps--, pieces += CONV_BLOCK) {
         const float *a[MAX_ROWS];
@@ -51,6 +48,11 @@ INLINE void tile(const int rows, const int vecs, const Product *p, size_t row, s
                 UNROLLED(v, vecs) sums[r * vecs + v] = vec_fma(x, weights[v], sums[r * vecs + v]);
             }
         }
+    }
+    /* The bias comes last: a sum that started from it would round every small product at the bias's magnitude. */
+    if (epilogue) UNROLLED(v, vecs) {
+        const vec bias = vec_load(epilogue->bias + col + v * LANES);
+        UNROLLED(r, rows) sums[r * vecs + v] += bias;
     }
     const size_t stride = p->out_stride, at = row * stride + col;
     if (p->residual) {
