@@ -1,11 +1,27 @@
 """One work-stealing scheduler for the whole process: tasks, futures and native parallel loops."""
 
 from . import _threadpoolctl
+from ._compose import when_all, when_any
+from ._dropin import ThreadPoolExecutor
 from ._executor import ThreadPool
 from ._headers import get_include
-from ._pool import Async, Future, blocking
+from ._loops import parallel_for
+from ._pool import Async, AsyncIO, Future, TaskGroup, blocking
 from ._trace import trace
 
-__all__ = ["Async", "Future", "ThreadPool", "blocking", "get_include", "trace"]
+__all__ = [
+    "Async",
+    "AsyncIO",
+    "Future",
+    "TaskGroup",
+    "ThreadPool",
+    "ThreadPoolExecutor",
+    "blocking",
+    "get_include",
+    "parallel_for",
+    "trace",
+    "when_all",
+    "when_any",
+]
 
 _threadpoolctl.install()

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 cdef extern from "core/latch.h" nogil:
     ctypedef int64_t Nanos
-    const Nanos MILLISECOND, SECOND, FOREVER
+    const Nanos MICROSECOND, MILLISECOND, SECOND, FOREVER
     Nanos clock_now()
 
     ctypedef struct Latch:
@@ -34,17 +34,35 @@ cdef extern from "core/pool.h" nogil:
         Pool* pool
         int number
         Counters counters
+        unsigned long host_id
     Pool* pool_create(int size, void (*serve)(Worker*) noexcept nogil)
     void pool_close(Pool* pool)
     void pool_abandon(Pool* pool)
     int pool_count_threads(Pool* pool)
     bint pool_submit(Pool* pool, void* task)
+    bint pool_inject(Pool* pool, void* task)
+    void pool_share_time(Pool* pool)
+    bint pool_take_stall(Pool* pool)
     void* pool_withdraw(Pool* pool)
     Worker* pool_first_worker(Pool* pool)
     Worker* worker_after(Worker* worker)
     bint worker_await_tasks(Worker* worker)
     void* worker_next_task(Worker* worker)
     int workers_alive()
+
+cdef extern from "core/monitor.h" nogil:
+    void monitor_on_stall(void (*report)() noexcept nogil)
+
+cdef extern from "core/trace.h" nogil:
+    ctypedef enum TraceKind:
+        TRACE_TASK
+    Nanos trace_begin()
+    void trace_end(Nanos start, TraceKind kind, const char* name)
+
+cdef extern from "_handover.h" nogil:
+    void handover_released()
+    void handover_acquired()
+    void handover_await()
 
 cdef extern from "core/thread.h" nogil:
     ctypedef struct Thread:

@@ -2,13 +2,19 @@
 
 import atexit
 import contextlib
+import functools
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
-from . import _pool
+from . import _dropin, _native, _pool
+from ._map_options import check_map_options
+from ._pointers import describe
+
+T = TypeVar("T")
 
 
 class ThreadPool(_pool._Pool, Executor):
@@ -31,6 +37,26 @@ class ThreadPool(_pool._Pool, Executor):
         """Like Run, but the future's result is the exception that `fn` raised, or None."""
         return self.submit(_exception_from, fn, args, kwargs)
 
+    def map(
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        buffersize: int | None = None,
+    ) -> Iterator[T]:
+        """Yields fn's results in order. Work is divided as it goes, so `chunksize` has no effect.
+
+        The input is read at once, unless `buffersize` limits how far to run ahead of the results that have been read.
+        """
+        end = check_map_options(timeout, buffersize)
+        unpacks = len(iterables) != 1
+        source = zip(*iterables) if unpacks else iter(iterables[0])
+        items = list(source if buffersize is None else islice(source, buffersize))
+        has_more = len(items) == buffersize
+        call = fn if describe(fn) is None else functools.partial(_call, fn)
+        return _pool._Map(self, call, items, unpacks).results(source if has_more else None, end)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Refuses tasks from outside the pool, and waits for those it has. The shared pool stays usable."""
         if self is not _instance:
@@ -48,9 +74,15 @@ class ThreadPool(_pool._Pool, Executor):
         return {"cores": _pool._CORES, "workers": self._worker_stats() + helpers, "callers": _pool._caller_stats()}
 
 
+def _call(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Calls `fn` as a task would: a C function pointer runs under a core permit."""
+    task = None if kwargs else _native.as_task(fn, args)
+    return fn(*args, **kwargs) if task is None else task()
+
+
 def _exception_from(fn: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> BaseException | None:
     try:
-        fn(*args, **kwargs)
+        _call(fn, *args, **kwargs)
     except BaseException as error:
         return error
     return None
@@ -58,9 +90,18 @@ def _exception_from(fn: Callable[..., object], args: tuple[Any, ...], kwargs: di
 
 # A pool has no threads until it has tasks, so it can be made under the import lock and never be raced for.
 _instance = ThreadPool()
-_pool._set_singleton(_instance)
+# An AsyncIO task gives up its seat as it starts, so one seat serves them all.
+_pool._set_process_pools(_instance, ThreadPool(1))
+_pool._set_native(_native.as_task)
+
+
+def _finish_tasks() -> None:
+    _pool._drain_all()  # first, since these tasks may submit to executors
+    _dropin.close_all()
+
 
 # A multiprocessing child runs threading's hooks but not atexit's. Threads that outlive the first may still submit.
 with contextlib.suppress(RuntimeError):  # imported when the interpreter is already shutting down
-    threading._register_atexit(_pool._drain_all)  # type: ignore[attr-defined]
+    threading._register_atexit(_finish_tasks)  # type: ignore[attr-defined]
 atexit.register(_pool._stop_all)
+atexit.register(_dropin.close_all)

@@ -1,15 +1,58 @@
 # Future: a task's call, its outcome, and waiting for it. Part of _pool.pyx.
 #
-# The GIL guards every field: each change of state is made with no Python code between its test and its store. The
-# lock that concurrent.futures.wait() expects is made on first use, and from then on changes are made under it too.
+# A future's critical section guards its fields. That is the GIL where there is one, and like the GIL it is lost
+# whenever Python code runs, so none comes between a test of the state and its store. The lock that
+# concurrent.futures.wait() expects is made on first use, and from then on changes are made under it too.
 
-cdef enum State:
+cdef enum:
     PENDING, RUNNING, CANCELLED, CANCELLED_AND_NOTIFIED, FINISHED
 
 cdef tuple STATE_NAMES = ("PENDING", "RUNNING", "CANCELLED", "CANCELLED_AND_NOTIFIED", "FINISHED")
 
-cdef int MAX_INLINE_DEPTH = 32  # leaves most of Python's recursion limit to the tasks themselves
 cdef Nanos SIGNAL_CHECK = 50 * MILLISECOND  # a signal may be delivered to some other thread, and not end our sleep
+
+
+@cython.final
+cdef class _Failure:
+    """An exception as an outcome. The finalizer lives here so that a future that succeeds pays nothing for it."""
+
+    cdef object error
+    cdef bint unread  # only ever cleared once shared, so threads may race to do it
+    cdef unsigned generation
+
+    def __del__(self):
+        if self.unread and self.generation == scheduler_generation:
+            POOL_LOGGER.error("a task failed, and nobody read its exception", exc_info=self.error)
+
+    cdef object read(self):
+        self.unread = False
+        return self.error
+
+
+cdef _Failure failure(error, bint must_be_read):
+    cdef _Failure made = _Failure.__new__(_Failure)
+    made.error, made.unread, made.generation = error, must_be_read, scheduler_generation
+    return made
+
+
+cdef inline object outcome_of(PyObject* returned, bint must_be_read):
+    """Takes over what a call returned. A `try` round the call itself would cost every call that succeeds."""
+    if returned == NULL:
+        return pending_failure(must_be_read)
+    result = <object>returned
+    Py_DECREF(result)
+    return result
+
+
+cdef object pending_failure(bint must_be_read):
+    try:
+        raise_pending()
+    except BaseException as error:
+        return failure(error, must_be_read)
+
+
+cdef inline bint is_failure(outcome) noexcept:
+    return type(outcome) is _Failure
 
 
 @cython.final
@@ -27,18 +70,20 @@ cdef class _Watchers:
 
 
 cdef class _Future:
-    cdef State state
     cdef Latch latch
     cdef unsigned generation
-    cdef bint failed
-    cdef object outcome  # the result, or the exception if failed
+    cdef unsigned char state
+    cdef unsigned char managed  # it is ours to end, unlike a bare Future()
+    cdef unsigned char reports  # an exception that nobody reads is logged
+    cdef unsigned char lone_argument  # `args` is the one argument itself
+    cdef object outcome  # the result, or a _Failure; fixed once the state is FINISHED
     cdef _Watchers watchers
     # The call, until it starts.
     cdef object fn
-    cdef tuple args
-    cdef dict kwargs
-    cdef object context
-    # Until the task ends. None in a future that no pool made.
+    cdef object args  # a tuple, which ends with the values for `names`
+    cdef tuple names
+    cdef object context  # None for one with no variables
+    # Until the task ends. None unless a ThreadPool has queued it.
     cdef _Pool pool
     cdef _Batch batch
 
@@ -49,8 +94,12 @@ cdef class _Future:
     def __init__(self):
         pass
 
+    def __setattr__(self, name, value):
+        self.show_to_collector()
+        PyObject_GenericSetAttr(self, name, value)
+
     def wait(self, timeout=None):
-        """Waits until the task has finished or been cancelled, and returns whether it has. Raises none of its errors."""
+        """Waits until the task has finished or been cancelled, and returns whether it has. Never raises its error."""
         return self.await_outcome(timeout)
 
     def get(self, timeout=None):
@@ -60,14 +109,14 @@ cdef class _Future:
     def result(self, timeout=None):
         """Waits for the task, and returns what it returned or raises what it raised."""
         self.require_outcome(timeout)
-        if self.failed:
-            raise self.outcome
+        if is_failure(self.outcome):
+            raise (<_Failure>self.outcome).read()
         return self.outcome
 
     def exception(self, timeout=None):
         """Waits for the task, and returns what it raised, or None."""
         self.require_outcome(timeout)
-        return self.outcome if self.failed else None
+        return (<_Failure>self.outcome).read() if is_failure(self.outcome) else None
 
     def done(self):
         return self.current_state() >= CANCELLED
@@ -80,51 +129,92 @@ cdef class _Future:
 
     def cancel(self):
         """Cancels the task unless it has started, and returns whether it is now cancelled."""
-        if self.current_state() == PENDING:
-            # A bare future leaves the notice to set_running_or_notify_cancel, as the standard one does.
-            self.settle(CANCELLED if self.pool is None else CANCELLED_AND_NOTIFIED, None, False)
-        return self.state in (CANCELLED, CANCELLED_AND_NOTIFIED)
+        # A bare future leaves the notice to set_running_or_notify_cancel, as the standard one does.
+        self.settle(CANCELLED_AND_NOTIFIED if self.managed else CANCELLED, None)
+        return self.current_state() in (CANCELLED, CANCELLED_AND_NOTIFIED)
 
     def add_done_callback(self, fn):
         """Calls fn(future) on the thread that finishes or cancels the task, or at once if that has happened."""
         cdef _Watchers watchers = self.watched()
-        if self.state < CANCELLED:
-            watchers.callbacks.append(fn)
-        else:
-            self.call_back(fn)
+        with cython.critical_section(self):
+            if self.state < CANCELLED:
+                watchers.callbacks.append(fn)
+                return
+        self.call_back(fn)
+
+    def _remove_done_callback(self, fn):
+        cdef _Watchers watchers = self.watched()
+        cdef Py_ssize_t index
+        with cython.critical_section(self):
+            for index in reversed(range(len(watchers.callbacks))):
+                if watchers.callbacks[index] is fn:
+                    del watchers.callbacks[index]
+                    return
 
     def set_running_or_notify_cancel(self):
+        cdef int found
         with self._condition:
-            if self.state == PENDING:
-                self.state = RUNNING
-                return True
-            if self.state != CANCELLED:
+            with cython.critical_section(self):
+                found = self.state
+                if found == PENDING or found == CANCELLED:
+                    self.state = RUNNING if found == PENDING else CANCELLED_AND_NOTIFIED
+            if found == CANCELLED:
+                self.tell_waiters()
+            elif found != PENDING:
+                LOGGER.critical("Future %s in unexpected state: %s", id(self), STATE_NAMES[found])
                 raise RuntimeError("Future in unexpected state")
-            self.state = CANCELLED_AND_NOTIFIED
-            self.tell_waiters()
-            return False
+        return found == PENDING
 
     def set_result(self, result):
-        if not self.settle(FINISHED, result, False):
+        if not self.settle(FINISHED, result):
             raise InvalidStateError(f"{self._state}: {self!r}")
 
     def set_exception(self, exception):
-        if not self.settle(FINISHED, exception, exception is not None):
+        if not self._finish(None, exception):
             raise InvalidStateError(f"{self._state}: {self!r}")
 
-    # The attributes that concurrent.futures reads.
+    def _finish(self, result, error=None):
+        """Sets the error if there is one, or else the result. Returns False if the future has already ended."""
+        return self.settle(FINISHED, result if error is None else failure(error, self.reports))
+
+    # The attributes that concurrent.futures reads, and that code which builds futures by hand writes.
 
     @property
     def _state(self):
-        return STATE_NAMES[<int>self.current_state()]
+        return STATE_NAMES[self.current_state()]
+
+    @_state.setter
+    def _state(self, name):
+        cdef int state = STATE_NAMES.index(name)
+        with cython.critical_section(self):
+            if self.managed or state < self.state:
+                raise InvalidStateError(f"cannot set the state of this future to {name}")
+            if self.state < CANCELLED <= state:
+                latch_count_down(&self.latch, 1)
+            self.state = state
 
     @property
     def _result(self):
-        return None if self.failed else self.outcome
+        with cython.critical_section(self):
+            return None if is_failure(self.outcome) else self.outcome
+
+    @_result.setter
+    def _result(self, result):
+        with cython.critical_section(self):
+            if not is_failure(self.outcome):
+                self.outcome = result
 
     @property
     def _exception(self):
-        return self.outcome if self.failed else None
+        with cython.critical_section(self):
+            return (<_Failure>self.outcome).error if is_failure(self.outcome) else None
+
+    @_exception.setter
+    def _exception(self, error):
+        outcome = None if error is None else failure(error, False)
+        with cython.critical_section(self):
+            if outcome is not None or is_failure(self.outcome):
+                self.outcome = outcome
 
     @property
     def _waiters(self):
@@ -132,153 +222,202 @@ cdef class _Future:
 
     @property
     def _done_callbacks(self):
-        return self.watched().callbacks
+        cdef _Watchers watchers = self.watched()
+        with cython.critical_section(self):
+            return watchers.callbacks
 
     @property
     def _condition(self):
         cdef _Watchers watchers = self.watched()
-        if watchers.condition is None:
-            lock = RLock()
-            condition = Condition(lock)
-            if watchers.condition is None:  # another thread may have run meanwhile
-                watchers.lock, watchers.condition = lock, condition
-        return watchers.condition
+        with cython.critical_section(self):
+            if watchers.condition is None:
+                lock = RLock()
+                condition = Condition(lock)
+                if watchers.condition is None:  # another thread may have run meanwhile
+                    watchers.lock, watchers.condition = lock, condition
+            return watchers.condition
 
     cdef _Watchers watched(self):
         self.current_state()
-        if self.watchers is None:
-            watchers = _Watchers()
-            if self.watchers is None:  # allocating can collect garbage, and so switch threads
-                self.watchers = watchers
-        return self.watchers
+        with cython.critical_section(self):
+            if self.watchers is None:
+                watchers = _Watchers()
+                if self.watchers is None:  # allocating can collect garbage, and so switch threads
+                    self.watchers = watchers
+                self.show_to_collector()
+            return self.watchers
 
-    cdef int current_state(self) except -1:
+    # A queued future is alive whatever refers to it, and most finished ones hold nothing that could lead back to them.
+    # Hiding those spares the cycle collector from walking every one, again and again, while a long queue builds up.
+
+    @cython.final
+    cdef inline void hide_from_collector(self) noexcept:
+        if HAS_GIL:
+            PyObject_GC_UnTrack(<void*>self)
+
+    @cython.final
+    cdef inline void show_to_collector(self) noexcept:
+        if HAS_GIL and not PyObject_GC_IsTracked(self):
+            PyObject_GC_Track(<void*>self)
+
+    @cython.final
+    cdef inline int current_state(self) except -1:
         if self.generation != scheduler_generation:
             self.adopt_after_fork()
-        return self.state
+        with cython.critical_section(self):
+            return self.state
 
+    @cython.final
     cdef int adopt_after_fork(self) except -1:
-        self.generation = scheduler_generation
-        if self.watchers is not None:
-            self.watchers.lock = self.watchers.condition = None  # may be held by a thread that is gone
-        if self.pool is not None:
+        with cython.critical_section(self):
+            if self.generation == scheduler_generation:
+                return 0
+            self.generation = scheduler_generation
+            if self.watchers is not None:
+                self.watchers.lock = self.watchers.condition = None  # may be held by a thread that is gone
+            if not self.managed:
+                return 0
             self.watchers = None  # the callbacks are for the parent to call
-            self.settle(FINISHED, BrokenExecutor("this task was left in the parent process by a fork"), True)
+        self.settle(FINISHED, failure(left_in_parent(), False))
         return 0
 
-    cdef int settle(self, State state, outcome, bint failed) except -1:
+    @cython.final
+    cdef int settle(self, int state, outcome) except -1:
         """Ends the future, and returns True; or False if it has ended, or has started and so cannot be cancelled."""
-        self.current_state()
-        cdef _Batch batch = self.batch
+        cdef _Watchers watchers
         cdef bint ended = False
+        lock = None
+        if self.generation != scheduler_generation:
+            self.adopt_after_fork()
+        with cython.critical_section(self):
+            watchers = self.watchers
+            if watchers is None or (lock := watchers.lock) is None:
+                ended = self.record(state, outcome)
         try:
-            if self.watchers is None or self.watchers.lock is None:
-                ended = self.record(state, outcome, failed)
-            else:
-                with self.watchers.lock:
-                    ended = self.record(state, outcome, failed)
+            if lock is not None:
+                with lock:
+                    with cython.critical_section(self):
+                        ended = self.record(state, outcome)
                     if ended:
                         self.tell_waiters()
-            if ended and self.watchers is not None:
-                callbacks, self.watchers.callbacks = self.watchers.callbacks, []
+            if ended and watchers is not None:
+                with cython.critical_section(self):
+                    callbacks, watchers.callbacks = watchers.callbacks, []
                 for callback in callbacks:
                     self.call_back(callback)
         finally:  # even after an interrupt, or shutdown would wait for this task for ever
             if ended:
-                self.fn = self.args = self.kwargs = self.context = self.pool = self.batch = None
-                if batch is not None:
-                    batch.remove()
+                self.release()
+            elif is_failure(outcome):
+                (<_Failure>outcome).unread = False
         return ended
 
-    cdef bint record(self, State state, outcome, bint failed) noexcept:
+    @cython.final
+    cdef inline bint record(self, int state, outcome) noexcept:
         if self.state > (RUNNING if state == FINISHED else PENDING):
             return False
-        self.state, self.outcome, self.failed = state, outcome, failed
+        self.outcome, self.state = outcome, state
+        if PyObject_IS_GC(outcome):
+            self.show_to_collector()
         latch_count_down(&self.latch, 1)
         return True
 
+    @cython.final
+    cdef inline int release(self) except -1:
+        cdef _Batch batch
+        with cython.critical_section(self):
+            batch, self.batch = self.batch, None
+            self.pool = None
+            if self.fn is not None or self.args is not None:
+                self.fn = self.args = self.names = self.context = None
+        return 0 if batch is None else batch.remove()
+
+    @cython.final
     cdef int tell_waiters(self) except -1:
         for waiter in self.watchers.waiters:
             if self.state == CANCELLED_AND_NOTIFIED:
                 waiter.add_cancelled(self)
             elif self.state == FINISHED:
-                (waiter.add_exception if self.failed else waiter.add_result)(self)
+                (waiter.add_exception if is_failure(self.outcome) else waiter.add_result)(self)
         self.watchers.condition.notify_all()
         return 0
 
+    @cython.final
     cdef int call_back(self, callback) except -1:
         try:
             callback(self)
         except BaseException as error:
-            if this_thread.worker == NULL and not isinstance(error, Exception):
+            if not (isinstance(error, Exception) or is_pool_thread()):
                 raise
             LOGGER.exception("exception calling callback for %r", self)
         return 0
 
-    cdef int run(self) except -1:
-        """Runs a pending task, on a worker."""
-        cdef Thread* thread = &this_thread
-        cdef void* outer = thread.task
-        cdef bint failed = False
-        self.state = RUNNING
-        fn, args, kwargs, context, batch = self.fn, self.args, self.kwargs, self.context, self.batch
-        self.fn = self.args = self.kwargs = self.context = None
-        count(&thread.worker.counters.tasks, 1)
-        thread.task = <void*>batch
-        thread.task_depth += 1
-        try:
-            PyContext_Enter(context)
-            try:
-                try:
-                    outcome = PyObject_Call(fn, args, NULL if kwargs is None else <PyObject*>kwargs)
-                except BaseException as error:
-                    outcome, failed = error, True
-                fn = args = kwargs = None  # freed before a waiter can see that the task has ended
-                self.settle(FINISHED, outcome, failed)
-            finally:
-                PyContext_Exit(context)
-        finally:
-            thread.task = outer
-            thread.task_depth -= 1
-        return 0
-
-    cdef int may_run_here(self) except -1:
-        cdef Thread* thread = &this_thread
-        if self.pool is None or not self.pool.owns_this_thread():
-            return False
-        if thread.blocks or not 0 < thread.task_depth < MAX_INLINE_DEPTH:
-            return False
-        events = loaded_modules.get("asyncio.events")
-        running_loop = None if events is None else getattr(events, "_get_running_loop", None)  # it may be half imported
-        # The state is tested last, since the rest could run Python code.
-        return (running_loop is None or running_loop() is None) and self.state == PENDING
-
-    cdef int run_or_sleep(self, timeout) except -1:
-        if timeout is None and self.state == PENDING and self.may_run_here():
-            self.run()
-            drop_ended_tasks()
+    @cython.final
+    cdef inline bint start(self) noexcept:
+        """Whoever gets True must make the call, and settle the future."""
+        with cython.critical_section(self):
+            if self.state != PENDING:
+                return False
+            self.state = RUNNING
             return True
-        cdef Nanos end = deadline(timeout), left
+
+    @cython.final
+    cdef inline object call(self):
+        """Makes the call, and returns its outcome. The arguments are freed before a waiter can see that."""
+        cdef tuple names
+        cdef PyObject* lone
+        cdef PyObject* returned
+        cdef size_t positional
+        with cython.critical_section(self):
+            fn, args, names = self.fn, self.args, self.names
+            self.fn = self.args = self.names = None
+            if self.state != RUNNING:  # someone has called set_result()
+                return None
+        cdef Nanos start = trace_begin()
+        if self.lone_argument:
+            lone = <PyObject*>args
+            returned = PyObject_Vectorcall(fn, &lone, 1, NULL)
+        elif names is None:
+            returned = PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(args), len(<tuple>args), NULL)
+        else:
+            positional = len(<tuple>args) - len(names)
+            returned = PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(args), positional, <PyObject*>names)
+        outcome = outcome_of(returned, self.reports)
+        if start:
+            trace_task(start, fn)
+        return outcome
+
+    @cython.final
+    cdef int run_or_sleep(self, timeout) except -1:
+        if timeout is None and run_in_place(self):
+            return True
+        cdef Nanos end = deadline(timeout), left = 1
         cdef Nanos longest = SIGNAL_CHECK if this_thread.worker == NULL else FOREVER
         cdef bint spins = True
-        if end <= clock_now():
+        if timeout is not None and end <= clock_now():
             return False
         thread_wait_begin()
         try:
-            while self.current_state() < CANCELLED and (left := end - clock_now()) > 0:
+            while self.current_state() < CANCELLED and (left := FOREVER if end == FOREVER else end - clock_now()) > 0:
                 with nogil:
-                    if not (spins and thread_spin_on(&self.latch)):
+                    handover_released()
+                    if spins and thread_spin_on(&self.latch):
+                        handover_await()
+                    else:
                         latch_sleep(&self.latch, min(left, longest))
+                handover_acquired()
                 spins = False
                 PyErr_CheckSignals()
         finally:
             thread_wait_end()
-        return self.state >= CANCELLED
+        return self.current_state() >= CANCELLED
 
-    cdef bint await_outcome(self, timeout) except -1:
+    @cython.final
+    cdef inline bint await_outcome(self, timeout) except -1:
         return self.current_state() >= CANCELLED or self.run_or_sleep(timeout)
 
-    cdef int require_outcome(self, timeout) except -1:
+    @cython.final
+    cdef inline int require_outcome(self, timeout) except -1:
         if not self.await_outcome(timeout):
             raise FutureTimeout()
         if self.state != FINISHED:
@@ -287,16 +426,48 @@ cdef class _Future:
 
 
 class Future(_Future, StandardFuture):
-    """The outcome of a task: a concurrent.futures.Future, with wait() and get(). Dropping it leaves the task to run."""
+    """The outcome of a task: a concurrent.futures.Future that is also awaitable. Dropping it leaves the task to run."""
 
     __module__ = "oarlock.threadpool"
+
+    def then(self, fn, /):
+        """Returns the Future of fn(result), which runs on the shared pool. A failure or a cancellation skips fn."""
+        from ._compose import then
+        return then(self, fn)
+
+    def __await__(self):
+        from ._awaiting import await_future
+        return await_future(self)
 
 
 cdef object future_type = Future
 
 
 cdef inline _Future new_future():
-    return _Future.__new__(future_type)
+    cdef _Future future = <_Future>allocate_as(<PyTypeObject*>_Future, future_type, ())
+    future.managed = True
+    return future
+
+
+def _promise():
+    """A future that other futures' callbacks will end."""
+    cdef _Future future = new_future()
+    future.reports = True
+    return future
+
+
+cdef void trace_task(Nanos start, fn) noexcept:
+    if PyMethod_Check(fn) and type(fn.__self__) is _Map:
+        fn = (<_Map>fn.__self__).fn
+    while type(fn) is partial_type:
+        fn = fn.func
+    name = getattr(fn, "__qualname__", None)
+    encoded = (name if isinstance(name, str) else type(fn).__qualname__).encode(errors="replace")
+    trace_end(start, TRACE_TASK, encoded)
+
+
+cdef object left_in_parent():
+    return BrokenExecutor("this task was left in the parent process by a fork")
 
 
 cdef Nanos deadline(timeout) except -1:

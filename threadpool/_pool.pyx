@@ -1,16 +1,23 @@
+# cython: freethreading_compatible=True
 """The one extension that links the core: runs Python calls as its tasks, and exports its table as _C_API."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from ._core cimport *
+from ._cpython cimport *
 
+import functools
 import logging
+import math
 import sys
+import threading
 import time
 import weakref
 from concurrent.futures import BrokenExecutor, CancelledError, InvalidStateError
@@ -19,22 +26,22 @@ from concurrent.futures import TimeoutError as FutureTimeout
 from threading import Condition, RLock
 
 from ._cores import count_cores
-
-cdef extern from "Python.h":
-    object PyObject_Call(object fn, object args, PyObject* kwargs)
-    bint PyFunction_Check(object fn)
-    object PyContext_CopyCurrent()
-    int PyContext_Enter(object context) except -1
-    int PyContext_Exit(object context) except -1
+from ._stalls import describe_stall
 
 cdef object LOGGER = logging.getLogger("concurrent.futures")
-cdef dict loaded_modules = sys.modules
-# Only bytecode offers the GIL to a thread that has asked for it, and a batch of built-in calls runs none.
-cdef object offer_gil = eval("lambda: None", {})
+cdef object POOL_LOGGER = logging.getLogger("oarlock.threadpool")
 
 include "_future.pxi"
+include "_worker.pxi"
+include "_map.pxi"
+include "_group.pxi"
+include "_fifo.pxi"
 
 cdef set pools = set()  # weak references
+cdef _Pool shared_pool = None, io_pool = None
+
+# The critical section of `ledger` guards these, every batch, and each pool's `batch` and `closed`.
+cdef object ledger = object()
 cdef Py_ssize_t unfinished = 0  # tasks, over all pools; valid only through count_unfinished
 cdef unsigned unfinished_generation = 0
 cdef bint exiting = False
@@ -64,18 +71,20 @@ cdef class _Batch:
         self.size += 1
         count_unfinished(1)
 
-    cdef int remove(self) except -1:
+    cdef inline int remove(self) except -1:
+        cdef _Batch batch = self, later
         if self.generation != scheduler_generation:
             return 0
-        count_unfinished(-1)
-        cdef _Batch batch = self, later
-        batch.size -= 1
-        while batch.size == 0 and batch.later is not None:
-            batch.ended.record(FINISHED, None, False)
-            later, batch.later = batch.later, None
+        while True:
+            with cython.critical_section(ledger):
+                if batch is self:
+                    count_unfinished(-1)
+                batch.size -= 1
+                if batch.size or batch.later is None:
+                    return 0
+                later, batch.later = batch.later, None
+            batch.ended.settle(FINISHED, None)
             batch = later
-            batch.size -= 1
-        return 0
 
 
 cdef class _Pool:
@@ -104,56 +113,57 @@ cdef class _Pool:
         """How many tasks the pool runs at once, not counting those that are blocked."""
         return self.opened().size
 
-    def submit(self, fn, /, *args, **kwargs):
-        """Schedules fn(*args, **kwargs), and returns its Future."""
-        return self.spawn(fn, args, kwargs)
-
-    def Run(self, fn, /, *args, **kwargs):
-        """The same as submit()."""
-        return self.spawn(fn, args, kwargs)
-
-    cdef Pool* opened(self) except NULL:
+    @cython.final
+    cdef inline Pool* opened(self) except NULL:
         if self.core == NULL:
             raise RuntimeError("ThreadPool.__init__ has not been called")
         return self.core
 
+    @cython.final
     cdef inline bint owns_this_thread(self) noexcept:
         cdef Worker* worker = this_thread.worker
         return worker != NULL and worker.pool == self.core
 
-    cdef int renew_batch_after_fork(self) except -1:
+    @cython.final
+    cdef inline int renew_batch_after_fork(self) except -1:
         if self.batch.generation != scheduler_generation:
             batch = _Batch()
             if self.batch.generation != scheduler_generation:
                 self.batch = batch
         return 0
 
-    cdef _Future spawn(self, fn, tuple args, dict kwargs):
+    @cython.final
+    cdef int enqueue(self, _Future future, bint at_the_back) except -1:
         cdef Pool* core = self.opened()
-        cdef _Future future = new_future()
-        future.fn, future.args, future.context = fn, args, PyContext_CopyCurrent()
-        if kwargs:
-            future.kwargs = kwargs
-        self.renew_batch_after_fork()
-
-        # No Python code runs from here on, so neither a shutdown nor an interrupt can come between these steps.
         cdef Thread* thread = &this_thread
         cdef bint from_task = thread.worker != NULL and thread.task != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
-        if exiting and not from_task:
-            raise RuntimeError("cannot schedule new futures after interpreter shutdown")
-        if self.closed and not from_own_task:
-            raise RuntimeError("cannot schedule new futures after shutdown")
-        if not pool_submit(core, <void*>future):
-            raise MemoryError()
-        Py_INCREF(future)  # the queue's; no worker takes a task without the GIL
-        future.pool = self
-        future.batch = <_Batch>thread.task if from_own_task else self.batch
-        future.batch.add()
-        return future
+        cdef _Batch batch
+        # No Python code runs after the tests, so neither a shutdown nor an interrupt can come between these steps.
+        with cython.critical_section(ledger, future):
+            self.renew_batch_after_fork()
+            if exiting and not from_task:
+                raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+            if self.closed and not from_own_task:
+                raise RuntimeError("cannot schedule new futures after shutdown")
+            if future.state != PENDING:  # cancelled since it was prepared
+                return 0
+            batch = <_Batch>thread.task if from_own_task else self.batch
+            Py_INCREF(future)  # the queue's
+            if not (pool_inject(core, <void*>future) if at_the_back else pool_submit(core, <void*>future)):
+                Py_DECREF(future)
+                raise MemoryError()
+            future.pool, future.batch = self, batch  # a worker needs the future's critical section to start it
+            batch.add()
+        return 0
+
+    def _start(self, _Future future not None):
+        """Queues a task that _prepare() made."""
+        self.enqueue(future, False)
 
     def _close(self):
-        self.closed = True
+        with cython.critical_section(ledger):
+            self.closed = True
         pool_close(self.opened())
 
     def _cancel_queued(self):
@@ -168,12 +178,14 @@ cdef class _Pool:
             raise RuntimeError("a task cannot wait for its own pool to shut down")
         cdef _Future ended = new_future()
         cdef _Batch later = _Batch()
-        self.renew_batch_after_fork()
-        if self.batch.size:
+        with cython.critical_section(ledger):
+            self.renew_batch_after_fork()
+            if not self.batch.size:
+                return
             later.size = 1
             self.batch.ended, self.batch.later = ended, later
             self.batch = later
-            ended.await_outcome(None)
+        ended.await_outcome(None)
 
     def _join(self):
         """Waits for a closed pool's threads."""
@@ -189,57 +201,23 @@ cdef class _Pool:
         return rows
 
 
-cdef inline _Future take_from_queue(void* task):
-    cdef _Future future = <_Future>task
-    Py_DECREF(future)
-    return future
+def _set_process_pools(_Pool shared not None, _Pool io not None):
+    global shared_pool, io_pool
+    shared_pool, io_pool = shared, io
+    pool_share_time(shared.opened())
 
 
-cdef void serve(Worker* worker) noexcept with gil:
-    # One thread state lasts for the whole of this call.
-    cdef bint called
-    cdef void* task
-    while True:
-        with nogil:
-            called = worker_await_tasks(worker)
-        if not called:
-            return
-        while (task := worker_next_task(worker)) != NULL:
-            run_queued(take_from_queue(task))
-
-
-cdef void run_queued(_Future future) noexcept:
-    if future.state != PENDING:  # cancelled, or run by a task that waited for it
-        return
-    cdef bint runs_bytecode = PyFunction_Check(future.fn)
-    future.run()
-    if not runs_bytecode:
-        offer_gil()
-
-
-cdef int drop_ended_tasks() except -1:
-    """Clears this worker's newest entries of tasks that were run in place, or a recursion would keep them all."""
+cdef void report_stalls() noexcept with gil:
+    cdef _Pool pool
     cdef Worker* worker
-    cdef void* task
-    while (worker := this_thread.worker) != NULL and (task := deque_pop(&worker.deque)) != NULL:
-        if (<_Future>task).state == PENDING:
-            pool_submit(worker.pool, task)  # cannot fail: its slot is still there
-            break
-        take_from_queue(task)
-    return 0
-
-
-cdef _Pool singleton = None
-
-
-def _set_singleton(_Pool pool not None):
-    global singleton
-    singleton = pool
-
-
-def Async(fn, /, *args, **kwargs):
-    """Schedules fn(*args, **kwargs) on ThreadPool.GetInstance(), and returns its Future."""
-    return singleton.spawn(fn, args, kwargs)
+    for pool in live_pools():
+        if pool_take_stall(pool.core):
+            threads, worker = {}, pool_first_worker(pool.core)
+            while worker != NULL:
+                threads[worker.host_id] = f"worker-{worker.number}"
+                worker = worker_after(worker)
+            name = "AsyncIO" if pool is io_pool else "the shared pool" if pool is shared_pool else repr(pool)
+            POOL_LOGGER.warning("%s", describe_stall(name, threads))
 
 
 @cython.final
@@ -288,12 +266,18 @@ def _drain_all():
         pool._drain()
 
 
+cdef bint any_unfinished() noexcept:
+    with cython.critical_section(ledger):
+        return count_unfinished(0) > 0
+
+
 def _stop_all():
     """Finishes every task and ends every worker, so that none asks for the GIL while the interpreter is torn down."""
     global exiting
-    exiting = True
+    with cython.critical_section(ledger):
+        exiting = True
     try:
-        while count_unfinished(0):  # a task may submit to a pool that has been drained
+        while any_unfinished():  # a task may submit to a pool that has been drained
             _drain_all()
             time.sleep(0)
         for pool in live_pools():
@@ -304,6 +288,9 @@ def _stop_all():
         permits_stop_waiting()
 
 
+include "_submit.pxi"
+
+monitor_on_stall(report_stalls)
 if not scheduler_init(count_cores()):
     raise MemoryError()
 _CORES = permits.total

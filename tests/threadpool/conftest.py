@@ -1,5 +1,6 @@
 """What the scheduler's tests share: fresh processes, a pool of one, and waiting for a condition."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -32,6 +33,24 @@ def script(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(params=["1", ""], ids=["one core", "all cores"])
+def sized_script(request, script):
+    """The same, once with one worker in the shared pool and once with its usual size."""
+    return functools.partial(script, OARLOCK_NUM_THREADS=request.param)
+
+
+@pytest.fixture
+def repeats():
+    """Picks between a short run of a stress test and, under `make check-all`, the whole of it."""
+    return lambda short, whole: whole if os.environ.get("OARLOCK_TEST_WHOLE") else short
+
+
+@pytest.fixture(params=[1, 4], ids="{} workers".format)
+def pool(request):
+    with ThreadPool(request.param) as pool:
+        yield pool
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures as standard
+import gc
 import threading
 import traceback
 import weakref
@@ -135,3 +136,76 @@ def test_a_signal_interrupts_a_wait(script):
         print(future.result())
     """
     assert script(code) == "True"
+
+
+def test_an_exception_that_nobody_reads_is_logged_once(script):
+    code = """
+        import gc, logging
+        logging.basicConfig(stream=sys.stdout)
+        def fail(name):
+            raise KeyError(name.upper())
+
+        with ThreadPool(1) as pool:
+            pool.submit(fail, "dropped")
+            pool.submit(fail, "awaited").wait()
+            pool.submit(fail, "read").exception()
+            pool.RunAndGetException(fail, "returned")
+            pool.submit(fail, "chained").then(print)
+            pool.map(fail, ["mapped"])
+            kept = pool.submit(fail, "kept")
+        with ThreadPoolExecutor(1) as executor:
+            executor.submit(fail, "standard")
+        del kept
+        gc.collect()
+    """
+    log = script(code)
+    logged = sorted(line.split("'")[1] for line in log.splitlines() if line.startswith("KeyError"))
+    assert logged == ["AWAITED", "CHAINED", "DROPPED", "KEPT", "MAPPED"]
+    assert log.count("in fail") == 5
+
+
+@pytest.mark.parametrize("through", ["result", "attribute", "exception"])
+def test_a_cycle_through_a_future_is_collected(single, eventually, through):
+    def task(box):
+        if through == "exception":
+            raise KeyError(box)
+        return box if through == "result" else None
+
+    box = Thing()
+    box.future = single.submit(task, box)
+    if through == "attribute":
+        box.future.box = box
+    box.future.exception()
+    reference = weakref.ref(box)
+    del box
+    eventually(lambda: (gc.collect(), reference())[1] is None)
+
+
+def test_it_is_awaitable(pool):
+    async def main():
+        go = threading.Event()
+        pending = pool.submit(go.wait, 30)
+        asyncio.get_running_loop().call_soon(go.set)  # runs only if the await yields to the loop
+        assert await pending and await pending
+        with pytest.raises(KeyError, match="lost"):
+            await pool.submit(fail)
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            await pool.submit(next, iter(()))
+        return await asyncio.gather(*(pool.submit(abs, -i) for i in range(100)))
+
+    assert asyncio.run(main()) == list(range(100))
+
+
+def test_cancellation_crosses_an_await_both_ways(occupied):
+    pool, _ = occupied
+
+    async def main():
+        timed_out, cancelled = pool.submit(int), pool.submit(int)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(timed_out, 0.01)
+        asyncio.get_running_loop().call_soon(cancelled.cancel)
+        with pytest.raises(asyncio.CancelledError):
+            await cancelled
+        return timed_out.cancelled()
+
+    assert asyncio.run(main())

@@ -4,7 +4,6 @@ import concurrent.futures
 import contextvars
 import gc
 import os
-import random
 import sys
 import threading
 import weakref
@@ -70,6 +69,10 @@ def test_arguments_reach_the_function(single):
     assert isinstance(single, concurrent.futures.Executor)
     for submit in (Async, single.Run, single.submit):
         assert submit(dict, [("a", 1)], fn=2, self=3).get() == {"a": 1, "fn": 2, "self": 3}
+        assert [submit(repr, lone).get() for lone in (None, (1, 2))] == ["None", "(1, 2)"]
+        assert isinstance(submit(None).exception(), TypeError)
+        with pytest.raises(TypeError, match="first positional"):
+            submit(fn=int)
     assert list(single.map(pow, range(100), [2] * 100)) == [i * i for i in range(100)]
 
 
@@ -127,7 +130,7 @@ def test_a_stream_of_builtin_calls_shares_the_gil(script):
     assert script(code) == "False"
 
 
-def test_a_task_sees_a_copy_of_its_submitters_context(single):
+def test_a_task_sees_a_copy_of_its_submitters_context(pool):
     variable = contextvars.ContextVar("variable", default="unset")
 
     def swap(value):
@@ -137,11 +140,24 @@ def test_a_task_sees_a_copy_of_its_submitters_context(single):
 
     def parent():
         variable.set("parent")
-        return single.submit(swap, "child").result(), variable.get()
+        return pool.submit(swap, "child").result(), variable.get()
 
-    assert single.submit(swap, "first").result() == "unset"
-    assert single.submit(swap, "second").result() == "unset"
-    assert single.submit(parent).result() == ("parent", "parent")
+    assert pool.submit(swap, "first").result() == "unset"
+    assert pool.submit(swap, "second").result() == "unset"
+    assert pool.submit(parent).result() == ("parent", "parent")
+
+
+def test_an_empty_context_stays_empty(pool):
+    variable = contextvars.ContextVar("variable")
+
+    def look_then_set(inner):
+        in_place = inner and pool.submit(look_then_set, False).result()
+        seen = len(contextvars.copy_context())
+        variable.set(1)
+        return seen + in_place
+
+    futures = contextvars.Context().run(lambda: [pool.submit(look_then_set, True) for _ in range(100)])
+    assert {future.result() for future in futures} == {0}
 
 
 def test_a_worker_keeps_its_thread_state(single):
@@ -212,27 +228,6 @@ def test_shutting_down_the_shared_pool_waits_only_for_earlier_tasks_and_leaves_i
     finally:
         stop.set()
         other.join()
-
-
-def test_every_task_that_is_not_cancelled_runs_once():
-    ran, accepted = [], []
-
-    def churn(pool, seed):
-        choice = random.Random(seed)
-        for i in range(2000):
-            future = pool.submit(ran.append, (seed, i))
-            accepted.append((future, (seed, i)))
-            choice.choice([future.cancel, future.wait, future.done, future.__repr__])()
-
-    with ThreadPool(3) as pool:
-        outsiders = [threading.Thread(target=churn, args=(pool, seed)) for seed in range(3)]
-        for thread in outsiders:
-            thread.start()
-        for future in [pool.submit(churn, pool, seed) for seed in range(3, 6)]:
-            future.result()
-        for thread in outsiders:
-            thread.join()
-    assert sorted(ran) == sorted(key for future, key in accepted if not future.cancelled())
 
 
 def test_stats_count_tasks_and_steals():

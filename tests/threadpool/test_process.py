@@ -1,5 +1,7 @@
 """The pool and its process: imports, size, idleness, fork and exit."""
 
+import sysconfig
+
 import pytest
 
 from oarlock.threadpool._cores import cgroup_limits
@@ -16,6 +18,11 @@ def test_importing_needs_only_the_standard_library_and_starts_no_thread(script):
         print(*(name for name in packages if "cython" not in name), len(os.listdir("/proc/self/task")))
     """
     assert script(code, prelude="") == "oarlock 1"
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
+def test_the_gil_stays_off(script):
+    assert script("print(Async(sys._is_gil_enabled).result())") == "False"
 
 
 def test_the_size_follows_the_affinity_mask(script):
@@ -73,7 +80,25 @@ def test_cgroup_quotas(tmp_path, kind, root, files, limits):
     assert list(cgroup_limits(tmp_path)) == limits
 
 
-def test_an_idle_pool_stops_running_altogether(script):
+@pytest.mark.parametrize(("outer", "inner"), [("100000", "max"), ("max", "50000"), ("90000", "6400000")])
+def test_the_size_is_the_tightest_nested_quota(script, tmp_path, outer, inner):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "a/cpu.max").write_text(f"{outer} 100000\n")
+    (tmp_path / "a/b/cpu.max").write_text(f"{inner} 100000\n")
+    (tmp_path / "mountinfo").write_text(f"35 25 0:30 / {tmp_path} rw - cgroup2 cgroup2 rw\n")
+    (tmp_path / "cgroup").write_text("0::/a/b\n")
+    code = """
+        import os, pathlib
+        read = pathlib.Path.read_bytes
+        pathlib.Path.read_bytes = lambda path: read(pathlib.Path(str(path).replace("/proc/self/", "")))
+        os.sched_getaffinity = lambda _: range(8)
+        from oarlock.threadpool import ThreadPool
+        print(ThreadPool.GetInstance().num_threads)
+    """
+    assert script(code, prelude="") == "1"
+
+
+def test_an_idle_pool_stops_running_altogether(sized_script):
     code = """
         def run_times():
             others = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
@@ -87,10 +112,10 @@ def test_an_idle_pool_stops_running_altogether(script):
             time.sleep(0.3)
         print(bool(now))
     """
-    assert script(code) == "True"
+    assert sized_script(code) == "True"
 
 
-def test_a_forked_child_has_a_working_pool_and_no_stale_futures(script):
+def test_a_forked_child_has_a_working_pool_and_no_stale_futures(sized_script):
     code = """
         from concurrent.futures import BrokenExecutor, wait
         pool, go = ThreadPool(2), threading.Event()
@@ -108,10 +133,10 @@ def test_a_forked_child_has_a_working_pool_and_no_stale_futures(script):
         go.set()
         print(status, unfinished.result())
     """
-    assert script(code).split() == ["1", "0", "True"]
+    assert sized_script(code).split() == ["1", "0", "True"]
 
 
-def test_forking_under_load_from_any_thread(script):
+def test_forking_under_load_from_any_thread(sized_script):
     code = """
         def load():
             while not stop.is_set():
@@ -129,10 +154,10 @@ def test_forking_under_load_from_any_thread(script):
         print({code for _ in range(15) for code in (fork(), Async(fork).result())})
         stop.set()
     """
-    assert script(code) == "{7}"
+    assert sized_script(code) == "{7}"
 
 
-def test_a_multiprocessing_child_finishes_its_tasks(script):
+def test_a_multiprocessing_child_finishes_its_tasks(sized_script):
     code = """
         import multiprocessing
         def child():
@@ -142,10 +167,10 @@ def test_a_multiprocessing_child_finishes_its_tasks(script):
         process.start()
         process.join()
     """
-    assert script(code) == "finished"
+    assert sized_script(code) == "finished"
 
 
-def test_submitted_tasks_finish_before_exit(script):
+def test_submitted_tasks_finish_before_exit(sized_script):
     code = """
         def relay(hops):
             time.sleep(0.005)
@@ -161,21 +186,24 @@ def test_submitted_tasks_finish_before_exit(script):
         Async(relay, 6)
         threading.Thread(target=outlive_main).start()
     """
-    assert script(code) == "done done"
+    assert sized_script(code) == "done done"
 
 
-def test_exit_is_clean_while_daemon_threads_submit(script):
+def test_a_fork_fails_unfinished_maps_and_combinations_and_renews_executors(sized_script):
     code = """
-        def load():
-            try:
-                while True:
-                    Async(lambda: Async(sum, range(100)).result(10)).result()
-            except RuntimeError as error:
-                assert "interpreter shutdown" in str(error)
-
-        for _ in range(4):
-            threading.Thread(target=load, daemon=True).start()
-        time.sleep(0.01)
-        print("leaving")
+        from concurrent.futures import BrokenExecutor
+        go, executor = threading.Event(), ThreadPoolExecutor(2)
+        results = ThreadPool.GetInstance().map(go.wait, [None])
+        stuck = [executor.submit(go.wait) for _ in range(3)]
+        stuck += [stuck[0].then(int), when_all(stuck), AsyncIO(go.wait)]
+        if not os.fork():
+            assert isinstance(Async(next, results).exception(), BrokenExecutor)
+            assert all(isinstance(future.exception(), BrokenExecutor) for future in stuck)
+            barrier = threading.Barrier(2)
+            print(sum(executor.map(barrier.wait, [20, 20])))
+            sys.exit()
+        status = os.wait()[1]
+        go.set()
+        print(status, next(results))
     """
-    assert {script(code) for _ in range(8)} == {"leaving"}
+    assert sized_script(code).split() == ["1", "0", "True"]

@@ -1,13 +1,14 @@
 """Tasks that wait: for other tasks, inside blocking(), or with no warning."""
 
 import asyncio
+import contextvars
 import queue
 import threading
 import time
 
 import pytest
 
-from oarlock.threadpool import ThreadPool, blocking
+from oarlock.threadpool import Async, AsyncIO, ThreadPool, blocking
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -25,11 +26,11 @@ def test_recursive_fib(size):
     assert sum(row["tasks"] for row in pool.stats()["workers"]) == 21891
 
 
-def test_a_chain_of_waits_outgrows_both_the_stack_and_the_cap_on_spares(single):
+def test_a_chain_of_waits_outgrows_both_the_stack_and_the_cap_on_spares(pool):
     def descend(depth):
-        return depth and 1 + single.submit(descend, depth - 1).result()
+        return depth and 1 + pool.submit(descend, depth - 1).result()
 
-    assert single.submit(descend, 10_000).result() == 10_000
+    assert pool.submit(descend, 10_000).result() == 10_000
 
 
 def test_a_waiter_runs_the_task_that_it_awaits_and_no_other(single):
@@ -55,7 +56,7 @@ def test_a_task_is_not_run_in_place_by_an_outsider_another_pool_or_an_event_loop
     assert not single.submit(asyncio.run, under_a_loop()).result()
 
 
-def test_a_lock_can_be_held_across_a_wait(single):
+def test_a_lock_can_be_held_across_a_wait(pool):
     lock = threading.Lock()
 
     def contender():
@@ -64,12 +65,12 @@ def test_a_lock_can_be_held_across_a_wait(single):
 
     def holder():
         with lock:
-            child = single.submit(int, "2")
-            others = [single.submit(contender) for _ in range(3)]
+            child = pool.submit(int, "2")
+            others = [pool.submit(contender) for _ in range(3)]
             value = child.result(timeout=30)
         return value + sum(other.result() for other in others)
 
-    assert single.submit(holder).result() == 5
+    assert pool.submit(holder).result() == 5
 
 
 def test_blocking_gives_up_the_seat_even_if_the_task_looks_busy(single):
@@ -110,6 +111,58 @@ def test_consumers_ahead_of_their_producer_while_another_worker_computes():
             stop.set()
 
 
+def test_consumers_ahead_of_their_producer(pool):
+    items = queue.SimpleQueue()
+    consumers = [pool.submit(items.get, timeout=30) for _ in range(10)]
+    pool.submit(lambda: [items.put(i) for i in range(10)])
+    assert sorted(consumer.result() for consumer in consumers) == list(range(10))
+
+
+def test_a_child_runs_while_its_parent_blocks(pool):
+    def parent():
+        child_ran = threading.Event()
+        pool.submit(child_ran.set)
+        return child_ran.wait(30)
+
+    assert all(pool.submit(parent).result() for _ in range(5))
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_a_waiter_returns_while_unrelated_tasks_go_on(pool, timeout):
+    returned = threading.Event()
+
+    def waiter():
+        before = [pool.submit(returned.wait, 30) for _ in range(3)]
+        own = pool.submit(time.sleep, 0.01)
+        after = [pool.submit(returned.wait, 30) for _ in range(3)]
+        own.result(timeout)
+        returned.set()
+        return before + after
+
+    assert all(unrelated.result() for unrelated in pool.submit(waiter).result())
+
+
+def test_async_io_tasks_block_together_and_leave_the_shared_pool_free():
+    barrier, variable = threading.Barrier(101), contextvars.ContextVar("variable")
+    variable.set("seen")
+    futures = [AsyncIO(lambda: (barrier.wait(30), variable.get())) for _ in range(100)]
+    Async(barrier.wait, 30).result()
+    assert {future.result()[1] for future in futures} == {"seen"}
+
+
+def test_async_io_starts_while_every_core_computes(sized_script):
+    code = """
+        done = threading.Event()
+        def compute():
+            while not done.is_set():
+                pass
+        busy = [Async(compute) for _ in range(ThreadPool.GetInstance().num_threads + 1)]
+        print(AsyncIO(done.set).wait(30))
+        done.set()
+    """
+    assert sized_script(code) == "True"
+
+
 def test_a_task_that_polls_is_replaced_too(single):
     flag = threading.Event()
 
@@ -139,6 +192,8 @@ def test_waiting_for_the_gil_is_not_blocking():
 
 def test_spares_are_capped_and_retire(script):
     code = """
+        import logging
+
         def threads():
             return len(os.listdir("/proc/self/task"))
 
@@ -147,6 +202,7 @@ def test_spares_are_capped_and_retire(script):
                 started.append(1)
                 go.wait()
 
+        logging.disable()  # a slow machine may stay at the cap long enough for its warning
         pool, go, started = ThreadPool(1), threading.Event(), []
         futures = [pool.submit(block) for _ in range(300)]
         while len(started) < 257:
@@ -161,3 +217,29 @@ def test_spares_are_capped_and_retire(script):
         print(pool.submit(int, "1").result())
     """
     assert script(code).split() == ["257", "1"]
+
+
+def test_a_pool_stuck_at_the_cap_warns_once_with_stacks(script):
+    code = """
+        import logging, queue
+        warnings = queue.SimpleQueue()
+        logging.getLogger("oarlock.threadpool").addFilter(warnings.put)
+
+        def stuck_here():
+            with blocking():
+                go.wait()
+
+        with ThreadPool(1) as pool:
+            go = threading.Event()
+            for _ in range(300):
+                pool.submit(stuck_here)
+            try:
+                record = warnings.get(timeout=40)
+                time.sleep(0.05)
+            finally:
+                go.set()
+        print(warnings.empty(), record.levelname, record.getMessage())
+    """
+    message = script(code)
+    assert message.startswith("True WARNING Tasks are queued on")
+    assert "and 256 more" in message and message.count("in stuck_here") == 1

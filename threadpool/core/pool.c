@@ -7,8 +7,11 @@
 #include "monitor.h"
 #include "permits.h"
 #include "thread.h"
+#include "trace.h"
 
-#define SPIN (50 * MICROSECOND) /* several times the cost of a wake-up */
+/* Longer than a wake-up, or two threads that have once slept never catch each other awake again. On a virtual EPYC
+ * (Zen 4) that takes 50 to 60 us, and a round trip stuck at 100 us with a spin of 50. */
+#define SPIN (150 * MICROSECOND)
 #define RETIRE_AFTER (2 * SECOND)
 
 enum {
@@ -22,7 +25,8 @@ static void *worker_main(void *arg);
 
 static void pool_reset(Pool *pool, int size, ServeFn serve)
 {
-    *pool = (Pool){.size = size, .serve = serve, .closed = pool->closed, .next = pool->next};
+    *pool = (Pool){.size = size, .serve = serve, .closed = pool->closed, .shares_time = pool->shares_time,
+                   .next = pool->next};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_mutex_init(&pool->inject_lock, NULL);
 }
@@ -65,6 +69,38 @@ void workers_after_fork(void)
 int workers_alive(void)
 {
     return atomic_load(&all_threads); /* pairs with worker_main */
+}
+
+static void *errand_main(void *errand)
+{
+    ((void (*)(void))errand)();
+    atomic_fetch_sub(&all_threads, 1); /* pairs with workers_alive */
+    return NULL;
+}
+
+bool workers_run_errand(void (*errand)(void))
+{
+    atomic_fetch_add(&all_threads, 1); /* pairs with workers_alive, which the pool's own thread keeps above zero */
+    bool started = thread_spawn(errand_main, (void *)errand, true);
+    if (!started)
+        atomic_fetch_sub(&all_threads, 1);
+    return started;
+}
+
+void pool_share_time(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->shares_time = true;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_take_stall(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool stalled = pool->stall.to_report;
+    pool->stall.to_report = false;
+    pthread_mutex_unlock(&pool->lock);
+    return stalled;
 }
 
 int pool_count_threads(Pool *pool)
@@ -183,17 +219,22 @@ void pool_abandon(Pool *pool)
 
 /* Queues. */
 
+bool pool_inject(Pool *pool, void *task)
+{
+    pthread_mutex_lock(&pool->inject_lock);
+    bool pushed = deque_push(&pool->injected, task);
+    pthread_mutex_unlock(&pool->inject_lock);
+    if (pushed)
+        pool_notify(pool);
+    return pushed;
+}
+
 bool pool_submit(Pool *pool, void *task)
 {
     Worker *worker = this_thread.worker;
-    bool pushed;
-    if (worker && worker->pool == pool) {
-        pushed = deque_push(&worker->deque, task);
-    } else {
-        pthread_mutex_lock(&pool->inject_lock);
-        pushed = deque_push(&pool->injected, task);
-        pthread_mutex_unlock(&pool->inject_lock);
-    }
+    if (!worker || worker->pool != pool)
+        return pool_inject(pool, task);
+    bool pushed = deque_push(&worker->deque, task);
     if (pushed)
         pool_notify(pool);
     return pushed;
@@ -224,7 +265,10 @@ static void *steal(Worker *thief)
         void *task = deque_steal(&victim->deque);
         if (task) {
             thief->victim = victim;
-            count(&thief->counters.steals, victim != thief);
+            if (victim != thief) {
+                count(&thief->counters.steals, 1);
+                trace_mark(TRACE_STEAL, "steal");
+            }
             return task;
         }
         if (!(victim = worker_after(victim)))

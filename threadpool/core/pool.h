@@ -22,6 +22,14 @@ typedef struct {
     Nanos window_cpu, window;  /* its CPU time at the start of a longer period, and when that was */
 } Sighting;
 
+/* What the monitor last saw of a pool whose tasks had a seat but no thread. */
+typedef struct {
+    int64_t progress;
+    Nanos since;   /* zero while there is no stall */
+    bool noticed;  /* once, until the queues have emptied */
+    bool to_report;
+} Stall;
+
 /* A record outlives its thread, and passes to the next one that the pool starts. */
 struct Worker {
     Deque deque;
@@ -37,11 +45,14 @@ struct Worker {
     Worker *next_idle;
     Probe probe;
     Sighting sighting;
+    int64_t overran; /* the `progress` at which it lost its seat to a time slice */
 
     /* Written by its own thread. The atomics are hints for the monitor, so relaxed. */
     _Alignas(CACHE_LINE) Counters counters;
     _Atomic int64_t progress; /* tasks taken */
     atomic_bool in_task, excused;
+    _Atomic Nanos native_since; /* when it entered native code, or zero outside it */
+    unsigned long host_id;      /* the host's name for the thread */
     bool searching;
     Backoff backoff;
     Worker *victim; /* where the last steal succeeded */
@@ -62,7 +73,8 @@ struct Pool {
     Worker *last;
     int threads;
     atomic_int waiters; /* threads that wait for other tasks; relaxed, as the monitor retries a refused spare */
-    bool closed, abandoned;
+    bool closed, abandoned, shares_time;
+    Stall stall;
     Pool *next;         /* the monitor's list */
 };
 
@@ -73,9 +85,15 @@ PRIVATE void pool_close(Pool *pool);
 /* Closes the pool, and frees it once its last thread has gone. */
 PRIVATE void pool_abandon(Pool *pool);
 PRIVATE int pool_count_threads(Pool *pool);
+/* From now on, a task that outlasts a time slice in native code may lose its seat. Permits still limit it. */
+PRIVATE void pool_share_time(Pool *pool);
+/* Whether the monitor has found this pool stalled, since the last call. */
+PRIVATE bool pool_take_stall(Pool *pool);
 
 /* False when out of memory. */
 PRIVATE bool pool_submit(Pool *pool, void *task);
+/* The same, but behind the tasks from outside even when a worker calls it. */
+PRIVATE bool pool_inject(Pool *pool, void *task);
 /* Removes some queued task, or returns NULL if there is none. */
 PRIVATE void *pool_withdraw(Pool *pool);
 PRIVATE bool pool_has_tasks(Pool *pool);
@@ -93,6 +111,8 @@ PRIVATE void pool_after_fork(Pool *pool);
 /* Over all pools, abandoned ones included. A thread counts until it has returned from its ServeFn. */
 PRIVATE int workers_alive(void);
 PRIVATE void workers_after_fork(void);
+/* Runs `errand` on a new thread, which workers_alive counts. Call it under the lock of a pool that has a thread. */
+PRIVATE bool workers_run_errand(void (*errand)(void));
 
 /* These pair with the store in add_worker. */
 static inline Worker *pool_first_worker(Pool *pool) { return atomic_load(&pool->workers); }
@@ -108,6 +128,12 @@ static inline void worker_excuse(Worker *worker, bool excused)
 {
     if (worker)
         POKE(&worker->excused, excused);
+}
+
+static inline void worker_set_native(Worker *worker, Nanos since)
+{
+    if (worker)
+        POKE(&worker->native_since, since);
 }
 
 #endif

@@ -7,7 +7,7 @@
 #include "permits.h"
 #include "pool.h"
 
-#define WAIT_SPIN (30 * MICROSECOND)
+#define WAIT_SPIN (150 * MICROSECOND) /* longer than a wake-up, like a worker's */
 
 _Thread_local Thread this_thread;
 
@@ -56,6 +56,7 @@ static void close_bracket(Thread *self)
         if (self->has_permit) {
             giving_up_permit(self);
             permit_release();
+            worker_set_native(self->worker, 0);
         } else {
             permit_force(); /* this thread may hold a lock that the permits' holders want */
             took_permit(self);
@@ -82,6 +83,7 @@ void thread_enter(void)
     else if (!permit_try())
         wait_for_permit(self, false);
     took_permit(self);
+    worker_set_native(self->worker, self->permit_since);
 }
 
 void thread_enter_with_permit(void)

@@ -1,0 +1,81 @@
+# The parts of CPython's C API that the pool uses, and a few shorthands over them.
+
+from cpython.object cimport PyObject, PyTypeObject
+
+cdef extern from "Python.h":
+    """
+    #ifdef Py_GIL_DISABLED
+    #define HAS_GIL 0
+    #else
+    #define HAS_GIL 1
+    #endif
+
+    static inline PyObject *allocate_as(PyTypeObject *base, PyObject *type, PyObject *no_args)
+    {
+        return base->tp_new((PyTypeObject *)type, no_args, NULL);
+    }
+
+    static inline int has_context_variables(void)
+    {
+        PyObject *context = PyThreadState_Get()->context;
+        return context && PyObject_Length(context) != 0;
+    }
+
+    static inline int raise_pending(void) { return -1; }
+
+    static inline int belongs_to_cffi(PyObject *builtin)
+    {
+        PyObject *owner = PyCFunction_GET_SELF(builtin);
+        return owner && strncmp(Py_TYPE(owner)->tp_name, "_cffi_backend.", 14) == 0;
+    }
+
+    static int note_variables(PyObject *referent, void *found)
+    {
+        if (!PyContext_CheckExact(referent))
+            *(void **)found = referent;
+        return 0;
+    }
+
+    /* A context refers to one immutable mapping, which its copies share and every set() replaces. */
+    static inline void *variables_of(PyObject *context)
+    {
+        void *found = NULL;
+        Py_TYPE(context)->tp_traverse(context, note_variables, &found);
+        return found;
+    }
+    """
+    const bint HAS_GIL
+    object allocate_as(PyTypeObject* base, object type, tuple no_args)
+    bint has_context_variables()
+    bint belongs_to_cffi(object builtin)
+    int raise_pending() except -1
+    void* variables_of(object context)
+
+    object PyContext_New()
+    object PyContext_Copy(object context)
+    object PyContext_CopyCurrent()
+    int PyContext_Enter(object context) except -1
+    int PyContext_Exit(object context) except -1
+
+    bint PyFunction_Check(object fn)
+    bint PyCFunction_Check(object fn)
+    bint PyMethod_Check(object fn)
+    PyObject* PyObject_Vectorcall(object fn, PyObject** args, size_t count, PyObject* names)
+    PyObject** PySequence_Fast_ITEMS(object sequence)
+
+    bint PyObject_IS_GC(object value)
+    bint PyObject_GC_IsTracked(object value)
+    void PyObject_GC_Track(void* value)
+    void PyObject_GC_UnTrack(void* value)
+    int PyObject_GenericSetAttr(object owner, object name, object value) except -1
+
+    const int METH_FASTCALL, METH_KEYWORDS
+    ctypedef void* PyCFunction
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        PyCFunction ml_meth
+        int ml_flags
+        const char* ml_doc
+    object PyCFunction_NewEx(PyMethodDef* definition, PyObject* owner, object module_name)
+    object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* definition)
+    void PyType_Modified(PyTypeObject* owner)

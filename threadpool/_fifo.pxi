@@ -1,0 +1,128 @@
+# The queue behind ThreadPoolExecutor: strictly in order, served by threads that Python starts. Part of _pool.pyx.
+#
+# Every push wakes a sleeper or asks for a new thread, so tasks that block still get `limit` threads between them.
+
+ctypedef struct Sleeper:
+    Latch latch
+    void* next
+
+
+cdef class _Fifo:
+    """The critical section guards every field. A subclass supplies _add_thread(), whose thread calls _serve()."""
+
+    cdef list arriving, leaving  # the oldest task is the last of `leaving`, or else the first of `arriving`
+    cdef Sleeper* sleepers  # on their threads' stacks, the latest first
+    cdef Py_ssize_t limit
+    cdef readonly set threads
+    cdef object refusal  # once closed, makes the error for a push
+
+    def __cinit__(self):
+        self.arriving, self.leaving, self.threads = [], [], set()
+
+    def __init__(self, limit):
+        self.limit = math.ceil(min(limit, sys.maxsize))
+
+    def qsize(self):
+        with cython.critical_section(self):
+            return len(self.arriving) + len(self.leaving)
+
+    def empty(self):
+        return not self.qsize()
+
+    cdef _Future push(self, _Future future):
+        cdef bint wants_thread = False
+        future.hide_from_collector()
+        with cython.critical_section(self):
+            if self.refusal is not None:
+                raise self.refusal()
+            self.arriving.append(future)
+            if self.sleepers != NULL:
+                self.wake_one()
+            else:
+                wants_thread = len(self.threads) < self.limit
+        if wants_thread:
+            try:
+                self._add_thread()
+            except BaseException:
+                future.cancel()
+                raise
+        return future
+
+    cdef inline void wake_one(self) noexcept:
+        cdef Sleeper* sleeper = self.sleepers
+        self.sleepers = <Sleeper*>sleeper.next
+        latch_count_down(&sleeper.latch, 1)
+
+    cdef inline _Future pop(self):
+        if not self.leaving:
+            self.arriving, self.leaving = self.leaving, self.arriving
+            self.leaving.reverse()
+        return <_Future>self.leaving.pop() if self.leaving else None
+
+    def _enrol(self, thread):
+        """Counts a thread, unless that would pass the limit. Returns whether it is counted."""
+        with cython.critical_section(self):
+            if len(self.threads) < self.limit:
+                self.threads.add(thread)
+            return thread in self.threads
+
+    def _serve(self):
+        """Runs tasks until the queue is closed and empty."""
+        cdef unsigned generation = scheduler_generation
+        cdef Sleeper sleeper
+        cdef _Future future
+        cdef bint runs_bytecode
+        serving.active = True
+        while generation == scheduler_generation:  # or else a task forked, and this is the child
+            with cython.critical_section(self):
+                if (future := self.pop()) is None:
+                    if self.refusal is not None:
+                        return
+                    latch_reset(&sleeper.latch, 1)
+                    sleeper.next, self.sleepers = self.sleepers, &sleeper
+            if future is None:
+                with nogil:
+                    handover_released()
+                    if thread_spin_on(&sleeper.latch):
+                        handover_await()
+                    else:
+                        while not latch_sleep(&sleeper.latch, FOREVER):
+                            pass
+                handover_acquired()
+            elif future.start():
+                runs_bytecode = PyFunction_Check(future.fn)
+                future.settle(FINISHED, future.call())
+                if not runs_bytecode:
+                    offer_gil()
+            future = None
+
+    def _close(self, refusal, bint overrides=False):
+        """From now on a push raises refusal(), and threads end once the queue is empty."""
+        with cython.critical_section(self):
+            if self.refusal is None or overrides:
+                self.refusal = refusal
+            while self.sleepers != NULL:
+                self.wake_one()
+
+    def _withdraw(self):
+        """Removes and returns the oldest task, or None."""
+        with cython.critical_section(self):
+            return self.pop()
+
+    def _forget_parent(self):
+        self.sleepers = NULL
+        self.threads.clear()
+        self.arriving, self.leaving = [], []
+
+
+cdef class _FifoExecutor:
+    """Gives ThreadPoolExecutor its submit(). The queue is a separate object, since its threads keep it alive."""
+
+    cdef public _Fifo _fifo
+
+
+cdef object serving = threading.local()
+
+
+cdef bint is_pool_thread() except -1:
+    return this_thread.worker != NULL or hasattr(serving, "active")
