@@ -27,10 +27,12 @@ lint: $(VENV)/with-lint
 bench: $(VENV)/with-bench
 	@"$(BIN)/python" benchmarks/race.py $(ARGS)
 
-# Adds what CI leaves out: whole models on the narrower instruction sets, and agreement with every peer.
+# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
+# searches for races.
 check-all: lint test $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
+	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
 
 clean:
 	rm -rf "$(VENV)" build *.egg-info
