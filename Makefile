@@ -32,6 +32,7 @@ bench: $(VENV)/with-bench
 check-all: lint test $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
+	"$(BIN)/python" benchmarks/native_race.py --rounds 1
 	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
 
 clean:

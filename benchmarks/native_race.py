@@ -16,7 +16,6 @@ from ctypes import CDLL, c_double, c_int, c_int64, c_long, c_void_p
 from pathlib import Path
 
 from oarlock.threadpool import ThreadPool, _pool, get_include
-from tasks import positive
 
 SOURCES = Path(__file__).with_name("native")
 DEBIAN_CRATES = Path("/usr/share/cargo/registry")
@@ -122,8 +121,10 @@ def race(contenders: dict[str, Contender], rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=positive, default=7)
+    parser.add_argument("--rounds", type=int, default=7)
     rounds = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error("--rounds must be 1 or more")
     with tempfile.TemporaryDirectory() as folder:
         race(build_contenders(Path(folder)), rounds)
 

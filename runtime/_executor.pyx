@@ -11,33 +11,21 @@ cdef extern from "adopt.h":  # before numpy's own declarations
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
+from oarlock_api cimport oarlock_api, oarlock_import
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from ..ops._kernel cimport *
+from ..threadpool._trace_hooks cimport TRACE_STEP, Nanos, TraceHooks, trace_hooks_in
 
 import numpy as np
 
 from ..ops._kernel import DTYPES
-from ..threadpool._pool import _C_API
 from .errors import InputError
 
 cnp.import_array()
-
-
-cdef extern from "oarlock.h" nogil:
-    const char* OARLOCK_API_CAPSULE
-    ctypedef struct oarlock_api:
-        int (*num_lanes)() noexcept nogil
-        void (*enter)() noexcept nogil
-        void (*leave)() noexcept nogil
-        void (*checkpoint)() noexcept nogil
-        void (*block_begin)() noexcept nogil
-        void (*block_end)() noexcept nogil
-        void (*parallel_for)(size_t, size_t, RangeFn, void*) noexcept nogil
 
 
 cdef extern from "arena.h" nogil:
@@ -51,7 +39,8 @@ cdef extern from "arena.h" nogil:
     bint block_is_shared(const void*)
 
 
-cdef const oarlock_api* pool = <oarlock_api*>PyCapsule_GetPointer(_C_API, OARLOCK_API_CAPSULE)
+cdef const oarlock_api* pool = oarlock_import()
+cdef const TraceHooks* trace = trace_hooks_in(pool)
 cdef object malloc_handler = new_malloc_handler()
 
 cpdef enum Action:
@@ -71,6 +60,7 @@ cdef enum:
 cdef struct Step:
     Action action
     void* kernel
+    const char* name  # in a trace
     int* inputs  # slots; ~i is constant i
     int* dying  # slots that no later step reads
     int input_count, dying_count, output
@@ -222,6 +212,9 @@ cdef class Program:
         for index, planned in enumerate(plan.steps):
             step = &self.steps[<int>index]
             step.action, step.kernel = planned.action, <void*>planned.kernel
+            name = planned.origin.encode(errors="backslashreplace")
+            self.keep.append(name)
+            step.name = name
             step.output, step.result = planned.output, planned.result
             step.inputs, step.input_count = self.keep_slots(planned.inputs), len(planned.inputs)
             step.dying, step.dying_count = self.keep_slots(planned.dying), len(planned.dying)
@@ -298,13 +291,17 @@ cdef class Program:
         cdef Slot* source
         cdef int i, following
         cdef double start = 0
+        cdef Nanos traced
         while frame.position < self.step_count:
             step, following = &self.steps[frame.position], frame.position + 1
             pool.checkpoint()
             if frame.seconds:
                 start = now()
             if step.action == COMPUTE:
+                traced = trace.begin()
                 self.compute(frame, step)
+                if traced:
+                    trace.end(traced, TRACE_STEP, step.name)
             elif step.action == JUMP:
                 following = step.output
             else:

@@ -85,6 +85,7 @@ cdef extern from "core/permits.h" nogil:
     ctypedef struct Permits:
         int total
     Permits permits
+    int permits_limit()
     void permits_stop_waiting()
 
 cdef extern from "core/scheduler.h" nogil:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 
 from ._native import as_loop
-from ._pool import _CORES, TaskGroup
+from ._pool import _CORES, TaskGroup, _core_limit
 
 RANGES_PER_CORE = 4  # by default: enough to even out the load, and few enough for numpy's cost per call
 
@@ -38,7 +38,7 @@ class _Loop:
         self.next_start = 0
 
     def run(self) -> None:
-        lanes = min(_CORES, -(-self.n // self.grain))
+        lanes = min(_core_limit(), -(-self.n // self.grain))
         with TaskGroup() as group:
             try:
                 helpers = [group.submit(self.take_ranges) for _ in range(lanes - 1)]

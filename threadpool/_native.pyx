@@ -56,7 +56,7 @@ cdef class _Loop:
 
 
 @cython.final
-cdef class _Task:
+cdef class NativeTask:
     cdef object owner, relay
     cdef tuple args
     cdef void* target
@@ -100,7 +100,7 @@ def as_task(fn, args):
         wanted = len(pointer.parameters)
         if len(args) < wanted or (len(args) > wanted and not pointer.may_be_variadic):
             raise TypeError(f"this native function is {pointer}, but it was given {len(args)} argument(s)")
-    cdef _Task task = _Task()
+    cdef NativeTask task = NativeTask()
     task.owner, task.args, task.target = fn, tuple(args), <void*><uintptr_t>pointer.address
     if RELAY_WORKS and len(args) <= RELAY_MAX_ARGUMENTS and pointer.takes_only_scalars(task.args):
         task.relay = pointer.with_address(<uintptr_t>relay_real if pointer.result is Kind.REAL else <uintptr_t>relay_word)

@@ -252,6 +252,11 @@ def _helper_stats():
     return [stats_row(f"helper-{lane}", helper_stats(lane)) for lane in range(1, permits.total)]
 
 
+def _core_limit():
+    """The cores, or fewer under threadpoolctl."""
+    return permits_limit()
+
+
 def _caller_stats():
     cdef Stats stats = callers_stats()
     return dict(chunks=stats.chunks, busy_seconds=stats.busy / 1e9)

@@ -8,8 +8,7 @@ import time
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from oarlock.threadpool import ThreadPool
-from oarlock.threadpool._native import as_loop
+from oarlock.threadpool import ThreadPool, parallel_for
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -22,7 +21,7 @@ def reported():
     return ours["num_threads"]
 
 
-def most_at_once(callers):
+def most_at_once(callers, kind=Body):
     inside, crowds = set(), []
 
     def body(start, stop):
@@ -31,7 +30,7 @@ def most_at_once(callers):
         crowds.append(len(inside))
         inside.remove(threading.get_ident())
 
-    threads = [threading.Thread(target=as_loop(Body(body)), args=(50, 1)) for _ in range(callers)]
+    threads = [threading.Thread(target=parallel_for, args=(50, kind(body), 1)) for _ in range(callers)]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -65,6 +64,11 @@ def test_the_limit_is_real_and_is_lifted(callers, eventually):
         assert reported() == most_at_once(callers) == 1
     assert reported() == CORES
     eventually(lambda: most_at_once(callers) >= min(CORES, 2))
+
+
+def test_a_python_loop_keeps_to_the_limit():
+    with threadpool_limits(1):
+        assert most_at_once(1, kind=lambda body: body) == 1
 
 
 @pytest.mark.parametrize(("asked", "given"), [(0, 1), (-3, 1), (CORES + 1, CORES), (2**32 + 1, CORES)])

@@ -6,9 +6,12 @@ import json
 import os
 import threading
 
+import numpy as np
 import pytest
 
-from oarlock.threadpool import ThreadPool, trace
+from demo import MODEL
+from oarlock.runtime import Predictor
+from oarlock.threadpool import Async, ThreadPool, _trace, trace
 from oarlock.threadpool._native import as_loop
 
 pytestmark = pytest.mark.timeout(60)
@@ -64,6 +67,37 @@ def test_loops_and_steals_are_on_their_threads_tracks(path, eventually):
     assert HOSTILE in {tracks(path)[track] for track in spans}
     for steal in events(path, "steal"):
         assert any(0 <= start <= steal["ts"] <= end for start, end in spans[steal["tid"]])
+
+
+def test_a_models_steps_follow_one_another_inside_its_task(path):
+    predictor, image = Predictor(MODEL), np.load(MODEL / "case0.npz")["in/image"]
+    with trace(path):
+        predictor.submit([image]).result()
+    [task], steps = events(path, "task"), events(path, "step")
+    assert len(steps) > 5 and any("conv2d" in step["name"] for step in steps)
+    assert {step["tid"] for step in steps} == {task["tid"]}
+    moments = [round(moment, 3) for step in steps for moment in (step["ts"], step["ts"] + step["dur"])]
+    assert moments == sorted(moments) and task["ts"] <= moments[0] and moments[-1] <= task["ts"] + task["dur"]
+
+
+@pytest.mark.parametrize(("name", "shown"), [(HOSTILE, HOSTILE), ("x" + "é" * 500, "x" + "é" * 47), ("\udc80", "?")])
+def test_a_users_text_stays_text(path, name, shown):
+    def task():
+        pass
+
+    task.__qualname__ = name
+    with trace(path):
+        Async(task).result()
+    assert [event["name"] for event in events(path, "task")] == [shown]
+
+
+def test_a_full_trace_keeps_its_beginning_and_warns(path, monkeypatch):
+    monkeypatch.setattr(_trace, "CAPACITY", 10)
+    with pytest.warns(RuntimeWarning, match="first 10 events; 15 more were dropped") as caught, trace(path):
+        for fn in [int] * 10 + [str] * 15:
+            Async(fn).result()
+    assert [event["name"] for event in events(path, "task")] == ["int"] * 10
+    assert caught[0].filename == __file__
 
 
 def test_nothing_is_kept_from_outside_the_block(path):
