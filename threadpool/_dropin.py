@@ -1,6 +1,5 @@
 """ThreadPoolExecutor: the standard class's rules and threads, over our futures and queue."""
 
-import concurrent.futures
 import itertools
 import logging
 import os
@@ -10,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.thread import BrokenThreadPool
+from concurrent.futures.thread import ThreadPoolExecutor as StandardExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ AFTER_SHUTDOWN = partial(RuntimeError, "cannot schedule new futures after shutdo
 AFTER_EXIT = partial(RuntimeError, "cannot schedule new futures after interpreter shutdown")
 
 
-class ThreadPoolExecutor(_FifoExecutor, concurrent.futures.ThreadPoolExecutor):
+class ThreadPoolExecutor(_FifoExecutor, StandardExecutor):
     """A faster concurrent.futures.ThreadPoolExecutor, with the same arguments and guarantees."""
 
     __module__ = "oarlock.threadpool"
@@ -36,7 +36,7 @@ class ThreadPoolExecutor(_FifoExecutor, concurrent.futures.ThreadPoolExecutor):
         initargs: tuple[Any, ...] = (),
     ) -> None:
         # For its checks and defaults, and the attributes that other libraries read.
-        concurrent.futures.ThreadPoolExecutor.__init__(self, max_workers, thread_name_prefix, initializer, initargs)
+        super().__init__(max_workers, thread_name_prefix, initializer, initargs)
         self._fifo = _Crew(self, initializer, initargs)
         self._work_queue, self._threads = self._fifo, self._fifo.threads
 

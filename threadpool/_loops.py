@@ -1,7 +1,7 @@
 """parallel_for: the caller and the shared pool's workers take ranges of one loop from a common counter."""
 
+import itertools
 import operator
-import threading
 from collections.abc import Callable
 from contextvars import copy_context
 
@@ -34,8 +34,8 @@ class _Loop:
     def __init__(self, n: int, body: Callable[[int, int], object], grain: int) -> None:
         self.n, self.body, self.grain = n, body, grain
         self.context = copy_context()
-        self.lock = threading.Lock()
-        self.next_start = 0
+        self.tickets = itertools.count()  # next() is atomic, and unlike a lock it cannot be left held by an interrupt
+        self.stopped = False
 
     def run(self) -> None:
         lanes = min(_core_limit(), -(-self.n // self.grain))
@@ -44,22 +44,13 @@ class _Loop:
                 helpers = [group.submit(self.take_ranges) for _ in range(lanes - 1)]
                 self.take_ranges()
             finally:
-                self.stop()
+                self.stopped = True
             for helper in helpers:  # one that has not started may be queued behind long tasks, and has nothing to do
                 helper.cancel()
 
     def take_ranges(self) -> None:
         try:
-            while (start := self.claim()) < self.n:
+            while not self.stopped and (start := next(self.tickets) * self.grain) < self.n:
                 self.context.copy().run(self.body, start, min(start + self.grain, self.n))
         finally:
-            self.stop()
-
-    def claim(self) -> int:
-        with self.lock:
-            start, self.next_start = self.next_start, self.next_start + self.grain
-        return start
-
-    def stop(self) -> None:
-        with self.lock:
-            self.next_start = self.n
+            self.stopped = True

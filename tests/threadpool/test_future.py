@@ -88,7 +88,7 @@ def test_a_finished_future_holds_its_result_and_nothing_else(single, eventually)
     result = weakref.ref(future.result())
     assert reference() is None and result() is not None
     del future
-    eventually(lambda: result() is None)
+    eventually(lambda: (gc.collect(), result())[1] is None)  # with no GIL, a sleeping thread frees nothing unaided
 
 
 def test_callbacks_run_in_order_past_one_that_raises(occupied, caplog):
