@@ -116,7 +116,7 @@ def test_round_trip(race: Race, ours: Executor, standard: Executor) -> None:
 
 
 def bytes_per_queued_task(executor: Executor) -> float:
-    """Counts the caller's list of futures too. A ThreadPool's ring, at most 32 bytes a task, is not traced."""
+    """Counts the caller's list of futures too. A ThreadPool's ring, 16 to 32 bytes a task, is not traced."""
     held = [True]
 
     def occupy() -> None:

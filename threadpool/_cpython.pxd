@@ -15,11 +15,7 @@ cdef extern from "Python.h":
         return base->tp_new((PyTypeObject *)type, no_args, NULL);
     }
 
-    static inline int has_context_variables(void)
-    {
-        PyObject *context = PyThreadState_Get()->context;
-        return context && PyObject_Length(context) != 0;
-    }
+    static inline PyObject *current_context(void) { return PyThreadState_Get()->context; }
 
     static inline int raise_pending(void) { return -1; }
 
@@ -46,7 +42,7 @@ cdef extern from "Python.h":
     """
     const bint HAS_GIL
     object allocate_as(PyTypeObject* base, object type, tuple no_args)
-    bint has_context_variables()
+    PyObject* current_context()  # borrowed, and NULL until the thread first needs one
     bint belongs_to_cffi(object builtin)
     int raise_pending() except -1
     void* variables_of(object context)

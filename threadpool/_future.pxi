@@ -82,7 +82,7 @@ cdef class _Future:
     cdef object fn
     cdef object args  # a tuple, which ends with the values for `names`
     cdef tuple names
-    cdef object context  # None for one with no variables
+    cdef object context  # from snapshot_context
     # Until the task ends. None unless a ThreadPool has queued it.
     cdef _Pool pool
     cdef _Batch batch
@@ -360,6 +360,12 @@ cdef class _Future:
                 return False
             self.state = RUNNING
             return True
+
+    @cython.final
+    cdef inline object take_context(self):
+        with cython.critical_section(self):
+            context, self.context = self.context, None
+        return context
 
     @cython.final
     cdef inline object call(self):

@@ -31,6 +31,7 @@ from ._stalls import describe_stall
 cdef object LOGGER = logging.getLogger("concurrent.futures")
 cdef object POOL_LOGGER = logging.getLogger("oarlock.threadpool")
 
+include "_context.pxi"
 include "_future.pxi"
 include "_worker.pxi"
 include "_map.pxi"

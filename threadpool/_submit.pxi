@@ -66,8 +66,7 @@ cdef inline _Future pack_task(PyObject** args, Py_ssize_t count, PyObject* names
     if names == NULL and may_be_native(future.fn):
         if (task := as_native_task(future.fn, (future.args,) if future.lone_argument else future.args)) is not None:
             future.fn, future.args, future.lone_argument = task, (), False
-    if has_context_variables():
-        future.context = PyContext_CopyCurrent()
+    future.context = snapshot_context()
     return future
 
 

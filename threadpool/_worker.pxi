@@ -8,12 +8,12 @@ cdef object offer_gil = eval("lambda: None", {})
 
 
 cdef void serve(Worker* worker) noexcept with gil:
-    # One thread state lasts for the whole of this call. So does one empty context, unless a task writes to it.
+    # One thread state lasts for the whole of this call.
     cdef Thread* thread = &this_thread
     cdef bint called
     cdef void* task
     worker.host_id = PyThread_get_thread_ident()
-    blank = renew_context(None, None)
+    context = renew_context(None, None)
     while True:
         with nogil:
             handover_released()
@@ -23,20 +23,10 @@ cdef void serve(Worker* worker) noexcept with gil:
             break
         handover_acquired()
         while (task := worker_next_task(worker)) != NULL:
-            run_queued(take_from_queue(task), thread)
-            if len(blank):
-                blank = renew_context(blank, None)
+            context = run_queued(take_from_queue(task), thread, context)
+        context = switch_context(context, None)  # an idle worker keeps nobody's values alive
     worker.host_id = 0
-    PyContext_Exit(blank)
-
-
-cdef object renew_context(entered, model):
-    """Leaves the context `entered`, if any, and enters and returns a copy of `model`, or an empty one."""
-    fresh = PyContext_New() if model is None else PyContext_Copy(model)
-    if entered is not None:
-        PyContext_Exit(entered)
-    PyContext_Enter(fresh)
-    return fresh
+    PyContext_Exit(context)
 
 
 cdef inline _Future take_from_queue(void* task):
@@ -45,22 +35,20 @@ cdef inline _Future take_from_queue(void* task):
     return future
 
 
-cdef inline void run_queued(_Future future, Thread* thread) noexcept:
+cdef inline object run_queued(_Future future, Thread* thread, context):
+    """Takes and returns the context that the worker is in."""
     if future.start():  # or else it was cancelled, or run by a task that waited for it
-        run_started(future, thread, True)
+        context = switch_context(context, future.take_context())
+        run_started(future, thread)
+    return context
 
 
-cdef int run_started(_Future future, Thread* thread, bint in_blank_context) except -1:
+cdef void run_started(_Future future, Thread* thread) noexcept:
     cdef void* outer = thread.task
     cdef _Batch batch
     cdef bint runs_bytecode, blocks
     with cython.critical_section(future):
-        batch, context, future.context = future.batch, future.context, None
-        runs_bytecode, blocks = PyFunction_Check(future.fn), future.pool is io_pool
-    if context is None and not in_blank_context:
-        context = PyContext_New()
-    if context is not None:
-        PyContext_Enter(context)
+        batch, runs_bytecode, blocks = future.batch, PyFunction_Check(future.fn), future.pool is io_pool
     count(&thread.worker.counters.tasks, 1)
     thread.task = <void*>batch
     thread.task_depth += 1
@@ -73,11 +61,8 @@ cdef int run_started(_Future future, Thread* thread, bint in_blank_context) exce
             thread_block_end()
         thread.task = outer
         thread.task_depth -= 1
-        if context is not None:
-            PyContext_Exit(context)
     if not runs_bytecode:
         offer_gil()
-    return 0
 
 
 cdef int may_run_in_place(_Pool pool) except -1:
@@ -96,7 +81,9 @@ cdef int run_in_place(_Future future) except -1:
         pool = future.pool if future.state == PENDING else None
     if not (may_run_in_place(pool) and future.start()):
         return False
-    run_started(future, &this_thread, False)
+    context = renew_context(None, future.take_context())
+    run_started(future, &this_thread)
+    PyContext_Exit(context)
     drop_ended_tasks()
     return True
 

@@ -147,6 +147,28 @@ def test_a_task_sees_a_copy_of_its_submitters_context(pool):
     assert pool.submit(parent).result() == ("parent", "parent")
 
 
+def test_queued_tasks_see_the_context_of_their_own_moment_and_then_free_it(occupied, eventually):
+    (pool, release), variable = occupied, contextvars.ContextVar("variable")
+
+    def look(then_set):
+        seen = len(variable.get())
+        if then_set:
+            variable.set(set())
+        return seen
+
+    def submit_all():
+        futures = []
+        for size in range(1, 20):
+            variable.set(set(range(size)))
+            futures += [pool.submit(look, then_set) for then_set in (False, True, False)]
+        return futures, weakref.ref(variable.get())
+
+    futures, value = contextvars.Context().run(submit_all)
+    release.set()
+    assert [future.result() for future in futures] == sorted([*range(1, 20)] * 3)
+    eventually(lambda: (gc.collect(), value())[1] is None)
+
+
 def test_an_empty_context_stays_empty(pool):
     variable = contextvars.ContextVar("variable")
 
