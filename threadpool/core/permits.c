@@ -14,6 +14,7 @@ enum { WAITING, ASLEEP, NUDGED, GRANTED };
 typedef struct Waiter {
     struct Waiter *next;
     Nanos due;
+    bool rests; /* it has had a slice */
     atomic_uint signal;
 } Waiter;
 
@@ -22,6 +23,7 @@ Permits permits;
 static struct {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     Waiter *first; /* sorted by due */
+    int resting;
     /* Hints for those who do not take the lock, so relaxed. */
     _Atomic Nanos first_due, last_moved;
     atomic_bool closed;
@@ -31,6 +33,7 @@ void permits_reset(int total, int held)
 {
     pthread_mutex_init(&line.lock, NULL);
     line.first = NULL;
+    line.resting = 0;
     permits.total = total;
     POKE(&permits.free, permits_limit() - held);
     POKE(&permits.waiting, 0);
@@ -75,6 +78,9 @@ static void wake(atomic_uint *word)
 
 static void join_line(Waiter *waiter)
 {
+    /* The rest grows with the crowd, or all would be overdue, and every core would change hands at every slice. */
+    if (waiter->rests)
+        waiter->due += REST + REST * line.resting++ / permits_limit();
     Waiter **link = &line.first;
     while (*link && (*link)->due <= waiter->due)
         link = &(*link)->next;
@@ -88,6 +94,7 @@ static Waiter *advance_line(void)
 {
     Waiter *served = line.first;
     line.first = served->next;
+    line.resting -= served->rests;
     POKE(&line.first_due, line.first ? line.first->due : FOREVER);
     POKE(&line.last_moved, clock_now());
     atomic_fetch_sub(&permits.waiting, 1);
@@ -112,7 +119,7 @@ void permit_wait(bool preempted)
         return;
     }
     Nanos now = clock_now();
-    Waiter self = {.due = preempted ? now + REST : now};
+    Waiter self = {.due = now, .rests = preempted};
     pthread_mutex_lock(&line.lock);
     join_line(&self);
     while (PEEK(&self.signal) != GRANTED) { /* ordered by the lock */
