@@ -170,18 +170,21 @@ static void test_huge(void)
     }
 }
 
-/* turns: callers that never leave still all get to compute, with blocks and overdrafts among them. */
+/* turns: callers that never leave still all get to compute, with blocks and overdrafts among them, on their own CPUs. */
 
 enum { CALLERS = 40 };
 static atomic_int have_started;
 
 static void *greedy_thread(void *index)
 {
+    cpu_set_t before, after;
+    sched_getaffinity(0, sizeof before, &before);
     api->enter();
     (void)ADD(&have_started, 1);
     for (int step = 0; PEEK(&have_started) < CALLERS || time_remains(); step++) {
         compute_for(20 * MICROSECOND);
         api->checkpoint();
+        CHECK(sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&before, &after));
         if ((intptr_t)index % 8 == 0 && step % 50 == 49) {
             api->block_begin();
             api->enter();

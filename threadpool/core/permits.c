@@ -16,6 +16,7 @@ typedef struct Waiter {
     Nanos due;
     bool rests; /* it has had a slice */
     atomic_uint signal;
+    Steering steering; /* published by GRANTED */
 } Waiter;
 
 Permits permits;
@@ -119,7 +120,7 @@ void permit_wait(bool preempted)
         return;
     }
     Nanos now = clock_now();
-    Waiter self = {.due = now, .rests = preempted};
+    Waiter self = {.due = now, .rests = preempted, .steering.thread = pthread_self()};
     pthread_mutex_lock(&line.lock);
     join_line(&self);
     while (PEEK(&self.signal) != GRANTED) { /* ordered by the lock */
@@ -130,8 +131,10 @@ void permit_wait(bool preempted)
         }
         POKE(&self.signal, WAITING);
         pthread_mutex_unlock(&line.lock);
-        if (await_signal(&self, first && !preempted ? now + SPIN : 0) == GRANTED)
+        if (await_signal(&self, first && !preempted ? now + SPIN : 0) == GRANTED) {
+            steering_undo(&self.steering);
             return;
+        }
         pthread_mutex_lock(&line.lock);
     }
     atomic_uint *next = nudge_if_free();
@@ -154,6 +157,8 @@ void permit_hand_on(void)
     if (PEEK(&permits.waiting) > 0 && PEEK(&permits.free) >= 0) { /* an overdraft is repaid first */
         pthread_mutex_lock(&line.lock);
         if (line.first) {
+            if (PEEK(&line.first->signal) == ASLEEP) /* only a holder of the lock moves it on from there */
+                steer_to_this_cpu(&line.first->steering, permits_limit());
             atomic_uint *served = tell(advance_line(), GRANTED), *next = nudge_if_free();
             pthread_mutex_unlock(&line.lock);
             wake(served);

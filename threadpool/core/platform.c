@@ -65,6 +65,31 @@ int current_cpu(void)
     return sched_getcpu();
 }
 
+void steer_to_this_cpu(Steering *steering, int busy_cpus)
+{
+    cpu_set_t allowed, here;
+    int cpu = sched_getcpu();
+    if (cpu < 0 || pthread_getaffinity_np(steering->thread, sizeof allowed, &allowed))
+        return;
+    if (!CPU_ISSET(cpu, &allowed) || CPU_COUNT(&allowed) == 1 || CPU_COUNT(&allowed) > busy_cpus)
+        return;
+    _Static_assert(sizeof allowed <= sizeof steering->affinity, "room for the mask");
+    memcpy(steering->affinity, &allowed, sizeof allowed);
+    CPU_ZERO(&here);
+    CPU_SET(cpu, &here);
+    if (pthread_setaffinity_np(steering->thread, sizeof here, &here) == 0)
+        steering->cpu = cpu + 1;
+}
+
+void steering_undo(Steering *steering)
+{
+    cpu_set_t now;
+    if (!steering->cpu || sched_getaffinity(0, sizeof now, &now))
+        return;
+    if (CPU_COUNT(&now) == 1 && CPU_ISSET(steering->cpu - 1, &now)) /* or else someone has set another since */
+        sched_setaffinity(0, sizeof now, (cpu_set_t *)steering->affinity);
+}
+
 Probe probe_self(void)
 {
     Probe probe = {.id = syscall(SYS_gettid)};
@@ -120,6 +145,8 @@ void futex_wake(atomic_uint *word)
 
 void thread_set_name(const char *kind, int number) {}
 int current_cpu(void) { return -1; }
+void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
+void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }
 Nanos probe_cpu_time(Probe probe) { return 0; }
 bool probe_is_runnable(Probe probe) { return false; }

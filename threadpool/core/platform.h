@@ -59,6 +59,19 @@ PRIVATE void thread_set_name(const char *kind, int number);
 /* Negative where the system does not tell. */
 PRIVATE int current_cpu(void);
 
+/* Has a sleeping thread wake on the waker's CPU. With every CPU busy, Linux often queues it on another, and the one
+ * that the waker then leaves stands idle: for 0.9 ms a hand-over, on two virtual Zen 4 cores. */
+typedef struct {
+    pthread_t thread;
+    int cpu;               /* plus one; zero unless it is confined */
+    uint64_t affinity[16]; /* its own, to be put back */
+} Steering;
+
+/* For the waker. Does nothing if the thread may use more than `busy_cpus`, as one of those is then likely to be idle. */
+PRIVATE void steer_to_this_cpu(Steering *steering, int busy_cpus);
+/* For the thread itself, as soon as it wakes. */
+PRIVATE void steering_undo(Steering *steering);
+
 /* A handle through which one thread watches another. */
 typedef struct {
     clockid_t clock;
