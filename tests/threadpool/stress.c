@@ -282,6 +282,49 @@ static void test_forks(void)
     }
 }
 
+/* stand_in: a join may not run a later fork, so it parks, and another thread must use its core. */
+
+typedef struct {
+    atomic_bool first_began, second_ran;
+    pthread_t spawner;
+} Pair;
+
+static void first_of_pair(void *arg)
+{
+    Pair *pair = arg;
+    POKE(&pair->first_began, true);
+    while (!PEEK(&pair->second_ran))
+        usleep(50);
+}
+
+static void second_of_pair(void *arg)
+{
+    Pair *pair = arg;
+    CHECK(!pthread_equal(pair->spawner, pthread_self()));
+    POKE(&pair->second_ran, true);
+}
+
+static void nothing(void *unused) {}
+
+static void test_stand_in(void)
+{
+    do {
+        Pair pair = {.spawner = pthread_self()};
+        oarlock_task first, second, nudge;
+        api->enter();
+        api->spawn(&first, first_of_pair, &pair);
+        while (!PEEK(&pair.first_began)) { /* one spawn's call for thieves may be missed */
+            usleep(50);
+            api->spawn(&nudge, nothing, NULL);
+            api->join(&nudge);
+        }
+        api->spawn(&second, second_of_pair, &pair);
+        api->join(&first);
+        api->join(&second);
+        api->leave();
+    } while (time_remains());
+}
+
 /* controls: traces open and close, and the limit moves, under forks and loops. */
 
 static void *control_thread(void *index)
@@ -437,7 +480,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"forks", test_forks},
-                     {"controls", test_controls}};
+                     {"stand_in", test_stand_in}, {"controls", test_controls}};
     CHECK(argc == 4 && scheduler_init(atoi(argv[1])));
     run_length *= atoi(argv[3]);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)

@@ -19,7 +19,7 @@ BUILDS = {
     "posix": ["-O1", "-DOARLOCK_PLAIN_POSIX"],
 }
 CASES = [
-    *((build, 2, scenario) for build in ("plain", "tsan") for scenario in ("deque", "huge", "spares")),
+    *((build, 2, scenario) for build in ("plain", "tsan") for scenario in ("deque", "huge", "spares", "stand_in")),
     *(
         (build, permits, scenario)
         for build in ("plain", "tsan")
