@@ -13,6 +13,10 @@ cdef extern from "core/latch.h" nogil:
     void latch_count_down(Latch* latch, unsigned count)
     bint latch_sleep(Latch* latch, Nanos timeout)
 
+cdef extern from "core/backoff.h" nogil:
+    ctypedef struct Backoff:
+        pass
+
 cdef extern from "core/stats.h" nogil:
     ctypedef struct Counters:
         int64_t tasks
@@ -34,6 +38,7 @@ cdef extern from "core/pool.h" nogil:
         Pool* pool
         int number
         Counters counters
+        Backoff backoff
         unsigned long host_id
     Pool* pool_create(int size, void (*serve)(Worker*) noexcept nogil)
     void pool_close(Pool* pool)
@@ -61,13 +66,14 @@ cdef extern from "core/trace.h" nogil:
 
 cdef extern from "_handover.h" nogil:
     void handover_released()
-    void handover_acquired()
+    void handover_acquired(Backoff* backoff)
     void handover_await()
 
 cdef extern from "core/thread.h" nogil:
     ctypedef struct Thread:
         Worker* worker
         int blocks
+        Backoff backoff
         void* task
         int task_depth
     Thread this_thread

@@ -88,7 +88,7 @@ cdef class _Fifo:
                     else:
                         while not latch_sleep(&sleeper.latch, FOREVER):
                             pass
-                handover_acquired()
+                handover_acquired(&this_thread.backoff)
             elif future.start():
                 runs_bytecode = PyFunction_Check(future.fn)
                 future.settle(FINISHED, future.call())

@@ -411,7 +411,7 @@ cdef class _Future:
                         handover_await()
                     else:
                         latch_sleep(&self.latch, min(left, longest))
-                handover_acquired()
+                handover_acquired(&this_thread.backoff)
                 spins = False
                 PyErr_CheckSignals()
         finally:

@@ -6,12 +6,14 @@
 #define OARLOCK_HANDOVER_H
 
 #include "core/permits.h"
+#include "core/thread.h"
 
 #define HANDOVER_SPIN (2 * MICROSECOND) /* ample for the way from submit() to result() */
 
 /* Relaxed: it orders nothing, and a wrong guess costs one short spin or one sleep. */
 static struct {
-    _Alignas(CACHE_LINE) atomic_bool released;
+    _Alignas(CACHE_LINE) _Atomic(Thread *) released_by; /* NULL once it is taken again */
+    atomic_int cpu;                                     /* where that thread ran */
 } handover;
 
 #ifdef Py_GIL_DISABLED
@@ -22,21 +24,29 @@ enum { HANDS_OVER = true };
 
 static inline void handover_released(void)
 {
-    if (HANDS_OVER)
-        POKE(&handover.released, true);
+    if (HANDS_OVER) {
+        POKE(&handover.cpu, current_cpu());
+        POKE(&handover.released_by, &this_thread);
+    }
 }
 
-static inline void handover_acquired(void)
+/* If the GIL came from a thread on this very CPU, the next spin is skipped: it could only keep that thread out. */
+static inline void handover_acquired(Backoff *backoff)
 {
-    if (HANDS_OVER)
-        POKE(&handover.released, false);
+    Thread *from = PEEK(&handover.released_by);
+    if (!from)
+        return;
+    POKE(&handover.released_by, NULL);
+    int cpu = PEEK(&handover.cpu);
+    if (from != &this_thread && cpu >= 0 && cpu == current_cpu())
+        *backoff = (Backoff){.to_skip = 1};
 }
 
 static inline void handover_await(void)
 {
-    if (!HANDS_OVER || PEEK(&handover.released) || !permits_allow_spinning())
+    if (!HANDS_OVER || PEEK(&handover.released_by) || !permits_allow_spinning())
         return;
-    for (Nanos end = clock_now() + HANDOVER_SPIN; !PEEK(&handover.released) && clock_now() < end;)
+    for (Nanos end = clock_now() + HANDOVER_SPIN; !PEEK(&handover.released_by) && clock_now() < end;)
         cpu_relax();
 }
 

@@ -21,7 +21,7 @@ cdef void serve(Worker* worker) noexcept with gil:
                 handover_await()
         if not called:
             break
-        handover_acquired()
+        handover_acquired(&worker.backoff)
         while (task := worker_next_task(worker)) != NULL:
             context = run_queued(take_from_queue(task), thread, context)
         context = switch_context(context, None)  # an idle worker keeps nobody's values alive
