@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ._map_options import check_map_options
-from ._pool import _Fifo, _FifoExecutor
+from ._pool import _drain_all, _Fifo, _FifoExecutor
 
 T = TypeVar("T")
 
@@ -143,9 +143,9 @@ def _close_dropped(reference: weakref.ref[_Crew], _: object) -> None:
         crew._close(AFTER_SHUTDOWN)
 
 
-def close_all() -> None:
-    """At exit: refuses further tasks, and waits for the rest."""
+def _at_exit() -> None:
     global _exiting
+    _drain_all()  # first, since a ThreadPool's tasks may submit to an executor
     _exiting = True
     crews = _live_crews()
     for crew in crews:
@@ -160,3 +160,4 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+threading._register_atexit(_at_exit)  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ from concurrent.futures import Executor
 from itertools import islice
 from typing import Any, TypeVar
 
-from . import _dropin, _native, _pool
+from . import _native, _pool
 from ._map_options import check_map_options
 from ._pointers import describe
 
@@ -94,14 +94,7 @@ _instance = ThreadPool()
 _pool._set_process_pools(_instance, ThreadPool(1))
 _pool._set_native(_native.as_task)
 
-
-def _finish_tasks() -> None:
-    _pool._drain_all()  # first, since these tasks may submit to executors
-    _dropin.close_all()
-
-
 # A multiprocessing child runs threading's hooks but not atexit's. Threads that outlive the first may still submit.
 with contextlib.suppress(RuntimeError):  # imported when the interpreter is already shutting down
-    threading._register_atexit(_finish_tasks)  # type: ignore[attr-defined]
+    threading._register_atexit(_pool._drain_all)  # type: ignore[attr-defined]
 atexit.register(_pool._stop_all)
-atexit.register(_dropin.close_all)

@@ -189,6 +189,27 @@ def test_submitted_tasks_finish_before_exit(sized_script):
     assert sized_script(code) == "done done"
 
 
+def test_a_thread_that_outlives_the_main_one_can_import_and_use_it(script):
+    code = """
+        import threading
+        def late():
+            threading.main_thread().join()
+            from oarlock.threadpool import Async
+            print(Async(int, "3").result())
+        threading.Thread(target=late).start()
+    """
+    assert script(code, prelude="") == "3"
+
+
+def test_a_task_can_use_an_executor_during_exit(sized_script):
+    code = """
+        executor = ThreadPoolExecutor()
+        executor.submit(int).result()  # 3.12 starts no Python thread during exit
+        Async(lambda: (time.sleep(0.05), executor.submit(print, "finished")))
+    """
+    assert sized_script(code) == "finished"
+
+
 def test_a_fork_fails_unfinished_maps_and_combinations_and_renews_executors(sized_script):
     code = """
         from concurrent.futures import BrokenExecutor
