@@ -6,7 +6,7 @@ BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test lint bench check-all clean
+.PHONY: demo test lint bench bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -27,13 +27,17 @@ lint: $(VENV)/with-lint
 bench: $(VENV)/with-bench
 	@"$(BIN)/python" benchmarks/race.py $(ARGS)
 
+bench-tasks: $(VENV)/with-bench
+	@"$(BIN)/python" -m pytest -q benchmarks/tasks.py $(ARGS)
+
 # Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
-# searches for races.
+# searches for races, on every supported Python.
 check-all: lint test $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
 	"$(BIN)/python" benchmarks/native_race.py --rounds 1
 	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
+	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 
 clean:
 	rm -rf "$(VENV)" build *.egg-info

@@ -42,9 +42,9 @@ def sized_script(request, script):
 
 
 @pytest.fixture
-def repeats():
-    """Picks between a short run of a stress test and, under `make check-all`, the whole of it."""
-    return lambda short, whole: whole if os.environ.get("OARLOCK_TEST_WHOLE") else short
+def effort():
+    """How many times longer than usual a stress test runs: `make check-all` raises it."""
+    return int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))
 
 
 @pytest.fixture(params=[1, 4], ids="{} workers".format)

@@ -13,7 +13,7 @@ SWAP = """\
 import concurrent.futures, oarlock.threadpool
 concurrent.futures.ThreadPoolExecutor = oarlock.threadpool.ThreadPoolExecutor
 """
-# These sleep for seconds, or fail if a loaded machine is a second or two late.
+# These sleep for seconds, or fail if a loaded machine is late, so only `make check-all` runs them.
 SLOW = {
     "test_all_completed",
     "test_cancel_futures",
@@ -65,7 +65,7 @@ def main():
     concurrent.futures.ThreadPoolExecutor = ThreadPoolExecutor
     concurrent.futures.Future = concurrent.futures._base.Future = Future
     swap_in_child_interpreters()
-    whole = os.environ.get("OARLOCK_TEST_WHOLE")
+    whole = int(os.environ.get("OARLOCK_TEST_EFFORT", "1")) > 1
     chosen = [case for case in load() if whole or case.id().rpartition(".")[2] not in SLOW]
     result = unittest.TextTestRunner(verbosity=2).run(unittest.TestSuite(chosen))
     sys.exit(not (result.wasSuccessful() and result.testsRun > 40))

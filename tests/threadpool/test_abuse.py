@@ -45,8 +45,8 @@ def random_mix(pool, seed):
 
 @pytest.mark.parametrize("kind", [ThreadPool, ThreadPoolExecutor])
 @pytest.mark.parametrize("size", [1, 3])
-def test_every_accepted_task_that_is_not_cancelled_runs_once(kind, size, repeats):
-    for seed in range(repeats(5, 200)):
+def test_every_accepted_task_that_is_not_cancelled_runs_once(kind, size, effort):
+    for seed in range(5 * effort):
         random_mix(kind(size), seed)
 
 
@@ -65,7 +65,7 @@ def test_racing_threads_agree_on_one_outcome_and_every_callback_runs_once(pool):
     assert sorted(map(id, calls)) == sorted(map(id, futures[1:] * 2))
 
 
-def test_thousands_of_interrupts_leave_every_pool_working(sized_script, repeats):
+def test_thousands_of_interrupts_leave_every_pool_working(sized_script, effort):
     code = f"""
         import random, signal
         armed, interrupts, ran, accepted = False, 0, [], []
@@ -92,7 +92,7 @@ def test_thousands_of_interrupts_leave_every_pool_working(sized_script, repeats)
         uses += [lambda _: list(pool.map(abs, range(50))), lambda _: parallel_for(8, max)]
         signal.signal(signal.SIGALRM, interrupt)
         choice, key = random.Random(0), 0
-        while interrupts < {repeats(2000, 20000)}:
+        while interrupts < {2000 * min(effort, 5)}:
             try:
                 armed = True
                 signal.setitimer(signal.ITIMER_REAL, choice.uniform(1e-6, 2e-4), 0.05)
@@ -114,7 +114,7 @@ def test_thousands_of_interrupts_leave_every_pool_working(sized_script, repeats)
     assert sized_script(code).split() == ["1", "2", "True", "True"]
 
 
-def test_exits_under_load_are_clean_and_finish_their_tasks(sized_script, repeats):
+def test_exits_under_load_are_clean_and_finish_their_tasks(sized_script, effort):
     code = """
         def load(submit):
             try:
@@ -131,5 +131,5 @@ def test_exits_under_load_are_clean_and_finish_their_tasks(sized_script, repeats
         for submit in submitters * 10:
             submit(os.write, 1, b".")
     """
-    for number in range(repeats(6, 150)):
+    for number in range(6 * effort):
         assert sized_script(code.format(delay=number % 6 * 0.002)) == "." * 40

@@ -181,6 +181,14 @@ def test_a_cycle_through_a_future_is_collected(single, eventually, through):
     eventually(lambda: (gc.collect(), reference())[1] is None)
 
 
+def test_it_takes_attributes_like_the_standard_one():
+    future = Async(int)
+    future.label = "first"
+    assert vars(future) == {"label": "first"}
+    del future.label
+    assert not vars(future)
+
+
 def test_it_is_awaitable(pool):
     async def main():
         go = threading.Event()
