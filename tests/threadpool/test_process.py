@@ -115,6 +115,23 @@ def test_an_idle_pool_stops_running_altogether(sized_script):
     assert sized_script(code) == "True"
 
 
+def test_a_spare_worker_blocks_only_the_signals_that_the_application_does(script):
+    code = """
+        import signal
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR1])
+        barrier = threading.Barrier(3)  # so the monitor starts two of the workers
+
+        def blocked():
+            barrier.wait(30)
+            return [int(number) for number in signal.pthread_sigmask(signal.SIG_BLOCK, [])]
+
+        with ThreadPool(1) as pool:
+            masks = [pool.submit(blocked) for _ in range(3)]
+        assert [mask.result() for mask in masks] == [[signal.SIGUSR1]] * 3
+    """
+    script(code)
+
+
 def test_a_forked_child_has_a_working_pool_and_no_stale_futures(sized_script):
     code = """
         from concurrent.futures import BrokenExecutor, wait

@@ -12,23 +12,50 @@ void *allocate_lines(size_t size)
     return memory ? memset(memory, 0, size) : NULL;
 }
 
+typedef struct {
+    void *(*main)(void *);
+    void *arg;
+    bool takes_signals;
+    sigset_t mask; /* the application's */
+} Start;
+
+/* In a thread that takes no signals, the mask for those that it starts. A task's subprocess inherits its worker's. */
+static _Thread_local const sigset_t *application_mask;
+
+static void *start_thread(void *given)
+{
+    Start start = *(Start *)given;
+    free(given);
+    if (start.takes_signals)
+        pthread_sigmask(SIG_SETMASK, &start.mask, NULL);
+    else
+        application_mask = &start.mask;
+    return start.main(start.arg);
+}
+
 bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
 {
+    Start *start = malloc(sizeof *start);
+    if (!start)
+        return false;
     sigset_t all, before;
     sigfillset(&all);
     /* A fault must still reach its handler, or a crash in a kernel would leave no trace. */
     const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&all, faults[i]);
-    pthread_sigmask(SIG_BLOCK, takes_signals ? NULL : &all, &before);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    *start = (Start){main, arg, takes_signals, application_mask ? *application_mask : before};
 
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, 8 << 20); /* musl's default is too small for Python */
     pthread_t thread;
-    bool started = pthread_create(&thread, &attributes, main, arg) == 0;
+    bool started = pthread_create(&thread, &attributes, start_thread, start) == 0;
     pthread_attr_destroy(&attributes);
+    if (!started)
+        free(start);
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
