@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ._executor import ThreadPool
-from ._pool import Async, Future, _prepare, _promise
+from ._pool import AsyncIO, Future, _prepare, _promise
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -26,7 +26,7 @@ def _relay(end: Callable[..., object], *args: object) -> None:
     """Ends a future from another's callback. A long chain goes on in a task, before it can overflow the stack."""
     depth = _nesting.depth
     if depth >= MAX_NESTED_CALLBACKS:
-        Async(end, *args)
+        AsyncIO(end, *args)  # on the shared pool, shutdown could cancel it and leave the rest of the chain waiting
         return
     try:
         _nesting.depth = depth + 1

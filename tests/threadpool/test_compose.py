@@ -54,6 +54,26 @@ def test_a_long_chain_needs_no_stack(link, ending):
     assert last.cancelled() if ending == "cancel" else last.exception() is (error if ending == "exception" else None)
 
 
+def test_cancelling_the_shared_pools_queue_ends_a_whole_chain(sized_script):
+    code = """
+        pool, started, done = ThreadPool.GetInstance(), threading.Semaphore(0), threading.Event()
+        def compute():
+            started.release()
+            while not done.is_set():
+                pass
+        for _ in range(pool.num_threads):
+            Async(compute)
+            started.acquire()
+        last = Async(done.wait)
+        for _ in range(100):
+            last = last.then(abs)
+        pool.shutdown(wait=False, cancel_futures=True)
+        done.set()
+        print(last.wait(20))
+    """
+    assert sized_script(code) == "True"
+
+
 def test_when_all_keeps_order(pool):
     late = standard.Future()
     futures = [late, *(pool.submit(abs, -i) for i in range(1, 500)), late]
