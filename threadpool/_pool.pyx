@@ -46,6 +46,7 @@ cdef object ledger = object()
 cdef Py_ssize_t unfinished = 0  # tasks, over all pools; valid only through count_unfinished
 cdef unsigned unfinished_generation = 0
 cdef bint exiting = False
+cdef list handed_on = []  # a future for each task that one which holds up exit has submitted to another pool
 
 
 cdef inline Py_ssize_t count_unfinished(int change) noexcept:
@@ -64,6 +65,7 @@ cdef class _Batch:
     cdef unsigned generation
     cdef _Future ended  # set by drain
     cdef _Batch later  # which counts this batch as one of its tasks
+    cdef bint holds_up_exit
 
     def __cinit__(self):
         self.generation = scheduler_generation
@@ -139,10 +141,13 @@ cdef class _Pool:
         cdef Thread* thread = &this_thread
         cdef bint from_task = thread.worker != NULL and thread.task != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
-        cdef _Batch batch
+        cdef _Batch batch, branch = None
         # No Python code runs after the tests, so neither a shutdown nor an interrupt can come between these steps.
         with cython.critical_section(ledger, future):
             self.renew_batch_after_fork()
+            if from_task and not from_own_task and (<_Batch>thread.task).holds_up_exit:
+                branch = _Batch()  # of its own, so that exit does not wait for what other threads go on submitting
+                branch.ended, branch.holds_up_exit = new_future(), True
             if exiting and not from_task:
                 raise RuntimeError("cannot schedule new futures after interpreter shutdown")
             if self.closed and not from_own_task:
@@ -154,8 +159,13 @@ cdef class _Pool:
             if not (pool_inject(core, <void*>future) if at_the_back else pool_submit(core, <void*>future)):
                 Py_DECREF(future)
                 raise MemoryError()
+            if branch is not None:
+                batch.size += 1
+                branch.later, batch = batch, branch
             future.pool, future.batch = self, batch  # a worker needs the future's critical section to start it
             batch.add()
+            if branch is not None:
+                handed_on.append(branch.ended)
         return 0
 
     def _start(self, _Future future not None):
@@ -268,8 +278,19 @@ cdef list live_pools():
 
 
 def _drain_all():
-    for pool in live_pools():
+    """Waits for the tasks submitted so far, and for those that they submit to any pool."""
+    cdef _Pool pool
+    with cython.critical_section(ledger):
+        live = live_pools()
+        for pool in live:
+            pool.renew_batch_after_fork()
+            pool.batch.holds_up_exit = True
+    for pool in live:
         pool._drain()
+        with cython.critical_section(ledger):
+            pool.batch.holds_up_exit = False  # an empty batch is not replaced
+    while handed_on:
+        handed_on.pop().wait()
 
 
 cdef bint any_unfinished() noexcept:
@@ -283,7 +304,7 @@ def _stop_all():
     with cython.critical_section(ledger):
         exiting = True
     try:
-        while any_unfinished():  # a task may submit to a pool that has been drained
+        while any_unfinished():
             _drain_all()
             time.sleep(0)
         for pool in live_pools():

@@ -187,6 +187,39 @@ def test_a_multiprocessing_child_finishes_its_tasks(sized_script):
     assert sized_script(code) == "finished"
 
 
+def test_a_multiprocessing_child_finishes_tasks_that_pass_between_pools(sized_script):
+    code = """
+        import multiprocessing
+        def relay(hops):
+            time.sleep(0.005)
+            if hops:
+                (Async, AsyncIO, ThreadPool(1).submit)[hops % 3](relay, hops - 1)
+            else:
+                os.write(1, b"finished")
+        process = multiprocessing.get_context("fork").Process(target=relay, args=[12])
+        process.start()
+        process.join()
+    """
+    assert sized_script(code) == "finished"
+
+
+def test_daemon_threads_whose_tasks_pass_between_pools_do_not_hold_up_exit(sized_script):
+    code = """
+        def serve():
+            try:
+                while True:
+                    Async(lambda: AsyncIO(time.sleep, 0.002).then(str).result()).result()
+                    served.set()
+            except RuntimeError:
+                pass
+        served = threading.Event()
+        for _ in range(8):
+            threading.Thread(target=serve, daemon=True).start()
+        print(served.wait(30))
+    """
+    assert sized_script(code) == "True"
+
+
 def test_submitted_tasks_finish_before_exit(sized_script):
     code = """
         def relay(hops):
