@@ -19,6 +19,18 @@ cdef extern from "Python.h":
 
     static inline int raise_pending(void) { return -1; }
 
+    static inline int recursion_depth(void)
+    {
+        PyThreadState *state = PyThreadState_Get();
+    #if PY_VERSION_HEX >= 0x030C0000
+        return state->py_recursion_limit - state->py_recursion_remaining;
+    #elif PY_VERSION_HEX >= 0x030B0000
+        return state->recursion_limit - state->recursion_remaining;
+    #else
+        return state->recursion_depth;
+    #endif
+    }
+
     static inline int belongs_to_cffi(PyObject *builtin)
     {
         PyObject *owner = PyCFunction_GET_SELF(builtin);
@@ -44,6 +56,8 @@ cdef extern from "Python.h":
     object allocate_as(PyTypeObject* base, object type, tuple no_args)
     PyObject* current_context()  # borrowed, and NULL until the thread first needs one
     bint belongs_to_cffi(object builtin)
+    int recursion_depth()
+    int Py_GetRecursionLimit()
     int raise_pending() except -1
     void* variables_of(object context)
 

@@ -1,6 +1,7 @@
 # What a ThreadPool's threads do: run queued tasks, and run in place the ones that they wait for. Part of _pool.pyx.
 
-cdef int MAX_INLINE_DEPTH = 32  # leaves most of Python's recursion limit to the tasks themselves
+cdef int MAX_INLINE_DEPTH = 32  # in tasks, each of which takes C stack
+cdef int WAITERS_SHARE = 5  # waiters may use a fifth of Python's recursion limit; the rest is for the task itself
 
 cdef dict loaded_modules = sys.modules
 # Only bytecode offers the GIL to a thread that has asked for it, and a batch of built-in calls runs none.
@@ -68,6 +69,8 @@ cdef void run_started(_Future future, Thread* thread) noexcept:
 cdef int may_run_in_place(_Pool pool) except -1:
     cdef Thread* thread = &this_thread
     if pool is None or not pool.owns_this_thread() or thread.blocks or not 0 < thread.task_depth < MAX_INLINE_DEPTH:
+        return False
+    if recursion_depth() > Py_GetRecursionLimit() // WAITERS_SHARE:
         return False
     events = loaded_modules.get("asyncio.events")
     running_loop = None if events is None else getattr(events, "_get_running_loop", None)  # it may be half imported

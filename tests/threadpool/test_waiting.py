@@ -33,6 +33,15 @@ def test_a_chain_of_waits_outgrows_both_the_stack_and_the_cap_on_spares(pool):
     assert pool.submit(descend, 10_000).result() == 10_000
 
 
+def test_waiters_do_not_use_up_a_tasks_recursion_limit(pool):
+    def descend(tasks, frames):
+        if frames:
+            return descend(tasks, frames - 1)
+        return tasks and 1 + pool.submit(descend, tasks - 1, 50).result()
+
+    assert pool.submit(descend, 100, 50).result() == 100
+
+
 def test_a_waiter_runs_the_task_that_it_awaits_and_no_other(single):
     def parent():
         awaited, unrelated = single.submit(threading.get_ident), single.submit(threading.get_ident)
