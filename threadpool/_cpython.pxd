@@ -31,6 +31,22 @@ cdef extern from "Python.h":
     #endif
     }
 
+    /* Until the matching call, the thread is handling no exception, as far as Python can see. */
+    static inline _PyErr_StackItem *hide_handled_exceptions(_PyErr_StackItem *blank)
+    {
+        PyThreadState *state = PyThreadState_Get();
+        _PyErr_StackItem *hidden = state->exc_info;
+        memset(blank, 0, sizeof *blank);
+        state->exc_info = blank;
+        return hidden;
+    }
+
+    static inline void show_handled_exceptions(_PyErr_StackItem *hidden)
+    {
+        PyErr_SetExcInfo(NULL, NULL, NULL);
+        PyThreadState_Get()->exc_info = hidden;
+    }
+
     static inline int belongs_to_cffi(PyObject *builtin)
     {
         PyObject *owner = PyCFunction_GET_SELF(builtin);
@@ -58,6 +74,10 @@ cdef extern from "Python.h":
     bint belongs_to_cffi(object builtin)
     int recursion_depth()
     int Py_GetRecursionLimit()
+    ctypedef struct HandledExceptions "_PyErr_StackItem":
+        pass
+    HandledExceptions* hide_handled_exceptions(HandledExceptions* blank)
+    void show_handled_exceptions(HandledExceptions* hidden)
     int raise_pending() except -1
     void* variables_of(object context)
 

@@ -189,9 +189,12 @@ cdef class _Map:
             self.claimed += 1
         context = renew_context(None, self.context)
         this_thread.task_depth += 1
+        cdef HandledExceptions blank
+        cdef HandledExceptions* hidden = hide_handled_exceptions(&blank)
         try:
             return self.run_item(index)
         finally:
+            show_handled_exceptions(hidden)
             this_thread.task_depth -= 1
             PyContext_Exit(context)
 

@@ -85,7 +85,10 @@ cdef int run_in_place(_Future future) except -1:
     if not (may_run_in_place(pool) and future.start()):
         return False
     context = renew_context(None, future.take_context())
+    cdef HandledExceptions blank
+    cdef HandledExceptions* hidden = hide_handled_exceptions(&blank)
     run_started(future, &this_thread)
+    show_handled_exceptions(hidden)
     PyContext_Exit(context)
     drop_ended_tasks()
     return True

@@ -65,6 +65,23 @@ def test_a_task_is_not_run_in_place_by_an_outsider_another_pool_or_an_event_loop
     assert not single.submit(asyncio.run, under_a_loop()).result()
 
 
+def test_a_task_run_in_place_does_not_see_the_exception_that_its_waiter_handles(single):
+    def child(_):
+        try:
+            raise ValueError
+        except ValueError as error:
+            return threading.get_ident(), error.__context__
+
+    def parent():
+        try:
+            raise KeyError
+        except KeyError:
+            assert [single.submit(child, 0).result(), *single.map(child, [0])] == [(threading.get_ident(), None)] * 2
+            raise
+
+    assert isinstance(single.submit(parent).exception(), KeyError)
+
+
 def test_a_lock_can_be_held_across_a_wait(pool):
     lock = threading.Lock()
 
