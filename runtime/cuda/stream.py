@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -167,24 +166,17 @@ class Stream:
         self.recordings.move_to_end(key)
         self.recording = recording = self.recordings[key]
         if recording.calls:
-            # Another thread that synchronises the whole device spoils a capture; the calls then serve for this run.
-            with suppress(RuntimeError):
-                recording.graph, recording.calls = self._capture(recording.calls), []
+            self._stream.begin_capture()
+            try:
+                for call in recording.calls:
+                    call()
+            finally:
+                graph = self._stream.end_capture()
+            recording.graph, recording.calls = graph, []
         for index, address in recording.inputs:
             self.upload(inputs[index], address)
         if recording.graph:
             recording.graph.launch(self._stream)
-        for call in recording.calls:
-            call()
-
-    def _capture(self, calls: list[Callable[[], Any]]) -> Any:
-        self._stream.begin_capture()
-        try:
-            for call in calls:
-                call()
-        finally:
-            graph = self._stream.end_capture()
-        return graph
 
     def is_oversized(self) -> bool:
         """Call after each run. True once a huge input's workspace has long gone unused."""

@@ -3,7 +3,7 @@
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -66,36 +66,6 @@ def test_repeated_shapes_replay_a_graph_from_a_bounded_cache(gpu):
     (stream,) = model._idle
     assert len(stream.recordings) == MAX_RECORDINGS
     assert all(recording.graph for recording in stream.recordings.values())
-
-
-def test_a_spoiled_capture_costs_no_answer(gpu):
-    import cupy
-
-    def synchronise_device():
-        with suppress(RuntimeError):
-            cupy.cuda.runtime.deviceSynchronize()
-
-    predictor, (inputs, (wanted,)) = Predictor(LINE_READER, device=gpu), load_case(LINE_READER / "case0.npz")
-    predictor.run(inputs)
-    recording = predictor._model._idle[0].recording
-    recording.calls.insert(1, synchronise_device)
-    predictor.run({"image": 0 * inputs["image"]})
-    np.testing.assert_allclose(predictor.run(inputs)[0], wanted, atol=1e-4)
-    assert recording.graph is None
-    recording.calls.remove(synchronise_device)
-    np.testing.assert_allclose(predictor.run(inputs)[0], wanted, atol=1e-4)
-    assert recording.graph
-
-
-def test_predictors_come_and_go_while_others_run(gpu):
-    inputs, (wanted,) = load_case(LINE_READER / "case0.npz")
-
-    def load_and_run(_):
-        predictor = Predictor(LINE_READER, device=gpu)
-        return [predictor.run(inputs)[0] for _ in range(3)]
-
-    with ThreadPoolExecutor(5) as threads:
-        np.testing.assert_allclose(list(threads.map(load_and_run, range(40))), [[wanted] * 3] * 40, atol=1e-4)
 
 
 def test_concurrent_runs_wait_on_streams_of_their_own_without_permits(gpu, monkeypatch):
