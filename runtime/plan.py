@@ -30,9 +30,13 @@ class Constant(NamedTuple):
     array: np.ndarray | None  # None where the kernel holds its own packed copy
 
 
+def _assigned_in(region: Region) -> set[Value]:
+    return {*region.params, *(value for node in region.nodes for value in node.outputs)}
+
+
 def last_reads(region: Region) -> dict[Node, list[Value]]:
     """The region's own values that are not needed after each of its nodes."""
-    own = {*region.params, *(value for node in region.nodes for value in node.outputs)}
+    own = _assigned_in(region)
     last: dict[Value, Node] = {}
     for node in region.nodes:
         nested = (value for inner in node.regions for value in inner.reads())
@@ -77,9 +81,7 @@ class Plan:
         return self._slots[value]
 
     def _name(self, value: Value) -> str:
-        if value.const is None:
-            return f"%{self._slot(value)}"
-        return f"{value.const.item():.6g}" if value.const.size == 1 else repr(value)
+        return f"%{self._slot(value)}"
 
     def _emit_region(self, region: Region) -> None:
         for node, dying in last_reads(region).items():
@@ -115,7 +117,7 @@ class Plan:
 
     def _emit_body(self, node: Node, region: Region, targets: list[int]) -> None:
         self._emit_region(region)
-        own = {*region.params, *(value for inner in region.nodes for value in inner.outputs)}
+        own = _assigned_in(region)
         sources = [self._slot(value) for value in region.results]
         self._move(node, sources, targets, [self._slot(value) for value in region.results if value in own])
 
@@ -143,8 +145,12 @@ class Plan:
         self._move(node, state, [self._slot(value) for value in node.outputs], carried)
 
 
+def _constant_text(value: Value, array: np.ndarray) -> str:
+    return f"{array.item():.6g}" if array.size == 1 else repr(value)
+
+
 def describe(node: Node, name: Callable[[Value], str]) -> str:
-    """One line for explain(); `name` gives each value's."""
-    words = [name(value) for value in node.inputs]
+    """One line for explain(); `name` gives that of each value but the constants."""
+    words = [name(x) if x.const is None else _constant_text(x, x.const) for x in node.inputs]
     words += [f"{key}={value}" for key, value in node.attrs.items() if value is not None and value is not False]
     return f"{name(node.output)} = {node.op.name}({', '.join(words)}) -> {node.output!r}"

@@ -74,8 +74,6 @@ class CudaModel:
         return memory.address
 
     def _name(self, value: Value) -> str:
-        if value.const is not None:
-            return f"{value.const.item():.6g}" if value.const.size == 1 else repr(value)
         return self._names.setdefault(value, f"%{len(self._names)}")
 
     def _compile(self, placement: Placement, node: Node, dying: list[Value], uploaded: dict[Value, Tensor]) -> Step:
