@@ -8,7 +8,7 @@ cdef extern from "kernel.h" nogil:
     enum:
         MAX_RANK, MAX_LANES, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
-        OK, VIEW, FAILED, NO_MEMORY
+        OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
     const int64_t MAX_DIM, MAX_ELEMENTS
@@ -109,7 +109,8 @@ cdef class Kernel:
 
     # Sets y's dtype and dims, and checks all that run goes on to assume. Used at load and on every call.
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil
-    # Fills y, which is allocated and not empty.
+    # Fills y, which is allocated and not empty. Where only running tells the number of rows, shape gives an unknown
+    # size at load (at_load), and the most that there can be in a run; run then lowers y.dim[0].
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil
 
 
@@ -122,6 +123,11 @@ cdef int choose(tuple options, name) except -1
 cdef enum:
     # What Ctx.derive names. FRESH is never equal to another size.
     FRESH, QUOTIENT, CLIPPED, PRODUCT, SUM, BROADCAST
+
+
+cdef inline bint at_load(const Ctx* ctx) noexcept nogil:
+    """Or else in a run, where every size is known and shape may read the operands' data."""
+    return ctx.derive != NULL
 
 
 cdef inline void copy_type(Tensor* y, const Tensor* x) noexcept nogil:

@@ -15,8 +15,9 @@ enum { MAX_RANK = 8 };
 /* In the order of DTYPES in _kernel.pyx. */
 enum { FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64 };
 
-/* What shape and run return. VIEW, from shape, says that the output's data already points into the first input's. */
-enum { OK, VIEW, FAILED, NO_MEMORY };
+/* What shape and run return. From shape, VIEW says that the output's data already points into the first input's, and
+ * APPENDED that the output begins with all of the first input, whose memory it may therefore be given. */
+enum { OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT };
 
 /* Always contiguous and row-major. At load, data is null unless constant, and a negative dim names an unknown size. */
 typedef struct {

@@ -10,8 +10,10 @@ cdef extern from "adopt.h":  # before numpy's own declarations
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 from oarlock_api cimport oarlock_api, oarlock_import
@@ -37,11 +39,19 @@ cdef extern from "arena.h" nogil:
     void block_retain(void*)
     void block_release(void*)
     bint block_is_shared(const void*)
+    bint block_extend(void*, const char*, size_t)
+    void block_set_used(void*, size_t)
+
+cdef extern from * nogil:
+    int __ATOMIC_RELAXED
+    size_t __atomic_fetch_add(size_t*, size_t, int)
 
 
 cdef const oarlock_api* pool = oarlock_import()
 cdef const TraceHooks* trace = trace_hooks_in(pool)
 cdef object malloc_handler = new_malloc_handler()
+
+cdef double SIGNAL_CHECK = 0.05  # seconds that a loop runs between looks for Ctrl-C, each of which takes the GIL
 
 cpdef enum Action:
     COMPUTE  # run a kernel
@@ -83,12 +93,15 @@ cdef struct Frame:
     double* seconds  # for each step, if the run is profiled
     # The caller's. Denormals are flushed in kernels alone: a thread that the pool starts inherits its starter's mode.
     uint64_t float_mode
-    void* interrupt  # an owned exception, such as KeyboardInterrupt, that stopped a numpy step
+    void* interrupt  # an owned exception, such as KeyboardInterrupt, to raise in place of the message
+    double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
+    size_t threads  # the most cores that a step may use, or 0 for all
 
 
 cdef struct Loop:
     RangeFn body
     void* job
+    size_t items, grain, taken  # for a loop on a limited number of threads
 
 
 cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -97,14 +110,28 @@ cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nog
     restore_float_mode(mode)
 
 
+cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) noexcept nogil:
+    """A loop over n seats draws at most n threads, and they share out the real items here."""
+    cdef Loop* loop = <Loop*>arg
+    cdef size_t start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)  # the pool's join orders the rest
+    while start < loop.items:
+        run_range(loop, lane, start, min(start + loop.grain, loop.items))
+        start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)
+
+
 cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
-    cdef Loop loop = Loop(body, job)
-    if items <= unit or items * cost < SHARED_COST:
+    cdef Frame* frame = <Frame*>ctx.owner
+    if items <= unit or items * cost < SHARED_COST or frame.threads == 1:
         body(job, 0, 0, items)
+        return
+    cdef Loop loop = Loop(body, job, items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, 0)
+    restore_float_mode(frame.float_mode)
+    if 0 < frame.threads < <size_t>ctx.lanes:
+        loop.grain = max(loop.grain, items // (frame.threads * 8) // unit * unit)
+        pool.parallel_for(frame.threads, 1, take_ranges, &loop)
     else:
-        restore_float_mode((<Frame*>ctx.owner).float_mode)
-        pool.parallel_for(items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, run_range, &loop)
-        flush_denormals()
+        pool.parallel_for(items, loop.grain, run_range, &loop)
+    flush_denormals()
 
 
 cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
@@ -147,6 +174,30 @@ cdef inline double now() noexcept nogil:
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
+cdef void interrupt_with(Frame* frame, error) noexcept:
+    Py_INCREF(error)
+    frame.interrupt = <void*>error
+    fail(&frame.ctx, "interrupted")
+
+
+cdef void handle_signals(Frame* frame) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        interrupt_with(frame, error)
+
+
+cdef void look_for_signals(Frame* frame) noexcept nogil:
+    """Called each time round a loop."""
+    if frame.signals_due and now() < frame.signals_due:
+        return
+    if frame.signals_due:
+        pool.block_begin()
+        handle_signals(frame)
+        pool.block_end()
+    frame.signals_due = now() + SIGNAL_CHECK
+
+
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
@@ -181,9 +232,7 @@ cdef class Reference(Kernel):
             message = (str(error) or type(error).__name__).encode(errors="replace")
             fail(ctx, "%s", <char*>message)
         except BaseException as interrupt:
-            Py_INCREF(interrupt)
-            (<Frame*>ctx.owner).interrupt = <void*>interrupt
-            fail(ctx, "interrupted")
+            interrupt_with(<Frame*>ctx.owner, interrupt)
 
 
 @cython.final
@@ -195,9 +244,11 @@ cdef class Program:
     cdef Slot* constants
     cdef int* results
     cdef int step_count, slot_count, input_count, result_count, most_operands
+    cdef size_t threads
 
-    def __init__(self, plan, InstructionSet isa):
+    def __init__(self, plan, InstructionSet isa, size_t threads):
         cdef Step* step
+        self.threads = threads
         self.simd, self.slot_count, self.input_count = isa.simd, plan.slot_count, plan.input_count
         self.step_count, self.result_count = len(plan.steps), len(plan.results)
         self.steps = <Step*>allocate(self.step_count, sizeof(Step))
@@ -228,7 +279,7 @@ cdef class Program:
         self.keep.append(np.array(slots, np.intc))
         return <int*>array_data(self.keep[-1])
 
-    def run(self, list inputs, double[::1] seconds=None):
+    def run(self, list inputs, double[::1] seconds=None, double deadline=INFINITY):
         """Run on contiguous, aligned arrays of the planned dtypes. Adds each step's time to `seconds`, if given."""
         cdef Frame frame
         cdef int i
@@ -240,6 +291,7 @@ cdef class Program:
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
         frame.results = <char**>(frame.operands + self.most_operands)
         frame.seconds = &seconds[0] if seconds is not None and self.step_count else NULL
+        frame.deadline, frame.signals_due, frame.threads = deadline, 0, self.threads
         try:
             for i in range(self.input_count):
                 array = inputs[i]
@@ -253,7 +305,7 @@ cdef class Program:
                 raise interrupt
             if frame.ctx.status != OK:
                 where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
-                error = MemoryError if frame.ctx.status == NO_MEMORY else InputError
+                error = {NO_MEMORY: MemoryError, TIMED_OUT: TimeoutError}.get(frame.ctx.status, InputError)
                 raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}")
             outputs = []
             for i in range(self.result_count):
@@ -295,6 +347,10 @@ cdef class Program:
         while frame.position < self.step_count:
             step, following = &self.steps[frame.position], frame.position + 1
             pool.checkpoint()
+            if frame.deadline < INFINITY and now() >= frame.deadline:
+                fail(&frame.ctx, "the run has passed its timeout")
+                frame.ctx.status = TIMED_OUT
+                break
             if frame.seconds:
                 start = now()
             if step.action == COMPUTE:
@@ -304,6 +360,8 @@ cdef class Program:
                     trace.end(traced, TRACE_STEP, step.name)
             elif step.action == JUMP:
                 following = step.output
+                if following <= frame.position:
+                    look_for_signals(frame)
             else:
                 source = self.slot(frame, step.inputs[0])
                 if step.action == MOVE:
@@ -338,6 +396,8 @@ cdef class Program:
         cdef size_t size = byte_size(y)
         if step.result >= 0:
             y.data = frame.results[step.result] = allocate_result(frame, size)
+        elif outcome == APPENDED:
+            self.extend_input(frame, step, output)
         elif not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
             output.block = y.data = <char*>arena_allocate(frame.arena, size)
         if y.data == NULL:
@@ -349,6 +409,18 @@ cdef class Program:
         while frame.scratch_count:
             frame.scratch_count -= 1
             block_release(frame.scratch[frame.scratch_count])
+
+    cdef void extend_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
+        """Let the output begin with the first input's own memory, or else leave room for that the next time."""
+        cdef Slot* head = self.slot(frame, step.inputs[0])
+        cdef size_t kept = byte_size(&head.tensor), size = byte_size(&output.tensor)
+        if head.block and block_extend(head.block, head.tensor.data + kept, size - kept):
+            output.tensor.data = head.tensor.data
+            hold(output, head.block)
+            return
+        output.block = output.tensor.data = <char*>arena_allocate(frame.arena, 2 * size)
+        if output.block:
+            block_set_used(output.block, size)
 
     cdef bint reuse_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
         """Give the output the memory of an input of its own size that nothing else will read."""

@@ -16,7 +16,7 @@ enum { LINE = 64, SHELF = 256, EPOCH_RUNS = 8, EPOCH_SECONDS = 1, IDLE_SECONDS =
 /* Sits in the cache line before its block. A chunk's blocks are linked in address order. */
 typedef struct Header {
     struct Header *previous, *next;
-    char *end;
+    char *end, *used;
     size_t references;
 } Header;
 
@@ -26,7 +26,8 @@ typedef struct Chunk {
     struct Chunk *next;
     size_t bytes, touched, needed; /* needed: by this run */
 } Chunk;
-_Static_assert(sizeof(Chunk) <= LINE, "a chunk's record fits one line");
+enum { CHUNK_RECORD = 2 * LINE };
+_Static_assert(sizeof(Chunk) <= CHUNK_RECORD, "a chunk's record fits its room");
 
 struct Arena {
     Chunk *chunks;
@@ -48,14 +49,14 @@ static Header *header_of(const void *block) { return (Header *)((char *)block - 
 
 static Chunk *map_chunk(Arena *arena, size_t least)
 {
-    const size_t bytes = larger(round_up(least + LINE, HUGE_PAGE), CHUNK_BYTES);
+    const size_t bytes = larger(round_up(least + CHUNK_RECORD, HUGE_PAGE), CHUNK_BYTES);
     if (arena->mapped + bytes > arena->limit) return NULL;
     Chunk *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (chunk == MAP_FAILED) return NULL;
 #ifdef MADV_HUGEPAGE
     madvise(chunk, bytes, MADV_HUGEPAGE);
 #endif
-    *chunk = (Chunk){.head.end = (char *)chunk + LINE, .bytes = bytes};
+    *chunk = (Chunk){.head.end = (char *)chunk + CHUNK_RECORD, .bytes = bytes};
     arena->mapped += bytes;
     return chunk;
 }
@@ -66,7 +67,7 @@ static void *first_fit(Chunk *chunk, size_t bytes)
         const char *limit = before->next ? (char *)before->next : (char *)chunk + chunk->bytes;
         if ((size_t)(limit - before->end) < bytes) continue;
         Header *header = (Header *)before->end;
-        *header = (Header){before, before->next, before->end + bytes, 1};
+        *header = (Header){before, before->next, before->end + bytes, before->end + bytes, 1};
         if (before->next) before->next->previous = header;
         before->next = header;
         chunk->needed = larger(chunk->needed, header->end - (char *)chunk);
@@ -109,6 +110,16 @@ void *arena_allocate(Arena *arena, size_t bytes)
 
 void block_retain(void *block) { header_of(block)->references++; }
 int block_is_shared(const void *block) { return header_of(block)->references > 1; }
+
+void block_set_used(void *block, size_t bytes) { header_of(block)->used = (char *)block + bytes; }
+
+int block_extend(void *block, const char *end, size_t bytes)
+{
+    Header *header = header_of(block);
+    if (end != header->used || bytes > (size_t)(header->end - end)) return 0;
+    header->used += bytes;
+    return 1;
+}
 
 void block_release(void *block)
 {

@@ -21,4 +21,9 @@ void block_retain(void *block);
 void block_release(void *block);
 int block_is_shared(const void *block);
 
+/* A block counts as full until block_set_used says otherwise. block_extend claims `bytes` more, if there is room and
+ * `end` is where the used part ends. No holder of the block reads that far, so it may be shared. */
+void block_set_used(void *block, size_t bytes);
+int block_extend(void *block, const char *end, size_t bytes);
+
 #endif

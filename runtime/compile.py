@@ -1,5 +1,6 @@
 """Turns a graph into something that runs."""
 
+import math
 import re
 from typing import Protocol
 
@@ -16,7 +17,8 @@ from .plan import Plan
 class Model(Protocol):
     lines: list[str]  # the plan, for explain()
 
-    def run(self, inputs: list[np.ndarray]) -> list[np.ndarray]: ...
+    def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
+        """Raises TimeoutError once time.monotonic() has passed `deadline`."""
 
 
 def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0) -> Model:
@@ -37,15 +39,18 @@ def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: flo
 class CpuModel:
     """A graph's packed weights and steps. Immutable, so any number of threads may run it at once."""
 
-    def __init__(self, graph: Graph, isa: str | None = None) -> None:
+    def __init__(self, graph: Graph, isa: str | None = None, threads: int = 0) -> None:
+        """`threads`, unless it is 0, is the most cores that one run uses."""
         kernels = available()[isa] if isa else chosen()
         plan = Plan(graph, kernels)
         self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
-        self._program = Program(plan, kernels)
+        self._program = Program(plan, kernels, threads)
 
-    def run(self, inputs: list[np.ndarray], seconds: np.ndarray | None = None) -> list[np.ndarray]:
+    def run(
+        self, inputs: list[np.ndarray], seconds: np.ndarray | None = None, *, deadline: float = math.inf
+    ) -> list[np.ndarray]:
         """The inputs are contiguous and of the graph's dtypes. Adds each step's time to `seconds`, if given."""
         try:
-            return self._program.run(inputs, seconds)
+            return self._program.run(inputs, seconds, deadline)
         except ShapeError as error:
             raise InputError(f"an input is too large: {error}") from None
