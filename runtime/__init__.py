@@ -1,6 +1,7 @@
 """Runs trained models on the process's one thread pool."""
 
 from .errors import InputError, ModelError
+from .lod import LoDTensor
 from .predictor import Predictor
 
-__all__ = ["InputError", "ModelError", "Predictor"]
+__all__ = ["InputError", "LoDTensor", "ModelError", "Predictor"]

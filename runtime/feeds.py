@@ -1,31 +1,35 @@
 """Checks what a caller feeds a model, and converts it to what the executor takes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .errors import InputError
+from .lod import LoDTensor, checked_offsets
+from .ports import TensorSpec
 
-Feeds = Mapping[str, Any] | Sequence[Any] | np.ndarray
-
-
-class TensorSpec(NamedTuple):
-    """A model's input or output. A size that is not fixed is None."""
-
-    name: str
-    dtype: np.dtype
-    shape: tuple[int | None, ...]
+Feeds = Mapping[str, Any] | Sequence[Any] | np.ndarray | LoDTensor
+_NO_OFFSETS = np.zeros(0, np.int64)
 
 
 def bind(specs: Sequence[TensorSpec], feeds: Feeds) -> list[np.ndarray]:
-    """One contiguous array for each input, in order."""
-    if isinstance(feeds, np.ndarray):
+    """One contiguous array for each input, in order, each followed by its levels of offsets."""
+    arrays = []
+    for spec, feed in zip(specs, _in_order(specs, feeds)):
+        arrays.append(_convert(spec, feed))
+        if spec.lod_level or isinstance(feed, LoDTensor):
+            arrays += _offsets(spec, feed.lod if isinstance(feed, LoDTensor) else [], arrays[-1].shape)
+    return arrays
+
+
+def _in_order(specs: Sequence[TensorSpec], feeds: Feeds) -> Sequence[Any]:
+    if isinstance(feeds, np.ndarray | LoDTensor):
         feeds = [feeds]
     if isinstance(feeds, list | tuple):
         if len(feeds) != len(specs):
             raise InputError(f"expected {len(specs)} input(s), {_names(specs)}; got a list of {len(feeds)}")
-        return [_convert(spec, feed) for spec, feed in zip(specs, feeds)]
+        return feeds
     if not isinstance(feeds, Mapping):
         raise InputError(f"expected a dict or a list of the inputs {_names(specs)}; got {type(feeds).__name__}")
     if len(feeds) != len(specs) or any(spec.name not in feeds for spec in specs):
@@ -33,7 +37,21 @@ def bind(specs: Sequence[TensorSpec], feeds: Feeds) -> list[np.ndarray]:
         faults = [f"unknown input {name!r}" for name in feeds if name not in known]
         faults += [f"missing input {name!r}" for name in known if name not in feeds]
         raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
-    return [_convert(spec, feeds[spec.name]) for spec in specs]
+    return [feeds[spec.name] for spec in specs]
+
+
+def _offsets(spec: TensorSpec, lod: list[Any], shape: tuple[int, ...]) -> list[np.ndarray]:
+    try:
+        levels = checked_offsets(lod, shape)
+    except ValueError as error:
+        raise InputError(f"input {spec.name!r}: {error}") from None
+    if len(levels) == spec.lod_level:
+        return levels
+    if not spec.lod_level or not (levels or spec._reads_lod):
+        return [_NO_OFFSETS] * spec.lod_level
+    raise InputError(
+        f"input {spec.name!r}: expected a LoDTensor with {spec.lod_level} LoD level(s), got {len(levels) or 'none'}"
+    )
 
 
 def _names(specs: Sequence[TensorSpec]) -> str:

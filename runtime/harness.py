@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..ops import conv, elementwise, matmul, movement, normalize, pooling, resize  # noqa: F401  (they fill OPS)
 from ..ops.registry import OPS, Case, Op
+from .discover import import_modules
 from .ir import Graph
 
+import_modules("oarlock.ops")
 ALL_OPS = dict(sorted(OPS.items()))
 
 

@@ -22,6 +22,14 @@ from .errors import ModelError
 FOLD_LIMIT = 1 << 20
 
 
+class _Offsets(str):
+    """Of a class of its own, so that no name in a file is this one."""
+
+
+# The name of an input or output that holds one LoD level of the tensor before it. Empty offsets stand for no LoD.
+OFFSETS = _Offsets("LoD")
+
+
 @dataclass(eq=False)
 class Value:
     """A tensor that is assigned once. A negative dim names an unknown size: equal names, equal sizes."""
@@ -98,6 +106,8 @@ class Graph:
         self.main = Region()
         self.input_names: list[str] = []
         self.output_names: list[str] = []
+        self.metadata: dict[str, str] = {}
+        self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
         self.symbols = Symbols()
         self.origin = ""  # given to new nodes
         self._current = self.main

@@ -13,7 +13,7 @@ from .formats.identify import foreign_format
 from .formats.program_desc import VarDesc, parse_program
 from .formats.weights import parse_weights
 from .ir import Graph
-from .lower.program import check_program, lower_program
+from .lower.paddle.program import check_program, lower_program
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 

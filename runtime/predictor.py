@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+import math
+import time
+from typing import Any
 
 import numpy as np
 
 from ..threadpool import Async, Future
 from .compile import compile_graph
-from .feeds import Feeds, TensorSpec, bind
-from .ir import Value
+from .feeds import Feeds, bind
 from .load import Source, load_graph
 from .passes import optimize
+from .ports import TensorSpec, attach_lod, input_specs, output_specs
 
 
 class Predictor:
@@ -32,8 +34,7 @@ class Predictor:
     ) -> None:
         graph = load_graph(model, params)
         optimize(graph)
-        self._inputs = _specs(graph.input_names, graph.main.params)
-        self._outputs = _specs(graph.output_names, graph.main.results)
+        self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
         self._model = compile_graph(graph, device, fraction_of_gpu_memory)
 
     @property
@@ -46,13 +47,24 @@ class Predictor:
         """Each output's name, dtype and shape, in order."""
         return list(self._outputs)
 
-    def run(self, inputs: Feeds) -> list[np.ndarray]:
-        """Run on a dict of arrays by name, or a list by position. Raises InputError if they don't fit the model."""
-        return self._model.run(bind(self._inputs, inputs))
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The notes that the model's file carries, such as an OCR model's alphabet."""
+        return dict(self._metadata)
 
-    def submit(self, inputs: Feeds) -> Future:
+    def run(self, inputs: Feeds, *, timeout: float | None = None) -> list[Any]:
+        """Run on a dict of inputs by name, or a list by position. An output is an array, or with LoD a LoDTensor.
+
+        Raises InputError if the inputs don't fit the model, and TimeoutError after `timeout` seconds.
+        """
+        return self._run(bind(self._inputs, inputs), _deadline(timeout))
+
+    def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future:
         """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays."""
-        return Async(self._model.run, [array.copy() for array in bind(self._inputs, inputs)])
+        return Async(self._run, [array.copy() for array in bind(self._inputs, inputs)], _deadline(timeout))
+
+    def _run(self, arrays: list[np.ndarray], deadline: float) -> list[Any]:
+        return attach_lod(self._outputs, self._model.run(arrays, deadline=deadline))
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights. It costs nothing, and threads don't need one each."""
@@ -63,8 +75,9 @@ class Predictor:
         return "\n".join(self._model.lines)
 
 
-def _specs(names: Iterable[str], values: Iterable[Value]) -> tuple[TensorSpec, ...]:
-    return tuple(
-        TensorSpec(name, value.dtype, tuple(dim if dim >= 0 else None for dim in value.dims))
-        for name, value in zip(names, values)
-    )
+def _deadline(timeout: float | None) -> float:
+    if timeout is None:
+        return math.inf
+    if not timeout >= 0:
+        raise ValueError(f"timeout is {timeout!r}; expected a number of seconds, or None")
+    return time.monotonic() + timeout

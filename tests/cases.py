@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oarlock.runtime import LoDTensor
+
 MODELS = Path(__file__).parent / "models"
 
 
@@ -20,7 +22,24 @@ def load_case(path):
             elif kind == "in_u8":
                 inputs[name] = case[key].astype(np.float32) / np.float32(255)
         count = sum(key.startswith("out/") for key in case.files)
-        return inputs, [case[f"out/{index}"] for index in range(count)]
+        inputs = {name: _with_lod(case, f"in_lod/{name}", array) for name, array in inputs.items()}
+        return inputs, [_with_lod(case, f"out_lod/{index}", case[f"out/{index}"]) for index in range(count)]
+
+
+def _with_lod(case, prefix, array):
+    lod = [case[key] for level in range(4) if (key := f"{prefix}/{level}") in case.files]
+    return LoDTensor(array, lod) if lod else array
+
+
+def assert_same_outputs(outputs, expected, label=""):
+    for index, (got, want) in enumerate(zip(outputs, expected, strict=True)):
+        where = f"{label}, output {index}"
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), where
+        assert getattr(got, "lod", []) == getattr(want, "lod", []), where
+        if want.dtype.kind == "f":
+            np.testing.assert_allclose(np.asarray(got), np.asarray(want), rtol=1e-4, atol=1e-4, err_msg=where)
+        else:
+            np.testing.assert_array_equal(np.asarray(got), np.asarray(want), err_msg=where)
 
 
 def public_model(name):

@@ -1,9 +1,8 @@
 """Models written by Paddle give the answers that Paddle recorded."""
 
-import numpy as np
 import pytest
 
-from cases import MODELS, load_case, public_model
+from cases import MODELS, assert_same_outputs, load_case, public_model
 from oarlock.runtime import Predictor
 
 ROOT = MODELS.parents[1]
@@ -16,13 +15,7 @@ def check_every_case(folder):
     assert cases
     for case in cases:
         inputs, expected = load_case(case)
-        for index, (got, want) in enumerate(zip(predictor.run(inputs), expected, strict=True)):
-            where = f"{case.name}, output {index}"
-            assert (got.dtype, got.shape) == (want.dtype, want.shape), where
-            if want.dtype.kind == "f":
-                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4, err_msg=where)
-            else:
-                np.testing.assert_array_equal(got, want, err_msg=where)
+        assert_same_outputs(predictor.run(inputs), expected, case.name)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")

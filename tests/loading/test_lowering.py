@@ -10,7 +10,7 @@ from loading.programs import Builder
 from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.formats.program_desc import VarRef
 from oarlock.runtime.load import load_graph
-from oarlock.runtime.lower.paddle_op import LOWERINGS
+from oarlock.runtime.lower.paddle.op import LOWERINGS
 
 
 def image_model(**options):
@@ -67,7 +67,6 @@ def test_unsupported_ops_are_listed_together_before_anything_else(tmp_path):
         (one_op("cast", out_dtype=23), "attribute out_dtype=23 is not supported"),
         (one_op("reduce_prod", dim=[2]), "only on axes of a fixed size"),
         (one_op("split", axis=1, sections=[1]), "split 'y': axis 1 must have size 1, got float32[?, 2, ?, ?]"),
-        (Builder().feed("words", [-1, 1], lod_level=1).fetch("words"), "input 'words' takes sequences"),
         (image_model().feed("z", [1]).fetch("x"), "a position (col) of its own"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ...ops.pooling import adaptive_pool, pool
-from ...ops.window import Window
-from ..ir import Value
+from ....ops.pooling import adaptive_pool, pool
+from ....ops.window import Window
+from ...ir import Value
+from ..emit import Emitter
 from .convolution import read_window
-from .emit import Emitter
+from .op import PaddleOp, lowers
 from .padding import pad_constant
-from .paddle_op import PaddleOp, lowers
 
 
 @lowers("pool2d", "max_pool2d_with_index")

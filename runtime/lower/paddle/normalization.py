@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...ops.normalize import layer_norm, softmax
-from ..ir import Value
-from .emit import Emitter
+from ....ops.normalize import layer_norm, softmax
+from ...ir import Value
+from ..emit import Emitter
+from .op import PaddleOp, lowers
 from .padding import pad_constant
-from .paddle_op import PaddleOp, lowers
 
 _WIDEST_LRN = 255  # each channel in the window costs two nodes
 

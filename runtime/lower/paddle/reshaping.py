@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from ..ir import Value
-from .emit import END, Emitter, Size, dim_of
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import END, Emitter, Size, dim_of
+from .op import PaddleOp, lowers
 
 
 @lowers("shape")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ...ops.resize import resize
-from ..ir import Value
-from .emit import Emitter, Size
-from .paddle_op import PaddleOp, lowers
+from ....ops.resize import resize
+from ...ir import Value
+from ..emit import Emitter, Size
+from .op import PaddleOp, lowers
 
 
 @lowers("nearest_interp", "nearest_interp_v2", "bilinear_interp", "bilinear_interp_v2", ignoring=("out_d",))

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from ...ops.conv import conv, conv_transpose
-from ...ops.epilogue import Epilogue
-from ...ops.window import Pair, Window
-from ..ir import Value
-from .emit import Emitter, Size
-from .paddle_op import PaddleOp, lowers
+from ....ops.conv import conv, conv_transpose
+from ....ops.epilogue import Epilogue
+from ....ops.window import Pair, Window
+from ...ir import Value
+from ..emit import Emitter, Size
+from .op import PaddleOp, lowers
 
 _NO_PADS = ((0, 0), (0, 0))
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from math import inf, log
 
-from ..ir import Value
-from .emit import Emitter
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import Emitter
+from .op import PaddleOp, lowers
 
 
 @lowers("ceil", "cos", "erf", "exp", "floor", "log", "sigmoid", "sin", "sqrt", "tanh")

@@ -4,9 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from ..ir import Value
-from .emit import Emitter, Operand
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import Emitter, Operand
+from .op import PaddleOp, lowers
 
 _COMPARISONS = {"equal": "equal", "not_equal": "not_equal", "less_than": "less", "less_equal": "less_equal"}
 _MIRRORED = {"greater_than": "less", "greater_equal": "less_equal"}

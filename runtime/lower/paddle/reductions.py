@@ -6,10 +6,10 @@ from math import inf
 
 import numpy as np
 
-from ..ir import Value
-from .emit import END, Emitter
+from ...ir import Value
+from ..emit import END, Emitter
+from .op import PaddleOp, lowers
 from .padding import pad_constant
-from .paddle_op import PaddleOp, lowers
 
 _LONGEST_PRODUCT = 256  # each factor costs two nodes
 

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import ModelError
-from ..formats.program_desc import DTYPES, OpDesc, Program, VarDesc, VarRef
-from ..ir import Value
-from .emit import Emitter, Size
+from ...errors import ModelError
+from ...formats.program_desc import DTYPES, OpDesc, Program, VarDesc, VarRef
+from ...ir import Value
+from ..emit import Emitter, Size
+from ..values import Lod, Ragged, lod_of, rows_of
 
-# The current value of each variable, or the reason why it has none.
-Scope = MutableMapping[str, Value | str]
+# What each variable holds now (a Value, a Ragged, a TensorArray, ...), or as a str, the reason why it holds nothing.
+Scope = MutableMapping[str, Any]
 T = TypeVar("T")
 
 # These choose a device, a library or a way of training, or are notes for other tools.
@@ -41,12 +42,16 @@ NEUTRAL: dict[str, Any] = {
 }
 
 
+class MissingLod(ModelError):
+    """An op needs sequences, and nothing gave its input any."""
+
+
 class PaddleOp:
     def __init__(self, desc: OpDesc, program: Program, scope: Scope, emit: Emitter, result: VarDesc | None) -> None:
         self.type = desc.type
         self.program = program
-        self._desc = desc
-        self._scope = scope
+        self.desc = desc
+        self.scope = scope
         self._emit = emit
         self._result = result
         self._unread_attrs = dict(desc.attrs)
@@ -56,7 +61,7 @@ class PaddleOp:
         return ModelError(f"{self._emit.graph.origin}: {problem}")
 
     def refuse(self, name: str) -> ModelError:
-        return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
+        return self.error(f"attribute {name}={self.desc.attrs.get(name)!r:.80} is not supported")
 
     def check_all_read(self, ignored: Collection[str]) -> None:
         for slot in self._unread_inputs:
@@ -67,9 +72,32 @@ class PaddleOp:
 
     # Inputs and outputs
 
-    def inputs(self, slot: str) -> list[Value]:
+    def held(self, slot: str, kind: type[T]) -> T:
+        """The one variable in a slot that takes something other than a tensor."""
         self._unread_inputs.pop(slot, None)
-        return [self._variable(name) for name in self._desc.inputs.get(slot, ())]
+        names = self.desc.inputs.get(slot, [])
+        if len(names) != 1:
+            raise self.error(f"input {slot} takes one variable, got {len(names)}")
+        return self._variable(names[0], kind)
+
+    def with_lod(self, slot: str) -> list[Value | Ragged]:
+        self._unread_inputs.pop(slot, None)
+        return [self._variable(name, Value | Ragged) for name in self.desc.inputs.get(slot, ())]
+
+    def lod(self, slot: str = "X") -> Lod:
+        """That of the slot's first variable, if it has any. This doesn't count as reading the slot."""
+        names = self.desc.inputs.get(slot)
+        return lod_of(self.scope.get(names[0])) if names else ()
+
+    def offsets(self, slot: str = "X", level: int = -1) -> Value:
+        lod = self.lod(slot)
+        if not -len(lod) <= level < len(lod):
+            fault = "no LoD" if not lod else f"only {len(lod)} LoD level(s)"
+            raise MissingLod(f"{self._emit.graph.origin}: input {slot} has {fault}")
+        return lod[level]
+
+    def inputs(self, slot: str) -> list[Value]:
+        return [rows_of(x) for x in self.with_lod(slot)]
 
     def optional(self, slot: str) -> Value | None:
         values = self.inputs(slot)
@@ -87,7 +115,7 @@ class PaddleOp:
         return self.inputs(slot) or [self.input(slot)]
 
     def output_count(self, slot: str) -> int:
-        return len(self._desc.outputs.get(slot, ()))
+        return len(self.desc.outputs.get(slot, ()))
 
     def scalar(self, x: Value) -> Value:
         """Before 2.5, a scalar result had shape [1]. A file with no exact version tells by its declarations."""
@@ -144,7 +172,7 @@ class PaddleOp:
         sizes: list[Size] = []
         for item in self._listed(name, default):
             if isinstance(item, VarRef):
-                sizes += self._emit.unpack(self._variable(item.name))
+                sizes += self._emit.unpack(self._tensor(item.name))
             else:
                 sizes.append(self._typed(name, item, int))
         return sizes
@@ -179,7 +207,7 @@ class PaddleOp:
 
     def _attr(self, name: str, default: Any, tensor: str = "") -> Any:
         self._unread_attrs.pop(name, None)
-        value = self.optional(tensor) or self._desc.attrs.get(name, default)
+        value = self.optional(tensor) or self.desc.attrs.get(name, default)
         if value is None:
             raise self.error(f"attribute {name} is missing")
         return value
@@ -190,7 +218,7 @@ class PaddleOp:
 
     def _typed(self, name: str, value: Any, kind: Callable[[Any], T]) -> T:
         if isinstance(value, VarRef):
-            value = self._variable(value.name)
+            value = self._tensor(value.name)
         if isinstance(value, Value):
             if value.const is None or value.const.size != 1:
                 raise self.error(f"{name} must be one number that is known at load, got {value}")
@@ -199,20 +227,27 @@ class PaddleOp:
             raise self.refuse(name)
         return kind(value)
 
-    def _variable(self, name: str) -> Value:
-        value = self._scope.get(name, "which nothing has written")
+    def _tensor(self, name: str) -> Value:
+        return rows_of(self._variable(name, Value | Ragged))
+
+    def _variable(self, name: str, kind: Any) -> Any:
+        value = self.scope.get(name, "which nothing has written")
         if isinstance(value, str):
             raise self.error(f"reads {name!r}, {value}")
+        if not isinstance(value, kind):
+            raise self.error(f"reads {name!r}, which is the wrong kind of variable")
         return value
 
 
-Translate = Callable[[Emitter, PaddleOp], Value | list[Value]]
+# Gives what the main output slot holds: a Value or a Ragged, or a list of them if the slot names several. A dict gives
+# that for each of several slots, of which the program may leave out any but the main one.
+Translate = Callable[[Emitter, PaddleOp], Any]
 
 
 @dataclass(frozen=True)
 class Lowering:
     translate: Translate
-    output: str  # the slot that the result goes to
+    output: str  # the main slot
     ignored: tuple[str, ...]  # this op's own attributes that have no effect on inference
 
 

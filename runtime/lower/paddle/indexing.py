@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..ir import Value
-from .emit import END, Emitter, Size
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import END, Emitter, Size
+from .op import PaddleOp, lowers
 
 
 @lowers("slice", "strided_slice", ignoring=("infer_flags",))

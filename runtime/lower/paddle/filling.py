@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..ir import Value
-from .emit import Emitter
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import Emitter
+from .op import PaddleOp, lowers
 
 
 def _fill_value(op: PaddleOp) -> float:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..ir import Value
-from .emit import Emitter, Size
-from .paddle_op import PaddleOp, lowers
+from ...ir import Value
+from ..emit import Emitter, Size
+from .op import PaddleOp, lowers
 
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "replicate": "edge", "circular": "wrap"}
 

@@ -2,10 +2,10 @@
 
 from math import inf
 
-from ...ops.matmul import matmul
-from ..ir import Value
-from .emit import Emitter
-from .paddle_op import PaddleOp, lowers
+from ....ops.matmul import matmul
+from ...ir import Value
+from ..emit import Emitter
+from .op import PaddleOp, lowers
 
 
 def _product(e: Emitter, op: PaddleOp, transpose_x: bool, transpose_y: bool) -> Value:

@@ -1,0 +1,1 @@
+"""Paddle's ops. Each module adds one family of them to `op.LOWERINGS`."""

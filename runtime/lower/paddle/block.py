@@ -1,0 +1,58 @@
+"""Lowers ops in order, renaming the variables that they overwrite into values that are assigned once."""
+
+import numpy as np
+
+from ...errors import ModelError
+from ...formats.program_desc import Block, OpDesc, Program
+from ...ir import Value
+from ..emit import Emitter
+from ..values import ragged
+from .lod_sharing import shared_lod
+from .op import LOWERINGS, PaddleOp, Scope
+
+PORTS = ("feed", "fetch")
+
+
+def lower_block(emit: Emitter, program: Program, block: Block, scope: Scope) -> None:
+    for desc in block.ops:
+        if desc.type not in PORTS:
+            lower_op(emit, program, block, desc, scope)
+
+
+def lower_op(emit: Emitter, program: Program, block: Block, desc: OpDesc, scope: Scope, origin: str = "") -> None:
+    """Appends the op to the graph. A write rebinds its name in `scope`; earlier readers keep their value."""
+    lowering = LOWERINGS[desc.type]
+    names = desc.outputs.get(lowering.output)
+    if lowering.output and not names:
+        raise ModelError(f"{desc.type}: output {lowering.output} is missing")
+    emit.graph.origin = origin or (f"{desc.type} {names[0]!r}" if names else desc.type)
+    op = PaddleOp(desc, program, scope, emit, block.vars.get(names[0]) if names else None)
+    try:
+        with np.errstate(all="ignore"):
+            result = lowering.translate(emit, op)
+    except ModelError:
+        raise
+    except (ArithmeticError, IndexError, MemoryError, ValueError) as error:
+        # Lowerings assume the ranks and list lengths that Paddle enforces on export; a damaged file has others.
+        raise op.error(f"its inputs and attributes do not fit together ({error})") from error
+    op.check_all_read(lowering.ignored)
+    if not lowering.output:  # it has written to the scope itself
+        return
+    written = {}
+    for slot, given in (result if isinstance(result, dict) else {lowering.output: result}).items():
+        values, names = given if isinstance(given, list) else [given], desc.outputs.get(slot, [])
+        if names and len(values) != len(names):
+            raise op.error(f"gives {len(values)} results, but names {len(names)}")
+        for name, value in zip(names, values):
+            written[name] = ragged(value, shared_lod(op, slot, value)) if isinstance(value, Value) else value
+    _mark_unproduced(desc, scope)
+    scope.update(written)
+
+
+def _mark_unproduced(desc: OpDesc, scope: Scope) -> None:
+    """Outputs that only training needs are an error if read. Those that are inputs too (running means) don't change."""
+    read = {name for names in desc.inputs.values() for name in names}
+    for slot, names in desc.outputs.items():
+        for name in names:
+            if name not in read:
+                scope[name] = f"the {slot} output of {desc.type}, which is not supported"
