@@ -22,6 +22,7 @@ INSTRUCTION_SETS = {
         "aarch64": {"neon": []},
     }.get(platform.machine(), {}),
 }
+PACKAGES = [f"{top}/**/__init__.py" for top in ("threadpool", "ops", "runtime")]
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c"],
@@ -87,6 +88,7 @@ class BuildExt(build_ext):
 
 
 setup(
+    packages=[".".join(["oarlock", *Path(name).parent.parts]) for name in files(*PACKAGES)],
     ext_modules=[extension(source) for source in files("threadpool/*.pyx", "ops/*.pyx", "runtime/*.pyx")],
     cmdclass={"build_ext": BuildExt},
 )
