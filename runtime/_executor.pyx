@@ -93,7 +93,8 @@ cdef struct Frame:
     double* seconds  # for each step, if the run is profiled
     # The caller's. Denormals are flushed in kernels alone: a thread that the pool starts inherits its starter's mode.
     uint64_t float_mode
-    void* interrupt  # an owned exception, such as KeyboardInterrupt, to raise in place of the message
+    void* exception  # owned: what Python code raised
+    bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
     double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
     size_t threads  # the most cores that a step may use, or 0 for all
 
@@ -174,65 +175,11 @@ cdef inline double now() noexcept nogil:
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
-cdef void interrupt_with(Frame* frame, error) noexcept:
-    Py_INCREF(error)
-    frame.interrupt = <void*>error
-    fail(&frame.ctx, "interrupted")
-
-
-cdef void handle_signals(Frame* frame) noexcept with gil:
-    try:
-        PyErr_CheckSignals()
-    except BaseException as error:
-        interrupt_with(frame, error)
-
-
-cdef void look_for_signals(Frame* frame) noexcept nogil:
-    """Called each time round a loop."""
-    if frame.signals_due and now() < frame.signals_due:
-        return
-    if frame.signals_due:
-        pool.block_begin()
-        handle_signals(frame)
-        pool.block_end()
-    frame.signals_due = now() + SIGNAL_CHECK
-
-
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
 
-@cython.final
-cdef class Reference(Kernel):
-    """Runs an op that has no native kernel for its operands on its numpy reference. It takes the GIL."""
-
-    cdef Kernel rule
-    cdef object function
-
-    def __init__(self, Kernel rule, function):
-        self.rule, self.function = rule, function
-
-    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        return self.rule.shape(ctx, x, count, y)
-
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        restore_float_mode((<Frame*>ctx.owner).float_mode)
-        pool.block_begin()
-        self.call(ctx, x, count, y)
-        pool.block_end()
-        return ctx.status
-
-    cdef void call(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept with gil:
-        try:
-            with np.errstate(all="ignore"):
-                as_array(y, y.data)[...] = self.function(*[as_array(x[i], x[i].data) for i in range(count)])
-        except MemoryError:
-            out_of_memory(ctx, byte_size(y))
-        except Exception as error:
-            message = (str(error) or type(error).__name__).encode(errors="replace")
-            fail(ctx, "%s", <char*>message)
-        except BaseException as interrupt:
-            interrupt_with(<Frame*>ctx.owner, interrupt)
+include "_python_steps.pxi"
 
 
 @cython.final
@@ -299,14 +246,16 @@ cdef class Program:
                 frame.slots[i].tensor.data = array_data(array)
             with nogil:
                 self.execute(&frame)
-            if frame.interrupt:
-                interrupt = <object>frame.interrupt
-                Py_DECREF(interrupt)
-                raise interrupt
+            cause = None
+            if frame.exception:
+                cause = <object>frame.exception
+                Py_DECREF(cause)
+                if frame.interrupted:
+                    raise cause
             if frame.ctx.status != OK:
                 where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
                 error = {NO_MEMORY: MemoryError, TIMED_OUT: TimeoutError}.get(frame.ctx.status, InputError)
-                raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}")
+                raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
             outputs = []
             for i in range(self.result_count):
                 array = as_array(&self.slot(&frame, self.results[i]).tensor, frame.results[i])
@@ -327,7 +276,7 @@ cdef class Program:
         ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, pool.num_lanes(), frame, OK
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
         frame.scratch_count = frame.position = 0
-        frame.interrupt = NULL
+        frame.exception, frame.interrupted = NULL, False
         pool.enter()
         frame.arena = arena_take()
         if frame.arena == NULL:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ops.foreign import foreign
 from ..ops.registry import Op
-from ._executor import Action, Reference
+from ._executor import Action, Foreign, Reference
 from .ir import IF, Graph, Node, Region, Value
 
 
@@ -96,6 +97,8 @@ class Plan:
         if entry:
             kernel, label = entry.build(**node.attrs), f"{entry.name}/{self._isa.name}"
             kernel.prepare(node.inputs, self._isa)
+        elif op is foreign:
+            kernel, label = Foreign(partial(op.reference, **node.attrs)), "python [GIL]"
         else:
             kernel, label = Reference(op.rule(**node.attrs), partial(op.reference, **node.attrs)), "numpy [GIL]"
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]

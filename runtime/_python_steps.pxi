@@ -1,0 +1,92 @@
+# The parts of a run that take the GIL: steps in Python, and signal handlers. Each gives up its core meanwhile.
+
+
+cdef void stop_with(Frame* frame, error, bint interrupted) noexcept:
+    Py_INCREF(error)
+    frame.exception, frame.interrupted = <void*>error, interrupted
+    message = (str(error) or type(error).__name__).encode(errors="replace")
+    fail(&frame.ctx, "%s", <char*>message)
+    if isinstance(error, MemoryError):
+        frame.ctx.status = NO_MEMORY
+
+
+cdef void handle_signals(Frame* frame) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        stop_with(frame, error, True)
+
+
+cdef void look_for_signals(Frame* frame) noexcept nogil:
+    """Called each time round a loop."""
+    if frame.signals_due and now() < frame.signals_due:
+        return
+    if frame.signals_due:
+        pool.block_begin()
+        handle_signals(frame)
+        pool.block_end()
+    frame.signals_due = now() + SIGNAL_CHECK
+
+
+cdef class PythonStep(Kernel):
+    cdef object function
+
+    cdef int call(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        pool.block_begin()
+        self.call_with_gil(ctx, x, count, y)
+        pool.block_end()
+        return ctx.status
+
+    cdef void call_with_gil(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept with gil:
+        try:
+            with np.errstate(all="ignore"):
+                self.deliver(ctx, self.function(*[as_array(x[i], x[i].data) for i in range(count)]), y)
+        except BaseException as error:
+            stop_with(<Frame*>ctx.owner, error, not isinstance(error, Exception))
+
+    cdef int deliver(self, Ctx* ctx, result, Tensor* y) except -1:
+        raise NotImplementedError
+
+
+@cython.final
+cdef class Reference(PythonStep):
+    """Runs an op that has no native kernel for its operands on its numpy reference."""
+
+    cdef Kernel rule
+
+    def __init__(self, Kernel rule, function):
+        self.rule, self.function = rule, function
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.rule.shape(ctx, x, count, y)
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        restore_float_mode((<Frame*>ctx.owner).float_mode)
+        return self.call(ctx, x, count, y)
+
+    cdef int deliver(self, Ctx* ctx, result, Tensor* y) except -1:
+        if y.rank and np.ndim(result) == y.rank:
+            y.dim[0] = min(y.dim[0], len(result))  # the rule may have given a bound
+        as_array(y, y.data)[...] = result
+        return 0
+
+
+@cython.final
+cdef class Foreign(PythonStep):
+    """Makes a parcel. Only the call tells its size, so the shape rule calls, and leaves the bytes in scratch memory."""
+
+    def __init__(self, function):
+        self.function = function
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.call(ctx, x, count, y)
+
+    cdef int deliver(self, Ctx* ctx, result, Tensor* y) except -1:
+        y.dtype, y.rank, y.dim[0] = UINT8, 1, len(result)
+        if ctx.scratch(ctx, y.dim[0]):
+            memcpy((<Frame*>ctx.owner).scratch[0], array_data(result), y.dim[0])
+        return 0
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        memcpy(y.data, (<Frame*>ctx.owner).scratch[0], y.dim[0])
+        return OK
