@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from ..ops._kernel import DTYPES, RANK_LIMIT
 from ..ops.registry import Op
 from .errors import ModelError
-from .ir import IF, Graph, Node, Region, Value
-
-MAX_NESTING = 64
+from .ir import IF, MAX_NESTING, Graph, Node, Region, Value
 
 
 def check(graph: Graph) -> None:

@@ -14,12 +14,16 @@ from typing import Any
 import numpy as np
 
 from ..ops._kernel import ShapeError, Symbols
+from ..ops.foreign import foreign
 from ..ops.movement import size
 from ..ops.registry import Attrs, Op
 from .errors import ModelError
 
 # Folding that makes a constant larger than this many elements, and than its inputs, is left to run time.
 FOLD_LIMIT = 1 << 20
+MAX_NESTING = 64
+# Counting each time that a loop's body is lowered again. It bounds the work that a small file can ask for.
+MAX_REGIONS = 20_000
 
 
 class _Offsets(str):
@@ -111,6 +115,7 @@ class Graph:
         self.symbols = Symbols()
         self.origin = ""  # given to new nodes
         self._current = self.main
+        self._depth = self._regions = 0
 
     def input(self, name: str, dtype: Any, dims: Sequence[int]) -> Value:
         """Declare the next input. Any negative dim is unknown."""
@@ -165,6 +170,19 @@ class Graph:
         finally:
             self._current = outer
 
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Wraps the lowering of a loop's or a branch's body."""
+        self._depth, self._regions = self._depth + 1, self._regions + 1
+        try:
+            if self._depth > MAX_NESTING:
+                raise ModelError(f"{self.origin}: loops and branches are limited to {MAX_NESTING} levels")
+            if self._regions > MAX_REGIONS:
+                raise ModelError(f"{self.origin}: a model is limited to {MAX_REGIONS} loops and branches")
+            yield
+        finally:
+            self._depth -= 1
+
     def add_if(self, condition: Value, then: Region, otherwise: Region) -> list[Value]:
         outputs = [
             self.param(a.dtype, [m if m == n else -1 for m, n in zip(a.dims, b.dims)])
@@ -196,7 +214,7 @@ def _fold(op: Op, inputs: list[Value], attrs: Attrs, dims: tuple[int, ...]) -> n
         length = inputs[0].dims[attrs["axis"]]
         return np.array([length]) if length >= 0 else None
     arrays = [x.const for x in inputs if x.const is not None]
-    if len(arrays) < len(inputs) or prod(dims) > max(FOLD_LIMIT, sum(array.size for array in arrays)):
+    if len(arrays) < len(inputs) or op is foreign or prod(dims) > max(FOLD_LIMIT, sum(array.size for array in arrays)):
         return None
     with np.errstate(all="ignore"):
         return np.asarray(op.reference(*arrays, **attrs))

@@ -5,15 +5,18 @@ import numpy as np
 from ...errors import ModelError
 from ...formats.program_desc import Block, OpDesc, Program
 from ...ir import Value
+from ..arrays import TensorArray
 from ..emit import Emitter
 from ..values import ragged
 from .lod_sharing import shared_lod
-from .op import LOWERINGS, PaddleOp, Scope
+from .op import PaddleOp, Scope, find_lowering
 
 PORTS = ("feed", "fetch")
+TENSOR_ARRAY = 13  # a kind of variable
 
 
 def lower_block(emit: Emitter, program: Program, block: Block, scope: Scope) -> None:
+    scope.update((name, TensorArray()) for name, var in block.vars.items() if var.kind == TENSOR_ARRAY)
     for desc in block.ops:
         if desc.type not in PORTS:
             lower_op(emit, program, block, desc, scope)
@@ -21,18 +24,19 @@ def lower_block(emit: Emitter, program: Program, block: Block, scope: Scope) -> 
 
 def lower_op(emit: Emitter, program: Program, block: Block, desc: OpDesc, scope: Scope, origin: str = "") -> None:
     """Appends the op to the graph. A write rebinds its name in `scope`; earlier readers keep their value."""
-    lowering = LOWERINGS[desc.type]
+    lowering = find_lowering(desc, scope)
     names = desc.outputs.get(lowering.output)
     if lowering.output and not names:
         raise ModelError(f"{desc.type}: output {lowering.output} is missing")
-    emit.graph.origin = origin or (f"{desc.type} {names[0]!r}" if names else desc.type)
-    op = PaddleOp(desc, program, scope, emit, block.vars.get(names[0]) if names else None)
+    named = names or desc.outputs.get("Out") or next(iter(desc.outputs.values()), None)
+    emit.graph.origin = origin or (f"{desc.type} {named[0]!r}" if named else desc.type)
+    op = PaddleOp(desc, program, scope, emit, block)
     try:
         with np.errstate(all="ignore"):
             result = lowering.translate(emit, op)
     except ModelError:
         raise
-    except (ArithmeticError, IndexError, MemoryError, ValueError) as error:
+    except (ArithmeticError, LookupError, MemoryError, ValueError) as error:
         # Lowerings assume the ranks and list lengths that Paddle enforces on export; a damaged file has others.
         raise op.error(f"its inputs and attributes do not fit together ({error})") from error
     op.check_all_read(lowering.ignored)

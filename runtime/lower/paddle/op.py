@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...errors import ModelError
-from ...formats.program_desc import DTYPES, OpDesc, Program, VarDesc, VarRef
+from ...formats.program_desc import DTYPES, Block, OpDesc, Program, VarDesc, VarRef
 from ...ir import Value
+from ..arrays import TensorArray
 from ..emit import Emitter, Size
 from ..values import Lod, Ragged, lod_of, rows_of
 
@@ -47,13 +48,13 @@ class MissingLod(ModelError):
 
 
 class PaddleOp:
-    def __init__(self, desc: OpDesc, program: Program, scope: Scope, emit: Emitter, result: VarDesc | None) -> None:
+    def __init__(self, desc: OpDesc, program: Program, scope: Scope, emit: Emitter, block: Block) -> None:
         self.type = desc.type
         self.program = program
         self.desc = desc
         self.scope = scope
         self._emit = emit
-        self._result = result
+        self._block = block
         self._unread_attrs = dict(desc.attrs)
         self._unread_inputs = dict(desc.inputs)
 
@@ -72,16 +73,24 @@ class PaddleOp:
 
     # Inputs and outputs
 
+    def skip(self, *slots: str) -> None:
+        """For inputs that are reached through the scope, or have no effect on inference."""
+        for slot in slots:
+            self._unread_inputs.pop(slot, None)
+
+    def declared(self, name: str) -> VarDesc | None:
+        return next((block.vars[name] for block in (self._block, *self.program.blocks) if name in block.vars), None)
+
     def held(self, slot: str, kind: type[T]) -> T:
         """The one variable in a slot that takes something other than a tensor."""
-        self._unread_inputs.pop(slot, None)
+        self.skip(slot)
         names = self.desc.inputs.get(slot, [])
         if len(names) != 1:
             raise self.error(f"input {slot} takes one variable, got {len(names)}")
         return self._variable(names[0], kind)
 
     def with_lod(self, slot: str) -> list[Value | Ragged]:
-        self._unread_inputs.pop(slot, None)
+        self.skip(slot)
         return [self._variable(name, Value | Ragged) for name in self.desc.inputs.get(slot, ())]
 
     def lod(self, slot: str = "X") -> Lod:
@@ -119,7 +128,9 @@ class PaddleOp:
 
     def scalar(self, x: Value) -> Value:
         """Before 2.5, a scalar result had shape [1]. A file with no exact version tells by its declarations."""
-        declared_bare = self.program.written_since(2) and self._result is not None and not self._result.dims
+        names = self.desc.outputs.get(find_lowering(self.desc, self.scope).output)
+        result = self.declared(names[0]) if names else None
+        declared_bare = self.program.written_since(2) and result is not None and not result.dims
         return x if x.rank or self.program.written_since(2, 5) or declared_bare else self._emit.reshape(x, [1])
 
     # Attributes. One without a default is required.
@@ -136,6 +147,13 @@ class PaddleOp:
 
     def text(self, name: str, default: str | None = None) -> str:
         return self._typed(name, self._attr(name, default), str)
+
+    def texts(self, name: str) -> list[str]:
+        return [self._typed(name, text, str) for text in self._listed(name, [])]
+
+    def all_attributes(self) -> dict[str, Any]:
+        self._unread_attrs.clear()
+        return dict(self.desc.attrs)
 
     def choice(self, name: str, meanings: Mapping[str, T], default: str | None = None) -> T:
         text = self.text(name, default)
@@ -252,11 +270,31 @@ class Lowering:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+CUSTOM: dict[str, Lowering] = {}  # by users; these win, so that a program outlives a release that adds its op
+_ON_ARRAYS: dict[str, tuple[str, Lowering]] = {}
 
 
-def lowers(*types: str, output: str = "Out", ignoring: tuple[str, ...] = ()) -> Callable[[Translate], Translate]:
+def lowers(
+    *types: str, output: str = "Out", ignoring: tuple[str, ...] = (), on_array: str = ""
+) -> Callable[[Translate], Translate]:
+    """With output="", the lowering writes to the scope itself. `on_array` limits it to a tensor array in that slot."""
+
     def register(translate: Translate) -> Translate:
-        LOWERINGS.update(dict.fromkeys(types, Lowering(translate, output, ignoring)))
+        lowering = Lowering(translate, output, ignoring)
+        if on_array:
+            _ON_ARRAYS.update(dict.fromkeys(types, (on_array, lowering)))
+        else:
+            LOWERINGS.update(dict.fromkeys(types, lowering))
         return translate
 
     return register
+
+
+def find_lowering(desc: OpDesc, scope: Scope) -> Lowering:
+    if desc.type in CUSTOM:
+        return CUSTOM[desc.type]
+    if desc.type in _ON_ARRAYS:
+        slot, lowering = _ON_ARRAYS[desc.type]
+        if any(isinstance(scope.get(name), TensorArray) for name in desc.inputs.get(slot, ())):
+            return lowering
+    return LOWERINGS[desc.type]

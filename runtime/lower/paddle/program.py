@@ -11,7 +11,7 @@ from ...ir import OFFSETS, Graph, Value
 from ..emit import Emitter
 from ..values import Ragged, lod_of, ragged, rows_of
 from .block import PORTS, lower_block
-from .op import LOWERINGS, MissingLod, Scope
+from .op import CUSTOM, LOWERINGS, MissingLod, Scope
 
 import_modules(__package__)
 
@@ -26,7 +26,7 @@ def check_program(program: Program) -> None:
         raise ModelError(f"is a training program, with gradient ops: {_EXPORT}")
     if not any(op.type == "fetch" for op in program.blocks[0].ops):
         raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {_EXPORT}")
-    unsupported = sorted(counts.keys() - LOWERINGS.keys() - set(PORTS))
+    unsupported = sorted(counts.keys() - LOWERINGS.keys() - CUSTOM.keys() - set(PORTS))
     if unsupported:
         raise ModelError("unsupported ops: " + ", ".join(f"{name} ({counts[name]})" for name in unsupported))
 

@@ -1,0 +1,80 @@
+"""Paddle's ops on tensor arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from ...ir import Value
+from ..arrays import TensorArray
+from ..emit import END, Emitter, Size
+from ..values import Ragged
+from .op import PaddleOp, lowers
+
+
+def position(e: Emitter, op: PaddleOp, slot: str = "I") -> Size:
+    (index,) = e.unpack(e.reshape(op.input(slot), [1]))
+    return index
+
+
+@lowers("write_to_array")
+def _write(e: Emitter, op: PaddleOp) -> TensorArray:
+    array = op.scope.get(op.desc.outputs["Out"][0], TensorArray())
+    if not isinstance(array, TensorArray):
+        raise op.error("its output is not a tensor array")
+    (x,) = op.with_lod("X")
+    return array.write(e, position(e, op), x)
+
+
+@lowers("read_from_array")
+def _read(e: Emitter, op: PaddleOp) -> Value | Ragged:
+    return op.held("X", TensorArray).read(e, position(e, op))
+
+
+@lowers("lod_array_length")
+def _length(e: Emitter, op: PaddleOp) -> Value:
+    return e.pack([op.held("X", TensorArray).length(e)])
+
+
+@lowers("tensor_array_to_tensor")
+def _join(e: Emitter, op: PaddleOp) -> dict[str, Value]:
+    array, stacks = op.held("X", TensorArray), op.flag("use_stack")
+    rank = array.rank(e)
+    axis = op.axis("axis", rank + stacks, 0)
+    sizes = array.sizes(e, axis) if axis < rank else e.full([array.length(e)], 1, np.int64)
+    return {"Out": array.stack(e, axis) if stacks else array.concat(e, axis), "OutIndex": e.cast(sizes, np.int32)}
+
+
+def _assign(e: Emitter, op: PaddleOp) -> TensorArray:
+    return op.held("X", TensorArray)
+
+
+def _slice(e: Emitter, op: PaddleOp) -> Any:
+    """A part of the list if the output is declared as one, and otherwise its first element."""
+    array = op.held("Input", TensorArray)
+    (start,) = op.sizes("starts", None, "StartsTensor", "StartsTensorList")
+    (stop,) = op.sizes("ends", None, "EndsTensor", "EndsTensorList")
+    for unused in ("axes", "infer_flags", "decrease_axis"):
+        op.numbers(unused)
+    if isinstance(op.scope.get(op.desc.outputs["Out"][0]), TensorArray):
+        return array.slice(e, start, stop)
+    return array.slice(e, start, END).read(e, 0)
+
+
+def _strided_slice(e: Emitter, op: PaddleOp) -> TensorArray:
+    (start,) = op.sizes("starts", None, "StartsTensor", "StartsTensorList")
+    (stop,) = op.sizes("ends", None, "EndsTensor", "EndsTensorList")
+    (step,) = op.integers("strides", None, "StridesTensor", "StridesTensorList")
+    for unused in ("axes", "infer_flags", "decrease_axis"):
+        op.numbers(unused)
+    return op.held("Input", TensorArray).slice(e, start, e.replaced(stop, -1, -END) if step < 0 else stop, step)
+
+
+def _concat(e: Emitter, op: PaddleOp) -> Value:
+    array = op.held("X", TensorArray)
+    return array.concat(e, op.axis("axis", array.rank(e), 0, "AxisTensor"))
+
+
+lowers("assign", "share_data", on_array="X")(_assign)
+lowers("slice", on_array="Input")(_slice)
+lowers("strided_slice", on_array="Input")(_strided_slice)
+lowers("concat", on_array="X")(_concat)
