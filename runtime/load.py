@@ -1,41 +1,58 @@
 """From what the user names (a folder, files or bytes) to a graph. Every error is given its file's name here."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
 from .errors import ModelError
+from .formats import pir, program_desc
 from .formats.files import find_program, find_weights, read_file, weight_file
 from .formats.identify import foreign_format
-from .formats.program_desc import VarDesc, parse_program
+from .formats.program_desc import VarDesc
 from .formats.weights import parse_weights
 from .ir import Graph
-from .lower.paddle.program import check_program, lower_program
+from .lower.paddle import program as paddle_lowering
+from .lower.pir import program as pir_lowering
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 def load_graph(model: Source, params: Source | None = None) -> Graph:
     """`model` is a folder, a program file or its bytes. `params` is by default found beside the program."""
-    source = _normalised(model)
+    source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
         with _blaming(source):
             source = find_program(source)
-    label = source if isinstance(source, Path) else "the program in memory"
-    with _blaming(label):
-        program = parse_program(_contents(source))
-        check_program(program)
-        stored = program.stored_vars()
-        parts = _weight_sources(source, None if params is None else _normalised(params), stored)
+    with _blaming(source):
+        data = _contents(source)
+    # The contents tell the format, whatever the file is called.
+    if pir.is_json(data):
+        return _load_paddle(pir.parse_program, pir_lowering, data, source, weights)
+    return _load_paddle(program_desc.parse_program, paddle_lowering, data, source, weights)
+
+
+def _load_paddle(
+    parse: Callable[[bytes], program_desc.Program | pir.Program],
+    lowering: ModuleType,
+    data: bytes,
+    source: Path | bytes,
+    params: Path | bytes | None,
+) -> Graph:
+    """Every generation keeps its weights in the same way."""
+    with _blaming(source):
+        program = parse(data)
+        lowering.check_program(program)
+        parts = _weight_sources(source, params, program.stored_vars())
     weights: dict[str, np.ndarray] = {}
     for part, variables in parts:
-        with _blaming(part if isinstance(part, Path) else "the weights in memory"):
+        with _blaming(part, "weights"):
             weights |= parse_weights(_contents(part, may_be_empty=not variables), variables)
-    with _blaming(label):
-        return lower_program(program, weights)
+    with _blaming(source):
+        return lowering.lower_program(program, weights)
 
 
 def _normalised(source: Source) -> Path | bytes:
@@ -66,8 +83,9 @@ def _contents(source: Path | bytes, may_be_empty: bool = False) -> bytes:
 
 
 @contextmanager
-def _blaming(file: Path | str) -> Iterator[None]:
+def _blaming(source: Path | bytes, role: str = "program") -> Iterator[None]:
     try:
         yield
     except ModelError as error:
+        file = source if isinstance(source, Path) else f"the {role} in memory"
         raise ModelError(f"{file}: {error}") from error.__cause__

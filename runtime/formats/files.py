@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import ModelError
@@ -10,12 +11,12 @@ _PROGRAM_NAMES = ("__model__", "model")
 _COMBINED_NAMES = ("__params__", "params")
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, limit: int = -1) -> bytes:
     try:
         # Without O_NONBLOCK, opening a FIFO waits for a writer.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return file.read()
+                return file.read(limit)
     except FileNotFoundError:
         raise ModelError("is missing") from None
     except (OSError, ValueError) as error:
@@ -26,8 +27,8 @@ def read_file(path: Path) -> bytes:
 def find_program(path: Path) -> Path:
     """`path` is the program, its name less the suffix, or a folder with one model in it or in a subfolder."""
     if not os.path.isdir(path):
-        suffixed = Path(f"{path}.pdmodel")
-        return suffixed if not os.path.lexists(path) and os.path.lexists(suffixed) else path
+        suffixed = [file for suffix in (".json", ".pdmodel") if os.path.lexists(file := Path(f"{path}{suffix}"))]
+        return path if os.path.lexists(path) else next(iter(_programs(suffixed) or suffixed), path)
     entries = _entries(path)
     found = _programs(entries) or _other_models(entries)
     found = found or [program for entry in entries if os.path.isdir(entry) for program in _programs(_entries(entry))]
@@ -35,7 +36,7 @@ def find_program(path: Path) -> Path:
         names = ", ".join(str(program.relative_to(path)) for program in found)
         raise ModelError(f"holds several models, so name one: {names}")
     if not found:
-        raise ModelError("holds no model: expected a file named *.pdmodel, __model__ or model")
+        raise ModelError("holds no model: expected a file named *.json (PIR), *.pdmodel, __model__ or model")
     return found[0]
 
 
@@ -73,11 +74,21 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _programs(entries: list[Path]) -> list[Path]:
-    named = (entry for entry in entries if entry.name in _PROGRAM_NAMES or entry.suffix == ".pdmodel")
-    return [entry for entry in named if not os.path.isdir(entry)]
+    """One for each model. Where one was saved in both formats, that is the PIR file, as for Paddle."""
+    files = [entry for entry in entries if not os.path.isdir(entry)]
+    named = [file for file in files if file.name in _PROGRAM_NAMES or file.suffix == ".pdmodel"]
+    pir = [file for file in files if file.suffix == ".json" and _is_pir(file)]
+    return sorted(pir + [file for file in named if file.suffix != ".pdmodel" or file.with_suffix(".json") not in pir])
+
+
+def _is_pir(file: Path) -> bool:
+    """Not a configuration. One that is too damaged to tell counts if there are weights that only it could use."""
+    with suppress(ModelError):
+        if b'"base_code"' in read_file(file, 512).replace(b"\0", b""):
+            return True
+    return os.path.lexists(file.with_suffix(".pdiparams")) and not os.path.lexists(file.with_suffix(".pdmodel"))
 
 
 def _other_models(entries: list[Path]) -> list[Path]:
     """Files of other formats, so that the user is told what they are."""
-    pir = [entry for entry in entries if entry.suffix == ".json" and entry.with_suffix(".pdiparams") in entries]
-    return pir or [entry for entry in entries if entry.suffix in (".onnx", ".nb", ".pdparams")][:1]
+    return [entry for entry in entries if entry.suffix in (".onnx", ".nb", ".pdparams")][:1]

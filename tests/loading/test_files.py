@@ -128,7 +128,6 @@ def test_swapped_arguments():
 @pytest.mark.parametrize(
     ("name", "data", "verdict"),
     [
-        ("model.json", b'{"base_code":{"magic":"pir","trainable":false,"version":1},"program":{}}', "PIR"),
         ("model.onnx", b"\x08\x07\x12\x07pytorch", "ONNX"),
         ("__model__", b"\x08\x08\x3a\x00", "ONNX"),
         ("model.nb", b"\x02\x00v2.12\x00" + bytes(40), "Paddle-Lite"),

@@ -1,0 +1,136 @@
+"""How each PIR op is spelled as a ProgramDesc op, which is the form that lowerings read."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Spelling:
+    type: str
+    operands: list[str]  # an input slot; @name for an attribute; - for an operand that has no effect
+    results: list[str]  # output slots; by default, only the lowering's main one
+    renamed: dict[str, str]  # attributes, by their PIR names; "" for one that has no effect
+    fixed: dict[str, Any]  # attributes that PIR has no choice of
+
+    def fixing(self, **attrs: Any) -> "Spelling":
+        return replace(self, fixed=attrs)
+
+
+def spell(type: str, operands: str = "X", results: str = "", /, **renamed: str) -> Spelling:
+    return Spelling(type, operands.split(), results.split(), renamed, {})
+
+
+def _same(names: str, operands: str = "X", results: str = "", /, **renamed: str) -> dict[str, Spelling]:
+    """Ops that kept their names."""
+    return {name: spell(name, operands, results, **renamed) for name in names.split()}
+
+
+_ELEMENTWISE = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "maximum": "max",
+    "minimum": "min",
+    "elementwise_pow": "pow",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+}
+_SLICED = "Input StartsTensorList EndsTensorList"
+_NORMALISED = "X Mean Variance Scale Bias"
+
+# By name, without the dialect. An in-place variant, which ends in an underscore, is spelled as the plain op is.
+SPELLINGS: dict[str, Spelling] = {
+    # Activations
+    **_same("abs ceil celu cos elu erf exp floor gelu log log10 log2 logsigmoid reciprocal relu relu6 rsqrt selu"),
+    **_same("sigmoid sign silu sin softplus softsign sqrt square stanh swish tan tanh tanh_shrink"),
+    "hardshrink": spell("hard_shrink"),
+    "hardsigmoid": spell("hard_sigmoid"),
+    "hardswish": spell("hard_swish"),
+    "hardtanh": spell("brelu"),
+    "leaky_relu": spell("leaky_relu", negative_slope="alpha"),
+    "mish": spell("mish", **{"lambda": "threshold"}),
+    "prelu": spell("prelu", "X Alpha"),
+    "softshrink": spell("softshrink", threshold="lambda"),
+    # Arithmetic
+    **{name: spell(f"elementwise_{kind}", "X Y") for name, kind in _ELEMENTWISE.items()},
+    **_same("equal not_equal less_than less_equal greater_than greater_equal", "X Y"),
+    **_same("logical_and logical_or logical_xor", "X Y"),
+    **_same("logical_not assign share_data"),
+    "add_n": spell("sum"),
+    "assign_out": spell("assign", "X -"),
+    "cast": spell("cast", dtype="out_dtype"),
+    "clip": spell("clip", "X Min Max").fixing(min=0.0, max=0.0),
+    "dropout": spell("dropout", "X - @dropout_prob", p="dropout_prob", mode="dropout_implementation"),
+    "increment": spell("increment", value="step"),
+    "memcpy": spell("assign", dst_place_type=""),
+    "pow": spell("pow", y="factor"),
+    "scale": spell("scale", "X ScaleTensor"),
+    # Convolutions, pooling and resizing
+    **_same("conv2d depthwise_conv2d", "Input Filter"),
+    **_same("conv2d_transpose depthwise_conv2d_transpose", "Input Filter @output_size"),
+    "pool2d": spell("pool2d", "X @ksize"),
+    "max_pool2d_with_index": spell("max_pool2d_with_index", "X", "Out Mask", kernel_size="ksize"),
+    **{
+        f"{mode}_interp": spell(f"{mode}_interp_v2", "X OutSize SizeTensor Scale", data_format="data_layout")
+        for mode in ("nearest", "bilinear")
+    },
+    # Filling
+    "arange": spell("range", "Start End Step", dtype=""),
+    "assign_value": spell("assign_value", "-"),
+    "full": spell("fill_constant", "-"),
+    "full_batch_size_like": spell("fill_constant_batch_size_like", "Input"),
+    "full_with_tensor": spell("fill_constant", "ValueTensor ShapeTensorList"),
+    "empty": spell("fill_constant", "ShapeTensorList"),
+    "empty_like": spell("fill_zeros_like"),
+    # Indexing
+    "embedding": spell("lookup_table_v2", "Ids W", sparse="is_sparse"),
+    "gather": spell("gather", "X Index @axis"),
+    "gather_nd": spell("gather_nd", "X Index"),
+    "index_select": spell("index_select", "X Index", axis="dim"),
+    "one_hot": spell("one_hot_v2", "X @depth"),
+    "slice": spell("slice", _SLICED),
+    "split": spell("split", "X SectionsTensorList @axis"),
+    "split_with_num": spell("split", "X @axis"),
+    "strided_slice": spell("strided_slice", f"{_SLICED} StridesTensorList"),
+    **_same("unbind unstack"),
+    # Normalisation
+    **_same("affine_channel", "X Scale Bias"),
+    **_same("batch_norm sync_batch_norm", _NORMALISED, data_format="data_layout"),
+    **_same("group_norm instance_norm layer_norm", "X Scale Bias", data_format="data_layout"),
+    **_same("log_softmax lrn norm softmax"),
+    # Padding
+    "pad": spell("pad", "X @pad_value"),
+    "pad3d": spell("pad3d", "X Paddings", pad_value="value"),
+    # Products
+    "bmm": spell("bmm", "X Y"),
+    "fc": spell("fc", "Input W Bias"),
+    "legacy_matmul": spell("matmul", "X Y", transpose_x="transpose_X", transpose_y="transpose_Y"),
+    "matmul": spell("matmul_v2", "X Y", transpose_x="trans_x", transpose_y="trans_y"),
+    "matmul_with_flatten": spell("mul", "X Y"),
+    # Reductions
+    **{
+        kind: spell(f"reduce_{kind}", "X @dim", axis="dim", keepdim="keep_dim", dtype="out_dtype")
+        for kind in ("sum", "mean", "max", "min", "prod", "all", "any")
+    },
+    **{f"a{kind}": spell(f"reduce_{kind}", axis="dim", keepdim="keep_dim") for kind in ("max", "min")},
+    **{f"arg{kind}": spell(f"arg_{kind}", "X @axis") for kind in ("max", "min")},
+    "cumsum": spell("cumsum", "X @axis"),
+    "mean_all": spell("mean"),
+    **_same("maxout p_norm"),
+    # Reshaping
+    **_same("channel_shuffle flip meshgrid pixel_shuffle pixel_unshuffle shuffle_channel stack"),
+    "concat": spell("concat", "X @axis"),
+    "expand": spell("expand_v2", "X @shape"),
+    "expand_as": spell("expand_as_v2", "X Y"),
+    "flatten": spell("flatten_contiguous_range"),
+    "numel": spell("size", "Input"),
+    "reshape": spell("reshape2", "X @shape"),
+    "reverse": spell("reverse", "X @axis"),
+    "roll": spell("roll", "X @shifts"),
+    "shape": spell("shape", "Input"),
+    "squeeze": spell("squeeze2", "X @axes"),
+    "tile": spell("tile", "X @repeat_times"),
+    "transpose": spell("transpose2", perm="axis"),
+    "unsqueeze": spell("unsqueeze2", "X @axes"),
+}
