@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._elementwise import Binary, Cast, MultiplyAdd, Unary
-from .registry import Attrs, Case, Operand, case, f32, on_float32, op
+from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Unary, Where
+from .registry import Attrs, Case, Operand, always, case, f32, on_float32, op
 
 
 def _erf(x: np.ndarray) -> np.ndarray:
@@ -84,54 +84,127 @@ def _functions() -> Iterator[Case]:
     yield case(f32(0, 3), function=RELU)
 
 
-def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def not_float16(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return operands[0].dtype != np.float16
+
+
+def _log_gamma(x: float) -> float:
+    return math.inf if x <= 0 and x % 1 == 0 else math.lgamma(x)
+
+
+# In the order of LIBRARY in _elementwise.pyx.
+ELEMENTARY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "round_even": np.rint,
+    "round_away": lambda x: np.where(np.abs(x - np.trunc(x)) == 0.5, np.trunc(x) + np.sign(x), np.rint(x)),
+    "trunc": np.trunc,
+    "log1p": np.log1p,
+    "expm1": np.expm1,
+    "tan": np.tan,
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    "lgamma": np.vectorize(_log_gamma, otypes=[np.float64]),
+    "log2": np.log2,
+    "log10": np.log10,
+}
+
+
+@op(lambda kind: Elementary(list(ELEMENTARY).index(kind)), native=not_float16)
+def elementary(x: np.ndarray, *, kind: str) -> np.ndarray:
+    """The functions of one float that no epilogue applies."""
+    return np.asarray(ELEMENTARY[kind](x), x.dtype)
+
+
+@elementary.cases
+def _library() -> Iterator[Case]:
+    edges = np.array([-2.5, -1.5, -1, -0.5, 0, 0.49999997, 0.5, 1.5, 2.5, np.nan], np.float32)
+    for kind in ELEMENTARY:
+        for dtype in (np.float32, np.float64):
+            yield case(np.concatenate([f32(40), edges]).astype(dtype), kind=kind)
+    for kind in ("round_even", "round_away"):
+        yield case(np.array([8388607.5, 8388609, -3e30, np.inf], np.float32), kind=kind)
+        yield case(f32(80, 80, 24, scale=50), kind=kind)
+
+
+def _dividing(divide: Callable[..., np.ndarray]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def checked(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.dtype.kind != "f" and not b.all():
+            raise ValueError("integer division by zero")
+        return divide(a, b)
+
+    return checked
+
+
+def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype.kind == "f":
-        return a / b
-    if not b.all():
-        raise ValueError("integer division by zero")
-    return (a - np.fmod(a, b)) // b
+        return np.power(a, b)
+    return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (np.abs(a) == 1))
 
 
-# In the order of BinaryKind in simd/simd.h. Comparisons give bool.
+# In the order of BinaryKind in simd/simd.h, which _elementwise.pyx continues. Comparisons give bool.
 BINARY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
-    "div": _divide,
+    "div": _dividing(lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b),
     "max": np.maximum,
     "min": np.minimum,
-    "pow": np.power,
+    "pow": _power,
     "equal": np.equal,
     "not_equal": np.not_equal,
     "less": np.less,
     "less_equal": np.less_equal,
+    "fmod": _dividing(np.fmod),  # has the dividend's sign
+    "mod": _dividing(np.mod),  # has the divisor's
+    "floor_div": _dividing(np.floor_divide),
+    "atan2": np.arctan2,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
 }
+_BITWISE = ("and", "or", "xor", "shift_left", "shift_right")
 
 
-def _has_binary_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    dtype = operands[0].dtype
-    return dtype == np.float32 or (dtype in (np.int32, np.int64) and attrs["kind"] != "pow")
-
-
-@op(lambda kind: Binary(list(BINARY).index(kind)), native=_has_binary_loop)
+@op(lambda kind: Binary(list(BINARY).index(kind)), native=not_float16)
 def binary(a: np.ndarray, b: np.ndarray, *, kind: str) -> np.ndarray:
-    """Both of one dtype, broadcast as in numpy. Integer division truncates towards zero."""
+    """Both of one dtype, broadcast as in numpy. "div" and "pow" of integers truncate towards zero."""
     return BINARY[kind](a, b)
 
 
 @binary.cases
 def _broadcasts() -> Iterator[Case]:
     for kind in BINARY:
-        yield case(np.abs(f32(3, 37)), f32(37), kind=kind)
-        if kind != "pow":
-            for dtype in (np.int32, np.int64):
-                yield case(np.arange(-9, 9, dtype=dtype).reshape(6, 3), np.array([2, -4, -1], dtype), kind=kind)
+        if kind not in _BITWISE:
+            x = np.abs(f32(3, 37)) if kind == "pow" else f32(3, 37)
+            yield case(x, f32(37), kind=kind)
+            yield case(x.astype(np.float64), f32(37).astype(np.float64), kind=kind)
+        if kind != "atan2":
+            for dtype in (np.int32, np.int64, np.int16, np.int8, np.uint8):
+                yield case(np.arange(-9, 9).reshape(6, 3).astype(dtype), np.array([2, -4, -1]).astype(dtype), kind=kind)
+    for kind in ("add", "mul", "max", "min", "equal", "less", "and", "or", "xor"):
+        yield case(np.array([[False], [True]]), np.array([False, True]), kind=kind)
     for kind in ("max", "min"):
         yield case(np.array([np.nan, 1, 2], np.float32), np.array([0, np.nan, 1], np.float32), kind=kind)
     for a, b in [((), ()), ((), (33,)), ((5, 1), (1, 19)), ((2, 1, 3, 1, 5), (4, 1, 2, 1)), ((0, 4), (4,))]:
         yield case(f32(*a), f32(*b), kind="sub")
     yield case(f32(2, 40, 41, 24), f32(2, 1, 1, 24), kind="mul")
     yield case(f32(1, 80, 80, 96), f32(1, 80, 80, 96, scale=2), kind="add")
+
+
+@op(Where, native=always)
+def where(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.where(condition, a, b)
+
+
+@where.cases
+def _choices() -> Iterator[Case]:
+    for dtype in (np.float32, np.int64, np.int16, np.bool_):
+        yield case(f32(3, 1, 7) > 0, f32(5, 7, scale=9).astype(dtype), np.zeros((), dtype))
+    yield case(np.array([True, False]), np.array([1, np.nan], np.float32), np.array([np.inf, 2], np.float32))
+    yield case(f32(1, 1, 128, 128) > 0, f32(1, 12, 128, 128), f32())
 
 
 @op(MultiplyAdd, native=on_float32)

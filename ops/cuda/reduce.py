@@ -15,7 +15,7 @@ def _threads_for_row(length: int) -> int:
     return min(ceil_div(length, 128) * 32, 1024)
 
 
-@kernel(reduce, on_float32)
+@kernel(reduce, lambda operands, attrs: on_float32(operands, attrs) and attrs["kind"] != "prod")
 class Reduce(GpuKernel):
     def run(self, queue: Queue, x: list[Tensor], y: Tensor) -> None:
         (first, stop), kind, dims = self.attrs["axes"], self.attrs["kind"], x[0].dims

@@ -69,7 +69,8 @@ class Unary(GpuKernel):
 def _has_binary_kernel(operands: Sequence[Operand], attrs: Attrs) -> bool:
     """Integer division and powers stay on the CPU, which reports a zero divisor or a negative exponent."""
     integer = operands[0].dtype in (np.int32, np.int64) and attrs["kind"] not in ("div", "pow")
-    return integer or on_float32(operands, attrs)
+    is_basic = list(BINARY).index(attrs["kind"]) <= list(BINARY).index("less_equal")
+    return is_basic and (integer or on_float32(operands, attrs))
 
 
 @kernel(binary, _has_binary_kernel)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.elementwise import Function, binary, cast, unary
+from ...ops.elementwise import ELEMENTARY, Function, binary, cast, elementary, unary, where
 from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
-from ...ops.pooling import reduce
+from ...ops.pooling import reduce, scan
+from ...ops.selection import count_up, gather_along, nonzero, scatter, top_k
 from ..errors import ModelError
-from ..ir import FOLD_LIMIT, Graph, Value
+from ..ir import Graph, Value
 
 Size = Value | int  # a Value here is int64, with dims (1,)
 Operand = Value | np.ndarray | float
@@ -49,7 +50,17 @@ class Emitter:
         return self.sub(self.less(0, x, x.dtype), self.less(x, 0, x.dtype))
 
     def unary(self, kind: str, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
+        """One of FUNCTIONS or ELEMENTARY."""
+        if kind in ELEMENTARY:
+            return self.graph.add(elementary, x, kind=kind)
         return self.graph.add(unary, x, function=Function(kind, a, b))
+
+    def where(self, condition: Value, a: Operand, b: Operand) -> Value:
+        dtype = next((x.dtype for x in (a, b) if isinstance(x, Value)), np.dtype(np.int64))
+        return self.graph.add(where, self.cast(condition, bool), self.tensor(a, dtype), self.tensor(b, dtype))
+
+    def logical_not(self, x: Value) -> Value:
+        return self.binary("equal", x, 0)
 
     def cast(self, x: Value, dtype: Any) -> Value:
         return x if x.dtype == dtype else self.graph.add(cast, x, dtype=np.dtype(dtype))
@@ -66,14 +77,38 @@ class Emitter:
             x = self.graph.add(reduce, x, axes=tuple(run), kind=kind)
         return x
 
-    def running_sum(self, x: Value, axis: int) -> Value:
-        """By doubling: after each round, an element is the sum of the `reach` that end at it."""
-        sizes, reach = self.shape(x), 1
-        longest = x.dims[axis] if x.dims[axis] >= 0 else 2**32
-        while reach < longest:
-            tail = self.add(self.slice(x, axis, reach, END), self.slice(x, axis, 0, -reach))
-            x, reach = self.concat([self.slice(x, axis, 0, reach), tail], axis), reach * 2
-        return self.reshape(x, sizes)
+    def scan(self, x: Value, axis: int, kind: str = "sum", reverse: bool = False, exclusive: bool = False) -> Value:
+        """The running "sum", "prod", "max" or "min"."""
+        return self.graph.add(scan, x, axis=axis, kind=kind, reverse=reverse, exclusive=exclusive)
+
+    # Selection. Indices may be of any integer dtype, and one outside [0, length) is an error.
+
+    def top_k(self, x: Value, k: Size, axis: int, largest: bool = True) -> Value:
+        """The int64 indices of the k best, best first. Ties go to the lower index, and NaN is the largest."""
+        return self.graph.add(top_k, x, k, axis=axis, largest=largest)
+
+    def gather_along(self, x: Value, indices: Value, axis: int) -> Value:
+        """One element of x for each index; the indices have x's rank."""
+        return self.graph.add(gather_along, x, self.indices(indices), axis=axis)
+
+    def nonzero(self, mask: Value) -> Value:
+        """The positions, in row-major order, of the elements that are not 0."""
+        return self.graph.add(nonzero, self.cast(mask, bool))
+
+    def scatter(self, x: Value, rows: Value, updates: Value, kind: str = "assign") -> Value:
+        """x with updates[i] put in row rows[i], in order, by "assign", "add", "mul", "max" or "min"."""
+        return self.graph.add(scatter, x, self.indices(rows), updates, kind=kind)
+
+    def indices(self, x: Value) -> Value:
+        if x.dtype.kind not in "iu":
+            raise ModelError(f"{self.graph.origin}: indices must be integers, got {x.dtype}")
+        return self.cast(x, np.int64)
+
+    def from_end(self, indices: Value, length: Operand) -> Value:
+        """Indices of which the negative ones count back from `length`, as plain ones."""
+        indices = self.indices(indices)
+        length = self.reshape(length, []) if isinstance(length, Value) and length.dims == (1,) else length
+        return self.where(self.binary("less", indices, 0), self.add(indices, length), indices)
 
     # Constants
 
@@ -85,9 +120,7 @@ class Emitter:
 
     def count_up(self, length: Size, dtype: Any = np.int64) -> Value:
         """0, 1, ... length - 1."""
-        if isinstance(length, int) and 0 <= length <= FOLD_LIMIT:
-            return self.graph.constant(np.arange(length), dtype)
-        return self.cast(self.sub(self.running_sum(self.full([length], 1, np.int64), 0), 1), dtype)
+        return self.cast(self.graph.add(count_up, length), dtype)
 
     # Movement
 
@@ -105,9 +138,7 @@ class Emitter:
         return parts[0] if len(parts) == 1 else self.graph.add(concat, *parts, axis=axis)
 
     def gather(self, x: Value, indices: Value, axis: int) -> Value:
-        if indices.dtype.kind not in "iu":
-            raise ModelError(f"{self.graph.origin}: indices must be integers, got {indices.dtype}")
-        return self.graph.add(gather, x, self.cast(indices, np.int64), axis=axis)
+        return self.graph.add(gather, x, self.indices(indices), axis=axis)
 
     def slice(self, x: Value, axis: int, start: Size, stop: Size, step: int = 1) -> Value:
         part = self.graph.add(slice_, x, start, stop, axis=axis, step=step)
@@ -168,7 +199,7 @@ class Emitter:
         """`new` if n is `old`, and otherwise n."""
         if isinstance(n, int):
             return new if n == old else n
-        return self.add(n, self.mul(self.cast(self.binary("equal", n, old), np.int64), self.compute("sub", new, old)))
+        return self.where(self.binary("equal", n, old), new, n)
 
     def require_size(self, x: Value, axis: int, length: Size) -> Value:
         """x, checked to have that length: now if both are known, and otherwise by a reshape when the model runs."""

@@ -65,7 +65,6 @@ def test_unsupported_ops_are_listed_together_before_anything_else(tmp_path):
         (one_op("softmax", axis=4), "axis 4 is out of range for rank 4"),
         (one_op("softmax", axis=VarRef("x")), "axis must be one number that is known at load"),
         (one_op("cast", out_dtype=23), "attribute out_dtype=23 is not supported"),
-        (one_op("reduce_prod", dim=[2]), "only on axes of a fixed size"),
         (one_op("split", axis=1, sections=[1]), "split 'y': axis 1 must have size 1, got float32[?, 2, ?, ?]"),
         (image_model().feed("z", [1]).fetch("x"), "a position (col) of its own"),
     ],

@@ -1,17 +1,13 @@
 """Paddle's ops that summarise or accumulate along whole axes."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import inf
 
 import numpy as np
 
 from ...ir import Value
-from ..emit import END, Emitter
+from ..emit import Emitter
 from .op import PaddleOp, lowers
-from .padding import pad_constant
-
-_LONGEST_PRODUCT = 256  # each factor costs two nodes
 
 
 def _axes(op: PaddleOp, x: Value) -> Sequence[int]:
@@ -23,7 +19,7 @@ def _dropped(e: Emitter, op: PaddleOp, y: Value, axes: Sequence[int], keep: str 
     return y if op.flag(keep) else op.scalar(e.squeeze(y, axes))
 
 
-@lowers("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", ignoring=("in_dtype",))
+@lowers("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_prod", ignoring=("in_dtype",))
 def _reduce(e: Emitter, op: PaddleOp) -> Value:
     x, kind = op.input(), op.type.removeprefix("reduce_")
     widens = kind == "sum" and (x.dtype == bool or (x.dtype == np.int32 and op.program.written_since(2, 4)))
@@ -34,22 +30,9 @@ def _reduce(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("reduce_all", "reduce_any", ignoring=("in_dtype", "out_dtype"))
 def _reduce_truth(e: Emitter, op: PaddleOp) -> Value:
-    """Counts the elements that decide the answer, so that an empty axis needs no special case."""
-    x, is_any = e.cast(e.cast(op.input(), bool), np.float32), op.type == "reduce_any"
+    x = e.cast(op.input(), bool)
     axes = _axes(op, x)
-    deciders = e.reduce("sum", x if is_any else e.sub(1, x), axes)
-    return _dropped(e, op, e.binary("not_equal" if is_any else "equal", deciders, 0), axes)
-
-
-@lowers("reduce_prod", ignoring=("in_dtype",))
-def _reduce_prod(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
-    x, axes = e.cast(x, op.dtype("out_dtype", x.dtype)), _axes(op, x)
-    for axis in axes:
-        if not 0 < x.dims[axis] <= _LONGEST_PRODUCT:
-            raise op.error(f"is supported only on axes of a fixed size up to {_LONGEST_PRODUCT}, got {x}")
-        x = reduce(e.mul, [e.slice(x, axis, index, index + 1) for index in range(x.dims[axis])])
-    return _dropped(e, op, x, axes)
+    return _dropped(e, op, e.reduce("sum" if op.type == "reduce_any" else "prod", x, axes), axes)
 
 
 @lowers("mean")
@@ -75,14 +58,10 @@ def _p_norm(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("arg_max", "arg_min")
 def _arg_extreme(e: Emitter, op: PaddleOp) -> Value:
-    """Weights the places that hold the extreme by their distance from the end, so that the first wins."""
     x, axis = op.input(), op.integer("axis", -1)
     rank, flattened = x.rank, op.flag("flatten")
     x, axis = (e.flatten(x, 0, rank), 0) if flattened else (x, op.wrap(axis, rank))
-    last = e.cast(e.pack([e.compute("sub", e.size(x, axis), 1)]), np.float32)
-    distances = e.along(e.sub(last, e.count_up(e.size(x, axis), np.float32)), axis, x.rank)
-    hits = e.cast(e.binary("equal", x, e.reduce(op.type.removeprefix("arg_"), x, [axis])), np.float32)
-    index = e.cast(e.sub(last, e.reduce("max", e.mul(hits, distances), [axis])), op.dtype("dtype", np.int64))
+    index = e.cast(e.top_k(x, 1, axis, op.type == "arg_max"), op.dtype("dtype", np.int64))
     if flattened:
         return _dropped(e, op, e.reshape(index, [1] * rank), range(rank), "keepdims")
     return _dropped(e, op, index, [axis], "keepdims")
@@ -90,13 +69,9 @@ def _arg_extreme(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("cumsum")
 def _cumsum(e: Emitter, op: PaddleOp) -> Value:
-    x, backwards = op.input(), op.flag("reverse")
+    x = op.input()
     x = e.flatten(x, 0, x.rank) if op.flag("flatten") else x
-    axis, sizes = op.axis("axis", x.rank, -1), e.shape(x)
-    x = e.running_sum(e.slice(x, axis, -1, -END, -1) if backwards else x, axis)
-    if op.flag("exclusive"):
-        x = e.slice(pad_constant(e, x, axis, 1, 0, 0), axis, 0, -1)
-    return e.reshape(e.slice(x, axis, -1, -END, -1) if backwards else x, sizes)
+    return e.scan(x, op.axis("axis", x.rank, -1), "sum", op.flag("reverse"), op.flag("exclusive"))
 
 
 @lowers("maxout")
