@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,23 @@ from ..ops._kernel import ShapeError
 from ._executor import Program
 from .errors import InputError
 from .ir import Graph
+from .passes import DEFAULT_PASSES
+from .passes.pick import Place
 from .plan import Plan
+
+PRECISIONS = ("float32",)  # what Options.precision may be
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that decides how a model is compiled. Predictor's own arguments are the public part."""
+
+    device: str = "cpu"
+    fraction_of_gpu_memory: float = 0.0
+    precision: str = "float32"
+    threads: int = 0  # the most cores that one run on the CPU uses, or 0 for all
+    passes: tuple[str, ...] = DEFAULT_PASSES
+    places: tuple[Place, ...] = ()  # most preferred first; none leaves the pick to the device
 
 
 class Model(Protocol):
@@ -21,14 +38,14 @@ class Model(Protocol):
         """Raises TimeoutError once time.monotonic() has passed `deadline`."""
 
 
-def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0) -> Model:
+def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
     named = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,9}))?", str(device).strip().lower())
     if not named:
         raise ValueError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'")
     if not 0 <= fraction_of_gpu_memory <= 1:
         raise ValueError(f"fraction_of_gpu_memory is {fraction_of_gpu_memory!r}; expected a number from 0 to 1")
     if not named[1]:
-        return CpuModel(graph)
+        return CpuModel(graph, threads=threads)
     try:
         from .cuda.model import CudaModel
     except ImportError as error:

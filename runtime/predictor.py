@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import compile_graph
+from .compile import Options, compile_graph
 from .feeds import Feeds, bind
 from .load import Source, load_graph
 from .passes import optimize
+from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
 
 
@@ -32,10 +33,20 @@ class Predictor:
     def __init__(
         self, model: Source, params: Source | None = None, *, device: str = "cpu", fraction_of_gpu_memory: float = 0.0
     ) -> None:
+        self._load(model, params, Options(device, fraction_of_gpu_memory))
+
+    @classmethod
+    def _with_options(cls, model: Source, params: Source | None, options: Options) -> Predictor:
+        predictor = cls.__new__(cls)
+        predictor._load(model, params, options)
+        return predictor
+
+    def _load(self, model: Source, params: Source | None, options: Options) -> None:
         graph = load_graph(model, params)
-        optimize(graph)
+        optimize(graph, options.passes)
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
-        self._model = compile_graph(graph, device, fraction_of_gpu_memory)
+        self._steps_by_place = pick_kernels(graph, options.places)
+        self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -1,16 +1,44 @@
 """Rewrites a graph into one that gives the same answers faster. Constants fold as nodes are added, in ir.py."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
+from ...ops.conv import conv, conv_transpose
+from ...ops.matmul import dense, matmul
+from ...ops.registry import Op
 from ..check import check
-from ..ir import Graph
+from ..ir import Graph, Node, Value
 from . import combine, epilogues, layout
-from .rewrite import Rewriter
+from .rewrite import Rewriter, Rule, producer
 
 
-def optimize(graph: Graph) -> None:
+def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
+    """The same rules, except that they fuse nothing into these ops."""
+
+    def apply(rule: Rule, g: Rewriter, node: Node) -> Value | None:
+        fuses = node.op is not matmul and any(producer(x, *products) for x in node.inputs)
+        return None if fuses else rule.apply(g, node)
+
+    return [Rule(rule.ops, partial(apply, rule)) for rule in rules]
+
+
+PASSES = {
+    "layout": layout.RULES,
+    "epilogues": epilogues.RULES,
+    "combine": combine.RULES,
+    # Parts of "epilogues", for the interfaces that choose passes one by one.
+    "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],
+    "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
+    "conv_epilogues": _sparing(epilogues.RULES, dense),
+}
+DEFAULT_PASSES = ("layout", "epilogues", "combine")
+
+
+def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:
     check(graph)
     with np.errstate(all="ignore"):  # weights may hold anything
-        for rules in (layout.RULES, epilogues.RULES, combine.RULES):
+        for rules in [PASSES[name] for name in passes] or [[]]:  # even with no rules, what is unused is removed
             Rewriter(graph, rules).run()
     check(graph)

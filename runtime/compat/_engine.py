@@ -1,0 +1,108 @@
+"""The one Predictor under every Paddle shell, made as tolerant of its inputs as Paddle is.
+
+Paddle checks nothing against what a model declares, and programs rely on that: PaddleOCR's early models declare one
+image size and are fed every other.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compile import PRECISIONS, Options
+from ..errors import InputError, ModelError
+from ..formats.files import find_program, find_weights, read_file
+from ..formats.program_desc import MESSAGES, parse_program
+from ..lod import LoDTensor
+from ..ports import TensorSpec
+from ..predictor import Predictor
+
+Axes = frozenset[tuple[str, int]]  # an input's name, and one of its axes
+
+
+class Files(NamedTuple):
+    """Paths or contents, as Predictor takes them."""
+
+    model: str | bytes
+    params: str | bytes | None = None
+
+
+def nearest_precision(wanted: str) -> str:
+    return wanted if wanted in PRECISIONS else "float32"
+
+
+def lod_of(tensor: Any) -> list[list[int]]:
+    return [list(level) for level in tensor.lod] if isinstance(tensor, LoDTensor) else []
+
+
+def shaped(name: str, array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A buffer's first elements, since Paddle's buffers never shrink."""
+    if min(shape, default=0) < 0 or prod(shape) > array.size:
+        raise InputError(f"input {name!r}: has shape {list(shape)}, but holds {array.size} {array.dtype} element(s)")
+    return array.reshape(-1)[: prod(shape)].reshape(shape)
+
+
+class Engine:
+    """Shared by clones and threads."""
+
+    def __init__(self, files: Files, options: Options) -> None:
+        self.predictor = Predictor._with_options(*files, options)
+        self._files, self._options, self._inputs = files, options, self.predictor.inputs
+        self.input_names = [spec.name for spec in self._inputs]
+        self.output_names = [spec.name for spec in self.predictor.outputs]
+        self._by_free_axes: dict[Axes, Predictor] = {frozenset(): self.predictor}
+
+    def run(self, feeds: Sequence[tuple[np.ndarray, Sequence[Any]]]) -> list[Any]:
+        """Takes each input's array and LoD, in order."""
+        inputs = [_fitted(spec, *feed) for spec, feed in zip(self._inputs, feeds, strict=True)]
+        axes = frozenset(
+            (spec.name, axis)
+            for spec, tensor in zip(self._inputs, inputs)
+            if len(spec.shape) == len(tensor.shape)
+            for axis, declared in enumerate(spec.shape)
+            if declared not in (None, tensor.shape[axis])
+        )
+        if axes not in self._by_free_axes:
+            self._by_free_axes[axes] = self._load_with_free(axes)
+        return self._by_free_axes[axes].run(inputs)
+
+    def _load_with_free(self, axes: Axes) -> Predictor:
+        """Or, if the model can't be loaded that way, the usual predictor, whose error names the input."""
+        try:
+            return Predictor._with_options(*_with_free_axes(self._files, axes), self._options)
+        except ModelError:
+            return self.predictor
+
+
+def _fitted(spec: TensorSpec, array: np.ndarray, lod: Sequence[Any]) -> np.ndarray | LoDTensor:
+    if {array.dtype.kind, spec.dtype.kind} == {"i", "f"}:  # ids come as either, and models cast them
+        with np.errstate(all="ignore"):
+            converted = array.astype(spec.dtype)
+        array = converted if np.array_equal(converted, array) else array
+    if spec.shape[array.ndim :] == (1,):  # ids of [n] for [n, 1]
+        array = array[..., None]
+    elif array.shape[len(spec.shape) :] == (1,):
+        array = array[..., 0]
+    if not (spec.lod_level and lod):
+        return array
+    return LoDTensor(array, lod)
+
+
+def _with_free_axes(files: Files, axes: Axes) -> Files:
+    """A copy of a ProgramDesc that declares these sizes unknown."""
+    model, params = files
+    path = None if isinstance(model, bytes) else find_program(Path(model))
+    data = read_file(path) if path else model
+    assert isinstance(data, bytes)
+    stored = [var.name for var in parse_program(data).stored_vars()]
+    if path and stored and params is None:
+        params = str(find_weights(path, stored))
+    program = MESSAGES["Program"].FromString(data)
+    for var in program.blocks[0].vars:
+        dims = var.type.dense.tensor.dims
+        for axis in range(len(dims)):
+            if (var.name.decode(errors="replace"), axis) in axes:
+                dims[axis] = -1
+    return Files(program.SerializeToString(), params)

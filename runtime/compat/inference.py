@@ -1,0 +1,18 @@
+"""Paddle Inference: `paddle.inference`, of Paddle 2 and 3."""
+
+from ._config import Config, PrecisionType
+from ._handles import DataType, Tensor
+from ._inference import PlaceType, Predictor, PredictorPool, create_predictor, get_num_bytes_of_data_type, get_version
+
+__all__ = [
+    "Config",
+    "DataType",
+    "PlaceType",
+    "PrecisionType",
+    "Predictor",
+    "PredictorPool",
+    "Tensor",
+    "create_predictor",
+    "get_num_bytes_of_data_type",
+    "get_version",
+]
