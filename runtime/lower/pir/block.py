@@ -10,20 +10,25 @@ from ...formats.program_desc import OpDesc, VarRef
 from ...ir import Value
 from ..emit import Emitter
 from ..paddle.block import lower_op
-from ..paddle.op import LOWERINGS, Scope
-from .spellings import SPELLINGS, Spelling
+from ..paddle.op import CUSTOM, LOWERINGS, Scope
+from .spellings import SPELLINGS, Spelling, spell
 from .variables import LIST_OPS, Variables, label
 
-# These bind names, which is done before any op is lowered, or end a block.
-DECLARATIONS = ("builtin.parameter", "pd_op.data", "pd_op.feed", "pd_op.fetch", "cf.yield", *LIST_OPS)
+# These compute nothing: they name values, or say where a block's come from and go to.
+DECLARATIONS = (
+    *("builtin.parameter", "builtin.shadow_output", "pd_op.data", "pd_op.feed", "pd_op.fetch", "cf.yield"),
+    *LIST_OPS,
+)
 # The ops that are not spelled as a ProgramDesc op, because they hold blocks.
 STRUCTURES: dict[str, Callable[["Walker", Op, Scope], None]] = {}
 _LONGEST_ATTRIBUTE = 32
 
 
-def spelling_of(name: str) -> Spelling | None:
-    dialect, _, bare = name.partition(".")
-    spelling = SPELLINGS.get(bare.removesuffix("_")) if dialect == "pd_op" else None
+def spelling_of(op: Op) -> Spelling | None:
+    dialect, _, name = op.name.partition(".")
+    if name in CUSTOM and op.name not in DECLARATIONS:  # positions stand in for the names of slots
+        return spell(name, *(" ".join(map(str, range(len(values)))) for values in (op.operands, op.results)))
+    spelling = SPELLINGS.get(name.removesuffix("_")) if dialect == "pd_op" else None
     return spelling if spelling and spelling.type in LOWERINGS else None
 
 
@@ -38,8 +43,9 @@ class Walker:
     def lower_block(self, block: Block, scope: Scope) -> None:
         for op in block.ops:
             if op.name in STRUCTURES:
+                self.emit.graph.origin = label(op)
                 STRUCTURES[op.name](self, op, scope)
-            elif spelling := spelling_of(op.name):
+            elif spelling := spelling_of(op):
                 self._lower(op, spelling, scope)
 
     def _lower(self, op: Op, spelling: Spelling, scope: Scope) -> None:
@@ -51,10 +57,12 @@ class Walker:
             if names and slot.startswith("@"):
                 desc.attrs[slot[1:]] = _attribute(names, scope)
             elif names and slot != "-":
-                desc.inputs[slot] = names
+                desc.inputs.setdefault(slot, []).extend(names)
         slots = spelling.results or [LOWERINGS[spelling.type].output]
         results = list(map(self.variables.of, op.results))
-        desc.outputs = {slot: names for slot, names in zip(slots, results) if names}
+        for slot, names in zip(slots, results):
+            if names:
+                desc.outputs.setdefault(slot, []).extend(names)
         for index, names in enumerate(results[len(slots) :], len(slots)):
             scope.update(dict.fromkeys(names, f"result {index} of {op.name}, which is not supported"))
         lower_op(self.emit, self._program, self._block, desc, scope, label(op))

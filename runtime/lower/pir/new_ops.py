@@ -10,9 +10,9 @@ from ..paddle.op import PaddleOp, Translate, lowers
 from .spellings import SPELLINGS, spell
 
 
-def lowers_new(name: str, operands: str = "X", results: str = "") -> Callable[[Translate], Translate]:
+def lowers_new(name: str, operands: str = "X", results: str = "", /, **names: str) -> Callable[[Translate], Translate]:
     """The lowering is listed under the op's full name, which no ProgramDesc op has."""
-    SPELLINGS[name] = spell(f"pd_op.{name}", operands, results)
+    SPELLINGS[name] = spell(f"pd_op.{name}", operands, results, **names)
     return lowers(f"pd_op.{name}")
 
 

@@ -11,7 +11,7 @@ from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
 from ...ir import Graph, Value
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
-from ..paddle.op import Scope
+from ..paddle.op import LOWERINGS, Scope
 from ..values import Ragged, rows_of
 from .block import DECLARATIONS, STRUCTURES, Walker, spelling_of
 from .spellings import SPELLINGS
@@ -24,11 +24,12 @@ _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_
 
 def supported_ops() -> list[str]:
     """With their dialects. The in-place variant of each, which ends in an underscore, is supported too."""
-    return sorted(filter(_is_supported, {*DECLARATIONS, *STRUCTURES, *(f"pd_op.{name}" for name in SPELLINGS)}))
+    spelled = (f"pd_op.{name}" for name, spelling in SPELLINGS.items() if spelling.type in LOWERINGS)
+    return sorted({*DECLARATIONS, *STRUCTURES, *spelled})
 
 
-def _is_supported(name: str) -> bool:
-    return name in DECLARATIONS or name in STRUCTURES or spelling_of(name) is not None
+def _is_supported(op: Op) -> bool:
+    return op.name in DECLARATIONS or op.name in STRUCTURES or spelling_of(op) is not None
 
 
 def check_program(program: Program) -> None:
@@ -38,7 +39,7 @@ def check_program(program: Program) -> None:
         raise ModelError(f"is a training program, with gradient ops: {_EXPORT}")
     if not any(op.name == "pd_op.fetch" for op in program.main.ops):
         raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {_EXPORT}")
-    unsupported = sorted(name for name in counts if not _is_supported(name))
+    unsupported = sorted({op.name for op in program.main.walk() if not _is_supported(op)})
     if unsupported:
         raise ModelError("unsupported ops: " + ", ".join(f"{name} ({counts[name]})" for name in unsupported))
 

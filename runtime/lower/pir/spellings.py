@@ -133,4 +133,12 @@ SPELLINGS: dict[str, Spelling] = {
     "tile": spell("tile", "X @repeat_times"),
     "transpose": spell("transpose2", perm="axis"),
     "unsqueeze": spell("unsqueeze2", "X @axes"),
+    # Control flow and tensor arrays
+    "array_length": spell("lod_array_length"),
+    "array_read": spell("read_from_array", "X I"),
+    "array_to_tensor": spell("tensor_array_to_tensor", "X", "Out OutIndex"),
+    "array_write": spell("write_to_array", "- X I"),
+    "assign_array": spell("assign"),
+    "select_input": spell("select_input", "Mask X X"),
+    "select_output": spell("select_output", "Mask X", "Out Out"),
 }

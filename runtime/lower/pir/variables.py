@@ -8,11 +8,13 @@ from ...errors import ModelError
 from ...formats.pir import ABSENT, Block, Op, Program
 
 LIST_OPS = ("builtin.combine", "builtin.split", "builtin.slice")
-# In-place ops whose first result is not their first operand. None stands for a new tensor: only statistics change.
+# An op that ends in an underscore overwrites its first operand, but for these. With None, only statistics change.
 _OVERWRITTEN: dict[str, int | None] = {
+    "pd_op.array_pop": 0,
     "pd_op.assign_out_": 1,
     "pd_op.where_": 1,
     **dict.fromkeys(["pd_op.batch_norm_", "pd_op.sync_batch_norm_", "pd_op.rnn_"]),
+    "pd_op.moving_average_abs_max_scale_": None,
 }
 
 
@@ -23,9 +25,8 @@ def label(op: Op) -> str:
 
 def overwritten(op: Op) -> int | None:
     """The position of the operand that an op's first result overwrites, if any."""
-    if not op.name.startswith("pd_op.") or not op.name.endswith("_") or "quantize" in op.name:
-        return None
-    return _OVERWRITTEN.get(op.name, 0)
+    in_place = op.name.startswith("pd_op.") and op.name.endswith("_") and "quantize" not in op.name
+    return _OVERWRITTEN.get(op.name, 0 if in_place else None)
 
 
 class Variables:
