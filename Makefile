@@ -1,12 +1,15 @@
 # Each target does all of its own set-up, given Python 3.10+ and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
+# For bench-paddle alone: Paddle 1.8.5 has no wheel for anything newer.
+OLD_PYTHON ?= python3.7
+PADDLES := $(addprefix .peers/paddle-,1.8.5 2.6.2 3.3.1)
 
 BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test lint bench bench-tasks check-all clean
+.PHONY: demo test lint bench bench-paddle bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -26,6 +29,15 @@ lint: $(VENV)/with-lint
 
 bench: $(VENV)/with-bench
 	@"$(BIN)/python" benchmarks/race.py $(ARGS)
+
+bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
+	@"$(BIN)/python" benchmarks/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)
+
+.peers/paddle-%/ready:
+	$(if $(filter 1.%,$*),$(OLD_PYTHON),$(PYTHON)) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --upgrade pip setuptools
+	$(@D)/bin/python -m pip install --quiet paddlepaddle==$* $(if $(filter 3.%,$*),,'protobuf<3.21')
+	@touch $@
 
 bench-tasks: $(VENV)/with-bench
 	@"$(BIN)/python" -m pytest -q benchmarks/tasks.py $(ARGS)

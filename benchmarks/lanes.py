@@ -13,6 +13,7 @@ import numpy as np
 
 from contenders import CONTENDERS
 from pages import text_batch
+from quiet import go_quiet
 from workloads import WORKLOADS, Call, Request
 
 
@@ -61,16 +62,6 @@ def take_turn(key: tuple[str, str, str], number: int) -> Turn:
 
 def answer(key: tuple[str, str, str]) -> dict[Call, np.ndarray]:
     return {call: runner(*key).models[call.model](text_batch(*call)).copy() for call in runner(*key).sample}
-
-
-def go_quiet() -> None:
-    """Waits for this process's threads to stop spinning, which would take a core from the next lane."""
-    for _ in range(100):
-        used = time.process_time()
-        time.sleep(0.02)
-        if time.process_time() - used < 0.002:
-            return
-    raise RuntimeError("the runtime was still using the CPU two seconds after its turn")
 
 
 def peak_rss() -> int:

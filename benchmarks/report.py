@@ -42,6 +42,10 @@ def table(header: list[str], rows: list[list[str]], rule: str) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] + [rule] * (len(header) - 1), *rows])
 
 
+def machine() -> str:
+    return f"{cpuinfo.get_cpu_info().get('brand_raw', platform.machine())}, {THREADS} logical CPUs"
+
+
 def markdown(results: Results, runtimes: list[str], rounds: int) -> str:
     titles = [CONTENDERS[runtime].title for runtime in runtimes]
     measures, settings = [], []
@@ -57,10 +61,9 @@ def markdown(results: Results, runtimes: list[str], rounds: int) -> str:
         settings.append([WORKLOADS[case].title, *cells])
 
     versions = ", ".join(f"{title} {version(runtime)}" for title, runtime in zip(titles, runtimes))
-    cpu = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     return "\n\n".join(
         [
-            f"{cpu}, {THREADS} logical CPUs. {versions}, Python {platform.python_version()}.",
+            f"{machine()}. {versions}, Python {platform.python_version()}.",
             f"Float32. Medians of {rounds} interleaved rounds. A ratio above 1 favours {titles[0]}.",
             table(["Case", *titles, *(f"Against {title}" for title in titles[1:])], measures, "---:"),
             f"The settings kept, with half the range of the rounds and the largest difference from {titles[0]}:",
