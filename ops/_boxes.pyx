@@ -229,10 +229,11 @@ cdef void find_candidates(const Rules* rules, Task* task) noexcept nogil:
                         task.keys[count] = make_key(task.scores[i], label * rows + box)
                         task.states[label].found += 1
                         count += 1
-                if rules.classes_last:
-                    label, box = (0, box + 1) if label + 1 == classes else (label + 1, box)
-                else:
-                    label, box = (label + 1, 0) if box + 1 == rows else (label, box + 1)
+                label, box = label + rules.classes_last, box + (not rules.classes_last)
+                if label == classes:
+                    label, box = 0, box + 1
+                elif box == rows:
+                    label, box = label + 1, 0
         first += 16
     task.count = count
 

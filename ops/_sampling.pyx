@@ -1,4 +1,4 @@
-"""Shape rules and kernels of the ops that read an image at places which are data. Each pixel's channels move together."""
+"""Shape rules and kernels of the ops that read an image at places which are data."""
 
 from libc.math cimport INFINITY, ceilf, fabsf, floorf, fmodf, isfinite, rintf
 from libc.string cimport memset
@@ -60,7 +60,7 @@ cdef inline float cubic(float distance) noexcept nogil:
     return ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
 
 
-cdef inline size_t axis_shares(const SampleJob* job, float at, int64_t length, size_t stride, Share* out) noexcept nogil:
+cdef size_t axis_shares(const SampleJob* job, float at, int64_t length, size_t stride, Share* out) noexcept nogil:
     """Up to four. Pixels outside the image, and places that are NaN, get none."""
     cdef float one = 1, half = 0.5, place, weight
     cdef size_t count = 0
@@ -174,7 +174,8 @@ cdef size_t bin_shares(const AlignJob* job, const float* box, int axis, size_t i
     cdef int64_t length = job.x[0].dim[1 + axis], low, base = -1, used = 0, i, first = 0
     cdef size_t stride = volume(job.x[0], 2 + axis, 4)
     cdef float start = box[1 - axis] * job.scale - job.shift, side = box[3 - axis] * job.scale - job.shift - start
-    cdef float one = 1, half = 0.5, at, far, step = (job.min_side if side < job.min_side else side) / job.y.dim[1 + axis]
+    cdef float one = 1, half = 0.5, at, far
+    cdef float step = (job.min_side if side < job.min_side else side) / job.y.dim[1 + axis]
     cdef float samples = job.samples if job.samples else ceilf(step)
     if not (1 <= samples <= MAX_SAMPLES and isfinite(start) and isfinite(step)) or length == 0:
         return 0
@@ -228,7 +229,7 @@ cdef class RoiAlign(Kernel):
         if min(bins) < 1 or not 0 <= samples <= 1024:
             raise ValueError(f"a region needs bins, each with at most 1024 samples a side; got {bins} and {samples}")
         self.settings.scale, self.settings.samples = scale, samples
-        self.settings.shift, self.settings.min_side = (0.5, -INFINITY) if centred else (0, 1)
+        self.settings.shift, self.settings.min_side = 0.5 * centred, -INFINITY if centred else 1
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         if check_regions(ctx, x[0], x[1]) != OK:

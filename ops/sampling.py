@@ -49,7 +49,7 @@ def sample(
     mode: str = "linear",
     padding: str = "zeros",
 ) -> np.ndarray:
-    """Interpolates x [batch, 1 to 3 axes, channels] at points [batch, ..., groups, axes], giving [batch, ..., channels].
+    """x [batch, 1 to 3 axes, channels] at points [batch, ..., groups, axes], as [batch, ..., channels].
 
     Each group of channels has its own point, and its own weight in [batch, ..., groups]. In "pixels", coordinates come
     in the order of the axes. Otherwise they come in reverse, x before y, and -1 and 1 are the centres of the first and
@@ -59,12 +59,12 @@ def sample(
     groups, lengths = points.shape[-2], x.shape[1:-1]
     grouped = x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups)
     coordinates = np.moveaxis(points, -1, 0)[:: 1 if units == "pixels" else -1]
-    image, *_, group = np.indices(points.shape[:-1], sparse=True)
+    indices = np.indices(points.shape[:-1], sparse=True)
     y = np.zeros((*points.shape[:-1], grouped.shape[-1]), x.dtype)
     for taps in product(*(_taps(at, n, units, mode, padding) for at, n in zip(coordinates, lengths) if x.size)):
         if taps:
             places, shares = zip(*taps)
-            y += grouped[(image, *places, group)] * np.prod(shares, 0)[..., None]
+            y += grouped[(indices[0], *places, indices[-1])] * np.prod(shares, 0)[..., None]
     return (y if weights is None else y * weights[..., None]).reshape(*points.shape[:-2], x.shape[-1])
 
 
