@@ -59,12 +59,12 @@ def sample(
     groups, lengths = points.shape[-2], x.shape[1:-1]
     grouped = x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups)
     coordinates = np.moveaxis(points, -1, 0)[:: 1 if units == "pixels" else -1]
-    indices = np.indices(points.shape[:-1], sparse=True)
+    image, group = np.arange(len(x)).reshape(-1, *[1] * (points.ndim - 2)), np.arange(groups)
     y = np.zeros((*points.shape[:-1], grouped.shape[-1]), x.dtype)
     for taps in product(*(_taps(at, n, units, mode, padding) for at, n in zip(coordinates, lengths) if x.size)):
         if taps:
             places, shares = zip(*taps)
-            y += grouped[(indices[0], *places, indices[-1])] * np.prod(shares, 0)[..., None]
+            y += grouped[(image, *places, group)] * np.prod(shares, 0)[..., None]
     return (y if weights is None else y * weights[..., None]).reshape(*points.shape[:-2], x.shape[-1])
 
 

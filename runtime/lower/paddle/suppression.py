@@ -76,7 +76,7 @@ def _suppress_classes(e: Emitter, op: PaddleOp, rules: Suppression) -> _Survivor
 def _detections(e: Emitter, op: PaddleOp, found: _Survivors, count_slot: str) -> dict[str, Any]:
     return {
         "Out": _divided(op, e.concat([found.labels_and_scores, found.boxes], 1), found.offsets, count_slot),
-        "Index": e.unsqueeze(e.cast(found.index, np.int32), 1),
+        "Index": _divided(op, e.unsqueeze(e.cast(found.index, np.int32), 1), found.offsets, count_slot),
         count_slot: counts_of_offsets(e, found.offsets),
     }
 
@@ -153,17 +153,17 @@ def _generate_proposals(e: Emitter, op: PaddleOp) -> dict[str, Any]:
     sides = e.div(sides, e.unsqueeze(e.slice(info, 1, 2, 3), 1)) if scaled else sides
     shortest = e.squeeze(e.reduce("min", e.add(sides, int(inclusive)), [2]), [2])
     large = e.binary("less_equal", max(op.real("min_size"), 1), shortest)
-    # An image that has no large box gets one of zeros. A score of -inf keeps a box out.
-    filler = e.where(e.reduce("max", e.cast(large, np.float32), [1]), e.tensor(-np.inf, np.float32), 0)
-    scores = e.unsqueeze(e.concat([e.where(large, scores, -np.inf), filler], 1), 1)
-    boxes = e.concat([boxes, e.full([images, 1, 4], 0, boxes.dtype)], 1)
+    scores = e.where(large, scores, -np.inf)  # which keeps a box out
+    if op.program.written_since(2) or not scaled:  # an image that has no large box gets one of zeros
+        filler = e.where(e.reduce("max", e.cast(large, np.float32), [1]), e.tensor(-np.inf, np.float32), 0)
+        scores, boxes = e.concat([scores, filler], 1), e.concat([boxes, e.full([images, 1, 4], 0, boxes.dtype)], 1)
     overlap, most, shrink = op.real("nms_thresh"), op.integer("post_nms_topN"), op.real("eta", 1)
     rules = Suppression(max_overlap=math.inf)
     if overlap > 0:
         rules = Suppression(
             max_overlap=overlap, per_image=most if most > 0 else None, shrink=shrink, inclusive=inclusive
         )
-    found = _Survivors(e, e.graph.add(suppress, boxes, scores, rules=rules), boxes, images)
+    found = _Survivors(e, e.graph.add(suppress, boxes, e.unsqueeze(scores, 1), rules=rules), boxes, images)
     return {
         "RpnRois": _divided(op, found.boxes, found.offsets, "RpnRoisNum"),
         "RpnRoiProbs": _divided(op, e.slice(found.labels_and_scores, 1, 1, 2), found.offsets, "RpnRoisNum"),
