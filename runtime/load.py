@@ -9,12 +9,13 @@ from types import ModuleType
 import numpy as np
 
 from .errors import ModelError
-from .formats import pir, program_desc
+from .formats import onnx_model, pir, program_desc
 from .formats.files import find_program, find_weights, read_file, weight_file
-from .formats.identify import foreign_format
+from .formats.identify import foreign_format, is_onnx
 from .formats.program_desc import VarDesc
 from .formats.weights import parse_weights
 from .ir import Graph
+from .lower.onnx.model import lower_model
 from .lower.paddle import program as paddle_lowering
 from .lower.pir import program as pir_lowering
 
@@ -28,11 +29,20 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
         with _blaming(source):
             source = find_program(source)
     with _blaming(source):
-        data = _contents(source)
-    # The contents tell the format, whatever the file is called.
+        data = read_file(source) if isinstance(source, Path) else source
+        # The contents tell the format, whatever the file is called.
+        if is_onnx(data):
+            return _load_onnx(data, source, weights)
+        data = _contents(data)
     if pir.is_json(data):
         return _load_paddle(pir.parse_program, pir_lowering, data, source, weights)
     return _load_paddle(program_desc.parse_program, paddle_lowering, data, source, weights)
+
+
+def _load_onnx(data: bytes, source: Path | bytes, params: Path | bytes | None) -> Graph:
+    if params is not None:
+        raise ModelError("is an ONNX model, which holds or names its own weights: leave out the second argument")
+    return lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
 
 
 def _load_paddle(

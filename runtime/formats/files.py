@@ -1,4 +1,4 @@
-"""Finds a Paddle model's files under their usual names, and reads them without trusting them."""
+"""Finds a model's files under their usual names, and reads them without trusting them."""
 
 import os
 import stat
@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import ModelError
 
 _PROGRAM_NAMES = ("__model__", "model")
+_SUFFIXES = (".json", ".pdmodel", ".onnx")
 _COMBINED_NAMES = ("__params__", "params")
 
 
@@ -27,7 +28,7 @@ def read_file(path: Path, limit: int = -1) -> bytes:
 def find_program(path: Path) -> Path:
     """`path` is the program, its name less the suffix, or a folder with one model in it or in a subfolder."""
     if not os.path.isdir(path):
-        suffixed = [file for suffix in (".json", ".pdmodel") if os.path.lexists(file := Path(f"{path}{suffix}"))]
+        suffixed = [file for suffix in _SUFFIXES if os.path.lexists(file := Path(f"{path}{suffix}"))]
         return path if os.path.lexists(path) else next(iter(_programs(suffixed) or suffixed), path)
     entries = _entries(path)
     found = _programs(entries) or _other_models(entries)
@@ -36,7 +37,7 @@ def find_program(path: Path) -> Path:
         names = ", ".join(str(program.relative_to(path)) for program in found)
         raise ModelError(f"holds several models, so name one: {names}")
     if not found:
-        raise ModelError("holds no model: expected a file named *.json (PIR), *.pdmodel, __model__ or model")
+        raise ModelError("holds no model: expected a file named *.json (PIR), *.pdmodel, *.onnx, __model__ or model")
     return found[0]
 
 
@@ -74,11 +75,15 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _programs(entries: list[Path]) -> list[Path]:
-    """One for each model. Where one was saved in both formats, that is the PIR file, as for Paddle."""
+    """One for each model. Where one was saved in both of Paddle's formats, that is the PIR file, as for Paddle.
+
+    ONNX files count where there is no Paddle model, from which they may have been converted.
+    """
     files = [entry for entry in entries if not os.path.isdir(entry)]
     named = [file for file in files if file.name in _PROGRAM_NAMES or file.suffix == ".pdmodel"]
     pir = [file for file in files if file.suffix == ".json" and _is_pir(file)]
-    return sorted(pir + [file for file in named if file.suffix != ".pdmodel" or file.with_suffix(".json") not in pir])
+    paddle = pir + [file for file in named if file.suffix != ".pdmodel" or file.with_suffix(".json") not in pir]
+    return sorted(paddle or [file for file in files if file.suffix == ".onnx"])
 
 
 def _is_pir(file: Path) -> bool:
@@ -91,4 +96,4 @@ def _is_pir(file: Path) -> bool:
 
 def _other_models(entries: list[Path]) -> list[Path]:
     """Files of other formats, so that the user is told what they are."""
-    return [entry for entry in entries if entry.suffix in (".onnx", ".nb", ".pdparams")][:1]
+    return [entry for entry in entries if entry.suffix in (".ort", ".nb", ".pdparams")][:1]

@@ -1,20 +1,25 @@
-"""Recognises, by their first bytes, the files that get mistaken for a Paddle program or its weights."""
+"""Recognises, by their first bytes, ONNX models, and the files that get mistaken for a model or its weights."""
 
 import re
 
 _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
+_ONNX = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42\x72]"  # its IR version, and the tag of another field
 # None of these can begin a program (0A, its first block, or JSON's brace) or a weights file (twelve zero bytes).
 _SIGNATURES = {
     rb"\Z": "is empty",
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself: fetch it with `git lfs pull`",
-    rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]": "is an ONNX model, which is not supported: "
-    "use the Paddle model that it was converted from",
+    _ONNX: "is an ONNX model, not a file of Paddle's weights",
+    rb".{4}ORTM": "is in ONNX Runtime's own .ort format, which is not supported: use the .onnx file",
     rb"[\x00-\x02]\x00(v?\d+\.\d|[0-9a-f]{7})": "is a Paddle-Lite .nb model, which is not supported: "
     "use the Paddle model that it was converted from",
     rb"\x80[\x02-\x05]": f"is a pickle, such as a training checkpoint, and those are never loaded: {_EXPORT}",
     rb"PK\x03\x04|\x1f\x8b|.{257}ustar[\x00 ]": "is an archive: unpack it first",
     rb"(?i)\s*<(!doctype|html)": "is a web page, probably from a failed download",
 }
+
+
+def is_onnx(data: bytes) -> bool:
+    return bool(re.match(_ONNX, data))
 
 
 def foreign_format(data: bytes) -> str | None:

@@ -1,0 +1,124 @@
+"""ONNX's convolutions. One spatial axis is an image of one row, and three are a sum of images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from ....ops.conv import conv, conv_transpose
+from ....ops.epilogue import Epilogue
+from ...ir import Value
+from ..emit import END, Emitter
+from .op import OnnxOp, lowers
+from .padding import pad
+from .windows import (
+    WINDOW_ATTRS,
+    Slide,
+    auto_pad,
+    from_image,
+    padded_slides,
+    read_slides,
+    shared_out,
+    to_image,
+    window_of,
+)
+
+CONV_ATTRS = f"{WINDOW_ATTRS} group"
+
+
+def _sides(op: OnnxOp, w: Value) -> list[int]:
+    sides = op.integers("kernel_shape", w.dims[2:])
+    if len(sides) != w.rank - 2 or any(0 <= dim != side for dim, side in zip(w.dims[2:], sides)):
+        raise op.error(f"kernel_shape {sides} is not that of the filter, {w}")
+    return sides
+
+
+def _groups(op: OnnxOp) -> int:
+    if op.integer("group", 1) < 1:
+        raise op.refuse("group")
+    return op.integer("group", 1)
+
+
+def _through_depth(
+    e: Emitter, op: OnnxOp, x: Value, w: Value, slide: Slide, flat: Callable[[Value, Value], Value]
+) -> Value:
+    """Sums `flat`, a convolution of NCHW images, over the planes of a filter with three sides."""
+    parts = []
+    for index, tap in enumerate(slide.taps(e, op, pad(e, x, 2, slide.before, slide.after), 2)):
+        images = e.transpose(tap, 0, 2, 1, 3, 4)
+        parts.append(flat(e.flatten(images, 0, 2), e.squeeze(e.slice(w, 2, index, index + 1), [2])))
+    y = reduce(e.add, parts)
+    return e.transpose(e.reshape(y, [*e.shape(images)[:2], *e.shape(y)[1:]]), 0, 2, 1, 3, 4)
+
+
+def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide]) -> Value:
+    if len(slides) == 3:
+        return _through_depth(e, op, x, w, slides[0], lambda x, w: _convolve(e, op, x, w, slides[1:]))
+    same = not all(slide.is_fixed for slide in slides)
+    if same and auto_pad(op) == "SAME_LOWER":
+        for axis, slide in enumerate(slides, 2):
+            x = pad(e, x, axis, slide.before, slide.after)
+        slides, same = [replace(slide, before=0, after=0) for slide in slides], False
+    w = e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
+    y = e.graph.add(conv, to_image(e, x), w, window=window_of(slides, same), groups=_groups(op), epilogue=Epilogue())
+    return from_image(e, y, x.rank)
+
+
+def convolve(e: Emitter, op: OnnxOp, x: Value, w: Value) -> Value:
+    return _convolve(e, op, x, w, padded_slides(e, op, x, _sides(op, w)))
+
+
+def _biased(e: Emitter, y: Value, bias: Value | None) -> Value:
+    return e.add(y, e.along(bias, 1, y.rank)) if bias else y
+
+
+@lowers("Conv", attrs=CONV_ATTRS)
+def _conv(e: Emitter, op: OnnxOp) -> Value:
+    return _biased(e, convolve(e, op, op.input(), op.input(1)), op.optional(2))
+
+
+def _spread(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide]) -> Value:
+    """The slides' pads crop the output. A negative one extends it."""
+    if len(slides) == 3:
+        # Along the depth, a plain convolution of the input with gaps put in, by the filter backwards.
+        deep = slides[0]
+        gapped = e.flatten(pad(e, e.unsqueeze(x, 3), 3, 0, deep.stride - 1), 2, 4)
+        pads = e.compute("sub", deep.span - 1, deep.before), e.compute("sub", deep.span - deep.stride, deep.after)
+        slide, backwards = Slide(deep.size, 1, deep.dilation, *pads), e.slice(w, 2, -1, -END, -1)
+        return _through_depth(e, op, gapped, backwards, slide, lambda x, w: _spread(e, op, x, w, slides[1:]))
+    if not all(_is_native(slide) for slide in slides):
+        y = _spread(e, op, x, w, [replace(slide, before=0, after=0) for slide in slides])
+        for axis, slide in enumerate(slides, 2):
+            y = pad(e, y, axis, e.compute("sub", 0, slide.before), e.compute("sub", 0, slide.after))
+        return y
+    groups, window = _groups(op), window_of(slides)
+    (top, bottom), (left, right) = window.pads
+    window = replace(window, pads=((top, max(bottom, 0)), (left, max(right, 0))))
+    # ONNX stores [inputs, outputs / groups, rows, cols].
+    inputs, outputs = e.compute("div", e.size(w, 0), groups), e.size(w, 1)
+    w = e.transpose(e.reshape(w, [groups, inputs, outputs, *window.size]), 3, 4, 1, 0, 2)
+    w, extra = e.flatten(w, 3, 5), (max(-bottom, 0), max(-right, 0))
+    y = e.graph.add(conv_transpose, to_image(e, x), w, window=window, groups=groups, epilogue=Epilogue(), extra=extra)
+    return from_image(e, y, x.rank)
+
+
+def _is_native(slide: Slide) -> bool:
+    return isinstance(slide.before, int) and isinstance(slide.after, int) and slide.after > -slide.stride
+
+
+@lowers("ConvTranspose", attrs=f"{CONV_ATTRS} output_padding output_shape")
+def _conv_transpose(e: Emitter, op: OnnxOp) -> Value:
+    x, w = op.input(), op.input(1)
+    slides = read_slides(op, x, _sides(op, w))
+    extras = op.integers("output_padding", []) or [0] * len(slides)
+    wanted = op.integers("output_shape", [])[-len(slides) :]
+    if min(extras) < 0:
+        raise op.refuse("output_padding")
+    for index, (slide, extra) in enumerate(zip(slides, extras, strict=True)):
+        overlap = extra + slide.span - slide.stride
+        if wanted:
+            whole = e.compute("add", e.compute("mul", e.size(x, 2 + index), slide.stride), overlap)
+            slide = shared_out(e, op, slide, e.compute("sub", whole, wanted[index]))
+        elif auto_pad(op).startswith("SAME"):
+            slide = shared_out(e, op, slide, overlap)
+        slides[index] = replace(slide, after=e.compute("sub", slide.after, extra))
+    return _biased(e, _spread(e, op, x, w, slides), op.optional(2))

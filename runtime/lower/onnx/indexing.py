@@ -1,0 +1,137 @@
+"""ONNX's ops that take or replace parts of a tensor: slices, splits, gathers and scatters."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from ...ir import Value
+from ..emit import END, Emitter, Size
+from .op import OnnxOp, lowers
+from .sizes import is_length
+
+_LONGEST_AXIS = 2**31 - 1
+_REDUCTIONS = {"none": "assign", **{kind: kind for kind in ("add", "mul", "max", "min", "mean")}}
+
+
+@lowers("Slice", attrs="axes ends starts")
+def _slice(e: Emitter, op: OnnxOp) -> Value:
+    x, starts, stops = op.input(), op.sizes("starts", 1), op.sizes("ends", 2)
+    axes, steps = op.axes(x.rank, range(len(starts)), 3), op.integers("steps", [1] * len(starts), 4)
+    for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+        if step < 0 and start != -1 and not is_length(start):  # unlike Python's, it never lies before the first element
+            start = e.compute("max", start, e.compute("sub", 0, e.size(x, axis)))
+        if isinstance(stop, int) and stop >= (x.dims[axis] if x.dims[axis] >= 0 else _LONGEST_AXIS):
+            stop = END
+        if (start, stop, step) != (0, END, 1):
+            x = e.slice(x, axis, start, stop, max(min(step, _LONGEST_AXIS), -_LONGEST_AXIS))
+    return x
+
+
+@lowers("Split", attrs="axis num_outputs split", since=2)
+def _split(e: Emitter, op: OnnxOp) -> list[Value]:
+    x, count = op.input(), op.output_count
+    axis, widths = op.axis(x.rank, 0), op.sizes("split", 1, [])
+    if op.integer("num_outputs", count) != count or len(widths) not in (0, count):
+        raise op.error(f"its parts do not number {count}, as its outputs do")
+    if any(isinstance(width, int) and width < 0 for width in widths):
+        raise op.error("a part has a negative size")
+    if not widths and op.has("num_outputs"):  # the last may be shorter
+        width = e.compute("div", e.compute("add", e.size(x, axis), count - 1), count)
+        return [e.slice(x, axis, e.compute("mul", width, i), e.compute("mul", width, i + 1)) for i in range(count)]
+    widths = widths or [e.compute("div", e.size(x, axis), count)] * count
+    offsets: list[Size] = [0, *accumulate(widths, lambda a, b: e.compute("add", a, b))]
+    x = e.require_size(x, axis, offsets[-1])
+    return [e.slice(x, axis, start, stop) for start, stop in pairwise(offsets)]
+
+
+def _plain(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
+    if indices.const is not None and not (indices.const < 0).any():
+        return e.indices(indices)
+    return e.from_end(indices, e.size(x, axis))
+
+
+@lowers("Gather", attrs="axis")
+def _gather(e: Emitter, op: OnnxOp) -> Value:
+    x, indices = op.input(), op.input(1)
+    axis = op.axis(x.rank, 0)
+    indices = _plain(e, indices, x, axis)
+    if indices.const is not None and not indices.rank and 0 <= (index := int(indices.const)) < x.dims[axis]:
+        return e.squeeze(e.slice(x, axis, index, index + 1), [axis])  # which may be a view
+    return e.gather(x, indices, axis)
+
+
+@lowers("GatherElements", attrs="axis")
+def _gather_elements(e: Emitter, op: OnnxOp) -> Value:
+    x = op.input()
+    axis = op.axis(x.rank, 0)
+    return e.gather_along(x, _plain(e, op.input(1), x, axis), axis)
+
+
+def _checked(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
+    """A run fails on an index that would otherwise spill into the next row."""
+    return e.gather(e.count_up(e.size(x, axis)), _plain(e, indices, x, axis), 0)
+
+
+def _addressed_rows(e: Emitter, op: OnnxOp, x: Value, indices: Value, batch: int) -> tuple[Value, Value]:
+    """x with the axes that the tuples of indices address as one, and the place there of each tuple."""
+    last, depth = indices.rank - 1, indices.dims[-1]
+    if not 0 <= batch <= last or not 0 < depth <= x.rank - batch:
+        raise op.error(f"indices of shape {indices} do not address {x}")
+    sizes, place = e.shape(x), None
+    if batch:
+        place = e.reshape(e.count_up(e.product(sizes[:batch])), [*sizes[:batch], *[1] * (indices.rank - batch)])
+    for column, axis in enumerate(range(batch, batch + depth)):
+        index = _checked(e, e.slice(indices, last, column, column + 1), x, axis)
+        place = e.add(e.mul(place, sizes[axis]), index) if place else index
+    assert place
+    return e.flatten(x, 0, batch + depth), e.squeeze(place, [last])
+
+
+@lowers("GatherND", attrs="batch_dims")
+def _gather_nd(e: Emitter, op: OnnxOp) -> Value:
+    return e.gather(*_addressed_rows(e, op, op.input(), op.input(1), op.integer("batch_dims", 0)), 0)
+
+
+def _scattered(e: Emitter, op: OnnxOp, rows: Value, places: Value, updates: Value) -> Value:
+    kind = op.choice("reduction", _REDUCTIONS, "none")
+    places = e.flatten(places, 0, places.rank)
+    updates = e.reshape(updates, [e.size(places, 0), *e.shape(rows)[1:]])
+    if kind != "mean":
+        return e.scatter(rows, places, updates, kind)
+    wide = np.float64 if rows.dtype.kind == "f" else np.int64
+    total = e.scatter(e.cast(rows, wide), places, e.cast(updates, wide), "add")
+    counts = e.scatter(e.full([e.size(rows, 0)], 1, wide), places, e.full(e.shape(places), 1, wide), "add")
+    mean = e.binary("div" if rows.dtype.kind == "f" else "floor_div", total, e.along(counts, 0, rows.rank))
+    return e.cast(mean, rows.dtype)
+
+
+@lowers("ScatterND", attrs="reduction")
+def _scatter_nd(e: Emitter, op: OnnxOp) -> Value:
+    x = op.input()
+    return e.reshape(_scattered(e, op, *_addressed_rows(e, op, x, op.input(1), 0), op.input(2)), e.shape(x))
+
+
+@lowers("Scatter", "ScatterElements", attrs="axis reduction")
+def _scatter_elements(e: Emitter, op: OnnxOp) -> Value:
+    x = op.input()
+    axis, sizes = op.axis(x.rank, 0), e.shape(x)
+    places = e.gather_along(e.reshape(e.count_up(e.product(sizes)), sizes), _plain(e, op.input(1), x, axis), axis)
+    return e.reshape(_scattered(e, op, e.flatten(x, 0, x.rank), places, op.input(2)), sizes)
+
+
+@lowers("NonZero")
+def _nonzero(e: Emitter, op: OnnxOp) -> Value:
+    x = op.input()
+    places = e.unsqueeze(e.nonzero(x), 0)
+    if x.rank <= 1:
+        return e.slice(places, 0, 0, 0) if x.rank == 0 else places
+    sizes = [e.compute("max", n, 1) for n in e.shape(x)]
+    strides = e.pack([e.product(sizes[axis + 1 :]) for axis in range(x.rank)])
+    return e.binary("mod", e.div(places, e.unsqueeze(strides, 1)), e.unsqueeze(e.pack(sizes), 1))
+
+
+@lowers("Compress", attrs="axis")
+def _compress(e: Emitter, op: OnnxOp) -> Value:
+    x = op.input()
+    x, axis = (x, op.axis(x.rank)) if op.has("axis") else (e.flatten(x, 0, x.rank), 0)
+    return e.gather(x, e.nonzero(op.input(1)), axis)

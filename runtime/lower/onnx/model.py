@@ -1,0 +1,162 @@
+"""Walks an ONNX model: its inputs, its nodes, the functions that they call, and its outputs."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ...discover import import_modules
+from ...errors import ModelError
+from ...formats.onnx_model import GraphDesc, Model, NodeDesc, Reference
+from ...formats.onnx_tensors import DTYPES, dtype_name
+from ...ir import Graph, Value
+from .op import LOWERINGS, OnnxOp
+from .sizes import Tracer
+
+import_modules(__package__)
+
+NEWEST_OPSET = 29
+_DEEPEST = 32  # of calls, branches and loops inside each other
+_MOST_NODES = 500_000  # a few functions that call each other can stand for any number
+_DTYPE_ATTRS = ("to", "dtype", "output_dtype")
+
+
+def lower_model(model: Model) -> Graph:
+    _check_support(model)
+    graph = Graph()
+    graph.metadata = model.metadata
+    # Old exporters list every weight as an input too.
+    main = replace(model.graph, inputs=[port for port in model.graph.inputs if port.name not in model.graph.weights])
+    for port in main.inputs:
+        if port.dtype is None or port.dims is None:
+            raise ModelError(f"input {port.name!r} must declare its dtype and rank")
+        if port.name in graph.input_names:
+            raise ModelError(f"input {port.name!r} is declared twice")
+        graph.input(port.name, port.dtype, port.dims)
+    results = _Scope(model, model.opset).lower_graph(Tracer(graph), main, graph.main.params)
+    for port, result in zip(main.outputs, results):
+        graph.output(port.name, result)
+    graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
+    return graph
+
+
+def _reachable(model: Model) -> Iterator[tuple[NodeDesc, int]]:
+    """Each node that is not a call, with its opset. A function's nodes come once, and only if it is called."""
+    pending, seen = [(model.graph, model.opset)], set()
+    for graph, opset in pending:
+        for node in graph.walk():
+            function = None if node.type in LOWERINGS else model.functions.get(node.type)
+            if not function:
+                yield node, opset
+            elif node.type not in seen:
+                seen.add(node.type)
+                pending.append((function.body, function.opset))
+
+
+def _check_support(model: Model) -> None:
+    """Names every unsupported op, attribute and type at once."""
+    ops: Counter[str] = Counter()
+    attrs: Counter[str] = Counter()
+    types = dict(model.unsupported_types)
+    for node, opset in _reachable(model):
+        if opset > NEWEST_OPSET:
+            raise ModelError(f"uses opset {opset}; the newest that is supported is {NEWEST_OPSET}")
+        lowering = LOWERINGS.get(node.type)
+        if not lowering or opset < lowering.since:
+            ops[f"{node.type} of opset {opset}" if lowering else node.type] += 1
+            continue
+        attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
+        for code in map(node.attrs.get, _DTYPE_ATTRS):
+            if isinstance(code, int) and code and code not in DTYPES:
+                types.setdefault(dtype_name(code), "".join(node.outputs[:1]))
+    faults = [
+        f"unsupported {kind}: " + ", ".join(f"{name} ({note!r})" for name, note in sorted(found.items()))
+        for kind, found in (("ops", ops), ("attributes", attrs), ("types", types))
+        if found
+    ]
+    if faults:
+        raise ModelError("; ".join(faults))
+
+
+@dataclass
+class _Scope:
+    """What the nodes of one graph can see."""
+
+    model: Model
+    opset: int
+    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)  # None for an argument that was left out
+    arguments: dict[str, Any] = field(default_factory=dict)  # the attributes of the call that is being expanded
+    depth: int = 0
+    budget: Iterator[int] = field(default_factory=lambda: iter(range(1, _MOST_NODES)))
+
+    def lower_graph(self, e: Tracer, graph: GraphDesc, operands: Sequence[Value | None]) -> list[Value]:
+        origin = e.graph.origin
+        if self.depth >= _DEEPEST:
+            raise ModelError(f"{origin}: functions, branches and loops are limited to {_DEEPEST} levels")
+        if len(operands) != len(graph.inputs):
+            raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
+        inner = replace(self, values=self.values.new_child(), depth=self.depth + 1)
+        inner.values.update({name: e.graph.constant(array) for name, array in graph.weights.items()})
+        inner.values.update(zip((port.name for port in graph.inputs), operands))
+        for node in graph.nodes:
+            inner._lower_node(e, node)
+        e.graph.origin = origin
+        results = [inner.values.get(port.name) for port in graph.outputs]
+        for port, result in zip(graph.outputs, results):
+            if result is None:
+                raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
+        return [result for result in results if result]
+
+    def _lower_node(self, e: Tracer, node: NodeDesc) -> None:
+        output = next(filter(None, node.outputs), "")
+        named = node.name and node.name not in output
+        origin = e.graph.origin = f"{node.type} {output!r}" + (f" (node {node.name!r})" if named else "")
+        if not next(self.budget, 0):
+            raise ModelError(f"{origin}: a model is limited to {_MOST_NODES} nodes, with its functions expanded")
+        for name in node.inputs:
+            if name and name not in self.values:
+                raise ModelError(f"{origin}: reads {name!r}, which no earlier node computes")
+        operands = [self.values[name] if name else None for name in node.inputs]
+        node = replace(node, attrs=dict(self._resolved(node.attrs)))
+        results = self._translate(e, node, operands) if node.type in LOWERINGS else self._call(e, node, operands)
+        for index, name in enumerate(node.outputs):
+            if name and index >= len(results):
+                raise ModelError(f"{origin}: output {name!r} is not supported")
+            if name:
+                self.values[name] = results[index]
+
+    def _resolved(self, attrs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        for name, value in attrs.items():
+            if not isinstance(value, Reference):
+                yield name, value
+            elif value.name in self.arguments:
+                yield name, self.arguments[value.name]
+
+    def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
+        lowering = LOWERINGS[node.type]
+        floats = [x.dtype for x in operands if x and x.dtype.kind == "f"]
+        halves = floats[:1] == [np.float16] and not lowering.own_types
+        op = OnnxOp(
+            e, node, [x and e.widened(x) for x in operands] if halves else operands, self.opset, self.lower_graph
+        )
+        try:
+            with np.errstate(all="ignore"):
+                given = lowering.translate(e, op)
+                results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
+        except ModelError:
+            raise
+        except (ArithmeticError, IndexError, MemoryError, ValueError) as error:
+            # Lowerings assume the ranks and list lengths that the standard demands; a damaged file has others.
+            raise op.error(f"its inputs and attributes do not fit together ({error})") from error
+        op.check_all_read()
+        return [e.narrowed(result) for result in results] if halves else results
+
+    def _call(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
+        function = self.model.functions[node.type]
+        scope = replace(self, opset=function.opset, values=ChainMap(), arguments=function.defaults | node.attrs)
+        left_out = [None] * (len(function.body.inputs) - len(operands))
+        return scope.lower_graph(e, function.body, [*operands, *left_out])

@@ -1,0 +1,165 @@
+"""One ONNX node as its lowering sees it, and the table of lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...errors import ModelError
+from ...formats.onnx_model import GraphDesc, NodeDesc
+from ...formats.onnx_tensors import DTYPES, dtype_name
+from ...ir import Value
+from ..emit import Size
+from .sizes import Tracer
+
+T = TypeVar("T")
+Translate = Callable[[Tracer, "OnnxOp"], Value | Sequence[Value]]
+LowerGraph = Callable[[Tracer, GraphDesc, Sequence[Value]], list[Value]]
+
+
+@dataclass(frozen=True)
+class Lowering:
+    translate: Translate
+    attrs: frozenset[str]
+    since: int
+    own_types: bool
+
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*types: str, attrs: str = "", since: int = 1, own_types: bool = False) -> Callable[[Translate], Translate]:
+    """`attrs` names all the attributes that it honours. Before opset `since`, the op meant something else.
+
+    An op on float16 is given float32, and its results are narrowed again, unless it sees to its `own_types`.
+    """
+
+    def register(translate: Translate) -> Translate:
+        LOWERINGS.update(dict.fromkeys(types, Lowering(translate, frozenset(attrs.split()), since, own_types)))
+        return translate
+
+    return register
+
+
+class OnnxOp:
+    """An attribute with no default is required. Where an op's attribute became an input, `index` is that input."""
+
+    def __init__(
+        self, e: Tracer, desc: NodeDesc, operands: list[Value | None], opset: int, lower_graph: LowerGraph
+    ) -> None:
+        self.type, self.opset, self.output_count = desc.type, opset, len(desc.outputs)
+        self.lower_graph = lower_graph  # of a graph in an attribute, which sees the values around this node
+        self._e, self._desc, self._operands = e, desc, operands
+        self._unread = {index for index, operand in enumerate(operands) if operand}
+
+    # Errors
+
+    def error(self, message: str) -> ModelError:
+        return ModelError(f"{self._e.graph.origin}: {message}")
+
+    def refuse(self, name: str) -> ModelError:
+        return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
+
+    def check_all_read(self) -> None:
+        if self._unread:
+            raise self.error(f"input {self._desc.inputs[min(self._unread)]!r} is not supported")
+
+    # Inputs and outputs
+
+    def optional(self, index: int) -> Value | None:
+        self._unread.discard(index)
+        return self._operands[index] if index < len(self._operands) else None
+
+    def input(self, index: int = 0) -> Value:
+        operand = self.optional(index)
+        if operand is None:
+            raise self.error(f"input {index} is missing")
+        return operand
+
+    def inputs(self, start: int = 0) -> list[Value]:
+        return [self.input(index) for index in range(start, max(len(self._operands), 1))]
+
+    def constant(self, index: int) -> np.ndarray:
+        array = self.input(index).const
+        if array is None:
+            name = self._desc.inputs[index]
+            raise self.error(f"input {name!r} must be known at load, but depends on the model's inputs")
+        return array
+
+    def wants(self, output: int) -> bool:
+        return any(self._desc.outputs[output : output + 1])
+
+    # Attributes
+
+    def has(self, name: str) -> bool:
+        return name in self._desc.attrs
+
+    def attribute(self, name: str, kind: type[T], default: T | None = None) -> T:
+        value = self._desc.attrs.get(name, default)
+        if value is None and not self.has(name):
+            raise self.error(f"attribute {name} is missing")
+        if not isinstance(value, kind):
+            raise self.refuse(name)
+        return value
+
+    def listed(self, name: str, kind: type[T], default: Sequence[T] | None = None) -> list[T]:
+        values = self.attribute(name, list, None if default is None else list(default))
+        if not all(isinstance(value, kind) for value in values):
+            raise self.refuse(name)
+        return values
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return self.attribute(name, int, default)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
+
+    def real(self, name: str, default: float) -> float:
+        return self.attribute(name, float, float(default))
+
+    def choice(self, name: str, options: Mapping[str, T], default: str) -> T:
+        given = self.attribute(name, str, default)
+        if given not in options:
+            raise self.refuse(name)
+        return options[given]
+
+    def word(self, name: str, options: str) -> str:
+        """One of the words in `options`, by default the first."""
+        return self.choice(name, {word: word for word in options.split()}, options.split()[0])
+
+    def dtype(self, name: str, default: Any = None) -> np.dtype:
+        code = self.integer(name, None if default is None else 0)
+        if not code and default is not None:
+            return np.dtype(default)
+        if code not in DTYPES:
+            raise self.error(f"{dtype_name(code)} tensors are not supported")
+        return DTYPES[code]
+
+    def integers(self, name: str, default: Sequence[int] | None = None, index: int | None = None) -> list[int]:
+        if index is not None and self.optional(index):
+            return [] if 0 in self.input(index).dims else [int(n) for n in self.constant(index).flat]
+        return self.listed(name, int, default)
+
+    def sizes(self, name: str, index: int, default: Sequence[int] | None = None) -> list[Size]:
+        """Integers that may be computed while the model runs."""
+        given = self.optional(index)
+        if given and given.const is not None and given.dtype.kind == "i":
+            return given.const.ravel().tolist()
+        return self._e.unpack(given) if given else [*self.listed(name, int, default)]
+
+    def wrap(self, axis: int, rank: int) -> int:
+        if not -rank <= axis < rank:
+            raise self.error(f"there is no axis {axis} in a tensor of rank {rank}")
+        return axis % rank
+
+    def axis(self, rank: int, default: int | None = None) -> int:
+        return self.wrap(self.integer("axis", default), rank)
+
+    def axes(self, rank: int, default: Sequence[int] | None = None, index: int | None = None) -> list[int]:
+        axes = [self.wrap(axis, rank) for axis in self.integers("axes", default, index)]
+        if len(set(axes)) < len(axes):
+            raise self.error(f"axes {axes} name one axis twice")
+        return axes

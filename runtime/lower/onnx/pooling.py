@@ -1,0 +1,84 @@
+"""ONNX's pooling. What the pooling kernel cannot do is done one axis at a time, on slices."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from ....ops.pooling import pool
+from ...ir import Value
+from ..emit import Emitter, Size
+from .op import OnnxOp, lowers
+from .padding import pad
+from .reductions import lowest
+from .windows import WINDOW_ATTRS, Slide, auto_pad, from_image, padded_slides, to_image, window_of
+
+
+@lowers("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(e: Emitter, op: OnnxOp) -> Value:
+    x, kind = op.input(), "max" if op.type == "GlobalMaxPool" else "mean"
+    if x.rank == 4:
+        return e.from_nhwc(e.reduce(kind, e.to_nhwc(x, True), (1, 2)), True)
+    return e.reduce(kind, x, range(2, x.rank))
+
+
+def _overhang(e: Emitter, op: OnnxOp, slide: Slide) -> Size:
+    """How far past the padding a last window may reach. None starts beyond the image."""
+    if not op.flag("ceil_mode") or auto_pad(op).startswith("SAME"):
+        return 0
+    return e.compute("max", e.compute("min", e.compute("sub", slide.span - 1, slide.after), slide.stride - 1), 0)
+
+
+def _natively(e: Emitter, op: OnnxOp, slides: Sequence[Slide], kind: str, divisor: str) -> Value | None:
+    x, same = op.input(), not all(slide.is_fixed for slide in slides)
+    if x.dtype.kind != "f" or len(slides) > 2 or any(slide.dilation > 1 for slide in slides):
+        return None
+    if same and auto_pad(op) == "SAME_LOWER":
+        return None
+    overhangs = [_overhang(e, op, slide) for slide in slides]
+    ceil = any(overhangs) and overhangs == [slide.stride - 1 for slide in slides]
+    if any(overhangs) and not ceil:
+        if divisor == "padded":
+            return None
+        slides = [replace(slide, after=e.compute("add", slide.after, n)) for slide, n in zip(slides, overhangs)]
+    window = replace(window_of(slides, same), ceil=ceil)
+    return from_image(e, e.graph.add(pool, to_image(e, x), window=window, kind=kind, divisor=divisor), x.rank)
+
+
+def _taps(e: Emitter, op: OnnxOp, x: Value, axis: int, slide: Slide, fill: float) -> list[Value]:
+    after = e.compute("add", slide.after, _overhang(e, op, slide))
+    return slide.taps(e, op, pad(e, x, axis, slide.before, after, fill), axis)
+
+
+@lowers("AveragePool", attrs=f"{WINDOW_ATTRS} ceil_mode count_include_pad")
+def _average_pool(e: Emitter, op: OnnxOp) -> Value:
+    x, counts_pads = op.input(), op.flag("count_include_pad")
+    slides = padded_slides(e, op, x, op.integers("kernel_shape"))
+    if y := _natively(e, op, slides, "mean", "padded" if counts_pads else "inside"):
+        return y
+    # The standard's reference counts an overhang as padding. ONNX Runtime and PyTorch don't, so only dilated windows,
+    # which PyTorch lacks, follow it.
+    counts_overhang = counts_pads and any(slide.dilation > 1 for slide in slides)
+    for axis, slide in enumerate(slides, 2):
+        counted = pad(e, e.full([e.size(x, axis)], 1, x.dtype), 0, slide.before, slide.after, counts_pads)
+        counts = reduce(e.add, slide.taps(e, op, pad(e, counted, 0, 0, _overhang(e, op, slide), counts_overhang), 0))
+        x = e.div(reduce(e.add, _taps(e, op, x, axis, slide, 0)), e.along(e.binary("max", counts, 1), axis, x.rank))
+    return x
+
+
+@lowers("MaxPool", attrs=f"{WINDOW_ATTRS} ceil_mode storage_order")
+def _max_pool(e: Emitter, op: OnnxOp) -> list[Value]:
+    x = op.input()
+    slides = padded_slides(e, op, x, op.integers("kernel_shape"))
+    if not op.wants(1) and (y := _natively(e, op, slides, "max", "inside")):
+        return [y]
+    order = (0, 1, *range(2, x.rank)[:: -1 if op.flag("storage_order") else 1])
+    sizes = [e.size(x, axis) for axis in order]
+    places = e.transpose(e.reshape(e.count_up(e.product(sizes), np.int64), sizes), *order)
+    for axis, slide in reversed(list(enumerate(slides, 2))):  # so that the first of equals, row by row, wins
+        (x, places), *rest = zip(_taps(e, op, x, axis, slide, lowest(x.dtype)), _taps(e, op, places, axis, slide, -1))
+        for tap, place in rest:
+            wins = e.binary("or", e.binary("less", x, tap), e.binary("less", places, 0))
+            x, places = e.binary("max", x, tap), e.where(wins, place, places)
+    return [x, places]

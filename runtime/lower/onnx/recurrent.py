@@ -1,0 +1,87 @@
+"""ONNX's recurrent layers."""
+
+from math import inf
+
+import numpy as np
+
+from ....ops.elementwise import RELU, Function
+from ....ops.recurrent import Cell
+from ...ir import Value
+from ..emit import END, Emitter
+from ..recurrent import Direction, padded_layer
+from .op import OnnxOp, lowers
+
+_ATTRS = "activation_alpha activation_beta activations clip direction hidden_size layout"
+# Each op's order of gates, and its default activations, with the field of a Cell that each fills.
+_KINDS = {
+    "RNN": ("c", {"candidate": "Tanh"}),
+    "GRU": ("zrc", {"gate": "Sigmoid", "candidate": "Tanh"}),
+    "LSTM": ("iofc", {"gate": "Sigmoid", "candidate": "Tanh", "output": "Tanh"}),
+}
+# With the defaults of the parameters that each takes.
+_ACTIVATIONS = {
+    "sigmoid": ("sigmoid", ()),
+    "tanh": ("tanh", ()),
+    "softplus": ("softplus", ()),
+    "leakyrelu": ("leaky_relu", (0.01,)),
+    "elu": ("elu", (1.0,)),
+    "hardsigmoid": ("hard_sigmoid", (0.2, 0.5)),
+}
+
+
+def _activations(op: OnnxOp, defaults: list[str]) -> list[Function]:
+    """Only the functions that take parameters use up those that are listed."""
+    names, functions = [name.lower() for name in op.listed("activations", str, defaults)], []
+    parameters = [iter(op.listed(f"activation_{name}", float, [])) for name in ("alpha", "beta")]
+    if len(names) < len(defaults) or not {*names} <= {"relu", *_ACTIVATIONS}:
+        raise op.refuse("activations")
+    for name in names:
+        kind, fallbacks = _ACTIVATIONS.get(name, ("", ()))
+        functions.append(Function(kind, *map(next, parameters, fallbacks)) if kind else RELU)
+    return functions
+
+
+def _directions(e: Emitter, op: OnnxOp) -> list[Direction]:
+    senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
+    _, roles = _KINDS[op.type]
+    functions = iter(_activations(op, list(roles.values()) * len(senses)))
+    peepholes = op.constant(7).reshape(len(senses), 3, -1) if op.type == "LSTM" and op.optional(7) else None
+    if not op.real("clip", inf) > 0:
+        raise op.refuse("clip")
+
+    def part(x: Value, index: int) -> Value:
+        return e.squeeze(e.slice(e.require_size(x, 0, len(senses)), 0, index, index + 1), [0])
+
+    directions = []
+    for index, reverse in enumerate(senses):
+        cell = Cell(
+            op.type.lower(),
+            reverse,
+            clip=op.real("clip", inf),
+            linear_before_reset=op.flag("linear_before_reset"),
+            coupled=op.flag("input_forget"),
+            peepholes=None if peepholes is None else peepholes[index, [0, 2, 1]].astype(np.float32),
+            **{role: next(functions) for role in roles},  # type: ignore[arg-type]
+        )
+        w, r, biases = part(op.input(1), index), part(op.input(2), index), []
+        r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
+        if bias := op.optional(3):
+            biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
+        directions.append(Direction(cell, w, r, *biases))
+    return directions
+
+
+@lowers("RNN", attrs=_ATTRS, since=7)
+@lowers("GRU", attrs=f"{_ATTRS} linear_before_reset", since=7)
+@lowers("LSTM", attrs=f"{_ATTRS} input_forget", since=7)
+def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
+    def swapped(x: Value) -> Value:
+        return e.transpose(x, 1, 0, 2) if op.flag("layout") else x
+
+    directions = _directions(e, op)
+    initial = [op.optional(index) for index in range(5, 7 if op.type == "LSTM" else 6)]
+    states = [state and swapped(state) for state in initial]
+    y, h, c = padded_layer(e, swapped(op.input()), directions, _KINDS[op.type][0], op.optional(4), *states)
+    y = e.reshape(y, [*e.shape(y)[:2], len(directions), h.dims[2]])
+    y = e.transpose(y, 1, 0, 2, 3) if op.flag("layout") else e.transpose(y, 0, 2, 1, 3)
+    return [y, *(swapped(state) for state in (h, c) if state)]

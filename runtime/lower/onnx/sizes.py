@@ -1,0 +1,145 @@
+"""Follows the arithmetic that ONNX models do on shapes, one element at a time.
+
+Exporters build each reshape's target from Shape, Gather, Concat and the like. Tracing through those keeps the fixed
+sizes constant and the unknown ones named, and leaves the nodes that did the arithmetic unused.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ....ops.elementwise import binary, cast, where
+from ....ops.movement import concat, expand, gather, reshape, slice_, transpose
+from ...errors import ModelError
+from ...ir import Graph, Node, Value
+from ..emit import Emitter, Size, dim_of
+
+_MOST_ELEMENTS = 32
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
+
+
+class Tracer(Emitter):
+    """An Emitter that remembers what each short tensor of integers holds, and each float16 came from."""
+
+    def __init__(self, graph: Graph, outer: Tracer | None = None) -> None:
+        """A branch or loop needs its own, since what it computes is not visible outside it."""
+        super().__init__(graph)
+        self._known: ChainMap[Hashable, Any] = outer._known.new_child() if outer else ChainMap()
+
+    def size(self, x: Value, axis: int) -> Size:
+        dim = x.dims[axis]
+        if dim < 0 and dim not in self._known:
+            self._known[dim] = super().size(x, axis)
+        return self._known.get(dim, dim)
+
+    def compute(self, kind: str, a: Size, b: Size) -> Size:
+        if isinstance(b, int) and isinstance(a, Value) and (b == _NEUTRAL.get(kind) or (kind, b) == ("max", 0)):
+            if kind != "max" or is_length(a):
+                return a
+        elif isinstance(a, int) and isinstance(b, Value) and kind in ("add", "mul"):
+            return self.compute(kind, b, a)
+        if (kind, a, b) not in self._known:
+            result = self._known[kind, a, b] = super().compute(kind, a, b)
+            if isinstance(result, Value) and not result.symbol and _gives_length(kind, a, b):
+                result.symbol = self.graph.symbols.fresh()
+        return self._known[kind, a, b]
+
+    def unpack(self, x: Value) -> list[Size]:
+        if not _is_short(x) or x.dtype == bool:
+            raise ModelError(f"{self.graph.origin}: sizes must be a short, fixed number of integers, got {x}")
+        return list(self._elements(x).flat)
+
+    def simplified(self, x: Value) -> Value:
+        """x as a constant, or as one size, if it turns out to be that."""
+        if x.const is not None or not _is_short(x):
+            return x
+        elements = list(self._elements(x).flat)
+        if all(isinstance(n, int) for n in elements):
+            return self.graph.constant(np.array(elements, np.int64).reshape(x.dims).astype(x.dtype))
+        if len(elements) == 1 and x.dtype == np.int64 and is_length(elements[0]):
+            return self.reshape(elements[0], x.dims)
+        return x
+
+    def widened(self, x: Value) -> Value:
+        """float16 as float32. Between two ops, a value keeps the precision that it was computed in."""
+        return self._known.get(("wide", x)) or (self.cast(x, np.float32) if x.dtype == np.float16 else x)
+
+    def narrowed(self, x: Value) -> Value:
+        """float32 as float16."""
+        if x.dtype != np.float32:
+            return x
+        half = self.cast(x, np.float16)
+        self._known["wide", half] = x
+        return half
+
+    def _elements(self, x: Value) -> np.ndarray:
+        """An array of x's shape whose elements are Sizes."""
+        if x.const is not None:
+            return x.const.astype(np.int64).astype(object)
+        if x not in self._known:
+            traced = self._traced(x.node) if x.node and all(map(_is_short, x.node.inputs)) else None
+            found = np.empty(prod(x.dims), object)
+            for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
+                found[index] = self._read(x, index) if n is None else n
+            self._known[x] = found.reshape(x.dims)
+        return self._known[x]
+
+    def _read(self, x: Value, index: int) -> Value:
+        x = self.reshape(self.cast(x, np.int64), [prod(x.dims)])
+        return x if x.dims == (1,) else self.graph.add(slice_, x, index, index + 1, axis=0, step=1)
+
+    def _traced(self, node: Node) -> Any:
+        """The output's elements, with None for each that only running the node can tell."""
+        if node.op not in (binary, cast, where, concat, expand, gather, reshape, slice_, transpose):
+            return None
+        first, *rest = map(self._elements, node.inputs)
+        if node.op is binary:
+            return np.frompyfunc(lambda a, b: self._combined(node, a, b), 2, 1)(first, *rest)
+        if node.op is where:
+            return np.frompyfunc(lambda c, a, b: (a if c else b) if isinstance(c, int) else None, 3, 1)(first, *rest)
+        if node.op is cast:
+            return np.frompyfunc(lambda n: _converted(n, node.output.dtype), 1, 1)(first)
+        if node.op is concat:
+            return concat.reference(first, *rest, **node.attrs)
+        if any(isinstance(n, Value) for operand in rest for n in operand.flat):
+            return None
+        return node.op.reference(first, *(operand.astype(np.int64) for operand in rest), **node.attrs)
+
+    def _combined(self, node: Node, a: Size, b: Size) -> Size | None:
+        kind = node.attrs["kind"]
+        if (isinstance(a, int) and isinstance(b, int)) or (node.output.dtype != bool and kind != "pow"):
+            return _converted(self.compute(kind, a, b), node.output.dtype)
+        # No length is negative, so exporters' tests for -1 are settled at load.
+        if any(isinstance(code, int) and code < 0 and is_length(n) for n, code in ((a, b), (b, a))):
+            return None if kind == "pow" else int(binary.reference(*(_or_zero(n) for n in (a, b)), kind=kind))
+        return None
+
+
+def is_length(n: Size) -> bool:
+    """Whether n is known not to be negative."""
+    return dim_of(n) is not None
+
+
+def _gives_length(kind: str, a: Size, b: Size) -> bool:
+    if kind == "max":
+        return is_length(a) or is_length(b)
+    return kind in ("add", "mul", "div", "min") and is_length(a) and is_length(b)
+
+
+def _or_zero(n: Size) -> np.ndarray:
+    return np.array(n if isinstance(n, int) else 0)
+
+
+def _converted(n: Size, dtype: np.dtype) -> Size | None:
+    if isinstance(n, int):
+        return int(np.array(n, np.int64).astype(dtype))
+    return None if dtype.kind == "b" else n
+
+
+def _is_short(x: Value) -> bool:
+    return x.dtype in (np.int64, np.int32, bool) and min(x.dims, default=0) >= 0 and prod(x.dims) <= _MOST_ELEMENTS
