@@ -1,8 +1,9 @@
-"""Builds the Cython extensions, and the SIMD kernels once for each instruction set."""
+"""Builds the Cython extensions, the SIMD kernels once for each instruction set, and the C API's library."""
 
 import os
 import platform
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,7 @@ C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c"],
     "oarlock.runtime._executor": ["runtime/*.c"],
 }
+C_LIBRARY = "oarlock.runtime.capi.liboarlock"
 
 
 def files(*patterns: str) -> list[str]:
@@ -50,6 +52,23 @@ def extension(source: str) -> Extension:
     )
 
 
+def c_library() -> list[Extension]:
+    """A plain shared library that finds and loads libpython itself, and so is not linked to it."""
+    sources = files("runtime/capi/src/*.c")
+    python = {"VERSION": "VERSION", "ABI": "LDVERSION", "MULTIARCH": "MULTIARCH"}
+    library = Extension(
+        C_LIBRARY,
+        sources,
+        depends=files("runtime/capi/*/*.h"),
+        define_macros=[(f"PYTHON_{name}", f'"{sysconfig.get_config_var(key) or ""}"') for name, key in python.items()],
+        libraries=["dl"],
+        extra_compile_args=[*C_FLAGS, "-O2", "-fvisibility=hidden"],
+        # nodelete: Python outlives a dlclose, and so do the hooks on threads and forks.
+        extra_link_args=["-pthread", "-Wl,-soname,liboarlock.so,-z,nodelete,-Bsymbolic"],
+    )
+    return [library] if sources else []
+
+
 class BuildExt(build_ext):
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
@@ -57,8 +76,17 @@ class BuildExt(build_ext):
         with tempfile.TemporaryDirectory() as self.alias:
             Path(self.alias, "oarlock").symlink_to(Path.cwd())
             super().run()
+        if self.inplace and C_LIBRARY in self.ext_map:  # outside any environment, so the library needs telling
+            Path("runtime/capi/interpreter.txt").write_bytes(os.fsencode(sys.executable))
+
+    def get_ext_filename(self, fullname: str) -> str:
+        if C_LIBRARY.endswith(f".{fullname}") or fullname == C_LIBRARY:  # distutils asks by the last part too
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
 
     def build_extension(self, ext: Extension) -> None:
+        if ext.name == C_LIBRARY:
+            return super().build_extension(ext)
         if ext.name == "oarlock.ops._isa":
             ext.extra_objects = [built for isa in INSTRUCTION_SETS for built in self.compile_simd(isa)]
             ext.depends += ext.extra_objects
@@ -89,6 +117,6 @@ class BuildExt(build_ext):
 
 setup(
     packages=[".".join(["oarlock", *Path(name).parent.parts]) for name in files(*PACKAGES)],
-    ext_modules=[extension(source) for source in files("threadpool/*.pyx", "ops/*.pyx", "runtime/*.pyx")],
+    ext_modules=[*map(extension, files("threadpool/*.pyx", "ops/*.pyx", "runtime/**/*.pyx")), *c_library()],
     cmdclass={"build_ext": BuildExt},
 )

@@ -1,5 +1,6 @@
-"""Installed into a bare environment, with its source deleted, the package runs a model."""
+"""Installed into a bare environment, with its source deleted, the package runs a model from Python and from C."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import venv
 
 import pytest
 
+from capi.c_programs import build, execute, write_case
 from demo import MODEL as LINE_READER
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(600)]
@@ -30,6 +32,7 @@ def run(*command, cwd):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.fixture
@@ -38,7 +41,8 @@ def source(request, tmp_path):
     probe = [sys.executable, "-m", "pip", "download", "--no-deps", "--retries=1", "--dest", tmp_path, "setuptools"]
     if subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("an isolated build needs a package index")
-    leftovers = shutil.ignore_patterns(".git", ".*venv", ".models", ".*_cache", "build", "dist", "*.egg-info", "*.so")
+    built = "build", "dist", "*.egg-info", "*.so", "interpreter.txt"
+    leftovers = shutil.ignore_patterns(".git", ".*venv", ".models", ".*_cache", *built)
     return shutil.copytree(request.config.rootpath, tmp_path / "source", ignore=leftovers)
 
 
@@ -49,6 +53,11 @@ def install_and_use(requirement, source):
     run(python, "-m", "pip", "install", requirement, cwd=home)
     shutil.rmtree(source)
     run(python, "-c", USE, LINE_READER, cwd=home)
+
+    flags = json.loads(run(home / "venv/bin/oarlock", "c-flags", "--json", cwd=home))
+    assert flags["cflags"][0].startswith(f"-I{home}")
+    program = build("original.c", home, oarlock_flags=flags["cflags"] + flags["libs"])
+    execute(program, *write_case(home, "fluid/mobilenet_ssd"))
 
 
 def test_from_a_wheel_built_from_the_sdist(source, tmp_path):

@@ -1,0 +1,199 @@
+/* Predictors: feed, run and fetch as three calls, with the inputs and outputs kept between them. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "internal.h"
+
+struct PD_Predictor {
+    Model *model;
+    PD_Tensor *inputs;  /* of rank -1 until fed */
+    PD_Tensor *outputs; /* their names */
+    PD_Tensor *results; /* null unless the latest run succeeded */
+    atomic_bool busy;   /* claim's exchange pairs with finish's store */
+};
+
+static bool claim(PD_Predictor *predictor)
+{
+    return !atomic_exchange(&predictor->busy, true)
+           || fail("another thread is using this PD_Predictor: give each its own, and they will share the weights");
+}
+
+static bool finish(PD_Predictor *predictor, bool outcome)
+{
+    predictor->busy = false;
+    return outcome;
+}
+
+PD_Predictor *PD_NewPredictor(const PD_AnalysisConfig *config)
+{
+    const Bridge *bridge = GIVEN(config) ? python_bridge() : NULL;
+    Model *model = bridge ? config_model(config, bridge) : NULL;
+    PD_Predictor *predictor = model ? allocate(1, sizeof *predictor) : NULL;
+    if (!predictor)
+        return NULL;
+    bridge->retain(predictor->model = model);
+    if (!bridge->ports(model, false, receive_tensors, &predictor->inputs, error_slot())
+        || !bridge->ports(model, true, receive_tensors, &predictor->outputs, error_slot())) {
+        PD_DeletePredictor(predictor);
+        return NULL;
+    }
+    for (int i = 0; i < predictor->inputs->count; i++)
+        predictor->inputs[i].rank = -1;
+    return predictor;
+}
+
+void PD_DeletePredictor(PD_Predictor *predictor)
+{
+    if (!predictor)
+        return;
+    python_release(predictor->model);
+    PD_DeletePaddleTensor(predictor->inputs);
+    PD_DeletePaddleTensor(predictor->outputs);
+    PD_DeletePaddleTensor(predictor->results);
+    free(predictor);
+}
+
+int PD_GetInputNum(const PD_Predictor *predictor) { return GIVEN(predictor) ? predictor->inputs->count : -1; }
+int PD_GetOutputNum(const PD_Predictor *predictor) { return GIVEN(predictor) ? predictor->outputs->count : -1; }
+
+static const char *name_at(const PD_Tensor *ports, const char *kind, int index)
+{
+    if (index >= 0 && index < ports->count)
+        return ports[index].name;
+    fail("there is no %s %d: the model has %d", kind, index, ports->count);
+    return NULL;
+}
+
+const char *PD_GetInputName(const PD_Predictor *predictor, int index)
+{
+    return GIVEN(predictor) ? name_at(predictor->inputs, "input", index) : NULL;
+}
+
+const char *PD_GetOutputName(const PD_Predictor *predictor, int index)
+{
+    return GIVEN(predictor) ? name_at(predictor->outputs, "output", index) : NULL;
+}
+
+static PD_Tensor *named(PD_Tensor *ports, const char *kind, const char *name)
+{
+    for (int i = 0; i < ports->count; i++)
+        if (!strcmp(ports[i].name, name))
+            return &ports[i];
+    char known[ERROR_SIZE] = "";
+    for (int i = 0, used = 0; i < ports->count && used < ERROR_SIZE; i++)
+        used += snprintf(known + used, ERROR_SIZE - used, "%s'%s'", i ? ", " : "", ports[i].name);
+    fail("unknown %s '%s'; the model has %s", kind, name, ports->count ? known : "none");
+    return NULL;
+}
+
+PD_ZeroCopyTensor *PD_NewZeroCopyTensor(void) { return allocate(1, sizeof(PD_ZeroCopyTensor)); }
+
+void PD_InitZeroCopyTensor(PD_ZeroCopyTensor *tensor)
+{
+    if (GIVEN(tensor))
+        *tensor = (PD_ZeroCopyTensor){0};
+}
+
+void PD_DestroyZeroCopyTensor(PD_ZeroCopyTensor *tensor)
+{
+    if (!tensor)
+        return;
+    free(tensor->data.data);
+    free(tensor->shape.data);
+    free(tensor->lod.data);
+    tensor->data = tensor->shape = tensor->lod = (PD_Buffer){0};
+}
+
+void PD_DeleteZeroCopyTensor(PD_ZeroCopyTensor *tensor)
+{
+    PD_DestroyZeroCopyTensor(tensor);
+    free(tensor);
+}
+
+static bool holds_whole(const PD_ZeroCopyTensor *tensor, const PD_Buffer *buffer, const char *field, size_t element)
+{
+    if (buffer->length && !buffer->data)
+        return fail("input '%s': %s.data is null, but its length is %zu", tensor->name, field, buffer->length);
+    return buffer->length % element == 0
+           || fail("input '%s': %s.length is %zu; expected bytes, a multiple of %zu", tensor->name, field,
+                   buffer->length, element);
+}
+
+static bool feed(PD_Tensor *input, const PD_ZeroCopyTensor *tensor)
+{
+    PD_Tensor view = {
+        .dtype = tensor->dtype,
+        .data = {tensor->data.data, tensor->data.length},
+        .levels = tensor->lod.length > 0,
+        .lod = {{tensor->lod.data, tensor->lod.length}},
+    };
+    input->rank = -1; /* so that a refusal doesn't leave the last feed to be run again */
+    return holds_whole(tensor, &tensor->data, "data", 1) && holds_whole(tensor, &tensor->shape, "shape", sizeof(int))
+           && holds_whole(tensor, &tensor->lod, "lod", sizeof(size_t))
+           && tensor_set_shape(&view, tensor->shape.data, tensor->shape.length / sizeof(int))
+           && tensor_copy(input, &view);
+}
+
+bool PD_SetZeroCopyInput(PD_Predictor *predictor, const PD_ZeroCopyTensor *tensor)
+{
+    if (!GIVEN(predictor) || !GIVEN(tensor) || !GIVEN(tensor->name) || !claim(predictor))
+        return false;
+    PD_Tensor *input = named(predictor->inputs, "input", tensor->name);
+    return finish(predictor, input && feed(input, tensor));
+}
+
+static bool run(PD_Predictor *predictor)
+{
+    PD_Tensor *inputs = predictor->inputs;
+    PD_DeletePaddleTensor(predictor->results);
+    predictor->results = NULL;
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs[i].rank < 0)
+            return fail("input '%s' has not been set", inputs[i].name);
+    const Bridge *bridge = python_bridge();
+    return bridge
+           && bridge->run(predictor->model, inputs, inputs->count, false, receive_tensors, &predictor->results,
+                          error_slot());
+}
+
+bool PD_ZeroCopyRun(PD_Predictor *predictor)
+{
+    return GIVEN(predictor) && claim(predictor) && finish(predictor, run(predictor));
+}
+
+static bool fill(PD_Buffer *buffer, const void *bytes, size_t length)
+{
+    if (length > (buffer->data ? buffer->capacity : 0)) {
+        void *copy = duplicate(bytes, length);
+        if (!copy)
+            return false;
+        free(buffer->data);
+        buffer->data = copy;
+        buffer->capacity = length;
+    } else if (length) {
+        memcpy(buffer->data, bytes, length);
+    }
+    buffer->length = length;
+    return true;
+}
+
+static bool fetch(PD_Tensor *results, PD_ZeroCopyTensor *tensor)
+{
+    if (!results)
+        return fail("output '%s' has no value: PD_ZeroCopyRun has not been called, or it failed", tensor->name);
+    const PD_Tensor *result = named(results, "output", tensor->name);
+    if (!result)
+        return false;
+    tensor->dtype = result->dtype;
+    return fill(&tensor->data, result->data.data, result->data.length)
+           && fill(&tensor->shape, result->shape, result->rank * sizeof(int))
+           && fill(&tensor->lod, result->lod[0].data, result->lod[0].length);
+}
+
+bool PD_GetZeroCopyOutput(PD_Predictor *predictor, PD_ZeroCopyTensor *tensor)
+{
+    return GIVEN(predictor) && GIVEN(tensor) && GIVEN(tensor->name) && claim(predictor)
+           && finish(predictor, fetch(predictor->results, tensor));
+}

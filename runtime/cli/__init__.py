@@ -1,0 +1,5 @@
+"""The `oarlock` command. docs/cli.md is its manual."""
+
+from ._main import main
+
+__all__ = ["main"]

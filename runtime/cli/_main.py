@@ -1,0 +1,64 @@
+"""Picks the subcommand, and turns each error into one line.
+
+A subcommand is a module with a docstring, whose first line is its summary, `add_arguments(parser)` and
+`run(arguments)`, which may return an exit status.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from . import _c_flags
+
+COMMANDS = {"c-flags": _c_flags}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="oarlock", description="Runs Paddle and ONNX models on one scheduler.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"oarlock {version()}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        text = module.__doc__ or ""
+        command = commands.add_parser(
+            name,
+            help=text.partition("\n")[0],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.add_arguments(command)
+    return parser
+
+
+def version() -> str:
+    try:
+        return metadata.version("oarlock")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    arguments = _parser().parse_args(argv)
+    try:
+        status = COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        message = " ".join(str(error).splitlines()) or type(error).__name__
+        print(f"oarlock {arguments.command}: {message}", file=sys.stderr)
+        return 1
