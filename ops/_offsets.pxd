@@ -25,3 +25,7 @@ cdef inline int check_offsets(Ctx* ctx, const Tensor* offsets, int64_t rows) noe
 
 cdef inline int64_t sequence_count(Ctx* ctx, const Tensor* offsets) noexcept nogil:
     return quotient(ctx, offsets.dim[0], -1, 1)
+
+
+cdef inline int check_sequences(Ctx* ctx, const Tensor* x, const Tensor* offsets) noexcept nogil:
+    return check_offsets(ctx, offsets, x.dim[0]) if x.rank else refuse(ctx, "needs a tensor with rows", x)

@@ -7,7 +7,6 @@ Cell for each direction. `x` holds the directions' gates side by side, and the r
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import inf
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from ._recurrent import RecurPacked, RecurPadded
 from .elementwise import RELU, Function
 from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
+from .sequences import cut
 
 SIGMOID, TANH = Function("sigmoid"), Function("tanh")
 # Each kind's gates, in the order of its columns: candidate, input, forget, output, update (z) and reset.
@@ -107,10 +107,8 @@ def recur_packed(
     with_memory: bool = False,
 ) -> np.ndarray:
     """h for each row of x. With `with_memory`, an LSTM's h and c are stacked, the narrower padded with zeros."""
-    if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(x) or (np.diff(offsets) < 0).any():
-        raise ValueError(f"the LoD must rise from 0 to the {len(x)} rows")
     initial = [state for state in (h, c) if state is not None]
-    parts = [_walk(x[a:b], w, bias, initial, n, cells)[:, :-1] for n, (a, b) in enumerate(pairwise(offsets))]
+    parts = [_walk(rows, w, bias, initial, n, cells)[:, :-1] for n, rows in enumerate(cut(x, offsets))]
     y = np.concatenate([_walk(x[:0], w, bias, [], 0, cells)[:, :0], *parts], 1)
     return y if with_memory else y[0, :, : len(cells) * w.shape[1]]
 

@@ -28,6 +28,8 @@ _NEVER = _names(
     masked_select max_pool2d_with_index maxout mean meshgrid multiplex nearest_interp nearest_interp_v2 norm p_norm
     pixel_shuffle pixel_unshuffle shape share_data shuffle_channel size take_along_axis transpose transpose2
     trilinear_interp trilinear_interp_v2 unique unstack where_index
+    beam_search crf_decoding ctc_align cudnn_lstm gather_tree gru_unit lstm_unit rnn sequence_expand sequence_mask
+    sequence_pad sequence_pool sequence_scatter viterbi_decode
     """
 )
 # Paddle rewrote its shape rules in 2.3, and these changed sides.
