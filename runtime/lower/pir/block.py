@@ -65,7 +65,13 @@ class Walker:
                 desc.outputs.setdefault(slot, []).extend(names)
         for index, names in enumerate(results[len(slots) :], len(slots)):
             scope.update(dict.fromkeys(names, f"result {index} of {op.name}, which is not supported"))
-        lower_op(self.emit, self._program, self._block, desc, scope, label(op))
+        try:
+            lower_op(self.emit, self._program, self._block, desc, scope, label(op))
+        except ModelError as error:
+            message = str(error)
+            for own, renamed in spelling.renamed.items():
+                message = message.replace(f"attribute {renamed}=", f"attribute {own}=")
+            raise ModelError(message) from error.__cause__
 
 
 def _attribute(names: list[str], scope: Scope) -> Any:

@@ -10,13 +10,14 @@ from ...ir import Value
 from ..arrays import TensorArray
 from ..control import Item, branch, loop
 from ..paddle.op import Scope
+from ..values import Ragged
 from .block import STRUCTURES, Walker
 from .variables import label
 
 
 def _items(scope: Scope, names: Sequence[str]) -> list[Item]:
     """A variable that holds nothing is passed on as unset, and is an error only where it is read."""
-    return [item if isinstance(item := scope.get(name), Value | TensorArray) else None for name in names]
+    return [item if isinstance(item := scope.get(name), Value | Ragged | TensorArray) else None for name in names]
 
 
 def _bind(op: Op, scope: Scope, names: Sequence[str], items: Sequence[Any]) -> None:

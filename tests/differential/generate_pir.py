@@ -1,0 +1,97 @@
+"""Writes PIR models, with Paddle's answers, from pir_ops.py and pir_networks.py. Needs paddlepaddle 3.
+
+    python tests/differential/generate_pir.py FOLDER [--count N] [FAMILY or NETWORK ...]
+    python tests/differential/check.py FOLDER       # in an environment with oarlock
+
+A model that Paddle refuses to build or run is left out. With --joined, a family is one model, to keep as a fixture.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import paddle
+from pir_networks import NETWORKS, ZOO
+from pir_ops import FAMILIES
+
+IMAGES = [(2, 4, 5, 6), (1, 4, 6, 8)]
+
+
+def open_sizes(shapes):
+    return [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes)]
+
+
+def export_calls(calls, shapes, prefix):
+    paddle.enable_static()
+    x, executor = paddle.static.data("x", open_sizes(shapes)), paddle.static.Executor()
+    outputs = [y for call in calls for y in paddle.utils.flatten(call(x)) if y is not None]
+    executor.run(paddle.static.default_startup_program())
+    paddle.static.save_inference_model(prefix, [x], outputs, executor)
+
+
+def export_network(make, shapes, prefix):
+    network = make()
+    network.eval()
+    spec = [paddle.static.InputSpec(open_sizes(shapes), name="x")]
+    paddle.jit.save(paddle.jit.to_static(network, input_spec=spec, full_graph=True), prefix)
+
+
+def record(shapes, folder):
+    paddle.enable_static()
+    executor = paddle.static.Executor()
+    program, _, fetches = paddle.static.load_inference_model(f"{folder}/model", executor)
+    for case, shape in enumerate(shapes):
+        x = np.random.standard_normal(shape).astype("float32")
+        answers = executor.run(program, {"x": x}, fetches, return_numpy=False)
+        arrays = {f"out/{index}": np.array(answer) for index, answer in enumerate(answers)}
+        np.savez_compressed(folder / f"case{case}.npz", **{"in/x": x}, **arrays)
+
+
+def write_apart(export, shapes, folder):
+    """In a child process, since Paddle may crash or hang."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not (child := os.fork()):
+        signal.alarm(120)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        random.seed(folder.name)
+        np.random.seed(random.getrandbits(31))
+        paddle.seed(random.getrandbits(31))
+        try:
+            export(shapes, f"{folder}/model")
+            record(shapes, folder)
+        except Exception as error:
+            print(folder.name, "is left out:", " ".join(str(error).split())[-200:], flush=True)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    if not (folder / "case0.npz").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=[*FAMILIES, *NETWORKS, *ZOO])
+    parser.add_argument("--count", type=int, default=4, help="models for each call; every other one has fixed sizes")
+    parser.add_argument("--joined", action="store_true")
+    options = parser.parse_intermixed_args()
+    for name in options.names:
+        if name not in FAMILIES:
+            make, shapes = (NETWORKS | ZOO)[name]
+            write_apart(partial(export_network, make), shapes, options.folder / name)
+        elif options.joined:
+            write_apart(partial(export_calls, FAMILIES[name]), IMAGES, options.folder / name)
+        else:
+            for index, call in enumerate(FAMILIES[name]):
+                for seed in range(options.count):
+                    folder = options.folder / f"{name}-{index}-{seed}"
+                    write_apart(partial(export_calls, [call]), IMAGES[seed % 2 :], folder)
+
+
+if __name__ == "__main__":
+    main()
