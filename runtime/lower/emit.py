@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.elementwise import ELEMENTARY, Function, binary, cast, elementary, unary, where
+from ...ops.matmul import matmul
 from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
 from ...ops.pooling import reduce, scan
 from ...ops.selection import count_up, gather_along, nonzero, scatter, top_k
@@ -99,6 +100,18 @@ class Emitter:
         """x with updates[i] put in row rows[i], in order, by "assign", "add", "mul", "max" or "min"."""
         return self.graph.add(scatter, x, self.indices(rows), updates, kind=kind)
 
+    def checked(self, indices: Value, length: Size) -> Value:
+        """The indices, for a use that would not itself refuse one outside [0, length)."""
+        return self.gather(self.count_up(length), indices, 0)
+
+    def flat_indices(self, x: Value, indices: Sequence[Value]) -> Value:
+        """Where one index for each leading axis of x points, once those axes are merged. The indices broadcast."""
+        flat = self.checked(indices[0], self.size(x, 0)) if len(indices) > 1 else self.indices(indices[0])
+        for axis, index in enumerate(indices[1:], 1):
+            length = self.reshape(self.pack([self.size(x, axis)]), [])
+            flat = self.add(self.mul(flat, length), self.checked(index, self.size(x, axis)))
+        return flat
+
     def indices(self, x: Value) -> Value:
         if x.dtype.kind not in "iu":
             raise ModelError(f"{self.graph.origin}: indices must be integers, got {x.dtype}")
@@ -133,6 +146,13 @@ class Emitter:
 
     def transpose(self, x: Value, *order: int) -> Value:
         return x if order == tuple(range(x.rank)) else self.graph.add(transpose, x, order=order)
+
+    def move_axis(self, x: Value, source: int, target: int) -> Value:
+        order = [axis for axis in range(x.rank) if axis != source]
+        return self.transpose(x, *order[:target], source, *order[target:])
+
+    def matmul(self, a: Value, b: Value, transpose_b: bool = False) -> Value:
+        return self.graph.add(matmul, a, b, transpose_b=transpose_b)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         return parts[0] if len(parts) == 1 else self.graph.add(concat, *parts, axis=axis)
@@ -221,6 +241,8 @@ class Emitter:
 
     def unpack(self, x: Value) -> list[Size]:
         """A tensor's elements as sizes, each taken from where it was first made, so that unknown ones keep names."""
+        if x.rank == 1 and x.dims[0] < 0:  # such as counts[i : i + 1]; the run checks that it is one size
+            x = self.reshape(x, [1])
         if not _is_size_list(x):
             raise ModelError(f"{self.graph.origin}: sizes must be a short, fixed number of integers, got {x}")
         return [self._element(*_trace(x, index)) for index in range(prod(x.dims))]

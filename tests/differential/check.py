@@ -23,6 +23,11 @@ def faults(folder):
         try:
             outputs = predictor.run(inputs)
             if expected:
+                # Paddle 1.x fetches every empty tensor as [0].
+                expected = [
+                    got if want.shape == (0,) and 0 in got.shape and len(got.shape) > 1 else want
+                    for got, want in zip(outputs, expected, strict=True)
+                ]
                 assert_same_outputs(outputs, expected, case.stem)
         except InputError as error:
             if expected or any(np.asarray(array).shape[:1] == (0,) for array in inputs.values()):

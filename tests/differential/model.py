@@ -93,12 +93,14 @@ class Model(random.Random):
         return self.constant(array) if self.flip() else self.feed(list(array.shape), dtype, make=lambda _: array)
 
     def op(self, kind, inputs, outputs="Out", **attrs):
-        """Appends an op, and returns its output or outputs: slot names between spaces, with `*N` for several."""
+        """Appends an op, and returns its output or outputs: slots, as `Y`, `Out*3` or `MeanOut=Mean` (in place)."""
         inputs = inputs if isinstance(inputs, dict) else {"X": inputs}
         slots = {}
         for slot in outputs.split():
             name, _, count = slot.partition("*")
-            slots[name] = [self.block.create_var(dtype="float32") for _ in range(int(count or 1))]
+            name, _, source = name.partition("=")
+            fresh = (self.block.create_var(dtype="float32") for _ in range(int(count or 1)))
+            slots[name] = [inputs[source]] if source else list(fresh)
         given = {slot: value for slot, value in inputs.items() if value is not None}
         self.block.append_op(type=kind, inputs=given, outputs=slots, attrs=attrs)
         made = [variable for variables in slots.values() for variable in variables]

@@ -150,7 +150,7 @@ def normalise(m):
     x, layout = image(m, 4, low=2)
     affine = {"X": x, "Scale": m.weight(4), "Bias": m.weight(4)}
     statistics = {"Mean": m.weight(4), "Variance": m.weight(4, low=0.1)}
-    slots = "Y MeanOut VarianceOut SavedMean SavedVariance"
+    slots = "Y MeanOut=Mean VarianceOut=Variance SavedMean SavedVariance"
     yield m.op("batch_norm", {**affine, **statistics}, slots, is_test=True, data_layout=layout, epsilon=1e-4)[0]
     yield m.op("affine_channel", affine, data_layout=layout)
     yield m.op("group_norm", affine, "Y Mean Variance", groups=m.choice([1, 2]), data_layout=layout, epsilon=0.1)[0]

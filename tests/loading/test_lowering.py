@@ -60,7 +60,7 @@ def test_unsupported_ops_are_listed_together_before_anything_else(tmp_path):
         (conv({"Input": "ghost"}), "reads 'ghost', which nothing has written"),
         (one_op("pool2d", pooling_type="lp", ksize=[2, 2]), "attribute pooling_type='lp' is not supported"),
         (one_op("pool2d", pooling_type="max"), "attribute ksize is missing"),
-        (one_op("bilinear_interp_v2", interp_method="bicubic"), "attribute interp_method='bicubic' is not supported"),
+        (one_op("bilinear_interp_v2", interp_method="area"), "attribute interp_method='area' is not supported"),
         (one_op("dropout", is_test=False), "attribute is_test=False is not supported"),
         (one_op("softmax", axis=4), "axis 4 is out of range for rank 4"),
         (one_op("softmax", axis=VarRef("x")), "axis must be one number that is known at load"),

@@ -1,7 +1,9 @@
 """Paddle's functions of one tensor, element by element."""
 
 from collections.abc import Callable
-from math import inf, log
+from math import inf
+
+import numpy as np
 
 from ...ir import Value
 from ..emit import Emitter
@@ -9,13 +11,24 @@ from .op import PaddleOp, lowers
 
 
 @lowers("ceil", "cos", "erf", "exp", "floor", "log", "sigmoid", "sin", "sqrt", "tanh")
+@lowers("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "lgamma", "log1p", "log2", "log10")
+@lowers("sinh", "tan")
 def _same_name(e: Emitter, op: PaddleOp) -> Value:
-    return e.unary(op.type, op.input())
+    x = op.input()
+    return e.unary(op.type, x if x.dtype.kind == "f" else e.cast(x, np.float32))
 
 
 def _above(e: Emitter, x: Value, threshold: float) -> Value:
-    """x where it exceeds the threshold, and 0 elsewhere. The clamp keeps -inf from giving NaN."""
-    return e.mul(e.unary("clamp", x, threshold, inf), e.less(threshold, x, x.dtype))
+    return e.where(e.binary("less", threshold, x), x, 0)
+
+
+def _logit(e: Emitter, x: Value, margin: float) -> Value:
+    x = e.unary("clamp", x, margin, 1 - margin) if margin else x
+    return e.unary("log", e.div(x, e.sub(1, x)))
+
+
+def _soft_relu(e: Emitter, x: Value, bound: float) -> Value:
+    return e.unary("softplus", e.unary("clamp", x, -bound, bound))
 
 
 _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
@@ -26,23 +39,25 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
     "hard_shrink": lambda e, op, x: e.mul(x, e.less(op.real("threshold", 0.5), e.unary("abs", x), x.dtype)),
     "hard_sigmoid": lambda e, op, x: e.unary("hard_sigmoid", x, op.real("slope", 0.2), op.real("offset", 0.5)),
     "leaky_relu": lambda e, op, x: e.unary("leaky_relu", x, op.real("alpha", 0.02)),
-    "log10": lambda e, op, x: e.mul(e.unary("log", x), 1 / log(10)),
-    "log2": lambda e, op, x: e.mul(e.unary("log", x), 1 / log(2)),
+    "logit": lambda e, op, x: _logit(e, x, op.real("eps", 1e-6)),
     "logsigmoid": lambda e, op, x: e.mul(e.unary("softplus", e.mul(x, -1)), -1),
     "reciprocal": lambda e, op, x: e.div(1, x),
     "relu": lambda e, op, x: e.unary("clamp", x, 0.0, inf),
     "relu6": lambda e, op, x: e.unary("clamp", x, 0.0, op.real("threshold", 6)),
+    "round": lambda e, op, x: e.unary("round_away", x),
+    "rrelu": lambda e, op, x: e.unary("leaky_relu", x, (op.real("lower", 1 / 8) + op.real("upper", 1 / 3)) / 2),
     "rsqrt": lambda e, op, x: e.div(1, e.unary("sqrt", x)),
     "sign": lambda e, op, x: e.sign(x),
     "silu": lambda e, op, x: e.unary("swish", x, 1.0),
+    "soft_relu": lambda e, op, x: _soft_relu(e, x, op.real("threshold", 40)),
     "softshrink": lambda e, op, x: e.sub(x, e.unary("clamp", x, -op.real("lambda", 0.5), op.real("lambda", 0.5))),
     "softsign": lambda e, op, x: e.div(x, e.add(e.unary("abs", x), 1)),
     "square": lambda e, op, x: e.mul(x, x),
     "stanh": lambda e, op, x: e.mul(e.unary("tanh", e.mul(x, op.real("scale_a", 0.67))), op.real("scale_b", 1.7159)),
     "swish": lambda e, op, x: e.unary("swish", x, op.real("beta", 1)),
-    "tan": lambda e, op, x: e.div(e.unary("sin", x), e.unary("cos", x)),
     "tanh_shrink": lambda e, op, x: e.sub(x, e.unary("tanh", x)),
     "thresholded_relu": lambda e, op, x: _above(e, x, op.real("threshold", 1)),
+    "trunc": lambda e, op, x: e.unary("trunc", x) if x.dtype.kind == "f" else x,
 }
 
 
@@ -78,7 +93,7 @@ def _softplus_of(e: Emitter, op: PaddleOp, x: Value) -> Value:
     threshold, smooth = op.real("threshold", 20), e.unary("softplus", x)
     if threshold >= 15:
         return smooth
-    return e.add(e.mul(smooth, e.sub(1, e.less(threshold, x, x.dtype))), _above(e, x, threshold))
+    return e.where(e.binary("less", threshold, x), x, smooth)
 
 
 @lowers("softplus")
@@ -91,16 +106,6 @@ def _softplus(e: Emitter, op: PaddleOp) -> Value:
 def _mish(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     return e.mul(x, e.unary("tanh", _softplus_of(e, op, x)))
-
-
-@lowers("round")
-def _round(e: Emitter, op: PaddleOp) -> Value:
-    """Halves go away from zero."""
-    x = op.input()
-    magnitude = e.unary("abs", x)
-    whole = e.unary("floor", magnitude)
-    rounds_up = e.cast(e.binary("less_equal", 0.5, e.sub(magnitude, whole)), x.dtype)
-    return e.mul(e.add(whole, rounds_up), e.sign(x))
 
 
 @lowers("prelu")

@@ -1,6 +1,7 @@
 """Paddle's elementwise arithmetic, comparisons, logic and casts."""
 
 from functools import reduce
+from math import inf
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from .op import PaddleOp, lowers
 
 _COMPARISONS = {"equal": "equal", "not_equal": "not_equal", "less_than": "less", "less_equal": "less_equal"}
 _MIRRORED = {"greater_than": "less", "greater_equal": "less_equal"}
-_LOGIC = {"logical_and": "min", "logical_or": "max", "logical_xor": "not_equal"}
 
 
 def _aligned(e: Emitter, op: PaddleOp) -> tuple[Value, Value]:
@@ -36,39 +36,117 @@ def _elementwise(e: Emitter, op: PaddleOp) -> Value:
 
 
 @lowers("elementwise_floordiv", "elementwise_mod")
-def _integer_division(e: Emitter, op: PaddleOp) -> Value:
+def _whole_division(e: Emitter, op: PaddleOp) -> Value:
+    """Both once truncated: the remainder has floored since 2.0, and the quotient since 2.6."""
     x, y = _aligned(e, op)
-    if x.dtype.kind == "f":
-        raise op.error(f"is supported for integers only, got {x.dtype}")
-    is_mod = op.type == "elementwise_mod"
-    quotient = e.div(x, y)
-    # Both once truncated: the remainder has floored since 2.0, and the quotient since 2.6.
-    if op.program.written_since(2, 0 if is_mod else 6):
-        remainder = e.sub(x, e.mul(quotient, y))
-        signs_differ = e.cast(e.binary("not_equal", e.less(remainder, 0, x.dtype), e.less(y, 0, x.dtype)), x.dtype)
-        quotient = e.sub(quotient, e.mul(signs_differ, e.cast(e.binary("not_equal", remainder, 0), x.dtype)))
-    return e.sub(x, e.mul(quotient, y)) if is_mod else quotient
+    if op.type == "elementwise_mod":
+        return e.binary("mod" if op.program.written_since(2) else "fmod", x, y)
+    if op.program.written_since(2, 6):
+        return e.binary("floor_div", x, y)
+    return e.unary("trunc", e.div(x, y)) if x.dtype.kind == "f" else e.div(x, y)
+
+
+@lowers("elementwise_fmax", "elementwise_fmin")
+def _extreme_number(e: Emitter, op: PaddleOp) -> Value:
+    """A NaN loses to a number."""
+    x, y = _aligned(e, op)
+    return e.binary(op.type[-3:], e.where(_is_nan(e, x), y, x), e.where(_is_nan(e, y), x, y))
+
+
+@lowers("elementwise_heaviside")
+def _heaviside(e: Emitter, op: PaddleOp) -> Value:
+    x, y = _aligned(e, op)
+    return e.where(e.binary("equal", x, 0), y, e.less(0, x, x.dtype))
+
+
+@lowers("minus")
+def _minus(e: Emitter, op: PaddleOp) -> Value:
+    return e.sub(op.input(), op.input("Y"))
+
+
+@lowers("atan2")
+def _atan2(e: Emitter, op: PaddleOp) -> Value:
+    a, b = (x if x.dtype.kind == "f" else e.cast(x, np.float64) for x in (op.input("X1"), op.input("X2")))
+    return e.binary("atan2", a, b)
+
+
+@lowers("lerp")
+def _lerp(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.add(x, e.mul(op.input("Weight"), e.sub(op.input("Y"), x)))
+
+
+@lowers("where")
+def _where(e: Emitter, op: PaddleOp) -> Value:
+    return e.where(op.input("Condition"), op.input(), op.input("Y"))
 
 
 @lowers(*_COMPARISONS, *_MIRRORED)
 def _compare(e: Emitter, op: PaddleOp) -> Value:
-    x, y = (e.cast(x, np.int32) if x.dtype == bool else x for x in _aligned(e, op))
+    x, y = _aligned(e, op)
     return e.binary(_MIRRORED[op.type], y, x) if op.type in _MIRRORED else e.binary(_COMPARISONS[op.type], x, y)
 
 
-def _truth(e: Emitter, x: Value) -> Value:
-    """As 0 or 1 in int32, for which there are native loops."""
-    return e.cast(e.cast(x, bool), np.int32)
+def _whole(e: Emitter, op: PaddleOp, kind: str, x: Value) -> Value:
+    return op.scalar(e.reshape(e.reduce(kind, x, range(x.rank)), []))
 
 
-@lowers(*_LOGIC)
+@lowers("equal_all")
+def _equal_all(e: Emitter, op: PaddleOp) -> Value:
+    x, y = op.input(), op.input("Y")
+    if x.rank != y.rank:
+        return op.scalar(e.tensor(False, bool))
+    same_shape = e.binary("equal", e.pack(e.shape(x)), e.pack(e.shape(y)))
+    x, y = e.flatten(x, 0, x.rank), e.flatten(y, 0, y.rank)
+    common = e.compute("min", e.size(x, 0), e.size(y, 0))
+    same = e.binary("equal", e.slice(x, 0, 0, common), e.slice(y, 0, 0, common))
+    return _whole(e, op, "prod", e.concat([same_shape, same], 0))
+
+
+@lowers("isclose", "allclose")
+def _close(e: Emitter, op: PaddleOp) -> Value:
+    x, y = (e.cast(op.input(slot), np.float64) for slot in ("Input", "Other"))
+
+    def tolerance(name: str, default: float) -> Operand:
+        is_text = isinstance(op.desc.attrs.get(name), str)
+        number, tensor = float(op.text(name) if is_text else op.real(name, default)), op.optional(name.title())
+        return e.reshape(e.cast(tensor, np.float64), []) if tensor else number
+
+    bound = e.add(e.mul(e.unary("abs", y), tolerance("rtol", 1e-5)), tolerance("atol", 1e-8))
+    close = e.binary("or", e.binary("equal", x, y), e.binary("less_equal", e.unary("abs", e.sub(x, y)), bound))
+    if op.flag("equal_nan"):
+        close = e.binary("or", close, e.binary("and", _is_nan(e, x), _is_nan(e, y)))
+    return close if op.type == "isclose" else _whole(e, op, "prod", close)
+
+
+def _is_nan(e: Emitter, x: Value) -> Value:
+    return e.binary("not_equal", x, x)
+
+
+@lowers("isnan", "isinf", "isfinite", "isnan_v2", "isinf_v2", "isfinite_v2")
+def _classify(e: Emitter, op: PaddleOp) -> Value:
+    """The first versions give one answer for the whole tensor."""
+    x, kind = op.input(), op.type.removesuffix("_v2")
+    x = x if x.dtype.kind == "f" else e.cast(x, np.float32)
+    y = _is_nan(e, x) if kind == "isnan" else e.binary("equal" if kind == "isinf" else "less", e.unary("abs", x), inf)
+    return y if kind != op.type else e.reshape(_whole(e, op, "prod" if kind == "isfinite" else "sum", y), [1])
+
+
+@lowers("logical_and", "logical_or", "logical_xor")
 def _logical(e: Emitter, op: PaddleOp) -> Value:
-    return e.cast(e.binary(_LOGIC[op.type], _truth(e, op.input()), _truth(e, op.input("Y"))), bool)
+    return e.binary(op.type.removeprefix("logical_"), e.cast(op.input(), bool), e.cast(op.input("Y"), bool))
 
 
 @lowers("logical_not")
 def _logical_not(e: Emitter, op: PaddleOp) -> Value:
-    return e.binary("equal", _truth(e, op.input()), 0)
+    return e.logical_not(op.input())
+
+
+@lowers("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not")
+def _bitwise(e: Emitter, op: PaddleOp) -> Value:
+    if op.type == "bitwise_not":
+        return e.binary("xor", op.input(), -1)
+    return e.binary(op.type.removeprefix("bitwise_"), op.input(), op.input("Y"))
 
 
 def _parameter(e: Emitter, op: PaddleOp, name: str, default: float | None, slot: str) -> Operand:
@@ -113,17 +191,32 @@ def _sum(e: Emitter, op: PaddleOp) -> Value:
     return reduce(e.add, op.several())
 
 
-@lowers("cast", ignoring=("in_dtype",))
+@lowers("cast", "transfer_dtype", ignoring=("in_dtype",))
 def _cast(e: Emitter, op: PaddleOp) -> Value:
     return e.cast(op.input(), op.dtype("out_dtype"))
 
 
 @lowers("assign", "share_data")
+@lowers("memcpy", "memcpy_d2h", "memcpy_h2d", ignoring=("dst_place_type",))
 def _assign(e: Emitter, op: PaddleOp) -> Value:
     return op.input()
 
 
+@lowers("print")
+def _print(e: Emitter, op: PaddleOp) -> Value:
+    """A debugging aid that was left in. Nothing is printed."""
+    op.all_attributes()
+    return op.input("In")
+
+
+@lowers("assert", output="", ignoring=("summarize",))
+def _assert(e: Emitter, op: PaddleOp) -> None:
+    """No output depends on it, so it is dropped, as Paddle's own export drops it from the main block."""
+    op.skip("Cond", "Data")
+
+
 @lowers("dropout", ignoring=("seed", "fix_seed"))
+@lowers("dropout_nd", ignoring=("seed", "fix_seed", "axis"))
 def _dropout(e: Emitter, op: PaddleOp) -> Value:
     op.optional("Seed")
     dropped = op.real("dropout_prob", 0.5)

@@ -18,7 +18,7 @@ def _fill_value(op: PaddleOp) -> float:
         raise op.refuse("str_value") from None
 
 
-@lowers("fill_constant")
+@lowers("fill_constant", "empty")
 def _fill_constant(e: Emitter, op: PaddleOp) -> Value:
     sizes, number = op.sizes("shape", [], "ShapeTensor", "ShapeTensorList"), _fill_value(op)
     return op.scalar(e.full(sizes, op.optional("ValueTensor") or number, op.dtype("dtype", np.float32)))
@@ -31,7 +31,7 @@ def _fill_batch(e: Emitter, op: PaddleOp) -> Value:
     return e.full(sizes, _fill_value(op), op.dtype("dtype", np.float32))
 
 
-@lowers("fill_any_like", "fill_zeros_like")
+@lowers("fill_any_like", "fill_any", "fill_zeros_like", "fill_zeros_like2")
 def _fill_like(e: Emitter, op: PaddleOp) -> Value:
     like = op.input()
     return e.full(e.shape(like), _fill_value(op), op.dtype("dtype", like.dtype))
@@ -45,7 +45,8 @@ def _assign_value(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("range")
 def _range(e: Emitter, op: PaddleOp) -> Value:
-    start, stop, step = (e.reshape(op.input(slot), [1]) for slot in ("Start", "End", "Step"))
+    dtype = op.input("Start").dtype
+    start, stop, step = (e.reshape(e.cast(op.input(slot), dtype), [1]) for slot in ("Start", "End", "Step"))
     span = e.sub(stop, start)
     if span.dtype.kind == "f":
         steps = e.unary("ceil", e.div(span, step))
@@ -53,3 +54,19 @@ def _range(e: Emitter, op: PaddleOp) -> Value:
         steps = e.div(e.add(span, e.sub(step, e.sign(step))), step)
     count = e.compute("max", e.cast(steps, np.int64), 0)
     return e.add(e.mul(e.count_up(count, span.dtype), step), start)
+
+
+@lowers("fill")
+def _fill(e: Emitter, op: PaddleOp) -> Value:
+    return e.reshape(e.tensor(np.array(op.numbers("value")), op.dtype("dtype", np.float32)), op.integers("shape"))
+
+
+@lowers("linspace")
+def _linspace(e: Emitter, op: PaddleOp) -> Value:
+    """The second half counts back from the end, so that both ends are exact."""
+    dtype, (count,) = op.dtype("dtype", op.input("Start").dtype), e.unpack(op.input("Num"))
+    start, stop = (e.reshape(e.cast(e.cast(op.input(slot), dtype), np.float64), [1]) for slot in ("Start", "Stop"))
+    index, last = e.count_up(count, np.float64), e.cast(e.pack([e.compute("sub", count, 1)]), np.float64)
+    step = e.div(e.sub(stop, start), e.binary("max", last, 1))
+    early = e.binary("less", e.count_up(count), e.compute("max", e.compute("div", count, 2), 1))
+    return e.cast(e.where(early, e.add(start, e.mul(step, index)), e.sub(stop, e.mul(step, e.sub(last, index)))), dtype)

@@ -1,9 +1,13 @@
 """Paddle's ops that take parts of a tensor: slices, splits, gathers and embeddings."""
 
+from functools import reduce
+from itertools import pairwise
+
 import numpy as np
 
 from ...ir import Value
-from ..emit import END, Emitter, Size
+from ..emit import END, Emitter, Size, dim_of
+from .axes import along_given_axis
 from .op import PaddleOp, lowers
 
 
@@ -31,17 +35,21 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
 @lowers("split")
 def _split(e: Emitter, op: PaddleOp) -> list[Value]:
     x, count = op.input(), op.output_count("Out")
-    axis = op.axis("axis", x.rank, 0, "AxisTensor")
-    length, widths = e.size(x, axis), op.sizes("sections", [], "SectionsTensorList")
+    sections = op.sizes("sections", [], "SectionsTensorList")
     if op.integer("num", 0) not in (0, count):
         raise op.refuse("num")
-    widths = widths or [e.compute("div", length, count)] * count
-    if -1 in widths:
-        rest = e.compute("sub", length, _offsets(e, [width for width in widths if width != -1])[-1])
-        widths[widths.index(-1)] = rest
-    offsets = _offsets(e, widths)
-    x = e.require_size(x, axis, offsets[-1])
-    return [e.slice(x, axis, start, stop) for start, stop in zip(offsets, offsets[1:])]  # noqa: RUF007
+
+    def parts(axis: int) -> list[Value]:
+        length = e.size(x, axis)
+        widths = sections or [e.compute("div", length, count)] * count
+        if any(dim_of(width) is None for width in widths):  # -1 stands for the rest
+            rest = e.compute("sub", length, _offsets(e, [e.compute("max", width, 0) for width in widths])[-1])
+            widths = [e.replaced(width, -1, rest) if dim_of(width) is None else width for width in widths]
+        offsets = _offsets(e, widths)
+        whole = e.require_size(x, axis, offsets[-1])
+        return [e.slice(whole, axis, start, stop) for start, stop in pairwise(offsets)]
+
+    return along_given_axis(e, op, x.rank, "AxisTensor", parts)
 
 
 def _offsets(e: Emitter, widths: list[Size]) -> list[Size]:
@@ -68,26 +76,100 @@ def _unbind(e: Emitter, op: PaddleOp) -> list[Value]:
     return _unstacked(e, op, op.output_count("Out"))
 
 
-@lowers("gather", "index_select", ignoring=("overwrite",))
-def _gather(e: Emitter, op: PaddleOp) -> Value:
+def plain_indices(e: Emitter, op: PaddleOp, indices: Value, x: Value, axis: int, since: tuple[int, int]) -> Value:
+    """Indices into that axis of x, which may count from its end since that version."""
+    return e.from_end(indices, e.size(x, axis)) if op.program.written_since(*since) else indices
+
+
+@lowers("gather", ignoring=("overwrite",))
+def _gather(e: Emitter, op: PaddleOp) -> list[Value]:
     x, indices = op.input(), op.input("Index")
-    axis = op.axis("axis", x.rank, 0, "Axis") if op.type == "gather" else op.axis("dim", x.rank, 0)
-    return e.gather(x, e.squeeze(indices, range(1, indices.rank)), axis)
+    indices = e.squeeze(indices, range(1, indices.rank))
+    return along_given_axis(
+        e, op, x.rank, "Axis", lambda axis: [e.gather(x, plain_indices(e, op, indices, x, axis, (3, 0)), axis)]
+    )
+
+
+@lowers("index_select")
+def _index_select(e: Emitter, op: PaddleOp) -> Value:
+    x, indices = op.input(), op.input("Index")
+    axis = op.axis("dim", x.rank, 0)
+    return e.gather(x, plain_indices(e, op, e.flatten(indices, 0, indices.rank), x, axis, (2, 6)), axis)
+
+
+def addressed_rows(e: Emitter, op: PaddleOp, x: Value, indices: Value) -> tuple[Value, Value]:
+    """x with the axes merged that the last axis of `indices` addresses, and the row that each address means."""
+    last, depth = indices.rank - 1, indices.dims[-1]
+    if not 0 <= depth <= x.rank:
+        raise op.error(f"indices of shape {indices} do not address {x}")
+    if depth == 0:
+        return e.unsqueeze(x, 0), e.full(e.shape(indices)[:-1], 0, np.int64)
+    columns = [plain_indices(e, op, e.slice(indices, last, k, k + 1), x, k, (2, 6)) for k in range(depth)]
+    return e.flatten(x, 0, depth), e.squeeze(e.flat_indices(x, columns), [last])
 
 
 @lowers("gather_nd")
 def _gather_nd(e: Emitter, op: PaddleOp) -> Value:
-    x, indices = op.input(), e.cast(op.input("Index"), np.int64)
-    last, depth = indices.rank - 1, indices.dims[-1]
-    if not 0 < depth <= x.rank:
-        raise op.error(f"indices of shape {indices} do not address {x}")
-    offset = e.graph.constant(0, np.int64)
-    for axis in range(depth):
-        index, length = e.slice(indices, last, axis, axis + 1), e.size(x, axis)
-        # Adds zero, and refuses an index that would otherwise spill into the next row.
-        index = e.add(index, e.gather(e.full([length], 0, np.int64), index, 0))
-        offset = e.add(e.mul(offset, length), index)
-    return op.scalar(e.gather(e.flatten(x, 0, depth), e.squeeze(offset, [last]), 0))
+    return op.scalar(e.gather(*addressed_rows(e, op, op.input(), op.input("Index")), 0))
+
+
+@lowers("index_sample")
+def _index_sample(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.gather_along(x, e.require_size(op.input("Index"), 0, e.size(x, 0)), 1)
+
+
+@lowers("take_along_axis", output="Result")
+def _take_along_axis(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input("Input")
+    axis = op.axis("Axis", x.rank)
+    return e.gather_along(x, plain_indices(e, op, op.input("Index"), x, axis, (3, 0)), axis)
+
+
+@lowers("multiplex")
+def _multiplex(e: Emitter, op: PaddleOp) -> Value:
+    stacked, ids = e.concat([e.unsqueeze(x, 0) for x in op.several()], 0), e.along(op.input("Ids"), 0, 1)
+    return e.gather(e.flatten(stacked, 0, 2), e.flat_indices(stacked, [ids, e.count_up(e.size(ids, 0))]), 0)
+
+
+@lowers("repeat_interleave")
+def _repeat_interleave(e: Emitter, op: PaddleOp) -> Value:
+    x, times, each = op.input(), op.integer("Repeats", 0), op.optional("RepeatsTensor")
+    axis = op.axis("dim", x.rank, 0)
+    length = e.size(x, axis)
+    if each is None:
+        return e.gather(x, e.div(e.count_up(e.product([length, times])), max(times, 1)), axis)
+    lengths = e.reshape(e.indices(each), [length])
+    # Marks where each element's run ends; the marks so far then count the elements that are done.
+    (total,) = e.unpack(e.reduce("sum", lengths, [0]))
+    marks = e.full([e.compute("add", total, 1)], 0, np.int64)
+    marks = e.scatter(marks, e.scan(lengths, 0), e.full([length], 1, np.int64), "add")
+    return e.gather(x, e.slice(e.scan(marks, 0), 0, 0, total), axis)
+
+
+@lowers("crop", "crop_tensor")
+def _crop(e: Emitter, op: PaddleOp) -> Value:
+    x, like = op.input(), op.optional("Y")
+    sizes = op.sizes("shape", [], "ShapeTensor", "Shape")
+    starts = op.sizes("offsets", [], "OffsetsTensor", "Offsets") or [0] * x.rank
+    for axis, start, size in zip(range(x.rank), starts, e.shape(like) if like else sizes, strict=True):
+        size = e.replaced(size, -1, e.compute("sub", e.size(x, axis), start))
+        x = e.require_size(e.slice(x, axis, start, e.compute("add", start, size)), axis, size)
+    return x
+
+
+@lowers("partial_concat", "partial_sum")
+def _partial(e: Emitter, op: PaddleOp) -> Value:
+    start, length = op.integer("start_index", 0), op.integer("length", -1)
+    parts = [e.slice(x, 1, start, END if length < 0 else start + length or END) for x in op.several()]
+    return e.concat(parts, 1) if op.type == "partial_concat" else reduce(e.add, parts)
+
+
+@lowers("shard_index")
+def _shard_index(e: Emitter, op: PaddleOp) -> Value:
+    ids, size = op.input(), -(-op.integer("index_num") // op.integer("nshards"))
+    is_ours = e.binary("equal", e.div(ids, size), op.integer("shard_id"))
+    return e.where(is_ours, e.binary("mod", ids, size), op.integer("ignore_value", -1))
 
 
 _TRAINING_TABLE_ATTRS = (
@@ -104,7 +186,8 @@ def _lookup_table(e: Emitter, op: PaddleOp) -> Value:
     if blank == -1:
         return e.gather(table, ids, 0)
     if table.const is None or not 0 <= blank < table.dims[0]:
-        raise op.refuse("padding_idx")
+        is_blank = e.binary("equal", ids, blank)
+        return e.where(e.unsqueeze(is_blank, ids.rank), 0, e.gather(table, e.where(is_blank, 0, ids), 0))
     rows = table.const.copy()
     rows[blank] = 0
     return e.gather(e.graph.constant(rows), ids, 0)
@@ -112,12 +195,12 @@ def _lookup_table(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("one_hot", "one_hot_v2")
 def _one_hot(e: Emitter, op: PaddleOp) -> Value:
-    ids, depth = e.cast(op.input(), np.int64), op.integer("depth", None, "depth_tensor")
-    if depth < 1:
+    ids, (depth,) = e.cast(op.input(), np.int64), op.sizes("depth", None, "depth_tensor")
+    if isinstance(depth, int) and depth < 1:
         raise op.refuse("depth")
     classes = e.count_up(depth)
     if op.type == "one_hot":
         ids = e.squeeze(ids, [ids.rank - 1])
     if not op.flag("allow_out_of_range"):
-        ids = e.gather(classes, ids, 0)
+        ids = e.checked(ids, depth)
     return e.cast(e.binary("equal", e.unsqueeze(ids, ids.rank), classes), op.dtype("dtype", np.float32))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import inf
 
 from ....ops.normalize import layer_norm, softmax
 from ...ir import Value
@@ -10,6 +11,7 @@ from .op import PaddleOp, lowers
 from .padding import pad_constant
 
 _WIDEST_LRN = 255  # each channel in the window costs two nodes
+_MOST_POWER_ROUNDS = 100
 
 
 def _channel_axis(op: PaddleOp, x: Value, layout: str = "data_layout") -> int:
@@ -104,6 +106,45 @@ def _softmax(e: Emitter, op: PaddleOp) -> Value:
 @lowers("log_softmax")
 def _log_softmax(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    axes = [op.axis("axis", x.rank, -1)]
-    shifted = e.sub(x, e.reduce("max", x, axes))
-    return e.sub(shifted, e.unary("log", e.reduce("sum", e.unary("exp", shifted), axes)))
+    return log_softmax(e, x, op.axis("axis", x.rank, -1))
+
+
+def log_softmax(e: Emitter, x: Value, axis: int) -> Value:
+    """Paddle's CPU kernels let no logit lie more than 64 below the largest."""
+    shifted = e.unary("clamp", e.sub(x, e.reduce("max", x, [axis])), -64.0, inf)
+    return e.sub(shifted, e.unary("log", e.reduce("sum", e.unary("exp", shifted), [axis])))
+
+
+@lowers("inplace_abn", output="Y", ignoring=("momentum", "use_sync_bn"))
+def _activated_batch_norm(e: Emitter, op: PaddleOp) -> Value:
+    kind = op.choice("activation", {"": "identity", **{name: name for name in ("identity", "leaky_relu", "elu")}}, "")
+    return e.unary(kind, _batch_norm(e, op), op.real("alpha", 0.1))
+
+
+@lowers("data_norm", output="Y", ignoring=("epsilon", "summary_decay_rate", "sync_stats", "data_layout"))
+def _data_norm(e: Emitter, op: PaddleOp) -> dict[str, Value]:
+    count, scale, shift = op.input("BatchSize"), op.optional("scale_w"), op.optional("bias")
+    if op.integer("slot_dim", -1) > 0:
+        raise op.refuse("slot_dim")
+    means, scales = e.div(op.input("BatchSum"), count), e.unary("sqrt", e.div(count, op.input("BatchSquareSum")))
+    y = e.mul(e.sub(op.input(), means), scales)
+    if op.flag("enable_scale_and_shift"):
+        y = e.add(e.mul(y, scale or 1), shift or 0)
+    return {"Y": y, "Means": means, "Scales": scales}
+
+
+@lowers("spectral_norm")
+def _spectral_norm(e: Emitter, op: PaddleOp) -> Value:
+    w, rounds, epsilon = op.input("Weight"), op.integer("power_iters", 1), op.real("eps", 1e-12)
+    if not 0 <= rounds <= _MOST_POWER_ROUNDS:
+        raise op.refuse("power_iters")
+    matrix = e.flatten(e.move_axis(w, op.axis("dim", w.rank, 0), 0), 1, w.rank)
+    u, v = e.along(op.input("U"), 1, 2), e.along(op.input("V"), 1, 2)
+
+    def unit(x: Value) -> Value:
+        return e.div(x, e.add(e.unary("sqrt", e.matmul(x, x, True)), epsilon))
+
+    for _ in range(rounds):
+        v = unit(e.matmul(u, matrix))
+        u = unit(e.matmul(v, matrix, True))
+    return e.div(w, e.reshape(e.matmul(e.matmul(u, matrix), v, True), []))

@@ -17,7 +17,7 @@ def pad_constant(e: Emitter, x: Value, axis: int, before: Size, after: Size, fil
     return e.concat([*border(before), x, *border(after)], axis)
 
 
-def _pad_with_copies(e: Emitter, x: Value, axis: int, before: int, after: int, mode: str) -> Value:
+def _pad_with_copies(e: Emitter, x: Value, axis: int, before: Size, after: Size, mode: str) -> Value:
     """By gathering, which refuses a border that is wider than the image."""
     length, lead, trail = e.size(x, axis), e.count_up(before), e.count_up(after)
     if mode == "reflect":
@@ -37,10 +37,8 @@ def _pad_axes(e: Emitter, op: PaddleOp, axes: Sequence[int], pads: list[Size], m
     for axis, before, after in zip(axes, pads[::2], pads[1::2]):
         if mode == "constant":
             x = pad_constant(e, x, op.wrap(axis, x.rank), before, after, fill)
-        elif isinstance(before, int) and isinstance(after, int):
-            x = _pad_with_copies(e, x, axis, before, after, mode)
         else:
-            raise op.error("only constant padding may have widths that are computed from the model's inputs")
+            x = _pad_with_copies(e, x, axis, before, after, mode)
     return x
 
 
@@ -60,3 +58,11 @@ def _pad3d(e: Emitter, op: PaddleOp) -> Value:
     """Unlike pad2d, it lists the last spatial axis first."""
     axes, mode = (4, 3, 2) if op.is_planar() else (3, 2, 1), op.choice("mode", _MODES, "constant")
     return _pad_axes(e, op, axes, op.sizes("paddings", None, "Paddings"), mode, op.real("value", 0))
+
+
+@lowers("pad_constant_like")
+def _pad_like(e: Emitter, op: PaddleOp) -> Value:
+    y = op.input("Y")
+    for axis, size in enumerate(e.shape(op.input())):
+        y = pad_constant(e, y, axis, 0, e.compute("sub", size, e.size(y, axis)), op.real("pad_value", 0))
+    return y

@@ -2,20 +2,24 @@
 
 from math import inf
 
-from ....ops.matmul import matmul
 from ...ir import Value
+from ..einsum import einsum
 from ..emit import Emitter
 from .op import PaddleOp, lowers
+from .quantization import stored_weight
+
+_FIRST_OF_THREE = 9  # as an axis: the first whose size is 3
 
 
 def _product(e: Emitter, op: PaddleOp, transpose_x: bool, transpose_y: bool) -> Value:
     """With numpy's rule for vectors: a row on the left, a column on the right, and no axis in the result."""
-    x, y = op.input(), op.input("Y")
+    x = op.input()
+    y = stored_weight(e, op, "Y", x, -1)
     a = e.unsqueeze(x, 0) if x.rank == 1 else x
     b = e.unsqueeze(y, 1) if y.rank == 1 else y
     if transpose_x:
         a = e.transpose(a, *range(a.rank - 2), a.rank - 1, a.rank - 2)
-    result = e.graph.add(matmul, a, b, transpose_b=transpose_y)
+    result = e.matmul(a, b, transpose_y)
     borrowed = [axis for axis, vector in ((result.rank - 2, x), (result.rank - 1, y)) if vector.rank == 1]
     return op.scalar(e.squeeze(result, [axis for axis in borrowed if result.dims[axis] == 1]))
 
@@ -35,12 +39,12 @@ def _flat_product(e: Emitter, op: PaddleOp, x: Value, split: str, matrix: Value)
     axis = op.integer(split, 1)
     if not 0 < axis < x.rank:
         raise op.refuse(split)
-    return e.graph.add(matmul, e.flatten(x, axis, x.rank), matrix, transpose_b=False)
+    return e.matmul(e.flatten(x, axis, x.rank), matrix)
 
 
 @lowers("mul")
 def _mul(e: Emitter, op: PaddleOp) -> Value:
-    y = op.input("Y")
+    y = stored_weight(e, op, "Y", op.input(), -1)
     axis = op.axis("y_num_col_dims", y.rank, 1)
     result = _flat_product(e, op, op.input(), "x_num_col_dims", e.flatten(e.flatten(y, axis, y.rank), 0, axis))
     return e.reshape(result, [*e.shape(result)[:-1], *e.shape(y)[axis:]])
@@ -51,3 +55,59 @@ def _fc(e: Emitter, op: PaddleOp) -> Value:
     y, bias = _flat_product(e, op, op.input("Input"), "in_num_col_dims", op.input("W")), op.optional("Bias")
     y = e.add(y, e.along(bias, 0, 1)) if bias else y
     return e.unary("clamp", y, 0.0, inf) if op.choice("activation_type", {"": False, "relu": True}, "") else y
+
+
+@lowers("addmm")
+def _addmm(e: Emitter, op: PaddleOp) -> Value:
+    product = e.mul(e.matmul(op.input(), op.input("Y")), op.real("Alpha", 1))
+    return e.add(product, e.mul(op.input("Input"), op.real("Beta", 1)))
+
+
+@lowers("mv")
+def _mv(e: Emitter, op: PaddleOp) -> Value:
+    return einsum(e, "ij,j->i", [op.input(), op.input("Vec")])
+
+
+@lowers("dot")
+def _dot(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    y = e.reduce("sum", e.mul(x, op.input("Y")), [x.rank - 1])
+    return e.squeeze(y, [x.rank - 1]) if op.program.written_since(2, 5) else y
+
+
+@lowers("einsum")
+def _einsum(e: Emitter, op: PaddleOp) -> Value:
+    return op.scalar(einsum(e, op.text("equation"), op.several("Operands")))
+
+
+@lowers("bilinear_tensor_product")
+def _bilinear(e: Emitter, op: PaddleOp) -> Value:
+    y = einsum(e, "bi,oij,bj->bo", [op.input(), op.input("Weight"), op.input("Y")])
+    return e.add(y, op.optional("Bias") or 0)
+
+
+@lowers("cos_sim", ignoring=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@",))
+def _cos_sim(e: Emitter, op: PaddleOp) -> dict[str, Value]:
+    x, y = (e.flatten(each, 1, each.rank) for each in (op.input(), op.input("Y")))
+    x_norm, y_norm = (e.unary("sqrt", e.reduce("sum", e.mul(each, each), [1])) for each in (x, y))
+    return {"Out": e.div(e.reduce("sum", e.mul(x, y), [1]), e.mul(x_norm, y_norm)), "XNorm": x_norm, "YNorm": y_norm}
+
+
+@lowers("kron")
+def _kron(e: Emitter, op: PaddleOp) -> Value:
+    x, y = op.input(), op.input("Y")
+    rank = max(x.rank, y.rank)
+    pairs = list(zip(*(e.shape(e.unsqueeze(each, 0, rank - each.rank)) for each in (x, y))))
+    x, y = e.reshape(x, [n for m, _ in pairs for n in (m, 1)]), e.reshape(y, [n for _, m in pairs for n in (1, m)])
+    return e.reshape(e.mul(x, y), [e.product(pair) for pair in pairs])
+
+
+@lowers("cross")
+def _cross(e: Emitter, op: PaddleOp) -> Value:
+    x, y, axis = op.input(), op.input("Y"), op.integer("dim", _FIRST_OF_THREE)
+    axis = x.dims.index(3) if axis == _FIRST_OF_THREE else op.wrap(axis, x.rank)
+
+    def turned(each: Value, by: int) -> Value:
+        return e.gather(e.require_size(each, axis, 3), e.binary("mod", e.add(e.count_up(3), by), 3), axis)
+
+    return e.sub(e.mul(turned(x, 1), turned(y, 2)), e.mul(turned(x, 2), turned(y, 1)))

@@ -6,7 +6,9 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size, dim_of
+from .axes import along_given_axis
 from .op import PaddleOp, lowers
+from .padding import pad_constant
 
 
 @lowers("shape")
@@ -17,6 +19,11 @@ def _shape(e: Emitter, op: PaddleOp) -> Value:
 @lowers("size")
 def _size(e: Emitter, op: PaddleOp) -> Value:
     return op.scalar(e.reshape(e.pack([e.product(e.shape(op.input("Input")))]), []))
+
+
+@lowers("is_empty")
+def _is_empty(e: Emitter, op: PaddleOp) -> Value:
+    return op.scalar(e.reshape(e.binary("equal", e.pack([e.product(e.shape(op.input()))]), 0), []))
 
 
 @lowers("reshape", "reshape2")
@@ -117,9 +124,11 @@ def _roll(e: Emitter, op: PaddleOp) -> Value:
 
 
 @lowers("concat")
-def _concat(e: Emitter, op: PaddleOp) -> Value:
+def _concat(e: Emitter, op: PaddleOp) -> list[Value]:
     parts = op.several()
-    return e.concat(parts, op.axis("axis", parts[0].rank, 0, "AxisTensor"))
+    parts = [x for x in parts if x.dims != (0,)] or parts  # an empty vector joins tensors of any rank
+    parts = [x if x.rank else e.reshape(x, [1]) for x in parts]
+    return along_given_axis(e, op, parts[0].rank, "AxisTensor", lambda axis: [e.concat(parts, axis)])
 
 
 @lowers("stack", output="Y")
@@ -178,6 +187,16 @@ def _expand_as_v2(e: Emitter, op: PaddleOp) -> Value:
     return _broadcast(e, op.input(), e.shape(target) if target else declared)
 
 
+@lowers("broadcast_tensors")
+def _broadcast_tensors(e: Emitter, op: PaddleOp) -> list[Value]:
+    parts = op.several()
+    rank = max(x.rank for x in parts)
+    sizes: list[Size] = [1] * rank
+    for x in parts:
+        sizes[rank - x.rank :] = [e.replaced(n, 1, own) for n, own in zip(sizes[rank - x.rank :], e.shape(x))]
+    return [e.expand(x, sizes) for x in parts]
+
+
 @lowers("meshgrid")
 def _meshgrid(e: Emitter, op: PaddleOp) -> list[Value]:
     vectors = op.several()
@@ -211,3 +230,26 @@ def _pixel_unshuffle(e: Emitter, op: PaddleOp) -> Value:
     rows, cols = e.compute("div", rows, factor), e.compute("div", cols, factor)
     y = e.transpose(e.reshape(x, [batch, rows, factor, cols, factor, channels]), 0, 1, 3, 5, 2, 4)
     return e.from_nhwc(e.flatten(y, 3, 6), planar)
+
+
+@lowers("space_to_depth")
+def _space_to_depth(e: Emitter, op: PaddleOp) -> Value:
+    """Darknet's reorg: it moves depth to space, and then only relabels the result's axes."""
+    x, block = op.input(), op.integer("blocksize", 2)
+    batch, channels, rows, cols = e.shape(x)
+    y = e.reshape(x, [batch, block, block, e.compute("div", channels, block * block), rows, cols])
+    sizes = [e.product([channels, block * block]), e.compute("div", rows, block), e.compute("div", cols, block)]
+    return e.reshape(e.transpose(y, 0, 3, 4, 1, 5, 2), [batch, *sizes])
+
+
+@lowers("temporal_shift")
+def _temporal_shift(e: Emitter, op: PaddleOp) -> Value:
+    """The first share of the channels comes from the frame before, and the second from the frame after."""
+    planar, frames, share = op.is_planar(), op.integer("seg_num"), np.float32(op.real("shift_ratio", 0.25))
+    x = e.to_nhwc(op.input(), planar)
+    batch, *rest = e.shape(x)
+    clips = e.reshape(x, [e.compute("div", batch, frames), frames, *rest])
+    first, second = e.unpack(e.cast(e.mul(e.cast(e.pack(rest[-1:]), np.float32), np.array([1, 2]) * share), np.int64))
+    earlier = pad_constant(e, e.slice(e.slice(clips, 4, 0, first), 1, 0, -1), 1, 1, 0, 0)
+    later = pad_constant(e, e.slice(e.slice(clips, 4, first, second), 1, 1, END), 1, 0, 1, 0)
+    return e.from_nhwc(e.reshape(e.concat([earlier, later, e.slice(clips, 4, second, END)], 4), e.shape(x)), planar)

@@ -1,0 +1,64 @@
+"""Paddle's ops that cut a signal or an image into overlapping windows, and that add those back together."""
+
+from ....ops.window import Window
+from ...ir import Value
+from ..emit import Emitter, Size
+from .convolution import count_windows
+from .op import PaddleOp, lowers
+from .padding import pad_constant
+
+
+def window_places(e: Emitter, count: Size, size: int, stride: int, dilation: int = 1) -> Value:
+    """The index of each [window, tap] along one axis."""
+    return e.add(e.unsqueeze(e.mul(e.count_up(count), stride), 1), e.mul(e.count_up(size), dilation))
+
+
+def _window(op: PaddleOp) -> Window:
+    pads = op.integers("paddings")
+    if len(pads) not in (2, 4) or min(pads) < 0:
+        raise op.refuse("paddings")
+    margins = (pads[0], pads[-2]), (pads[1], pads[-1])
+    return Window(op.pair("kernel_sizes"), op.pair("strides"), margins, op.pair("dilations"))
+
+
+def _image_places(e: Emitter, window: Window, padded: list[Size]) -> Value:
+    """The index in a flattened, padded image of each [tap, window]."""
+    rows, cols = (
+        window_places(e, count_windows(e, window, k, padded[k]), window.size[k], window.stride[k], window.dilation[k])
+        for k in (0, 1)
+    )
+    places = e.transpose(e.add(e.unsqueeze(e.mul(rows, padded[1]), 2, 2), cols), 1, 3, 0, 2)
+    return e.flatten(e.flatten(places, 2, 4), 0, 2)
+
+
+@lowers("unfold", output="Y")
+def _unfold(e: Emitter, op: PaddleOp) -> Value:
+    x, window = op.input(), _window(op)
+    for axis in (0, 1):
+        x = pad_constant(e, x, 2 + axis, *window.pads[axis], 0)
+    return e.flatten(e.gather(e.flatten(x, 2, 4), _image_places(e, window, e.shape(x)[2:]), 2), 1, 3)
+
+
+@lowers("fold", output="Y")
+def _fold(e: Emitter, op: PaddleOp) -> Value:
+    x, window, size = op.input(), _window(op), op.pair("output_sizes")
+    padded: list[Size] = [size[axis] + sum(window.pads[axis]) for axis in (0, 1)]
+    batch, taps = e.size(x, 0), window.size[0] * window.size[1]
+    channels = e.compute("div", e.size(x, 1), taps)
+    columns = e.move_axis(e.reshape(x, [batch, channels, e.product([taps, e.size(x, 2)])]), 2, 0)
+    places = e.flatten(_image_places(e, window, padded), 0, 2)
+    y = e.scatter(e.full([e.product(padded), batch, channels], 0, x.dtype), places, columns, "add")
+    y = e.reshape(y, [*padded, batch, channels])
+    for axis, (before, _) in enumerate(window.pads):
+        y = e.slice(y, axis, before, before + size[axis])
+    return e.transpose(y, 2, 3, 0, 1)
+
+
+@lowers("frame")
+def _frame(e: Emitter, op: PaddleOp) -> Value:
+    x, size, hop, axis = op.input(), op.integer("frame_length"), op.integer("hop_length"), op.integer("axis", -1)
+    if axis not in (0, -1) or min(size, hop) < 1:
+        raise op.error("needs axis 0 or -1, and a positive frame_length and hop_length")
+    count = count_windows(e, Window((size, 1), (hop, 1)), 0, e.size(x, axis % x.rank))
+    places = window_places(e, count, size, hop)
+    return e.gather(x, e.transpose(places, 1, 0) if axis else places, axis % x.rank)
