@@ -87,11 +87,15 @@ cdef extern from "core/thread.h" nogil:
 cdef extern from "core/helpers.h" nogil:
     Stats helper_stats(int lane)
 
+cdef extern from "core/platform.h" nogil:
+    void threads_confine(const int* cpus, int count)
+
 cdef extern from "core/permits.h" nogil:
     ctypedef struct Permits:
         int total
     Permits permits
     int permits_limit()
+    void permits_set_limit(int limit)
     void permits_stop_waiting()
 
 cdef extern from "core/scheduler.h" nogil:

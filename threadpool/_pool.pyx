@@ -268,6 +268,14 @@ def _core_limit():
     return permits_limit()
 
 
+def _set_core_limit(int limit):
+    permits_set_limit(limit)
+
+
+def _confine_new_threads(const int[::1] cpus):
+    threads_confine(&cpus[0], len(cpus))
+
+
 def _caller_stats():
     cdef Stats stats = callers_stats()
     return dict(chunks=stats.chunks, busy_seconds=stats.busy / 1e9)

@@ -80,11 +80,42 @@ void futex_wake(atomic_uint *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }
 
+/* The version is raised after the mask is written, and is zero until then. A starting thread that sees it change tries
+ * again; one that does not was named before it changed. */
+static struct {
+    _Atomic uint64_t mask[sizeof(cpu_set_t) / sizeof(uint64_t)];
+    atomic_uint version;
+} confinement;
+
+void threads_confine(const int *cpus, int count)
+{
+    for (int word = 0; word < CPU_SETSIZE / 64; word++) {
+        uint64_t bits = 0;
+        for (int i = 0; i < count; i++)
+            bits |= (uint64_t)(cpus[i] / 64 == word) << (cpus[i] & 63);
+        POKE(&confinement.mask[word], bits);
+    }
+    atomic_fetch_add(&confinement.version, 1); /* pairs with keep_to_confinement */
+}
+
+static void keep_to_confinement(void)
+{
+    for (unsigned applied = 0, version; (version = atomic_load(&confinement.version)) != applied; applied = version) {
+        cpu_set_t cpus;
+        CPU_ZERO(&cpus);
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (PEEK(&confinement.mask[cpu / 64]) >> cpu % 64 & 1)
+                CPU_SET(cpu, &cpus);
+        sched_setaffinity(0, sizeof cpus, &cpus);
+    }
+}
+
 void thread_set_name(const char *kind, int number)
 {
     char name[16];
     snprintf(name, sizeof name, "oarlock-%.1s%d", kind, number);
     pthread_setname_np(pthread_self(), name);
+    keep_to_confinement();
 }
 
 int current_cpu(void)
@@ -171,6 +202,7 @@ void futex_wake(atomic_uint *word)
 }
 
 void thread_set_name(const char *kind, int number) {}
+void threads_confine(const int *cpus, int count) {}
 int current_cpu(void) { return -1; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}

@@ -55,7 +55,11 @@ PRIVATE void futex_wake(atomic_uint *word);
 
 /* Starts a detached thread. One that runs no user's code takes no signals; others must not pass a mask to children. */
 PRIVATE bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals);
+/* For each of our threads as it starts. It also moves to the CPUs of threads_confine. */
 PRIVATE void thread_set_name(const char *kind, int number);
+/* Threads that start from now on keep to these CPUs. Calls must not overlap. Moving the rest is the caller's job, and
+ * those are all named by the time that this returns. */
+PRIVATE void threads_confine(const int *cpus, int count);
 /* Negative where the system does not tell. */
 PRIVATE int current_cpu(void);
 
