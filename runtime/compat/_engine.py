@@ -5,6 +5,7 @@ image size and are fed every other.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +53,8 @@ class Engine:
         self._files, self._options, self._inputs = files, options, self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]
-        self._by_free_axes: dict[Axes, Predictor] = {frozenset(): self.predictor}
+        # The model loaded again, with the axes that have been fed undeclared sizes left free.
+        self._freed: tuple[Axes, Predictor] = frozenset(), self.predictor
 
     def run(self, feeds: Sequence[tuple[np.ndarray, Sequence[Any]]]) -> list[Any]:
         """Takes each input's array and LoD, in order."""
@@ -64,16 +66,19 @@ class Engine:
             for axis, declared in enumerate(spec.shape)
             if declared not in (None, tensor.shape[axis])
         )
-        if axes not in self._by_free_axes:
-            self._by_free_axes[axes] = self._load_with_free(axes)
-        return self._by_free_axes[axes].run(inputs)
+        return self._run_freeing(axes, inputs) if axes else self.predictor.run(inputs)
 
-    def _load_with_free(self, axes: Axes) -> Predictor:
-        """Or, if the model can't be loaded that way, the usual predictor, whose error names the input."""
+    def _run_freeing(self, axes: Axes, inputs: list[Any]) -> list[Any]:
+        free, predictor = self._freed
+        if not axes <= free:
+            with suppress(ModelError):  # the predictor that we have then refuses the input, by name
+                predictor = Predictor._with_options(*_with_free_axes(self._files, free | axes), self._options)
+                self._freed = free | axes, predictor
         try:
-            return Predictor._with_options(*_with_free_axes(self._files, axes), self._options)
-        except ModelError:
-            return self.predictor
+            return predictor.run(inputs)
+        except InputError as error:
+            name, axis = min(axes)
+            raise InputError(f"{error} (axis {axis} of input {name!r} is not of its declared size)") from None
 
 
 def _fitted(spec: TensorSpec, array: np.ndarray, lod: Sequence[Any]) -> np.ndarray | LoDTensor:

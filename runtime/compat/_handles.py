@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,9 +43,9 @@ class Contents(NamedTuple):
 
     array: np.ndarray | None = None
     shape: tuple[int, ...] = ()
-    lod: tuple[list[int], ...] = ()
+    lod: Sequence[list[int]] = ()
 
-    def feed(self, name: str) -> tuple[np.ndarray, tuple[list[int], ...]]:
+    def feed(self, name: str) -> tuple[np.ndarray, Sequence[list[int]]]:
         if self.array is None:
             raise InputError(f"input {name!r} has not been fed")
         return shaped(name, self.array, self.shape), self.lod
@@ -84,11 +84,14 @@ class Tensor:
         self._change(lod=tuple(whole_numbers(level) for level in lod))
 
     def copy_to_cpu(self) -> np.ndarray:
+        return self._read().copy()
+
+    def _read(self) -> np.ndarray:
         # Looking at an input must not use it up.
         contents = self._box.peek() if self._outputs else self._box.take()
         if contents is None or contents.array is None:
             raise RuntimeError(f"{self._name!r} holds nothing yet: feed the inputs and run the predictor first")
-        return shaped(self._name, contents.array, contents.shape).copy()
+        return shaped(self._name, contents.array, contents.shape)
 
     def shape(self) -> list[int]:
         return list(self._peek().shape)

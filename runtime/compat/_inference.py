@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..lod import LoDTensor
 from ._config import Config
 from ._engine import Engine, lod_of
 from ._handles import DataType, Handles, Tensor, named
@@ -22,6 +23,13 @@ class PlaceType(enum.IntEnum):
     GPU = 1
     XPU = 2
     CUSTOM = 4
+
+
+class EagerTensor(LoDTensor):
+    """As much of paddle.Tensor as carries an array into Predictor.run and out of it."""
+
+    def numpy(self) -> np.ndarray:
+        return np.array(self)
 
 
 class Predictor:
@@ -47,15 +55,16 @@ class Predictor:
     def get_output_handle(self, name: str) -> Tensor:
         return named("output", self._handles.outputs, name)
 
-    def run(self, inputs: Sequence[Any] | None = None) -> list[Any] | None:
-        """Runs on what the handles were fed. Given a list of arrays, runs on those and returns the outputs."""
+    def run(self, inputs: Sequence[Any] | None = None) -> list[EagerTensor] | None:
+        """Runs on what the handles were fed. Given a list of tensors, runs on those and returns the outputs."""
         if inputs is None:
             self._handles.run()
             return None
         names = self._engine.input_names
         if len(inputs) != len(names):
             raise InputError(f"expected {len(names)} input(s), {names}; got {len(inputs)}")
-        return self._engine.run([(np.asarray(tensor), lod_of(tensor)) for tensor in inputs])
+        results = self._engine.run([(np.asarray(tensor), lod_of(tensor)) for tensor in inputs])
+        return [EagerTensor(result, lod_of(result)) for result in results]
 
     def clone(self) -> Predictor:
         """Shares the weights, and has handles of its own."""

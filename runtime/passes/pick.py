@@ -41,7 +41,7 @@ def _pick(node: Node, op: Op, places: Sequence[Place]) -> Place:
         if kernels:
             # Loops and arithmetic on sizes stay on the CPU whatever is preferred, so its kernels stay in reserve.
             reserve = [entry for entry in op.kernels if entry.place == "cpu" != place.place]
-            node.op = replace(op, kernels=kernels + reserve)
+            node.op = op if kernels + reserve == op.kernels else replace(op, kernels=kernels + reserve)
             return place
     for place in allowed:
         if place.place == "cpu":

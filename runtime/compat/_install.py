@@ -1,0 +1,53 @@
+"""Makes other products' import names resolve to our shells."""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import _paddle_modules
+
+
+def _outside(name: str) -> str:
+    return f"{name} is outside inference, which is all that oarlock offers in place of {name.partition('.')[0]}"
+
+
+class _Shell(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(_outside(f"{self.__name__}.{name}"))
+
+
+class _Refuser:
+    """Is asked only for the modules that we don't have, since ours are in sys.modules from the start."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        if isinstance(sys.modules.get(name.rpartition(".")[0]), _Shell):
+            raise ModuleNotFoundError(_outside(name))  # with a `name`, `from ... import` would replace the message
+
+
+_refuser = _Refuser()
+
+
+def install() -> None:
+    """Make `import paddle` and `import paddlelite` give oarlock's interfaces, even where the real ones are installed.
+
+    Raises RuntimeError if a real one has been imported already. A second call does nothing.
+    """
+    _add(_paddle_modules.contents())
+
+
+def _add(modules: dict[str, dict[str, Any]]) -> None:
+    """Takes what each module holds, by its name. A package comes before the modules in it."""
+    for name in modules:
+        if sys.modules.get(name) is not None and not isinstance(sys.modules[name], _Shell):
+            raise RuntimeError(f"{name} is already imported: call compat.install() before anything imports it")
+    for name, contents in modules.items():
+        if sys.modules.get(name) is None:
+            sys.modules[name] = module = _Shell(name)
+            vars(module).update(contents, __spec__=ModuleSpec(name, None, is_package=True), __path__=[])
+            package, _, child = name.rpartition(".")
+            if package:
+                setattr(sys.modules[package], child, module)
+    if _refuser not in sys.meta_path:
+        sys.meta_path.insert(0, _refuser)

@@ -1,0 +1,143 @@
+"""Paddle-Lite: its tensors, and places and passes that decide what runs."""
+
+import platform
+
+import numpy as np
+import pytest
+
+from cases import assert_same_outputs
+from oarlock.runtime import ModelError
+from oarlock.runtime.compat.lite import (
+    CxxConfig,
+    DataLayoutType,
+    MobileConfig,
+    Place,
+    PrecisionType,
+    Predictor,
+    TargetType,
+    create_paddle_predictor,
+)
+from oarlock.runtime.passes.places import Placement
+
+HOST, X86, ARM, CUDA = map(Place, (TargetType.kHost, TargetType.kX86, TargetType.kARM, TargetType.kCUDA))
+PICK = "static_kernel_pick_pass"
+
+
+def built(model, places, passes=()):
+    """Checks its answers too."""
+    predictor = Predictor()
+    predictor.Build(str(model.folder), "", "", places, passes)
+    for name, array in model.inputs.items():
+        predictor.GetInputByName(name).from_numpy(array)
+    predictor.Run()
+    assert_same_outputs([predictor.GetTensor(name).numpy() for name in predictor.GetOutputNames()], model.expected)
+    return predictor
+
+
+def picked(predictor):
+    header = [line for line in predictor.explain().splitlines() if line.startswith("# Place")]
+    return [line[2 : line.index(")") + 1] for line in header if "picked for" in line and "for 0 " not in line]
+
+
+def test_the_python_interface(resnet):
+    config = CxxConfig()
+    config.set_model_file(str(next(resnet.folder.glob("*.pdmodel"))))
+    config.set_param_file(str(next(resnet.folder.glob("*.pdiparams"))))
+    config.set_valid_places([Place(TargetType.X86, PrecisionType.FP32), Place(TargetType.Host, PrecisionType.FP32)])
+    predictor = create_paddle_predictor(config).Clone()
+    (image,) = resnet.inputs.values()
+    predictor.get_input(0).resize(image.shape)
+    predictor.get_input(0).set_float_data(image.ravel().tolist())
+    assert predictor.run() is None
+    out = predictor.get_output(0)
+    assert_same_outputs([np.float32(out.float_data()).reshape(out.shape())], resnet.expected)
+    assert out.precision() == PrecisionType.FP32
+    with pytest.raises(TypeError, match="holds float32, not int64"):
+        out.data(np.int64)
+    with pytest.raises(IndexError, match="no input 1; the model has 1"):
+        predictor.get_input(1)
+    with pytest.raises(RuntimeError, match="call Build first"):
+        Predictor().Run()
+
+
+def test_mutable_data_is_the_input_itself(resnet):
+    predictor, (image,) = built(resnet, [HOST]), resnet.inputs.values()
+    data = predictor.GetInput(0).mutable_data(np.float32)
+    np.testing.assert_array_equal(data, image.ravel())
+    data[:] = 0
+    predictor.Run()
+    assert not np.allclose(predictor.GetOutput(0).numpy(), resnet.expected[0])
+    data[:] = image.ravel()
+    predictor.Run()
+    assert_same_outputs([predictor.GetOutput(0).numpy()], resnet.expected)
+
+
+@pytest.mark.parametrize(("machine", "ours"), [("x86_64", X86), ("aarch64", ARM), ("riscv64", HOST)])
+def test_a_place_that_the_machine_lacks_gives_way(resnet, monkeypatch, no_gpu, machine, ours):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    lacking = [
+        Place(TargetType.kFPGA, PrecisionType.kFP16, DataLayoutType.kNHWC),
+        CUDA,
+        Place(TargetType.kHost, PrecisionType.kInt8),
+        Place(TargetType.kHost, PrecisionType.kFloat, DataLayoutType.kImageDefault),
+    ]
+    predictor = built(resnet, [*lacking, ARM, X86, HOST])
+    assert picked(predictor) == [repr(ours)]
+    assert "[GIL]" not in predictor.explain()
+    with pytest.raises(ValueError, match=r"none of the valid places.*kFPGA.*no such target.*that precision"):
+        built(resnet, lacking)
+    with pytest.raises(ValueError, match="the list is empty"):
+        built(resnet, [])
+
+
+def test_the_preferred_place_comes_first(resnet):
+    predictor, anywhere = Predictor(), Place(TargetType.kAny)
+    predictor.Build(str(resnet.folder), preferred_place=anywhere, valid_places=[HOST, anywhere])
+    assert picked(predictor) == [repr(anywhere)]
+
+
+def test_a_place_for_integers_serves_no_floats(resnet):
+    integers = Place(TargetType.kHost, PrecisionType.kInt64)
+    assert repr(HOST) in picked(built(resnet, [integers, HOST]))
+    with pytest.raises(ModelError, match=r"conv2d.*none of the places Place\(kHost, kInt64, kNCHW\) has a kernel"):
+        built(resnet, [integers])
+
+
+def test_half_precision_runs(resnet):
+    half = Place(TargetType.kHost, PrecisionType.kFP16)
+    predictor = Predictor()
+    predictor.Build(str(resnet.folder), half, [HOST])
+    assert picked(predictor) == [repr(half)]
+
+
+def test_cuda_is_picked_in_its_turn(resnet, two_gpus):
+    second, third = (Place(TargetType.kCUDA, device=number) for number in (1, 2))
+    assert picked(built(resnet, [third, second, HOST])) == [repr(second)]
+    assert picked(built(resnet, [HOST, CUDA])) == [repr(HOST)]
+    assert picked(built(resnet, [CUDA], ["lite_fc_fuse_pass"])) == []
+    assert [each.device for each in two_gpus] == ["cuda:1", "cpu", "cpu"]
+    assert [bool(Placement(each.graph).on_device) for each in two_gpus[:2]] == [True, False]
+    with pytest.raises(ValueError, match="must include type_target_cast_pass"):
+        built(resnet, [CUDA], [PICK, "variable_place_inference_pass"])
+
+
+def test_an_explicit_list_of_passes_replaces_the_default(resnet):
+    def summary(*passes):
+        lines = [line.partition("#")[0] for line in built(resnet, [HOST], passes).explain().splitlines()]
+        fused = [any(f"= {op}(" in line and "bias" in line for line in lines) for op in ("conv", "dense")]
+        return [*fused, sum("= transpose(" in line for line in lines) < 3]
+
+    assert summary() == [True, True, True]
+    assert summary(PICK) == [False, False, False]
+    assert summary("lite_fc_fuse_pass", PICK, PICK) == [False, True, False]
+    assert summary("type_layout_cast_pass", PICK) == [False, False, True]
+    assert summary("lite_conv_bn_fuse_pass", PICK) == [True, False, True]
+    with pytest.raises(ValueError, match="unknown pass 'other_pass'; expected one of lite_fc_fuse_pass"):
+        summary(PICK, "other_pass")
+
+
+def test_an_optimised_model_is_refused_by_name():
+    config = MobileConfig()
+    config.set_model_from_buffer(b"\x02\x00v2.12" + bytes(40))
+    with pytest.raises(ModelError, match=r"Paddle-Lite \.nb model"):
+        create_paddle_predictor(config)
