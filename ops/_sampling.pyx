@@ -1,6 +1,6 @@
 """Shape rules and kernels of the ops that read an image at places which are data."""
 
-from libc.math cimport INFINITY, ceilf, fabsf, floorf, fmodf, isfinite, rintf
+from libc.math cimport INFINITY, ceilf, fabsf, floorf, fmodf, isfinite, rintf, roundf
 from libc.string cimport memset
 
 from ._kernel cimport *
@@ -42,6 +42,7 @@ cdef struct SampleJob:
     const float* weights
     float* y
     int mode, padding, units
+    bint halves_away
 
 
 cdef inline float bring_inside(const SampleJob* job, float at, int64_t length) noexcept nogil:
@@ -73,7 +74,9 @@ cdef size_t axis_shares(const SampleJob* job, float at, int64_t length, size_t s
         at = bring_inside(job, at, length)
     if not isfinite(at):
         return 0
-    cdef float first = rintf(at) if job.mode == NEAREST else floorf(at) - <float>(job.mode == CUBIC)
+    cdef float first = floorf(at) - <float>(job.mode == CUBIC)
+    if job.mode == NEAREST:
+        first = roundf(at) if job.halves_away else rintf(at)
     for i in range(taps):
         place = first + <float>i
         weight = one if job.mode == NEAREST else one - fabsf(at - place)
@@ -112,7 +115,8 @@ cdef void sample_range(void* arg, int lane, size_t start, size_t stop) noexcept 
 cdef class Sample(Kernel):
     cdef SampleJob settings
 
-    def __init__(self, units, mode="linear", padding="zeros"):
+    def __init__(self, units, mode="linear", padding="zeros", halves_away=False):
+        self.settings.halves_away = halves_away
         self.settings.units = choose(("pixels", "corners", "edges"), units)
         self.settings.mode = choose(("nearest", "linear", "cubic"), mode)
         self.settings.padding = choose(("zeros", "border", "reflection"), padding)

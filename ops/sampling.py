@@ -7,6 +7,7 @@ import numpy as np
 
 from ._sampling import PoolBins, RoiAlign, Sample
 from .boxes import sample_boxes
+from .elementwise import ELEMENTARY
 from .registry import Case, case, f32, on_float32, op
 
 MAX_SAMPLES = 1 << 24
@@ -25,13 +26,17 @@ def _cubic(distance: np.ndarray) -> np.ndarray:
     return np.where(distance <= 1, near, ((3.75 - 0.75 * distance) * distance - 6) * distance + 3)
 
 
-def _taps(at: np.ndarray, length: int, units: str, mode: str, padding: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _taps(
+    at: np.ndarray, length: int, units: str, mode: str, padding: str, halves_away: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Along one axis, the pixels that make up each point, and their weights."""
     if units != "pixels":
         at = (at + 1) * ((length - 1) / 2) if units == "corners" else (at + 1) * (length / 2) - 0.5
     at = at if mode == "cubic" else _inside(at, length, units, padding)
     for step in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[mode]:
-        place = np.rint(at) if mode == "nearest" else np.floor(at) + step
+        place = (
+            ELEMENTARY["round_away" if halves_away else "round_even"](at) if mode == "nearest" else np.floor(at) + step
+        )
         weight = np.ones_like(at) if mode == "nearest" else 1 - np.abs(at - place)
         if mode == "cubic":
             weight, place = _cubic(np.abs(at - place)), _inside(place, length, units, padding)
@@ -48,20 +53,23 @@ def sample(
     units: str,
     mode: str = "linear",
     padding: str = "zeros",
+    halves_away: bool = False,
 ) -> np.ndarray:
     """x [batch, 1 to 3 axes, channels] at points [batch, ..., groups, axes], as [batch, ..., channels].
 
     Each group of channels has its own point, and its own weight in [batch, ..., groups]. In "pixels", coordinates come
     in the order of the axes. Otherwise they come in reverse, x before y, and -1 and 1 are the centres of the first and
-    last pixels ("corners") or their outer "edges". mode: "nearest" (halves to even), "linear" or "cubic" (a = -0.75).
-    padding: "zeros", "border" or "reflection".
+    last pixels ("corners") or their outer "edges". mode: "nearest", which rounds halves to even or away from 0,
+    "linear", or "cubic" (a = -0.75). padding: "zeros", "border" or "reflection".
     """
     groups, lengths = points.shape[-2], x.shape[1:-1]
     grouped = x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups)
     coordinates = np.moveaxis(points, -1, 0)[:: 1 if units == "pixels" else -1]
     image, group = np.arange(len(x)).reshape(-1, *[1] * (points.ndim - 2)), np.arange(groups)
     y = np.zeros((*points.shape[:-1], grouped.shape[-1]), x.dtype)
-    for taps in product(*(_taps(at, n, units, mode, padding) for at, n in zip(coordinates, lengths) if x.size)):
+    for taps in product(
+        *(_taps(at, n, units, mode, padding, halves_away) for at, n in zip(coordinates, lengths) if x.size)
+    ):
         if taps:
             places, shares = zip(*taps)
             y += grouped[(image, *places, group)] * np.prod(shares, 0)[..., None]
@@ -76,6 +84,10 @@ def _modes_and_garbage() -> Iterator[Case]:
         for units in ("corners", "edges"):
             yield case(f32(2, 6, 7, 19), grid, units=units, mode=mode, padding=padding)
         yield case(f32(2, 3, 1, 4, 2), f32(2, 9, 1, 3), units="corners", mode=mode, padding=padding)
+    for away in (False, True):
+        yield case(
+            f32(1, 5, 2), (f32(1, 30, 1, 1, scale=5).round() + 4) / 2, units="pixels", mode="nearest", halves_away=away
+        )
     yield case(f32(1, 5, 5, 2), f32(1, 7, 1, 2, scale=1e30), units="pixels")
     yield case(f32(2, 19, 19, 64), f32(2, 19, 19, 9, 2, 2, scale=4) + 9, f32(2, 19, 19, 9, 2), units="pixels")
 

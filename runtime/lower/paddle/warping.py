@@ -24,6 +24,7 @@ def _grid_sampler(e: Emitter, op: PaddleOp) -> Value:
         units="corners" if op.flag("align_corners", True) else "edges",
         mode=op.choice("mode", {"bilinear": "linear", "nearest": "nearest"}, "bilinear"),
         padding=op.choice("padding_mode", {name: name for name in ("zeros", "border", "reflection")}, "zeros"),
+        halves_away=not op.program.written_since(3),
     )
     return e.transpose(y, 0, x.rank - 1, *range(1, x.rank - 1))
 
