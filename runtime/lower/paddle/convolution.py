@@ -27,10 +27,10 @@ def per_axis(op: PaddleOp, name: str, count: int, default: int | None = None, le
     return values
 
 
-def read_windows(op: PaddleOp, size: Sequence[int]) -> tuple[Window, Window]:
+def read_windows(op: PaddleOp, size: Sequence[int], dilation: Sequence[int] = ()) -> tuple[Window, Window]:
     """The windows over the depth (as rows) and over the image. For two axes, the first does nothing."""
     axes = len(size)
-    stride, dilation = per_axis(op, "strides", axes, 1), per_axis(op, "dilations", axes, 1)
+    stride, dilation = per_axis(op, "strides", axes, 1), dilation or per_axis(op, "dilations", axes, 1)
     pads = op.integers("paddings", [0] * axes)
     if len(pads) not in (axes, 2 * axes) or min(pads) < 0:
         raise op.refuse("paddings")
@@ -44,6 +44,10 @@ def read_windows(op: PaddleOp, size: Sequence[int]) -> tuple[Window, Window]:
         return Window((rows[0], cols[0]), (rows[1], cols[1]), (rows[2], cols[2]), (rows[3], cols[3]), bool(same))
 
     return window(slides[0] if axes == 3 else still, still), window(*slides[-2:])
+
+
+def read_window(op: PaddleOp, size: Sequence[int], dilation: Sequence[int] = ()) -> Window:
+    return read_windows(op, size, dilation)[1]
 
 
 def channels_last(e: Emitter, op: PaddleOp, slot: str, axes: int) -> Value:
@@ -84,7 +88,7 @@ def _layers(e: Emitter, w: Value) -> list[Value]:
 @lowers("conv2d", "depthwise_conv2d", output="Output")
 def _conv2d(e: Emitter, op: PaddleOp) -> Value:
     x, w, groups = _operands(e, op, 2)
-    return _finished(e, op, _convolved(e, x, w, read_windows(op, w.dims[2:])[1], groups))
+    return _finished(e, op, _convolved(e, x, w, read_window(op, w.dims[2:]), groups))
 
 
 @lowers("conv3d", output="Output")
@@ -139,7 +143,7 @@ def _output_sizes(op: PaddleOp, axes: int) -> tuple[list[int], list[Size]]:
 @lowers("conv2d_transpose", "depthwise_conv2d_transpose", output="Output")
 def _conv2d_transpose(e: Emitter, op: PaddleOp) -> Value:
     x, w, groups = _operands(e, op, 2)
-    return _finished(e, op, _spread(e, x, w, read_windows(op, w.dims[2:])[1], groups, *_output_sizes(op, 2)))
+    return _finished(e, op, _spread(e, x, w, read_window(op, w.dims[2:]), groups, *_output_sizes(op, 2)))
 
 
 @lowers("conv3d_transpose", output="Output")
