@@ -8,7 +8,6 @@ from ....ops.sampling import sample
 from ....ops.window import Window
 from ...ir import Value
 from ..emit import Emitter, Size
-from .convolution import read_window
 from .op import PaddleOp, lowers
 
 
@@ -69,11 +68,9 @@ def _deformable_conv(e: Emitter, op: PaddleOp) -> Value:
     if w.rank != 4 or min(*w.dims, groups, warps) < 1:
         raise op.error(f"needs a filter of rank 4 and fixed size, and positive groups; got {w}, {groups} and {warps}")
     outputs, inputs, height, width = w.dims
-    window, taps, pixels = (
-        read_window(op, (height, width), op.pair("dilations", 1)),
-        height * width,
-        e.shape(shifts)[:3],
-    )
+    top, left = op.pair("paddings", 0, least=0)
+    window = Window((height, width), op.pair("strides", 1), ((top, top), (left, left)), op.pair("dilations", 1))
+    taps, pixels = height * width, e.shape(shifts)[:3]
 
     def by_tap(planes: Value, *last: Size) -> Value:
         return e.transpose(e.reshape(planes, [*pixels, warps, taps, *last]), 0, 1, 2, 4, 3, *[5] * len(last))
