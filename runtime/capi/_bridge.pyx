@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_SetInterrupt
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
@@ -68,6 +69,8 @@ cdef void report(error, char* slot) noexcept:
     text = str(error) if isinstance(error, (InputError, ModelError)) else f"{type(error).__name__}: {error}"
     cdef bytes message = text.encode(errors="backslashreplace")
     snprintf(slot, ERROR_SIZE, "%s", <char*>message)
+    if isinstance(error, KeyboardInterrupt):  # it was meant for the Python that called the C
+        PyErr_SetInterrupt()
 
 
 cdef str text_of(const char* text):

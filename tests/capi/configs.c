@@ -16,7 +16,11 @@ static void set_buffers(PD_AnalysisConfig *config, const Model *model)
     free(params);
 }
 
-static void set_files(PD_AnalysisConfig *config, const Model *model) { PD_SetModel(config, model->prog, model->params); }
+static void set_files(PD_AnalysisConfig *config, const Model *model)
+{
+    PD_SetModel(config, model->prog, model->params);
+}
+
 static void set_folder(PD_AnalysisConfig *config, const Model *model) { PD_SetModel(config, model->folder, NULL); }
 
 static void set_each_file(PD_AnalysisConfig *config, const Model *model)

@@ -1,5 +1,5 @@
 /* Paddle's own test of its C API, step for step, but with a picture for its input and with its results checked.
- * Arguments: the model's folder, a case, and optionally `leak`, to leave the outputs undeleted as Paddle's test does. */
+ * Arguments: the model's folder, a case, and optionally `leak`, to leave the outputs as Paddle's test does. */
 #include "recorded.h"
 
 static char prog_file[4096], params_file[4096];

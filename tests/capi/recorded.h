@@ -10,7 +10,7 @@
 #define CHECK(condition)                                                                               \
     do {                                                                                               \
         if (!(condition)) {                                                                            \
-            fprintf(stderr, "%s:%d: %s [%s]\n", __FILE__, __LINE__, #condition, PD_GetLastError()); \
+            fprintf(stderr, "%s:%d: %s [%s]\n", __FILE__, __LINE__, #condition, PD_GetLastError());    \
             exit(2);                                                                                   \
         }                                                                                              \
     } while (0)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -136,6 +137,18 @@ def test_settings_reach_the_model_which_lives_as_long_as_its_last_user(api, conf
     api.PD_SwitchIrOptim(config, False)
     gc.collect()
     assert engines[1]() is None
+
+
+def test_ctrl_c_reaches_the_python_that_called(api, config, monkeypatch):
+    monkeypatch.setattr(Engine, "__init__", lambda *arguments: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            api.PD_NewPredictor(config)
+            time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert api.PD_GetLastError().startswith(b"KeyboardInterrupt")
 
 
 def test_every_call_survives_null_and_says_so(api):

@@ -1,4 +1,4 @@
-/* Finds the Python that this library was installed for, from the library's own path. setup.py defines the PYTHON_ names. */
+/* Finds the Python that this library was installed for, from its own path. setup.py defines the PYTHON_ names. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -86,7 +86,8 @@ bool find_interpreter(char interpreter[PATH_MAX])
         return (FORMAT(interpreter, "%s", chosen) && runnable(interpreter))
                || fail("OARLOCK_PYTHON is '%s', which is not the path of a program", chosen);
     /* An editable install lies outside its environment, so its build leaves a note. */
-    return around_library(interpreter) || (read_line(folder, "interpreter.txt", "", interpreter) && runnable(interpreter))
+    return around_library(interpreter)
+           || (read_line(folder, "interpreter.txt", "", interpreter) && runnable(interpreter))
            || in_prefix(secure_getenv("VIRTUAL_ENV"), interpreter) || on_path(interpreter)
            || fail("cannot find the Python " PYTHON_ABI " that %s was installed for: set OARLOCK_PYTHON to its path",
                    folder);

@@ -73,7 +73,7 @@ bool(PD_PredictorZeroCopyRun)(const PD_AnalysisConfig *config, const PD_ZeroCopy
     for (int i = 0; good && i < in_size; i++) {
         views[i].name = inputs[i].name;
         views[i].dtype = inputs[i].dtype;
-        views[i].data = (PD_PaddleBuf){inputs[i].data, inputs[i].data ? SIZE_MAX : 0}; /* only the shape gives a length */
+        views[i].data = (PD_PaddleBuf){inputs[i].data, inputs[i].data ? SIZE_MAX : 0}; /* it comes with no length */
         good = tensor_set_shape(&views[i], inputs[i].shape, inputs[i].shape_size);
     }
     Outputs outputs;

@@ -1,4 +1,4 @@
-/* Buffers, tensors and arrays of tensors. A setter that fails leaves a value that no run accepts, not the old one. */
+/* Buffers, tensors and their arrays. A void setter that fails leaves a value that no run accepts, not the old one. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,7 +109,7 @@ static void drop_levels(PD_Tensor *tensor, int kept)
 void PD_DeletePaddleTensor(PD_Tensor *tensor)
 {
     if (tensor && tensor->index) {
-        fail("PD_DeletePaddleTensor: this is tensor %d of an array, which is deleted whole by its first", tensor->index);
+        fail("PD_DeletePaddleTensor: this is tensor %d of an array, deleted whole by its first", tensor->index);
         return;
     }
     for (int i = 0; tensor && i < tensor->count; i++) {
