@@ -1,7 +1,7 @@
 """Picks the subcommand, and turns each error into one line.
 
 A subcommand is a module with a docstring, whose first line is its summary, `add_arguments(parser)` and
-`run(arguments)`, which may return an exit status.
+`run(arguments)`, which may return an exit status. It raises ValueError or OSError for what the user can put right.
 """
 
 import argparse
@@ -9,12 +9,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from typing import NoReturn
 
-from . import _c_flags
+from . import _c_flags, _info, _inspect
+from ._output import printable
 
-COMMANDS = {"c-flags": _c_flags}
+COMMANDS = {"inspect": _inspect, "info": _info, "c-flags": _c_flags}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="oarlock", description="Runs Paddle and ONNX models on one scheduler.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"oarlock {version()}")
+    parser.add_argument("--version", action="version", version=f"oarlock {_info.version()}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
     for name, module in COMMANDS.items():
         text = module.__doc__ or ""
@@ -37,13 +37,6 @@ def _parser() -> argparse.ArgumentParser:
         )
         module.add_arguments(command)
     return parser
-
-
-def version() -> str:
-    try:
-        return metadata.version("oarlock")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,6 +52,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        message = " ".join(str(error).splitlines()) or type(error).__name__
+        message = printable(" ".join(str(error).splitlines()) or type(error).__name__)
         print(f"oarlock {arguments.command}: {message}", file=sys.stderr)
         return 1

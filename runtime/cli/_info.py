@@ -1,0 +1,74 @@
+"""Show what oarlock will use on this machine.
+
+That is the CPU, the instruction set of the kernels, the pool's size with the
+reason for it, and the GPUs. OARLOCK_ISA caps the instruction set, and
+OARLOCK_NUM_THREADS caps the pool.
+"""
+
+import argparse
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+from ...ops._isa import available, chosen
+from ...threadpool import ThreadPool
+from ...threadpool._cores import _requested, cgroup_limits
+from ..compat._gpu import count_gpus
+from ._output import print_json, print_table
+
+_REASONS = {
+    "machine": "one for each of the machine's logical CPUs",
+    "affinity": "the process's affinity mask allows no more",
+    "cgroup": "the CPU quota of the process's cgroup allows no more",
+    "OARLOCK_NUM_THREADS": "capped by OARLOCK_NUM_THREADS",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    threads, limits = ThreadPool.GetInstance().num_threads, _thread_limits()
+    limited_by = min(limits, key=limits.__getitem__)
+    isa, isas = chosen().name, [name for name in available() if name != "wide"]  # which is only for tests
+    python, cpu, gpus = platform.python_version(), _cpu_name(), count_gpus()
+    if arguments.json:
+        facts = {"version": version(), "python": python, "cpu": cpu, "isa": isa, "available_isas": isas}
+        print_json({**facts, "threads": threads, "limited_by": limited_by, "thread_limits": limits, "gpus": gpus})
+        return
+    print_table(
+        [
+            ("oarlock", f"{version()}, on Python {python}"),
+            ("CPU", cpu),
+            ("Instruction set", isa if isa == isas[0] else f"{isa}: capped by OARLOCK_ISA, from {isas[0]}"),
+            ("Threads", f"{threads}: {_REASONS[limited_by]}"),
+            ("GPUs", gpus or "none: they need a CUDA device, and CuPy, which the extra [cuda] installs"),
+        ]
+    )
+
+
+def version() -> str:
+    try:
+        return metadata.version("oarlock")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _thread_limits() -> dict[str, int]:
+    """Those that are set, broadest first, so that a tie goes to the one that needs no explaining."""
+    limits = {
+        "machine": os.cpu_count(),
+        "affinity": len(os.sched_getaffinity(0)),
+        "cgroup": min(cgroup_limits(Path("/proc/self")), default=None),
+        "OARLOCK_NUM_THREADS": next(_requested(), None),
+    }
+    return {name: limit for name, limit in limits.items() if limit}
+
+
+def _cpu_name() -> str:
+    described = Path("/proc/cpuinfo")
+    found = described.exists() and re.search(r"^model name\s*: (.+)", described.read_text(), re.MULTILINE)
+    return f"{found[1]} ({platform.machine()})" if found else platform.machine()  # Arm's kernels give no name
