@@ -63,8 +63,8 @@ def pyramid(x):
 def quantised(x, per_channel):
     scale, zero = (weight(4, low=0.5), paddle.zeros([4])) if per_channel else (weight(1, low=0.5), paddle.zeros([1]))
     attrs = (1 if per_channel else -1, 8, -128, 127, 0, True, False)
-    levels = paddle._C_ops.quantize_linear(x, scale, zero, zero, zero, *attrs)[0]
-    return paddle._C_ops.dequantize_linear(levels, scale, zero, zero, zero, *attrs)[0]
+    levels = paddle._C_ops.quantize_linear(x, scale, zero, weight(1), weight(1), *attrs)[0]
+    return paddle._C_ops.dequantize_linear(levels, scale, zero, weight(1), weight(1), *attrs)[0]
 
 
 def unary(*functions, of=lambda x: x * 3):
@@ -110,7 +110,8 @@ FAMILIES = {
         lambda x: paddle.incubate.nn.functional.swiglu(nhwc(x), pick(None, nhwc(x) + 1)),
     ],
     "arithmetic": [
-        *binary("add subtract multiply divide maximum minimum fmax fmin remainder floor_divide atan2"),
+        *binary("add subtract multiply divide maximum minimum fmax fmin remainder floor_divide"),
+        lambda x: paddle.atan2(x, x.flip(1)),
         *binary("add subtract multiply divide maximum remainder floor_divide", lambda x: whole(x, "int32")),
         *binary("equal not_equal less_than less_equal greater_than greater_equal", lambda x: (x % 4).floor()),
         *binary("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor", lambda x: x.sin() > 0),
@@ -315,6 +316,37 @@ FAMILIES = {
         *[lambda x, kind=kind: recurrent(kind, x) for kind in named(paddle.nn, "LSTM GRU SimpleRNN")],
         lambda x: paddle.text.viterbi_decode(steps(x), weight(4, 4), lengths(x), flag()),
         lambda x: F.gather_tree(whole(nhwc(x)[0], "int64"), places(nhwc(x)[0])),
+    ],
+    "rarities": [
+        lambda x: paddle.lgamma(x.abs() + 0.1),
+        lambda x: paddle.heaviside(x.round(), x),
+        lambda x: paddle.allclose(x, x + pick(0, 1)),
+        lambda x: paddle.bincount(places(x).flatten(), minlength=pick(0, 6)),
+        lambda x: paddle.unique(whole(x), True, True, True),
+        lambda x: paddle.unique_consecutive(places(x), True, True),
+        lambda x: paddle.multiplex([matrix(x), -matrix(x)], (matrix(x)[:, :1] > 0).astype("int32")),
+        lambda x: paddle.shard_index(places(x)[..., :1], 4, 2, 1),
+        lambda x: pick(paddle.cummax, paddle.cummin)(x, axis()),
+        lambda x: paddle.kron(patch(x)[0, 0], weight(2, 3)),
+        lambda x: paddle.cross(patch(x)[:, :3], patch(x)[:, 1:], 1),
+        lambda x: (paddle.trace(x, 1, 2, 3), paddle.diag_embed(x[0, 0], pick(0, -1))),
+        lambda x: F.fold(F.unfold(patch(x), 2), [4, 4], 2),
+        lambda x: paddle.signal.frame(x, 3, 2),
+        lambda x: F.max_unpool2d(*F.max_pool2d(patch(x), 2, return_mask=True), 2),
+        lambda x: F.max_unpool3d(*F.max_pool3d(volume(patch(x)), 2, return_mask=True), 2),
+        lambda x: paddle.nn.SpectralNorm([4, 3], 1, 2)(weight(4, 3)) * x.max(),
+        lambda x: (C.clip_by_norm(x, 2.0), C.squared_l2_norm(x), C.l1_norm(x), C.mean_all(x)),
+        lambda x: C.affine_channel(x, weight(4), weight(4), "NCHW"),
+        lambda x: (C.shuffle_channel(x, 2), C.lrn(x, 3, 1.0, 0.1, 0.75, "NCHW"), C.norm(x, 1, 1e-6, True)[0]),
+        lambda x: F.cross_entropy(matrix(x), places(matrix(x))[:, 0], reduction=pick("none", "mean")),
+        lambda x: F.binary_cross_entropy(F.sigmoid(x), F.sigmoid(-x)),
+        lambda x: F.binary_cross_entropy_with_logits(x, F.sigmoid(-x)),
+        lambda x: (F.smooth_l1_loss(x, -x), F.label_smooth(x), F.log_loss(*[F.sigmoid(matrix(x)[:, :1])] * 2)),
+        lambda x: paddle.metric.accuracy(matrix(x), places(matrix(x))[:, :1], 2),
+        lambda x: paddle.static.Print(x) + 1,
+        lambda x: paddle.median(patch(x), 1),
+        lambda x: paddle.outer(x[0, 0, 0], x[0, 1, 0]),
+        lambda x: (paddle.moveaxis(x, 1, -1), paddle.rot90(x, 1, [2, 3]), paddle.diff(x), paddle.chunk(x, 2, 1)),
     ],
     "quantisers": [
         lambda x: quantised(x, flag()),

@@ -71,7 +71,7 @@ class Walker:
             message = str(error)
             for own, renamed in spelling.renamed.items():
                 message = message.replace(f"attribute {renamed}=", f"attribute {own}=")
-            raise ModelError(message) from error.__cause__
+            raise type(error)(message) from error.__cause__
 
 
 def _attribute(names: list[str], scope: Scope) -> Any:
@@ -81,4 +81,6 @@ def _attribute(names: list[str], scope: Scope) -> Any:
     value = scope.get(names[0])
     if not isinstance(value, Value) or value.const is None or value.const.size > _LONGEST_ATTRIBUTE:
         return VarRef(names[0])
-    return value.const.item() if value.const.size == 1 else value.const.ravel().tolist()
+    # Some whole numbers, such as eye's sizes, are exported as floats.
+    numbers = [int(n) if abs(n) < 2**31 and n == int(n) else n for n in value.const.ravel().tolist()]
+    return numbers[0] if len(numbers) == 1 else numbers

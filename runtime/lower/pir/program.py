@@ -8,11 +8,11 @@ from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.pir import Op, Program, is_weight
 from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
-from ...ir import Graph, Value
+from ...ir import OFFSETS, Graph, Value
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
-from ..paddle.op import LOWERINGS, Scope
-from ..values import Ragged, rows_of
+from ..paddle.op import LOWERINGS, MissingLod, Scope
+from ..values import Ragged, lod_of, ragged, rows_of
 from .block import DECLARATIONS, STRUCTURES, Walker, spelling_of
 from .spellings import SPELLINGS
 
@@ -46,6 +46,13 @@ def check_program(program: Program) -> None:
 
 def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
     """The program has passed check_program."""
+    try:
+        return _lower(program, weights, levels=0)
+    except MissingLod:  # PIR declares no LoD, but has kept some of the ops that need it
+        return _lower(program, weights, levels=1)
+
+
+def _lower(program: Program, weights: dict[str, np.ndarray], levels: int) -> Graph:
     graph = Graph()
     walker = Walker(Emitter(graph), program)
     scope: Scope = {}
@@ -56,8 +63,7 @@ def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
             scope[f"%{op.results[0]}"] = f"the weight {program.tensor(op).name!r}, which is not stored"
     for op in _by_column([op for op in program.main.ops if op.name in ("pd_op.data", "pd_op.feed")]):
         if not is_weight(op):
-            var = program.tensor(op)
-            scope[f"%{op.results[0]}"] = _declare_input(graph, var)
+            scope[f"%{op.results[0]}"] = _declare_input(graph, program.tensor(op), levels)
     walker.lower_block(program.main, scope)
     for op in _by_column([op for op in program.main.ops if op.name == "pd_op.fetch"]):
         name, sources = op.attrs.get("name"), walker.variables.of(*op.operands)
@@ -67,6 +73,8 @@ def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
         if not isinstance(value, Value | Ragged):
             raise ModelError(f"fetches {name!r}, {value if isinstance(value, str) else 'which is not a tensor'}")
         graph.output(name, rows_of(value))
+        for offsets in lod_of(value) if levels else ():  # Paddle 3 gives counts where it once gave LoD
+            graph.output(OFFSETS, offsets)
     return graph
 
 
@@ -78,9 +86,10 @@ def _by_column(ops: list[Op]) -> list[Op]:
     return [op for _, op in sorted(zip(columns, ops), key=lambda pair: pair[0])]
 
 
-def _declare_input(graph: Graph, var: VarDesc) -> Value:
-    if var.name in graph.input_names:
+def _declare_input(graph: Graph, var: VarDesc, levels: int) -> Value | Ragged:
+    if any(var.name == known and known is not OFFSETS for known in graph.input_names):
         raise ModelError(f"input {var.name!r} is fed twice")
     if var.kind != DENSE_TENSOR or var.dtype_code not in DTYPES:
         raise ModelError(f"input {var.name!r} is not declared as a dense tensor of a supported type")
-    return graph.input(var.name, DTYPES[var.dtype_code], var.dims)
+    rows = graph.input(var.name, DTYPES[var.dtype_code], var.dims)
+    return ragged(rows, tuple(graph.input(OFFSETS, np.int64, [-1]) for _ in range(levels if var.dims else 0)))
