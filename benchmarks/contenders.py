@@ -1,49 +1,21 @@
-"""How each runtime loads and runs a model, and the float32 settings that are tried for it.
-
-A runtime is imported only in the process that races it.
-"""
+"""The runtimes of the race, and the float32 settings that are tried for each."""
 
 import os
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import psutil
 
-from ppocr_models import ONNX, PADDLE
+from loaders import Loader, load_oarlock, load_onnxruntime, load_openvino
 from workloads import Workload
 
-# Both peers report their use over the network, unless told before they are imported.
-os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
-
-Run = Callable[[np.ndarray], np.ndarray]  # safe to call from several threads; the result lasts until the next call
-Loader = Callable[[str], Run]
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count() or 1
 CORES = min(THREADS, psutil.cpu_count(logical=False) or THREADS)
 
 
-def load_oarlock(model: str) -> Run:
-    from oarlock.runtime import Predictor
-
-    predictor = Predictor(PADDLE[model])
-    return lambda batch: predictor.run([batch])[0]
-
-
 def oarlock_settings(workload: Workload) -> dict[str, Loader]:
     return {"defaults": load_oarlock}
-
-
-def load_onnxruntime(model: str, *, threads: int, spin: bool) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
-    session = onnxruntime.InferenceSession(ONNX[model], options, ["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda batch: session.run(None, {name: batch})[0]
 
 
 def onnxruntime_settings(workload: Workload) -> dict[str, Loader]:
@@ -52,25 +24,6 @@ def onnxruntime_settings(workload: Workload) -> dict[str, Loader]:
         settings[f"{threads} threads, spinning"] = partial(load_onnxruntime, threads=threads, spin=True)
         settings[f"{threads} threads, not spinning"] = partial(load_onnxruntime, threads=threads, spin=False)
     return settings
-
-
-def load_openvino(model: str, *, config: dict[str, object], shape: list[int] | None = None) -> Run:
-    import openvino
-
-    core = openvino.Core()
-    network = core.read_model(ONNX[model])
-    if shape:
-        network.reshape(shape)
-    # Left alone, it picks bfloat16 where the CPU has it.
-    compiled = core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32", **config})
-    own = threading.local()
-
-    def run(batch: np.ndarray) -> np.ndarray:
-        if not hasattr(own, "request"):
-            own.request = compiled.create_infer_request()
-        return own.request.infer([batch], share_inputs=True, share_outputs=True)[0]
-
-    return run
 
 
 def openvino_settings(workload: Workload) -> dict[str, Loader]:
@@ -88,8 +41,7 @@ def openvino_settings(workload: Workload) -> dict[str, Loader]:
     settings: dict[str, Loader] = {name: partial(load_openvino, config=config) for name, config in configs.items()}
     if call := workload.fixed:
         for name, config in configs.items():
-            shape = [call.batch, 3, call.height, call.width]
-            settings[f"{name}, static shape"] = partial(load_openvino, config=config, shape=shape)
+            settings[f"{name}, static shape"] = partial(load_openvino, config=config, shape=call.shape)
     return settings
 
 
@@ -103,4 +55,19 @@ CONTENDERS = {
     "oarlock": Contender("oarlock", oarlock_settings),
     "onnxruntime": Contender("ONNX Runtime", onnxruntime_settings),
     "openvino": Contender("OpenVINO", openvino_settings),
+}
+
+
+class Variant(NamedTuple):
+    """oarlock off its defaults. It is compared with oarlock's own time, and is in no mean."""
+
+    title: str
+    load: Loader
+    tolerance: float = 0.0  # where it is allowed more than the model's own
+
+
+VARIANTS = {
+    "onnx": Variant("from the ONNX file", partial(load_oarlock, onnx=True)),
+    "float16": Variant('`precision="float16"`', partial(load_oarlock, precision="float16"), 2e-2),
+    "one thread": Variant("`OARLOCK_NUM_THREADS=1`", partial(load_oarlock, one_thread=True)),
 }

@@ -1,90 +1,70 @@
 """A lane is a process that holds one runtime at one setting, and computes only when it is given a turn."""
 
-import multiprocessing
-import re
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
-from contenders import CONTENDERS
-from pages import text_batch
-from quiet import go_quiet
-from workloads import WORKLOADS, Call, Request
+import race_models
+from lane_process import Steps, Turn
+from loaders import Loader
+from workloads import Request
+
+T = TypeVar("T")
+# Imported and not run, so that what it pickles has the same name on both sides.
+SERVE = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import lane_process; lane_process.serve()"
 
 
-class Turn(NamedTuple):
-    seconds_per_request: float  # of wall time, so the inverse of throughput
-    latencies: list[float]
-    peak_rss: int  # bytes, since the process began
-
-
-class Runner:
-    """The side of a lane that lives in its process."""
-
-    def __init__(self, case: str, runtime: str, setting: str) -> None:
-        self.workload = WORKLOADS[case]
-        self.sample = self.workload.requests(0)[0]
-        load = CONTENDERS[runtime].settings(self.workload)[setting]
-        self.models = {call.model: load(call.model) for call in self.sample}
-        # A lone caller is the thread that loaded the model, which is the one that some runtimes pin.
-        self.map = ThreadPoolExecutor(self.workload.callers).map if self.workload.callers > 1 else map
-
-    def run(self, requests: list[Request]) -> tuple[float, list[float]]:
-        inputs = {
-            call: text_batch(*call) for call in {call for request in (self.sample, *requests) for call in request}
-        }
-
-        def latency(request: Request) -> float:
-            start = time.perf_counter()
-            for call in request:
-                self.models[call.model](inputs[call])
-            return time.perf_counter() - start
-
-        latency(self.sample)  # wakes threads and refills caches
-        start = time.perf_counter()
-        latencies = list(self.map(latency, requests))
-        return (time.perf_counter() - start) / len(requests), latencies
-
-
-runner = cache(Runner)
-
-
-def take_turn(key: tuple[str, str, str], number: int) -> Turn:
-    seconds, latencies = runner(*key).run(runner(*key).workload.requests(number))
-    go_quiet()
-    return Turn(seconds, latencies, peak_rss())
-
-
-def answer(key: tuple[str, str, str]) -> dict[Call, np.ndarray]:
-    return {call: runner(*key).models[call.model](text_batch(*call)).copy() for call in runner(*key).sample}
-
-
-def peak_rss() -> int:
-    # On Linux, getrusage would include the parent's peak from before exec.
-    status = Path("/proc/self/status")
-    if status.exists() and (peak := re.search(r"VmHWM:\s*(\d+) kB", status.read_text())):
-        return int(peak[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def steps(request: Request) -> Steps:
+    return [(call.model, race_models.feeds(call)) for call in request]
 
 
 class Lane:
-    """The side of a lane that the race holds. Every method waits, so only one lane is ever active."""
+    """Every method waits for its answer, so only one lane is ever active. `sample` names the models, and warms up."""
 
-    def __init__(self, case: str, runtime: str, setting: str) -> None:
-        self.key = (case, runtime, setting)
-        self.setting = setting
-        self.process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    def __init__(self, setting: str, loader: Loader, sample: Request) -> None:
+        self.setting, self.sample = setting, sample
+        files = {call.model: race_models.files(call.model) for call in sample}
+        self.process = subprocess.Popen([sys.executable, "-c", SERVE], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._ask("load", loader, files)
 
-    def turn(self, number: int) -> Turn:
-        return self.process.submit(take_turn, self.key, number).result()
+    def turn(self, requests: list[Request], callers: int = 1) -> Turn:
+        return self._ask("turn", steps(self.sample), list(map(steps, requests)), callers)
 
-    def answers(self) -> dict[Call, np.ndarray]:
-        return self.process.submit(answer, self.key).result()
+    def beside(self, request: Request, times: int, pause: float, load: Request, callers: int) -> list[float]:
+        return self._ask("beside", steps(request), times, pause, steps(load), callers)
+
+    def answers(self) -> list[np.ndarray]:
+        return self._ask("answers", steps(self.sample))
 
     def close(self) -> None:
-        self.process.shutdown()
+        assert self.process.stdin and self.process.stdout
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
+        self.process.stdout.close()
+        self.process.wait()
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        assert self.process.stdin and self.process.stdout
+        try:
+            # From protocol 5 on, an array is read straight into its own memory.
+            pickle.dump((method, arguments), self.process.stdin, protocol=5)
+            self.process.stdin.flush()
+            return pickle.load(self.process.stdout)
+        except (BrokenPipeError, EOFError):
+            self.close()
+            sys.exit(f"The lane for {self.sample[0]} ({self.setting}) ended with status {self.process.returncode}")
+
+
+def interleave(entrants: Sequence[Callable[[int], T]], numbers: Iterable[int]) -> list[list[T]]:
+    """Gives every entrant each numbered turn, rotating who goes first, and returns each one's results."""
+    results: list[list[T]] = [[] for _ in entrants]
+    for number in numbers:
+        for index in np.roll(range(len(entrants)), -number):
+            results[index].append(entrants[index](number))
+    return results

@@ -1,80 +1,129 @@
-"""Races oarlock beside ONNX Runtime and OpenVINO on the PP-OCR models, and prints a Markdown report.
+"""Races oarlock beside ONNX Runtime and OpenVINO on PP-OCR, MiniLM and ResNet-50, and prints a Markdown report.
 
 Each runtime has its own process. They take turns, so that a change in the machine's speed falls on all alike.
 """
 
 import argparse
 import sys
+import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
-import ppocr_models
-from contenders import CONTENDERS
-from lanes import Lane, Turn
-from report import Result, markdown
-from workloads import WORKLOADS
+import race_models
+from chart import svg
+from contenders import CONTENDERS, VARIANTS
+from lane_process import Turn
+from lanes import Lane, interleave, steps
+from loaders import Loader
+from report import Findings, Result, markdown
+from under_load import COMPARISONS
+from workloads import WORKLOADS, Workload
 
 TRIALS = 2  # the first also warms the runtime up
+CASES = [*WORKLOADS, "start", *COMPARISONS]
+BEGIN, END = "<!-- race: begin -->", "<!-- race: end -->"
 
 
-def interleave(lanes: list[Lane], numbers: range) -> dict[Lane, list[Turn]]:
-    """Gives every lane each numbered turn, rotating who goes first."""
-    turns: dict[Lane, list[Turn]] = {lane: [] for lane in lanes}
-    for number in numbers:
-        first = number % len(lanes)
-        for lane in lanes[first:] + lanes[:first]:
-            turns[lane].append(lane.turn(number))
-    return turns
+def entrant(lane: Lane, workload: Workload) -> Callable[[int], Turn]:
+    return lambda number: lane.turn(workload.requests(number), workload.callers)
 
 
-def best_lane(case: str, runtime: str, stack: ExitStack) -> Lane:
-    settings = CONTENDERS[runtime].settings(WORKLOADS[case])
-    lanes = [stack.enter_context(closing(Lane(case, runtime, setting))) for setting in settings]
-    trials = interleave(lanes, range(TRIALS))
+def best_lane(workload: Workload, settings: dict[str, Loader], stack: ExitStack) -> Lane:
+    lanes = [stack.enter_context(closing(Lane(*each, workload.requests(0)[0]))) for each in settings.items()]
+    trials = dict(zip(lanes, interleave([entrant(lane, workload) for lane in lanes], range(TRIALS))))
     best, *others = sorted(lanes, key=lambda lane: min(turn.seconds_per_request for turn in trials[lane]))
     for lane in others:
         lane.close()
     return best
 
 
-def race(case: str, runtimes: list[str], rounds: int) -> dict[str, Result]:
+def race(workload: Workload, runtimes: list[str], rounds: int) -> dict[str, Result]:
+    """By the name of a runtime, or of a variant of oarlock."""
+    settings = {runtime: CONTENDERS[runtime].settings(workload) for runtime in runtimes}
+    settings |= {name: {VARIANTS[name].title: VARIANTS[name].load} for name in workload.variants}
     with ExitStack() as stack:
-        lanes = [best_lane(case, runtime, stack) for runtime in runtimes]
-        turns = interleave(lanes, range(TRIALS, TRIALS + rounds))
+        lanes = [best_lane(workload, each, stack) for each in settings.values()]
+        turns = interleave([entrant(lane, workload) for lane in lanes], range(TRIALS, TRIALS + rounds))
         answers = [lane.answers() for lane in lanes]
 
     results = {}
-    for runtime, lane, answer in zip(runtimes, lanes, answers):
-        gaps = {call.model: float(np.abs(answer[call] - expected).max()) for call, expected in answers[0].items()}
-        agrees = all(gap <= ppocr_models.TOLERANCE[model] for model, gap in gaps.items())
-        results[runtime] = Result(lane.setting, turns[lane], max(gaps.values()), agrees)
+    for name, lane, its_turns, its_answers in zip(settings, lanes, turns, answers):
+        gaps = [float(np.abs(answer - expected).max()) for answer, expected in zip(its_answers, answers[0])]
+        least = VARIANTS[name].tolerance if name in VARIANTS else 0.0
+        limits = [max(least, race_models.MODELS[call.model].tolerance) for call in lane.sample]
+        agrees = all(gap <= limit for gap, limit in zip(gaps, limits))
+        results[name] = Result(lane.setting, its_turns, max(gaps), agrees)
     return results
+
+
+def race_to_start(runtimes: list[str], rounds: int) -> dict[str, list[float]]:
+    """Seconds from starting a process to holding its first detection, with the files in the system's cache."""
+    workload = replace(WORKLOADS["det"], fixed=None)
+    sample = workload.requests(0)[0]
+    steps(sample)  # rendered before any clock starts
+
+    def seconds(setting: tuple[str, Loader], turn: int = 0) -> float:
+        start = time.perf_counter()
+        with closing(Lane(*setting, sample)) as lane:
+            lane.answers()
+            return time.perf_counter() - start
+
+    best = [min(CONTENDERS[runtime].settings(workload).items(), key=seconds) for runtime in runtimes]
+    return dict(zip(runtimes, interleave([partial(seconds, setting) for setting in best], range(rounds))))
+
+
+def measure(cases: list[str], runtimes: list[str], rounds: int) -> Findings:
+    findings = Findings(runtimes, rounds)
+    for case in cases:
+        print(f"Racing {case}", file=sys.stderr)
+        if case in WORKLOADS:
+            findings.results[case] = race(WORKLOADS[case], runtimes, rounds)
+        elif case in COMPARISONS:
+            findings.comparisons += COMPARISONS[case](rounds)
+        else:
+            findings.starts = race_to_start(runtimes, rounds)
+    return findings
+
+
+def is_marked(page: Path) -> bool:
+    return page.is_file() and END in page.read_text("utf-8").partition(BEGIN)[2]
+
+
+def publish(findings: Findings, docs: Path) -> None:
+    page = docs / "performance.md"
+    before, _, rest = page.read_text("utf-8").partition(BEGIN)
+    page.write_text(f"{before}{BEGIN}\n\n{markdown(findings)}\n\n{END}{rest.partition(END)[2]}", "utf-8")
+    (docs / "race.svg").write_text(svg(findings), "utf-8")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--runtimes", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--runtimes", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="besides oarlock")
     parser.add_argument("--rounds", type=int, default=7, help="timed turns for each runtime (default: 7)")
+    parser.add_argument("--docs", type=Path, help="a folder whose performance.md and race.svg get the results")
     arguments = parser.parse_args()
-    runtimes = list(dict.fromkeys(arguments.runtimes))
+    runtimes = list(dict.fromkeys(["oarlock", *arguments.runtimes]))
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if absent := [runtime for runtime in runtimes if not find_spec(runtime)]:
         parser.error(f"not installed: {', '.join(absent)}. Use `make bench`, or choose with --runtimes")
+    if arguments.docs and not is_marked(arguments.docs / "performance.md"):
+        parser.error(f"{arguments.docs / 'performance.md'} needs the lines {BEGIN} and {END} around its tables")
 
-    ppocr_models.fetch()
-    results = {}
-    for case in arguments.cases:
-        print(f"Racing {WORKLOADS[case].title}", file=sys.stderr)
-        results[case] = race(case, runtimes, arguments.rounds)
-    print(markdown(results, runtimes, arguments.rounds))
-
-    wrong = [(case, runtime) for case in results for runtime in runtimes if not results[case][runtime].agrees]
-    for case, runtime in wrong:
-        print(f"{case}: the answers of {runtime} and {runtimes[0]} disagree", file=sys.stderr)
+    findings = measure(list(dict.fromkeys(arguments.cases)), runtimes, arguments.rounds)
+    print(markdown(findings))
+    wrong = [(case, name) for case, each in findings.results.items() for name in each if not each[name].agrees]
+    for case, name in wrong:
+        print(f"{case}: the answers of {name} and oarlock disagree", file=sys.stderr)
+    if arguments.docs and not wrong:
+        publish(findings, arguments.docs)
     return int(bool(wrong))
 
 

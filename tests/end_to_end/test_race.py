@@ -1,22 +1,59 @@
 """The benchmark runs and its arithmetic is right. Speed itself is never asserted."""
 
+from xml.etree import ElementTree
+
 import pytest
 
-from lanes import Turn
-from report import Result, markdown
+from chart import svg
+from lane_process import Turn
+from report import Findings, Result, markdown
+from workloads import HEADLINE
 
 pytestmark = pytest.mark.timeout(180)
+RUNTIMES = ["oarlock", "onnxruntime", "openvino"]
 
 
-def test_a_short_race_agrees_and_prints_a_row(ppocr, run_script):
-    options = ["--cases", "cls", "--runtimes", "oarlock", "onnxruntime", "--rounds", "1"]
-    assert "| cls [1,3,48,192], ms |" in run_script("benchmarks/race.py", *options).stdout
+@pytest.fixture
+def named_cpu(monkeypatch):
+    for module in ("report", "chart"):
+        monkeypatch.setattr(f"{module}.machine", lambda: "A <CPU>")
 
 
-def test_ratios_above_one_favour_the_first_runtime():
+def taking(seconds):
+    return Result("tuned", [Turn(seconds, [seconds], 0)], 0.0, True)
+
+
+def test_a_short_race_agrees_and_rewrites_only_the_marked_part_of_the_docs(ppocr, run_script, tmp_path):
+    page = tmp_path / "performance.md"
+    page.write_text("Before\n<!-- race: begin -->\nstale\n<!-- race: end -->\nAfter\n")
+    options = ["--cases", "cls", "one-op", "--runtimes", "onnxruntime", "--rounds", "1", "--docs", tmp_path]
+    report = run_script("benchmarks/race.py", *options).stdout
+    for row in ["| cls [1,3,48,192], ms |", "| A model of one op, µs |", "| cls [1,3,48,192], from the ONNX file |"]:
+        assert row in report
+    assert page.read_text("utf-8") == f"Before\n<!-- race: begin -->\n\n{report}\n<!-- race: end -->\nAfter\n"
+    assert "cls [1,3,48,192]" in ElementTree.parse(tmp_path / "race.svg").getroot().itertext()
+
+
+def test_unmarked_docs_are_refused_before_the_race(run_script, tmp_path):
+    refusal = run_script("benchmarks/race.py", "--runtimes", "oarlock", "--docs", tmp_path, status=2).stderr
+    assert "needs the lines" in refusal and "Racing" not in refusal
+
+
+def test_ratios_above_one_favour_oarlock_and_losses_are_listed(named_cpu):
     ours = Result("defaults", [Turn(seconds, [0.2], 100_000_000) for seconds in (0.05, 0.04, 9.0)], 0.0, True)
     theirs = Result("tuned", [Turn(0.1, [0.6], 50_000_000)], 1e-6, True)
-    report = markdown({"callers": {"oarlock": ours, "onnxruntime": theirs}}, ["oarlock", "onnxruntime"], 3)
+    report = markdown(Findings(RUNTIMES[:2], 3, {"callers": {"oarlock": ours, "onnxruntime": theirs}}))
     assert "pages/s | 20.0 | 10.0 | 2.00x |" in report
     assert "p99 of a page, ms | 200.0 | 600.0 | 3.00x |" in report
     assert "peak RSS, MB | 100.0 | 50.0 | 0.50x |" in report
+    assert "loses here:\n\n- Five callers, det + cls + rec: peak RSS, MB: 0.50x against ONNX Runtime\n\n" in report
+    assert "geometric mean" not in report
+
+
+def test_the_mean_is_against_whichever_peer_is_best_at_each_case(named_cpu):
+    results = {case: dict(zip(RUNTIMES, map(taking, [1, 2, 4]))) for case in HEADLINE}
+    results["det"] = dict(zip(RUNTIMES, map(taking, [1, 2 * 2**7, 2])))
+    findings = Findings(RUNTIMES, 1, results)
+    assert "**2.00x the best peer** of each: 4.00x ONNX Runtime and 3.62x OpenVINO." in markdown(findings)
+    bars = [int(bar.get("width")) for bar in ElementTree.fromstring(svg(findings)) if bar.tag.endswith("rect")]
+    assert bars[-3:] == [100, 200, 400]

@@ -1,0 +1,65 @@
+"""oarlock against itself: what crowds of callers, long runs and other models cost a request."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from contenders import CORES, VARIANTS
+from lanes import Lane, interleave
+from loaders import load_oarlock
+from workloads import CLS, DET, REC, Call, mixed_pages
+
+LONG_ROUNDS = 3  # the most, for turns that take seconds
+
+
+class Comparison(NamedTuple):
+    title: str
+    value: float
+    basis: str  # what it is compared with
+    basis_value: float
+
+
+def crowds(rounds: int) -> list[Comparison]:
+    def rate(lane: Lane, callers: int, repeats: int, turn: int) -> float:
+        return 1 / lane.turn(mixed_pages(turn) * repeats, callers).seconds_per_request
+
+    repeats_by_callers, sample = {2: 1, 5: 2, 50: 5}, mixed_pages(0)[0]
+    with (
+        closing(Lane("one thread", VARIANTS["one thread"].load, sample)) as single,
+        closing(Lane("defaults", load_oarlock, sample)) as lane,
+    ):
+        entrants = [partial(rate, single, 1, 1), *(partial(rate, lane, *each) for each in repeats_by_callers.items())]
+        alone, *rates = (median(each[1:]) for each in interleave(entrants, range(1 + min(rounds, LONG_ROUNDS))))
+    return [
+        Comparison(f"{callers} callers, pages/s", pages, f"{CORES} cores × one thread", CORES * alone)
+        for callers, pages in zip(repeats_by_callers, rates)
+    ]
+
+
+def fairness(rounds: int) -> list[Comparison]:
+    large, lone, latencies = Call("det", (1, 3, 960, 960)), [], []
+    with closing(Lane("defaults", load_oarlock, (large, CLS))) as lane:
+        for _ in range(min(rounds, LONG_ROUNDS)):
+            lone += lane.turn([(large,)] * 3).latencies
+            latencies += lane.beside((CLS,), 150, 0.007, (large,), callers=4)
+    p99 = float(np.percentile(latencies, 99))
+    return [Comparison(f"p99 of cls beside four threads of {large}, ms", p99 * 1e3, "a lone det", median(lone) * 1e3)]
+
+
+def series(rounds: int) -> list[Comparison]:
+    def milliseconds(request: tuple[Call, ...], turn: int) -> float:
+        # The first request of a turn finds another model in the caches.
+        return median(lane.turn([request] * 4).latencies[1:]) * 1e3
+
+    page = (DET, CLS, REC)
+    with closing(Lane("defaults", load_oarlock, page)) as lane:
+        entrants = [partial(milliseconds, request) for request in [page, *zip(page)]]
+        whole, *parts = map(median, interleave(entrants, range(rounds)))
+    return [Comparison("det, cls and rec in series, ms", whole, "the sum of each alone", sum(parts))]
+
+
+COMPARISONS: dict[str, Callable[[int], list[Comparison]]] = {"crowds": crowds, "fairness": fairness, "series": series}
