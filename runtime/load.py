@@ -18,6 +18,7 @@ from .ir import Graph
 from .lower.onnx.model import lower_model
 from .lower.paddle import program as paddle_lowering
 from .lower.pir import program as pir_lowering
+from .passes.recognition import recognize
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -42,7 +43,9 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
 def _load_onnx(data: bytes, source: Path | bytes, params: Path | bytes | None) -> Graph:
     if params is not None:
         raise ModelError("is an ONNX model, which holds or names its own weights: leave out the second argument")
-    return lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
+    graph = lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
+    recognize(graph)
+    return graph
 
 
 def _load_paddle(

@@ -2,7 +2,7 @@
 
 from ...ops.elementwise import binary, multiply_add
 from ..ir import Node, Value
-from .epilogues import either_way
+from .matching import either_way
 from .rewrite import Rewriter, Rule, rule
 
 RULES: list[Rule] = []

@@ -4,7 +4,6 @@ Everything moves backwards, into the product that computed it. A shift is never 
 convolution, whose zero padding would not see it.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,37 +12,18 @@ from ...ops.conv import conv, conv_transpose
 from ...ops.elementwise import binary, unary
 from ...ops.epilogue import Epilogue
 from ...ops.matmul import dense, matmul
+from ...ops.movement import reshape, transpose
 from ..ir import Node, Value
+from . import recognition
+from .matching import either_way, is_moderate, per_channel, scaled
 from .rewrite import Rewriter, Rule, producer, rule
 
-RULES: list[Rule] = []
-
-
-def either_way(node: Node, kind: str) -> Iterator[tuple[Value, Value]]:
-    """The operands of a commutative float32 op of this kind, in both orders."""
-    if node.attrs["kind"] == kind and node.output.dtype == np.float32:
-        a, b = node.inputs
-        yield from ((a, b), (b, a))
+RULES: list[Rule] = [*recognition.RULES]
 
 
 def _product(g: Rewriter, value: Value) -> Node | None:
     node = g.sole(value, conv, conv_transpose, dense)
     return node if node and node.inputs[1].const is not None else None
-
-
-def _per_channel(value: Value, of: Value) -> np.ndarray | None:
-    """A finite constant that varies along nothing but the last axis of `of`, as one float for each channel."""
-    array = value.const
-    if array is None or value.rank > of.rank or any(dim != 1 for dim in value.dims[:-1]):
-        return None
-    if array.size not in (1, of.dims[-1]) or not np.isfinite(array).all():
-        return None
-    return np.full(of.dims[-1], array.ravel())
-
-
-def _is_moderate(array: np.ndarray) -> bool:
-    """Whether its reciprocal is far from both overflowing and being flushed to zero."""
-    return bool(((np.abs(array) > 1e-30) & (np.abs(array) < 1e30)).all())
 
 
 @rule(RULES, matmul)
@@ -62,7 +42,7 @@ def _as_add_or_mul(g: Rewriter, node: Node) -> Value | None:
         return None
     if node.attrs["kind"] == "sub":
         return g.like(node, x, g.constant(-c.const), kind="add")
-    if node.attrs["kind"] == "div" and _product(g, x) and _is_moderate(c.const):
+    if node.attrs["kind"] == "div" and _product(g, x) and is_moderate(c.const):
         return g.like(node, x, g.constant(1 / c.const, c.dtype), kind="mul")
     return None
 
@@ -72,7 +52,7 @@ def _scale(g: Rewriter, node: Node) -> Value | None:
     """(x * w + b) * s == x * (w * s) + b * s; after a function or a residual, s joins the final scale and shift."""
     for value, other in either_way(node, "mul"):
         product = _product(g, value)
-        if not product or (s := _per_channel(other, value)) is None:
+        if not product or (s := per_channel(other, value)) is None:
             continue
         (x, w, *residual), e = product.inputs, product.attrs["epilogue"]
         if e.is_linear and not residual:
@@ -84,10 +64,26 @@ def _scale(g: Rewriter, node: Node) -> Value | None:
 
 
 @rule(RULES, binary)
+def _scale_before_moves(g: Rewriter, node: Node) -> Value | None:
+    """A number goes back through the reshapes and transposes that split attention's heads, to reach their product."""
+    if not (found := scaled(node)):
+        return None
+    value, moves = found[0], list[Node]()
+    while move := g.sole(value, reshape, transpose):
+        value, moves = move.inputs[0], [move, *moves]
+    if not moves or not _product(g, value):
+        return None
+    value = g.add(binary, value, g.constant(found[1], value.dtype), kind="mul")
+    for move in moves:
+        value = g.like(move, value, *move.inputs[1:])
+    return value
+
+
+@rule(RULES, binary)
 def _shift(g: Rewriter, node: Node) -> Value | None:
     for value, other in either_way(node, "add"):
         product = _product(g, value)
-        if not product or (t := _per_channel(other, value)) is None:
+        if not product or (t := per_channel(other, value)) is None:
             continue
         e = product.attrs["epilogue"]
         if e.is_linear:
@@ -121,7 +117,7 @@ def _gated_shortcut(g: Rewriter, node: Node) -> Value | None:
     """x + x * gate == x * (gate + 1), where the gate is small and its own epilogue can add the 1."""
     for x, gated in either_way(node, "add"):
         inner = g.sole(gated, binary)
-        for same, gate in either_way(inner, "mul") if inner else ():
+        for same, gate in either_way(inner, "mul"):
             if same is x and producer(gate, conv, dense) and gate.dims.count(1) > x.dims.count(1):
                 return g.add(binary, x, g.add(binary, gate, g.constant(1, x.dtype), kind="add"), kind="mul")
     return None

@@ -6,10 +6,10 @@ inverse, so that only those at the model's edges, or around an op that needs the
 
 from collections.abc import Sequence
 
-from ...ops.conv import conv
-from ...ops.elementwise import binary, cast, unary
-from ...ops.matmul import matmul
-from ...ops.movement import concat, reshape, size, slice_, transpose
+from ...ops.conv import conv, conv_transpose
+from ...ops.elementwise import binary, cast, unary, where
+from ...ops.matmul import dense, matmul
+from ...ops.movement import concat, expand, reshape, size, slice_, transpose
 from ...ops.normalize import softmax
 from ...ops.pooling import reduce
 from ..ir import Node, Value
@@ -17,6 +17,7 @@ from .rewrite import Rewriter, Rule, producer, rule
 
 RULES: list[Rule] = []
 TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+TO_NCW = (0, 2, 1)  # and back
 
 
 def _inverse(order: Sequence[int]) -> tuple[int, ...]:
@@ -39,17 +40,25 @@ def _moves_nothing(value: Value, order: Sequence[int]) -> bool:
     return moved == sorted(moved)
 
 
+def _filling(value: Value) -> Node | None:
+    """The value's producer, if that repeats one number."""
+    node = producer(value, expand)
+    return node if node and not node.inputs[0].rank else None
+
+
 def _permuted(g: Rewriter, value: Value, order: Sequence[int]) -> Value:
     """Transpose a value, which first gains leading axes of size 1 if its rank is too low."""
+    if value.rank == len(order) and (fill := _filling(value)):
+        return g.like(fill, fill.inputs[0], *(fill.inputs[1 + axis] for axis in order))
     if value.rank < len(order):
-        sizes = [g.graph.size(value, axis) for axis in range(value.rank)]
+        sizes = [g.add(size, value, axis=axis) for axis in range(value.rank)]
         value = g.add(reshape, value, *[1] * (len(order) - value.rank), *sizes)
     value, order = _compose(value, order)
     return value if list(order) == sorted(order) else g.add(transpose, value, order=order)
 
 
 def _permutes_freely(value: Value, order: Sequence[int]) -> bool:
-    if value.const is not None:
+    if value.const is not None or (value.rank == len(order) and _filling(value)):
         return True
     if value.rank < len(order):
         return sum(dim != 1 for dim in value.dims) <= 1
@@ -68,7 +77,21 @@ def _size_of_source(g: Rewriter, node: Node) -> Value | None:
     return g.like(node, *source.inputs, axis=source.attrs["order"][node.attrs["axis"]]) if source else None
 
 
-@rule(RULES, unary, cast, binary, concat)
+@rule(RULES, size)
+def _size_before_product(g: Rewriter, node: Node) -> Value | None:
+    """A size that is read from what follows a product would keep that from being fused. Its input has the size too."""
+    value, dim = node.inputs[0], node.inputs[0].dims[node.attrs["axis"]]
+    while source := producer(value, binary, unary, conv, conv_transpose, dense, matmul):
+        holders = [x for x in source.inputs if dim in x.dims]
+        if not holders:
+            return None
+        value = holders[0]
+        if source.op not in (binary, unary):
+            return g.like(node, value, axis=value.dims.index(dim))
+    return None
+
+
+@rule(RULES, unary, cast, binary, where, concat)
 def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
     """f(T(a), b) == T(f(a, inverse T(b))), where that makes no operand move its data."""
     transposed = [x for x in node.inputs if x.rank == node.output.rank and _order_of(x)]
@@ -85,6 +108,9 @@ def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
 @rule(RULES, slice_, softmax, reduce)
 def _along_moved_axis(g: Rewriter, node: Node) -> Value | None:
     x, *rest = node.inputs
+    if node.op is slice_ and _order_of(x) == TO_NCW:
+        part = g.like(node, _permuted(g, x, TO_NCW), *rest, axis=TO_NCW[node.attrs["axis"]])
+        return g.add(transpose, part, order=TO_NCW)
     if _order_of(x) != TO_NCHW:
         return None
     if node.op is reduce:
@@ -97,6 +123,11 @@ def _along_moved_axis(g: Rewriter, node: Node) -> Value | None:
     if node.op is softmax and 0 <= x.dims[node.attrs["axis"]] < 16:  # so short an axis is faster where it is
         return None
     return g.add(transpose, g.like(node, _permuted(g, x, TO_NHWC), *rest, **changes), order=TO_NCHW)
+
+
+@rule(RULES, reshape)
+def _same_shape(g: Rewriter, node: Node) -> Value | None:
+    return node.inputs[0] if node.inputs[0].dims == node.output.dims else None
 
 
 @rule(RULES, reshape)
@@ -128,6 +159,55 @@ def _through_reshape(g: Rewriter, node: Node) -> Value | None:
         places[place] = after[k]
     reshaped = g.like(node, source.inputs[0], *(sizes[place] for place in places))
     return g.add(transpose, reshaped, order=_inverse(places))
+
+
+@rule(RULES, reshape)
+def _through_merge(g: Rewriter, node: Node) -> Value | None:
+    """So does one that merges axes which are stored side by side, as when an image becomes a row of patches."""
+    x, *sizes = node.inputs
+    order, after, lost = _order_of(x), node.output.dims, x.rank - node.output.rank
+    for axis in range(len(after)) if order and lost > 0 else ():
+        assert order
+        first, stop = order[axis], axis + lost + 1
+        others_stay = (x.dims[:axis], x.dims[stop:]) == (after[:axis], after[axis + 1 :])
+        if others_stay and list(order[axis:stop]) == list(range(first, first + lost + 1)):
+            merged = tuple(n - lost * (n > first) for n in (*order[: axis + 1], *order[stop:]))
+            stored = g.like(node, _permuted(g, x, _inverse(order)), *(sizes[place] for place in _inverse(merged)))
+            return g.add(transpose, stored, order=merged)
+    return None
+
+
+@rule(RULES, reshape)
+def _batched_transpose(g: Rewriter, node: Node) -> Value | None:
+    """An exporter merges the leading axes of attention's keys to swap the last two, and then parts them again."""
+    swap = producer(node.inputs[0], transpose)
+    merge = swap and swap.attrs["order"] == (0, 2, 1) and producer(swap.inputs[0], reshape)
+    if not merge or (x := merge.inputs[0]).rank < 3 or x.dims[-2:] != merge.output.dims[1:]:
+        return None
+    order = (*range(x.rank - 2), x.rank - 1, x.rank - 2)
+    return _permuted(g, x, order) if tuple(x.dims[axis] for axis in order) == node.output.dims else None
+
+
+def _row_image(value: Value) -> Value | None:
+    """The image of one row that a sequence was squeezed from."""
+    node = producer(value, reshape)
+    image = node and node.inputs[0]
+    return image if image and value.rank == 3 and image.dims == (value.dims[0], 1, *value.dims[1:]) else None
+
+
+@rule(RULES, unary, binary)
+def _on_row_image(g: Rewriter, node: Node) -> Value | None:
+    """What follows a convolution along one axis is done on its image, where an epilogue can take it."""
+    varying = [x for x in node.inputs if x.const is None]
+    fusable = any(_row_image(x) and g.sole(x, reshape) for x in varying)
+    if node.output.rank != 3 or not varying or not (fusable or all(map(_row_image, varying))):
+        return None
+
+    def resized(x: Value, axes: Sequence[int | None]) -> Value:
+        return g.add(reshape, x, *(1 if axis is None else g.add(size, x, axis=axis) for axis in axes))
+
+    images = [_row_image(x) or (resized(x, (0, None, 1, 2)) if x.rank == 3 else x) for x in node.inputs]
+    return resized(g.like(node, *images), (0, 2, 3))
 
 
 @rule(RULES, matmul)

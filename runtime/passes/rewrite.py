@@ -1,13 +1,20 @@
-"""Applies small rules to a graph until none fires, and removes what they leave unused."""
+"""Applies small rules to a graph until none fires, computes nothing twice, and removes what is left unused."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import ChainMap, Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from ...ops.registry import Op
+from ...ops.elementwise import binary, cast, unary, where
+from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
+from ...ops.pooling import reduce
+from ...ops.registry import Attrs, Op
+from ...ops.selection import count_up, nonzero
 from ..ir import Graph, Node, Region, Value
+from .sizes import postpone_sizes
 
 MAX_SWEEPS = 16  # real models settle in three or four; stopping early only leaves a graph less optimised
+# The ops that exporters repeat, mostly on shapes and masks.
+_SHARED = {binary, cast, concat, count_up, expand, gather, nonzero, reduce, reshape, slice_, transpose, unary, where}
 
 
 class Rewriter:
@@ -15,7 +22,7 @@ class Rewriter:
 
     def __init__(self, graph: Graph, rules: Iterable["Rule"]) -> None:
         self.graph = graph
-        self.add, self.constant = graph.add, graph.constant
+        self.constant = graph.constant
         self._rules: dict[object, list[Rule]] = {}
         for each in rules:
             for op in each.ops:
@@ -23,6 +30,20 @@ class Rewriter:
         self._uses: Counter[Value] = Counter()
         self._replaced: dict[Value, Value] = {}
         self._enclosing: set[Node] = set()
+        self._computed: ChainMap[Hashable, Value] = ChainMap()  # by _signature, one map for each open region
+
+    def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
+        """As Graph.add, but what is already computed is used again."""
+        inputs = [x if isinstance(x, Value) else self.constant([x], "int64") for x in operands]
+        signature = _signature(op, inputs, attrs)
+        result = self._earlier(signature) or self.graph.add(op, *inputs, **attrs)
+        if signature:
+            self._computed[signature] = result
+        return result
+
+    def _earlier(self, signature: Hashable) -> Value | None:
+        value = self._computed.get(signature)
+        return value if value and self._uses[value] > 0 else None
 
     def sole(self, value: Value, *ops: Op) -> Node | None:
         """The value's producer, if it is one of `ops` and nothing but the node being rewritten reads the value.
@@ -42,6 +63,7 @@ class Rewriter:
     def run(self) -> None:
         for _ in range(MAX_SWEEPS):
             _prune(self.graph.main, set())
+            postpone_sizes(self.graph.main)
             self._uses, self._replaced = Counter(self.graph.main.reads()), {}
             self._sweep(self.graph.main)
             if not self._replaced:
@@ -50,6 +72,7 @@ class Rewriter:
 
     def _sweep(self, region: Region) -> None:
         nodes, region.nodes = region.nodes, []
+        self._computed = self._computed.new_child()
         for node in nodes:
             before = node.inputs
             node.inputs = [self._replaced.get(value, value) for value in before]
@@ -58,9 +81,12 @@ class Rewriter:
                 self._sweep(inner)
                 self._enclosing.difference_update(region.nodes)
             self.graph.origin, emitted = node.origin, len(region.nodes)
+            signature = _signature(node.op, node.inputs, node.attrs)
             with self.graph.inside(region):
-                result = self._rewrite(node, before)
+                result = self._earlier(signature) or self._rewrite(node, before)
             if result is None:
+                if signature:
+                    self._computed[signature] = node.output
                 region.nodes.append(node)
                 continue
             for new in region.nodes[emitted:]:
@@ -69,6 +95,7 @@ class Rewriter:
             self._replaced[node.output] = result
             self._release(node)
         region.results = [self._replaced.get(value, value) for value in region.results]
+        self._computed = self._computed.parents
 
     def _rewrite(self, node: Node, before: list[Value]) -> Value | None:
         for each in self._rules.get(node.op, ()):
@@ -102,6 +129,16 @@ def rule(rules: list[Rule], *ops: Op) -> Callable[[Callable[[Rewriter, Node], Va
 
 def producer(value: Value, *ops: Op) -> Node | None:
     return value.node if value.node and value.node.op in ops else None
+
+
+def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> Hashable:
+    """Equal for nodes that are known to give equal results; None for an op that is not shared."""
+    if op is size:
+        return size, inputs[0].dims[attrs["axis"]]
+    if op not in _SHARED:
+        return None
+    operands = [x if x.const is None or x.const.size > 8 else (x.dtype, x.dims, x.const.tobytes()) for x in inputs]
+    return op, *operands, *sorted(attrs.items())
 
 
 def _prune(region: Region, live: set[Value]) -> None:

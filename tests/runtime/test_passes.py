@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops.conv import conv_transpose
+from oarlock.ops.conv import conv, conv_transpose
+from oarlock.ops.epilogue import Epilogue
 from oarlock.ops.matmul import matmul
 from oarlock.ops.movement import reshape, transpose
-from oarlock.ops.normalize import softmax
+from oarlock.ops.normalize import layer_norm, softmax
+from oarlock.ops.window import Window
 from oarlock.runtime.passes import combine, epilogues, layout
 
 RULES = {rule.apply.__name__.lstrip("_"): rule for module in (layout, epilogues, combine) for rule in module.RULES}
@@ -202,6 +204,143 @@ def floats_only(b, hit):
     return [b.add(b.mul(x, x), x)]
 
 
+@shows("same_shape")
+def reshaped_to_itself(b, hit):
+    x = b.input(3, 3, unknown=(0, 1))
+    return [b.op(reshape, x, *b.shape(x)[:: 1 if hit else -1])]
+
+
+@shows("through_all_operands", "size", "expand", "concat", "transpose")
+def padded_image(b, hit):
+    x = b.nchw(image(b, unknown=(1,)))
+    return [b.concat([x, b.expand(b.weights() if hit else b.weights(2), [2, 6, b.size(x, 2), 2])], 3)]
+
+
+@shows("through_merge", "reshape")
+def patches(b, hit):
+    x = b.nchw(image(b))
+    return [b.transpose(b.flatten(x, 2, 4) if hit else b.flatten(x, 1, 3), 0, 2, 1)]
+
+
+@shows("batched_transpose", "transpose")
+def keys_swapped_in_one_batch(b, hit):
+    swapped = b.transpose(b.reshape(b.input(2, 3, 4, 5), [6, 4, 5]), 0, 2, 1)
+    return [b.reshape(swapped, [2, 3, 5, 4] if hit else [3, 2, 5, 4])]
+
+
+@shows("along_moved_axis", "slice", "transpose")
+def sliced_sequence(b, hit):
+    return [b.slice(b.transpose(b.input(2, 5, 6), *((0, 2, 1) if hit else (1, 0, 2))), 1, 1, 2)]
+
+
+@shows("on_row_image", "conv", "reshape")
+def activation_of_a_sequence(b, hit):
+    x = b.input(2, 1, 5, 6) if hit else b.input(2, 5, 1, 6)
+    return [b.unary("tanh", b.reshape(b.conv(x, 4), [2, 5, 4]))]
+
+
+@shows("size_before_product", "dense", "size")
+def size_of_a_product(b, hit):
+    x = b.input(3, 4, unknown=(0,))
+    y = b.op(matmul, x, b.weights(4, 5)) if hit else b.unary("abs", x)
+    return [b.size(y, 0), b.unary("tanh", y)]
+
+
+@shows("gated_by_itself", "unary")
+def swish(b, hit):
+    x = b.input(5, 7)
+    return [b.mul(b.unary("sigmoid", b.mul(x, 1.702) if hit else b.add(x, 1.702)), x)]
+
+
+@shows("gated_by_itself", "conv")
+def hard_swish(b, hit):
+    x = product(b)
+    return [b.div(b.mul(x, b.unary("clamp", b.add(x, 3), 0 if hit else 1, 6)), 6)]
+
+
+@shows("gated_by_itself", "unary")
+def hard_swish_of_a_hard_sigmoid(b, hit):
+    x = b.input(5, 7)
+    return [b.mul(x, b.unary("hard_sigmoid", x if hit else b.input(5, 7), 0.2, 0.4))]
+
+
+@shows("gated_by_itself", "unary")
+def gelu_halved_last(b, hit):
+    x = b.input(5, 7)
+    return [b.mul(b.mul(x, b.add(b.unary("erf", b.div(x, 2**0.5 if hit else 1.41)), 1)), 0.5)]
+
+
+@shows("gated_by_itself", "unary")
+def gelu_halved_first(b, hit):
+    x = b.input(5, 7)
+    return [b.mul(b.mul(x, 0.5), b.add(b.unary("erf", b.mul(x, 0.5**0.5)), 1 if hit else 2))]
+
+
+@shows("gated_by_itself", "unary")
+def gelu_by_tanh(b, hit):
+    x = b.input(5, 7)
+    inner = b.mul(b.add(x, b.mul(b.binary("pow", x, 3), 0.044715 if hit else 0.045)), (2 / np.pi) ** 0.5)
+    return [b.mul(x, b.mul(b.add(b.unary("tanh", inner), 1), 0.5))]
+
+
+@shows("gated_by_itself", "unary")
+def gelu_by_tanh_factored(b, hit):
+    x = b.input(5, 7)
+    square = b.mul(b.mul(x, 0.044715), x if hit else b.mul(x, x))
+    return [b.mul(b.mul(x, 0.5), b.add(b.unary("tanh", b.mul(b.mul(x, 0.7978845608), b.add(square, 1))), 1))]
+
+
+@shows("hard_sigmoid", "unary")
+def clamped_and_divided(b, hit):
+    return [b.div(b.unary("clamp", b.add(b.input(5, 7), 3), 0, 6), 6 if hit else 5)]
+
+
+@shows("two_factors", "binary")
+def numbers(b, hit):
+    return [b.mul(b.mul(b.input(5, 7), 3), b.weights(1, 1) if hit else b.weights(1, 1, 1))]
+
+
+def spelled_out_norm(b, x, axis, square):
+    centred = b.sub(x, b.reduce("mean", x, [axis]))
+    return centred, b.unary("sqrt", b.add(b.reduce("mean", square(centred), [axis]), 1e-3))
+
+
+@shows("layer_norm", "layer_norm")
+def divided_by_deviation(b, hit):
+    y = b.div(*spelled_out_norm(b, b.input(7, 7), 1 if hit else 0, lambda c: b.binary("pow", c, 2)))
+    return [b.add(b.mul(y, b.weights(7)), b.weights(7))]
+
+
+@shows("layer_norm", "layer_norm")
+def times_reciprocal(b, hit):
+    x = b.input(5, 7)
+    centred, deviation = spelled_out_norm(b, x, 1, lambda c: b.mul(c, c) if hit else b.mul(x, x))
+    return [b.mul(b.div(1, deviation), centred)]
+
+
+@shows("norm_affine", "layer_norm")
+def second_scale(b, hit):
+    y = b.op(layer_norm, b.input(7, 7), b.weights(7), b.weights(7), epsilon=1e-5)
+    return [b.mul(y, b.weights(7) if hit else b.weights(7, 1))]
+
+
+@shows("scaled_scores", "binary", "matmul")
+def scores(b, hit):
+    return [b.div(b.op(matmul, b.input(2, 5, 3), b.input(2, 3, 5)), 8 if hit else b.weights(5))]
+
+
+@shows("scaled_keys", "binary", "matmul")
+def queries_and_keys(b, hit):
+    keys = b.mul(b.input(2, 3, 5), 0.3)
+    return [b.op(matmul, b.mul(b.input(2, 5, 3), 0.3), keys), *([] if hit else [keys])]
+
+
+@shows("scale_before_moves", "dense", "reshape", "transpose")
+def heads(b, hit):
+    y = b.op(matmul, b.input(5, 4), b.weights(4, 6))
+    return [b.mul(b.transpose(b.reshape(y, [5, 2, 3]), 1, 0, 2), 0.3), *([] if hit else [y])]
+
+
 @pytest.mark.parametrize("hit", [True, False], ids=["fires", "near_miss"])
 @pytest.mark.parametrize(("rule", "ops", "build"), CASES)
 def test_rule(monkeypatch, rule, ops, build, hit):
@@ -221,6 +360,28 @@ def test_rule(monkeypatch, rule, ops, build, hit):
 
 def test_every_rule_has_a_case():
     assert {case.values[0] for case in CASES} == set(RULES)
+
+
+def test_nothing_is_computed_twice():
+    b = Builder()
+    x = b.input(3, 4, unknown=(0,))
+    twins = [b.binary("max", b.unary("exp", x), 2) for _ in range(2)]
+    b.check(*twins, b.binary("max", b.unary("exp", x), 3), b.size(x, 0), b.size(twins[0], 0))
+    assert b.ops() == ["unary", "binary", "binary", "size"]
+
+
+def test_what_a_branch_computes_is_not_used_outside_it():
+    b = Builder()
+    x = b.input(3, 4)
+    (chosen,) = b.branch(b.feed(False), lambda: [b.unary("exp", x)], lambda: [b.unary("abs", x)])
+    b.check(chosen, b.unary("exp", x))
+
+
+def test_reading_a_new_size_keeps_nothing_out_of_the_epilogue():
+    b = Builder()
+    y = b.op(conv, image(b, unknown=(1,)), b.weights(2, 2, 6, 4), window=Window((2, 2)), groups=1, epilogue=Epilogue())
+    b.check(b.size(y, 1), b.unary("tanh", b.add(y, b.weights(4))))
+    assert b.ops() == ["conv", "size"]
 
 
 def test_a_second_function_stays_outside_the_epilogue():

@@ -1,0 +1,35 @@
+"""Reads each size as late as it can be, so that reading it keeps no product from taking the work that follows."""
+
+from collections import Counter
+
+from ...ops.elementwise import binary, unary
+from ...ops.movement import size
+from ..ir import Node, Region, Value
+
+
+def postpone_sizes(main: Region) -> None:
+    reads = Counter(main.reads())
+    reads.subtract(node.inputs[0] for node in main.walk() if node.op is size)
+    _postpone(main, reads)
+
+
+def _postpone(region: Region, reads: Counter[Value]) -> None:
+    """A size follows its tensor through the elementwise ops that come before its own first reader."""
+    nodes, region.nodes = region.nodes, []
+    sizes: dict[Value, list[Node]] = {}  # by the tensor that each reads
+    unread: set[Value] = set()
+    for node in nodes:
+        region.nodes.append(node)
+        unread.difference_update(unread.copy() if node.regions else node.inputs)
+        for inner in node.regions:
+            _postpone(inner, reads)
+        if node.op is size:
+            sizes.setdefault(node.inputs[0], []).append(node)
+            unread.add(node.output)
+        for x in node.inputs if node.op in (binary, unary) else ():
+            if x.dims == node.output.dims and reads[x] == node.inputs.count(x):
+                for moved in (each for each in sizes.pop(x, []) if each.output in unread):
+                    moved.inputs = [node.output]
+                    sizes.setdefault(node.output, []).append(moved)
+                    region.nodes.append(moved)
+    region.nodes = list(dict.fromkeys(reversed(region.nodes)))[::-1]  # a node that moved keeps its last place
