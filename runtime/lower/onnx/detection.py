@@ -1,0 +1,87 @@
+"""ONNX's ops for detectors: suppression of boxes, and sampling between pixels."""
+
+from math import inf
+
+import numpy as np
+
+from ....ops.boxes import Suppression, suppress
+from ....ops.sampling import roi_align, sample
+from ...ir import Value
+from ..emit import Emitter
+from .op import OnnxOp, lowers
+
+_MOST_BOXES = 2**31 - 1
+_MOST_SAMPLES = 64
+
+
+@lowers("NonMaxSuppression", attrs="center_point_box")
+def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
+    most, overlap, score = (
+        op.constant(index).item() if op.optional(index) else default for index, default in ((2, 0), (3, 0), (4, -inf))
+    )
+    boxes = e.require_size(op.input(), 2, 4)
+    a, b = e.slice(boxes, 2, 0, 2), e.slice(boxes, 2, 2, 4)
+    if op.flag("center_point_box"):
+        corners = [e.sub(a, e.mul(b, 0.5)), e.add(a, e.mul(b, 0.5))]
+    else:  # any two that are opposite
+        corners = [e.binary("min", a, b), e.binary("max", a, b)]
+    rules = Suppression(min_score=score, per_class=min(max(int(most), 0), _MOST_BOXES), max_overlap=overlap)
+    return e.cast(e.slice(e.graph.add(suppress, e.concat(corners, 2), op.input(1), rules=rules), 1, 0, 3), np.int64)
+
+
+@lowers("GridSample", attrs="align_corners mode padding_mode")
+def _grid_sample(e: Emitter, op: OnnxOp) -> Value:
+    x, grid = op.input(), op.input(1)
+    modes = {"bilinear": "linear", "bicubic": "cubic", **{mode: mode for mode in ("linear", "cubic", "nearest")}}
+    y = e.graph.add(
+        sample,
+        e.transpose(x, 0, *range(2, x.rank), 1),
+        e.unsqueeze(e.cast(grid, x.dtype), grid.rank - 1),
+        units="corners" if op.flag("align_corners") else "edges",
+        mode=op.choice("mode", modes, "linear"),
+        padding=op.word("padding_mode", "zeros border reflection"),
+    )
+    return e.transpose(y, 0, x.rank - 1, *range(1, x.rank - 1))
+
+
+def _largest_terms(
+    e: Emitter, x: Value, images: Value, boxes: Value, bins: tuple[int, int], samples: int, centred: bool
+) -> Value:
+    """RoiAlign's "max" is that of each weighted neighbour of each sample, not of the samples."""
+    place, weight = e.gather(e.count_up(e.size(x, 0)), images, 0), e.graph.constant(1, x.dtype)
+    place, regions = e.along(place, 0, 5), e.size(boxes, 0)
+    for axis, count in enumerate(bins):
+        start, stop = (e.unsqueeze(e.slice(boxes, 1, at, at + 1), 2) for at in (1 - axis, 3 - axis))
+        side, length = e.sub(stop, start), e.size(x, 1 + axis)
+        fractions = e.reshape(
+            e.div(e.add(e.count_up(count * samples, x.dtype), 0.5), count * samples), [count, samples]
+        )
+        at = e.add(e.mul(side if centred else e.binary("max", side, 1), fractions), start)
+        last = e.cast(e.pack([e.compute("sub", length, 1)]), x.dtype)
+        inside = e.binary("and", e.binary("less_equal", -1, at), e.binary("less_equal", at, e.add(last, 1)))
+        at = e.where(inside, e.binary("min", e.binary("max", at, 0), last), 0)
+        low = e.unary("floor", at)
+        shares = [e.where(inside, share, 0) for share in (e.sub(e.add(low, 1), at), e.sub(at, low))]
+        pixels = e.cast(e.concat([low, e.binary("min", e.add(low, 1), last)], 2), np.int64)
+        shape = [regions, count, 1, 2 * samples, 1] if axis == 0 else [regions, 1, count, 1, 2 * samples]
+        place = e.add(e.mul(place, length), e.reshape(pixels, shape))
+        weight = e.mul(weight, e.reshape(e.concat(shares, 2), shape))
+    terms = e.mul(e.gather(e.flatten(x, 0, 3), place, 0), e.unsqueeze(weight, 5))
+    return e.squeeze(e.reduce("max", terms, (3, 4)), (3, 4))
+
+
+@lowers("RoiAlign", attrs="coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale")
+def _roi_align(e: Emitter, op: OnnxOp) -> Value:
+    x, boxes, images = e.to_nhwc(op.input(), True), op.input(1), e.indices(op.input(2))
+    bins, scale = (op.integer("output_height", 1), op.integer("output_width", 1)), op.real("spatial_scale", 1)
+    samples = op.integer("sampling_ratio", 0)
+    centred = (
+        op.word("coordinate_transformation_mode", "half_pixel output_half_pixel") == "half_pixel" and op.opset >= 16
+    )
+    if op.word("mode", "avg max") == "avg":
+        y = e.graph.add(roi_align, x, images, boxes, bins=bins, scale=scale, samples=samples, centred=centred)
+    elif 0 < samples <= _MOST_SAMPLES:
+        y = _largest_terms(e, x, images, e.add(e.mul(boxes, scale), -0.5 * centred), bins, samples, centred)
+    else:
+        raise op.error(f"mode 'max' needs a sampling_ratio from 1 to {_MOST_SAMPLES}")
+    return e.from_nhwc(y, True)
