@@ -22,19 +22,22 @@ def faults(folder):
         inputs, expected = load_case(case)
         try:
             outputs = predictor.run(inputs)
-            if expected:
-                # Paddle 1.x fetches every empty tensor as [0].
-                expected = [
-                    got if want.shape == (0,) and 0 in got.shape and len(got.shape) > 1 else want
-                    for got, want in zip(outputs, expected, strict=True)
-                ]
-                assert_same_outputs(outputs, expected, case.stem)
+            for index, (got, want) in enumerate(zip(outputs, expected, strict=True) if expected else ()):
+                if fault := difference(got, want):
+                    yield f"{case.stem}, output {index}: {fault}"
         except InputError as error:
             if expected or any(np.asarray(array).shape[:1] == (0,) for array in inputs.values()):
                 yield f"{case.stem}: {error}"
-        except AssertionError as error:
-            shapes = [[f"{each.dtype}{list(each.shape)}" for each in side] for side in (outputs, expected)]
-            yield "{} (got {}, expected {})".format(" ".join(str(error).split())[:140], *shapes)
+
+
+def difference(got, want):
+    if want.shape == (0,) and 0 in got.shape:  # Paddle 1.x fetches every empty tensor as that
+        return None
+    try:
+        assert_same_outputs([got], [want])
+    except AssertionError:
+        return " for ".join(f"{y.dtype}{list(y.shape)} {np.asarray(y).ravel()[:6].tolist()}" for y in (got, want))
+    return None
 
 
 def main(root, pattern="*"):

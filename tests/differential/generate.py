@@ -34,13 +34,21 @@ def entries(kind, name, array, lod):
 
 def export(m, outputs, executor, folder):
     """Saves the model, and returns it as Paddle loads it again."""
-    for op in (op for block in m.block.program.blocks for op in block.ops):
+    if OLD:  # its export scales every output, and cannot scale bool
+        outputs = [base.layers.cast(y, "int32") if y.dtype == base.core.VarDesc.VarType.BOOL else y for y in outputs]
+    program = m.rewrite(m.block.program) if m.rewrite else m.block.program
+    block = program.global_block()
+    outputs = [block.var(y.name) for y in outputs]
+    for op in (op for each in program.blocks for op in each.ops):
         op._set_attr("op_callstack", [""])
+    needed = program._prune(outputs).global_block().vars
+    names = [name for name in m.feeds if name in needed]
     if OLD:
-        base.io.save_inference_model(str(folder), list(m.feeds), outputs, executor)
+        base.io.save_inference_model(str(folder), names, outputs, executor, program)
         return base.io.load_inference_model(str(folder), executor)
-    paddle.static.save_inference_model(f"{folder}/model", [m.block.var(name) for name in m.feeds], outputs, executor)
-    return paddle.static.load_inference_model(f"{folder}/model", executor)
+    prefix = f"{folder}/model"
+    paddle.static.save_inference_model(prefix, [block.var(name) for name in names], outputs, executor, program=program)
+    return paddle.static.load_inference_model(prefix, executor)
 
 
 def write(name, seed, folder):

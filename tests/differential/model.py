@@ -15,6 +15,7 @@ else:
 
 CASES = 3  # the last has a batch of 0
 RECIPES = {}
+PREDICATES = ("equal", "not_equal", "less", "greater", "logical", "reduce_all", "reduce_any", "is_empty", "isfinite")
 
 
 def recipe(function=None, *, only=None):
@@ -37,6 +38,7 @@ class Model(random.Random):
         self.block = base.default_main_program().global_block()
         self.feeds = {}  # for each name and case: an array, or (array, LoD offsets)
         self.weights = {}
+        self.rewrite = None  # maps the initialised program to the one to export
 
     def flip(self, chance=0.5):
         return self.random() < chance
@@ -93,7 +95,10 @@ class Model(random.Random):
         return self.constant(array) if self.flip() else self.feed(list(array.shape), dtype, make=lambda _: array)
 
     def op(self, kind, inputs, outputs="Out", **attrs):
-        """Appends an op, and returns its output or outputs: slots, as `Y`, `Out*3` or `MeanOut=Mean` (in place)."""
+        """Appends an op, and returns its output or outputs: slots, as `Y`, `Out*3` or `MeanOut=Mean` (in place).
+
+        The input `Stored` is for an output alone.
+        """
         inputs = inputs if isinstance(inputs, dict) else {"X": inputs}
         slots = {}
         for slot in outputs.split():
@@ -101,7 +106,9 @@ class Model(random.Random):
             name, _, source = name.partition("=")
             fresh = (self.block.create_var(dtype="float32") for _ in range(int(count or 1)))
             slots[name] = [inputs[source]] if source else list(fresh)
-        given = {slot: value for slot, value in inputs.items() if value is not None}
+        given = {slot: value for slot, value in inputs.items() if value is not None and slot != "Stored"}
         self.block.append_op(type=kind, inputs=given, outputs=slots, attrs=attrs)
+        if attrs.get("out_dtype") == 0 or kind.startswith(PREDICATES):  # 1.x does not infer that these give bool
+            slots["Out"][0].desc.set_dtype(base.core.VarDesc.VarType.BOOL)
         made = [variable for variables in slots.values() for variable in variables]
         return made if len(made) > 1 or "*" in outputs else made[0]

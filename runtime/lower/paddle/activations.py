@@ -38,7 +38,6 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
     "gelu": lambda e, op, x: e.unary("gelu_tanh" if op.flag("approximate") else "gelu", x),
     "hard_shrink": lambda e, op, x: e.mul(x, e.less(op.real("threshold", 0.5), e.unary("abs", x), x.dtype)),
     "hard_sigmoid": lambda e, op, x: e.unary("hard_sigmoid", x, op.real("slope", 0.2), op.real("offset", 0.5)),
-    "leaky_relu": lambda e, op, x: e.unary("leaky_relu", x, op.real("alpha", 0.02)),
     "logit": lambda e, op, x: _logit(e, x, op.real("eps", 1e-6)),
     "logsigmoid": lambda e, op, x: e.mul(e.unary("softplus", e.mul(x, -1)), -1),
     "reciprocal": lambda e, op, x: e.div(1, x),
@@ -64,6 +63,15 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
 @lowers(*_FORMULAS)
 def _formula(e: Emitter, op: PaddleOp) -> Value:
     return _FORMULAS[op.type](e, op, op.input())
+
+
+@lowers("leaky_relu")
+def _leaky_relu(e: Emitter, op: PaddleOp) -> Value:
+    """1.x takes the larger of x and alpha * x, which differs once alpha exceeds 1."""
+    x, alpha = op.input(), op.real("alpha", 0.02)
+    if alpha > 1 and not op.program.written_since(2):
+        return e.binary("max", x, e.mul(x, alpha))
+    return e.unary("leaky_relu", x, alpha)
 
 
 @lowers("hard_swish")

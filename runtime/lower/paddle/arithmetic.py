@@ -37,10 +37,10 @@ def _elementwise(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("elementwise_floordiv", "elementwise_mod")
 def _whole_division(e: Emitter, op: PaddleOp) -> Value:
-    """Both once truncated: the remainder has floored since 2.0, and the quotient since 2.6."""
+    """Both once truncated: the remainder of integers has floored since 2.0, and the quotient since 2.6."""
     x, y = _aligned(e, op)
     if op.type == "elementwise_mod":
-        return e.binary("mod" if op.program.written_since(2) else "fmod", x, y)
+        return e.binary("mod" if op.program.written_since(2) or x.dtype.kind == "f" else "fmod", x, y)
     if op.program.written_since(2, 6):
         return e.binary("floor_div", x, y)
     return e.unary("trunc", e.div(x, y)) if x.dtype.kind == "f" else e.div(x, y)

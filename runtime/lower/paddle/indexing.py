@@ -17,19 +17,33 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
     axes, dropped = op.axes("axes", x.rank), op.axes("decrease_axis", x.rank, [])
     starts = op.sizes("starts", [], "StartsTensor", "StartsTensorList")
     stops = op.sizes("ends", [], "EndsTensor", "EndsTensorList")
-    steps = op.integers("strides", [1] * len(axes), "StridesTensor", "StridesTensorList")
+    steps = op.sizes("strides", [1] * len(axes), "StridesTensor", "StridesTensorList")
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step == 0:
             raise op.refuse("strides")
-        if axis in dropped and step > 0:
-            stop = e.replaced(stop, 0, END)  # x[-1] is exported as -1:0
-        elif step < 0 and op.program.written_since(2) and not op.program.written_since(3):
+        forwards = backwards = stop
+        if axis in dropped:
+            forwards = e.replaced(stop, 0, END)  # x[-1] is exported as -1:0
+        if op.program.written_since(2) and not op.program.written_since(3) and (isinstance(step, Value) or step < 0):
             # In 2.x, going backwards, only an end of -1 takes in the first element.
             if isinstance(stop, Value) or stop < -1:
-                stop = e.compute("max", stop, e.compute("sub", 0, e.size(x, axis)))
-            stop = e.replaced(stop, -1, -END)
-        x = e.slice(x, axis, start, stop, step)
+                backwards = e.compute("max", stop, e.compute("sub", 0, e.size(x, axis)))
+            backwards = e.replaced(backwards, -1, -END)
+        if isinstance(step, int):
+            x = e.slice(x, axis, start, forwards if step > 0 else backwards, step)
+        else:
+            x = _by_computed_step(e, x, axis, start, forwards, backwards, step)
     return op.scalar(e.squeeze(x, dropped))
+
+
+def _by_computed_step(e: Emitter, x: Value, axis: int, start: Size, forwards: Size, back: Size, step: Value) -> Value:
+    """Lists the places up to each direction's end, and gathers every so many of those that the step's sign picks."""
+    places, is_back = e.count_up(e.size(x, axis)), e.binary("less", step, 0)
+    ahead = e.slice(places, 0, start, e.where(is_back, start, forwards))
+    places = e.concat([ahead, e.slice(places, 0, start, e.where(is_back, back, start), -1)], 0)
+    stride = e.mul(step, e.sign(step))
+    count = e.div(e.add(e.sub(stride, 1), e.size(places, 0)), stride)
+    return e.gather(x, e.gather(places, e.mul(e.count_up(count), stride), 0), axis)
 
 
 @lowers("split")
@@ -76,25 +90,23 @@ def _unbind(e: Emitter, op: PaddleOp) -> list[Value]:
     return _unstacked(e, op, op.output_count("Out"))
 
 
-def plain_indices(e: Emitter, op: PaddleOp, indices: Value, x: Value, axis: int, since: tuple[int, int]) -> Value:
-    """Indices into that axis of x, which may count from its end since that version."""
-    return e.from_end(indices, e.size(x, axis)) if op.program.written_since(*since) else indices
+def plain_indices(e: Emitter, op: PaddleOp, indices: Value, x: Value, axis: int) -> Value:
+    """Indices into that axis of x, which may count from its end since 3.0."""
+    return e.from_end(indices, e.size(x, axis)) if op.program.written_since(3) else indices
 
 
 @lowers("gather", ignoring=("overwrite",))
 def _gather(e: Emitter, op: PaddleOp) -> list[Value]:
     x, indices = op.input(), op.input("Index")
     indices = e.squeeze(indices, range(1, indices.rank))
-    return along_given_axis(
-        e, op, x.rank, "Axis", lambda axis: [e.gather(x, plain_indices(e, op, indices, x, axis, (3, 0)), axis)]
-    )
+    return along_given_axis(e, op, x.rank, "Axis", lambda k: [e.gather(x, plain_indices(e, op, indices, x, k), k)])
 
 
 @lowers("index_select")
 def _index_select(e: Emitter, op: PaddleOp) -> Value:
     x, indices = op.input(), op.input("Index")
     axis = op.axis("dim", x.rank, 0)
-    return e.gather(x, plain_indices(e, op, e.flatten(indices, 0, indices.rank), x, axis, (2, 6)), axis)
+    return e.gather(x, plain_indices(e, op, e.flatten(indices, 0, indices.rank), x, axis), axis)
 
 
 def addressed_rows(e: Emitter, op: PaddleOp, x: Value, indices: Value) -> tuple[Value, Value]:
@@ -104,7 +116,7 @@ def addressed_rows(e: Emitter, op: PaddleOp, x: Value, indices: Value) -> tuple[
         raise op.error(f"indices of shape {indices} do not address {x}")
     if depth == 0:
         return e.unsqueeze(x, 0), e.full(e.shape(indices)[:-1], 0, np.int64)
-    columns = [plain_indices(e, op, e.slice(indices, last, k, k + 1), x, k, (2, 6)) for k in range(depth)]
+    columns = [plain_indices(e, op, e.slice(indices, last, k, k + 1), x, k) for k in range(depth)]
     return e.flatten(x, 0, depth), e.squeeze(e.flat_indices(x, columns), [last])
 
 
@@ -123,7 +135,7 @@ def _index_sample(e: Emitter, op: PaddleOp) -> Value:
 def _take_along_axis(e: Emitter, op: PaddleOp) -> Value:
     x = op.input("Input")
     axis = op.axis("Axis", x.rank)
-    return e.gather_along(x, plain_indices(e, op, op.input("Index"), x, axis, (3, 0)), axis)
+    return e.gather_along(x, plain_indices(e, op, op.input("Index"), x, axis), axis)
 
 
 @lowers("multiplex")

@@ -71,6 +71,8 @@ def _by_own_range(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x = op.input()
     kept = op.axis("quant_axis", x.rank, 0) if "channel" in op.type else None
     scale = e.reduce("max", e.unary("abs", x), [axis for axis in range(x.rank) if axis != kept])
+    if op.type == "fake_channel_wise_quantize_abs_max" and op.flag("is_test") and (stored := _stored_scale(op)):
+        scale = _spread(e, stored, x, kept)
     return {"Out": _on_grid(e, op, x, scale), "OutScale": e.along(scale, 0, 1)}
 
 

@@ -75,7 +75,9 @@ def _dist(e: Emitter, op: PaddleOp) -> Value:
 @lowers("l1_norm", "squared_l2_norm")
 def _whole_norm(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    return e.reshape(e.reduce("sum", e.unary("abs", x) if op.type == "l1_norm" else e.mul(x, x), range(x.rank)), [1])
+    if op.type == "l1_norm":
+        return op.scalar(e.reshape(_norm(e, x, 1, range(x.rank)), []))
+    return e.reshape(e.reduce("sum", e.mul(x, x), range(x.rank)), [1])
 
 
 @lowers("clip_by_norm")
@@ -101,7 +103,9 @@ def _arg_extreme(e: Emitter, op: PaddleOp) -> Value:
     index = e.cast(e.top_k(x, 1, axis, op.type == "arg_max"), op.dtype("dtype", np.int64))
     if flattened:
         return _dropped(e, op, e.reshape(index, [1] * rank), range(rank), "keepdims")
-    return _dropped(e, op, index, [axis], "keepdims")
+    if op.flag("keepdims") or op.program.written_since(2):
+        return _dropped(e, op, index, [axis], "keepdims")
+    return e.squeeze(index, [axis])  # of a vector, this is the one scalar in 1.x whose shape is []
 
 
 @lowers("cumsum")

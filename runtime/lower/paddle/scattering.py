@@ -24,7 +24,7 @@ def _put_rows(e: Emitter, x: Value, rows: Value, updates: Value, kind: str) -> V
 def _scatter(e: Emitter, op: PaddleOp) -> Value:
     """Without `overwrite`, a row becomes the sum of its updates alone."""
     x, ids, updates = op.input(), op.input("Ids"), op.input("Updates")
-    rows = plain_indices(e, op, e.flatten(ids, 0, ids.rank), x, 0, (3, 0))
+    rows = plain_indices(e, op, e.flatten(ids, 0, ids.rank), x, 0)
     if ids.rank and updates.rank == x.rank:
         updates = e.slice(updates, 0, 0, e.size(rows, 0))  # it may have rows to spare
     if op.flag("overwrite", True):
@@ -42,7 +42,7 @@ def _scatter_nd_add(e: Emitter, op: PaddleOp) -> Value:
 def _index_add(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     axis = op.axis("axis", x.rank, 0)
-    rows, updates = plain_indices(e, op, op.input("Index"), x, axis, (2, 6)), e.move_axis(op.input("AddValue"), axis, 0)
+    rows, updates = plain_indices(e, op, op.input("Index"), x, axis), e.move_axis(op.input("AddValue"), axis, 0)
     return e.move_axis(e.scatter(e.move_axis(x, axis, 0), rows, updates, "add"), 0, axis)
 
 
@@ -67,7 +67,7 @@ def _put_along_axis(e: Emitter, op: PaddleOp) -> Value:
     x, indices, values = op.input("Input"), op.input("Index"), op.input("Value")
     axis, kind = op.axis("Axis", x.rank), op.choice("Reduce", _REDUCTIONS, "assign")
     places = [e.along(e.count_up(size), other, x.rank) for other, size in enumerate(e.shape(indices))]
-    places[axis] = plain_indices(e, op, indices, x, axis, (3, 0))
+    places[axis] = plain_indices(e, op, indices, x, axis)
     rows, y = e.flat_indices(x, places), e.flatten(x, 0, x.rank)
     if not op.flag("Include_self", True) and kind != "assign":
         start = values if kind in ("max", "min") else e.tensor(kind == "mul", x.dtype)

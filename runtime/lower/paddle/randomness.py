@@ -1,0 +1,47 @@
+"""Paddle's random numbers, which numpy draws on every run. They have Paddle's distribution, not its values."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...ir import Value
+from ..emit import Emitter
+from ..foreign import call
+from .op import PaddleOp, lowers
+
+
+def _drawn(e: Emitter, op: PaddleOp, draw: Callable[[np.random.Generator, list[int]], np.ndarray]) -> Value:
+    """As in Paddle, a seed other than 0 gives the same numbers on every run."""
+    sizes, seed = op.sizes("shape", [], "ShapeTensor", "ShapeTensorList"), op.integer("seed", 0) % 2**32
+    dtype = op.dtype("dtype", np.float32)
+    if op.type.endswith("_like"):
+        like = op.input("Input")
+        sizes[op.axis("output_dim_idx", len(sizes), 0)] = e.size(like, op.axis("input_dim_idx", like.rank, 0))
+
+    def random(shape: np.ndarray) -> np.ndarray:
+        return np.asarray(draw(np.random.default_rng(seed or None), shape.tolist()), dtype)
+
+    (noise,) = call(e, random, [e.pack(sizes)], [(dtype, (-1,) * len(sizes))])
+    return e.reshape(noise, sizes)
+
+
+@lowers("gaussian_random", "gaussian_random_batch_size_like")
+def _gaussian(e: Emitter, op: PaddleOp) -> Value:
+    noise = _drawn(e, op, lambda generator, shape: generator.standard_normal(shape))
+    return e.add(e.mul(noise, op.real("std", 1)), op.real("mean", 0))
+
+
+@lowers("uniform_random", "uniform_random_batch_size_like", ignoring=("diag_step", "diag_val"))
+def _uniform(e: Emitter, op: PaddleOp) -> Value:
+    if op.integer("diag_num", 0):
+        raise op.refuse("diag_num")
+    low, high = op.real("min", -1), op.real("max", 1)
+    return e.add(e.mul(_drawn(e, op, lambda generator, shape: generator.random(shape, np.float32)), high - low), low)
+
+
+@lowers("randint")
+def _randint(e: Emitter, op: PaddleOp) -> Value:
+    low, high = op.integer("low", 0), op.integer("high")
+    if high <= low:
+        raise op.refuse("high")
+    return _drawn(e, op, lambda generator, shape: generator.integers(low, high, shape))
