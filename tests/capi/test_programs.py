@@ -35,7 +35,7 @@ def test_the_original_test_passes_as_cpp(tmp_path):
 
 def test_every_form_gives_paddles_answers(tmp_path):
     cases = [(f"fluid_ops/{name}", 0) for name in ("gather", "compare_logical", "cast_round", "elementwise_integer")]
-    cases += [("fluid/human_segmentation", 0), (SSD, 1), (SSD, 3)]
+    cases += [("fluid/human_segmentation", 0), (SSD, 1), (SSD, 3), ("fluid/step_rnn", 2), ("fluid/ocr_attention", 3)]
     arguments = [path for case in cases for path in write_case(tmp_path, *case)]
     assert len(execute(build("forms.c", tmp_path, *SANITIZED), *arguments).stdout.splitlines()) == len(cases)
 
