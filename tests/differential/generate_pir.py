@@ -49,6 +49,8 @@ def record(shapes, folder):
         x = np.random.standard_normal(shape).astype("float32")
         answers = executor.run(program, {"x": x}, fetches, return_numpy=False)
         arrays = {f"out/{index}": np.array(answer) for index, answer in enumerate(answers)}
+        for index, answer in enumerate(answers):
+            arrays |= {f"out_lod/{index}/{level}": np.array(offsets) for level, offsets in enumerate(answer.lod())}
         np.savez_compressed(folder / f"case{case}.npz", **{"in/x": x}, **arrays)
 
 

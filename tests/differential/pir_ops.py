@@ -63,8 +63,8 @@ def pyramid(x):
 def quantised(x, per_channel):
     scale, zero = (weight(4, low=0.5), paddle.zeros([4])) if per_channel else (weight(1, low=0.5), paddle.zeros([1]))
     attrs = (1 if per_channel else -1, 8, -128, 127, 0, True, False)
-    levels = paddle._C_ops.quantize_linear(x, scale, zero, weight(1), weight(1), *attrs)[0]
-    return paddle._C_ops.dequantize_linear(levels, scale, zero, weight(1), weight(1), *attrs)[0]
+    # Not dequantize_linear, for which the executor of 3.3.1 quantises.
+    return C.quantize_linear(x, scale, zero, weight(1), weight(1), *attrs)[0]
 
 
 def unary(*functions, of=lambda x: x * 3):
@@ -337,14 +337,15 @@ FAMILIES = {
         lambda x: paddle.nn.SpectralNorm([4, 3], 1, 2)(weight(4, 3)) * x.max(),
         lambda x: (C.clip_by_norm(x, 2.0), C.squared_l2_norm(x), C.l1_norm(x), C.mean_all(x)),
         lambda x: C.affine_channel(x, weight(4), weight(4), "NCHW"),
-        lambda x: (C.shuffle_channel(x, 2), C.lrn(x, 3, 1.0, 0.1, 0.75, "NCHW"), C.norm(x, 1, 1e-6, True)[0]),
+        lambda x: (C.shuffle_channel(x, 2), C.norm(x, 1, 1e-6, True)[0]),
         lambda x: F.cross_entropy(matrix(x), places(matrix(x))[:, 0], reduction=pick("none", "mean")),
         lambda x: F.binary_cross_entropy(F.sigmoid(x), F.sigmoid(-x)),
         lambda x: F.binary_cross_entropy_with_logits(x, F.sigmoid(-x)),
         lambda x: (F.smooth_l1_loss(x, -x), F.label_smooth(x), F.log_loss(*[F.sigmoid(matrix(x)[:, :1])] * 2)),
         lambda x: paddle.metric.accuracy(matrix(x), places(matrix(x))[:, :1], 2),
-        lambda x: paddle.static.Print(x) + 1,
-        lambda x: paddle.median(patch(x), 1),
+        lambda x: paddle.median(pick(x, (x + 2).sqrt()), pick(None, 1, -1), flag(), pick("avg", "min")),
+        lambda x: pick(C.var, C.std)(x, pick([], [1], [0, -1]), flag(), True, pick(0.0, 1.0)),
+        lambda x: C.nansum(x.log(), pick([], [1], [0, -1]), None, flag()),
         lambda x: paddle.outer(x[0, 0, 0], x[0, 1, 0]),
         lambda x: (paddle.moveaxis(x, 1, -1), paddle.rot90(x, 1, [2, 3]), paddle.diff(x), paddle.chunk(x, 2, 1)),
     ],

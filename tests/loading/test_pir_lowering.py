@@ -11,8 +11,9 @@ from cases import MODELS
 from loading.pir_programs import Builder, tensor
 from oarlock.runtime import InputError, ModelError, Predictor, custom_op
 from oarlock.runtime.load import load_graph
-from oarlock.runtime.lower.paddle.op import CUSTOM
+from oarlock.runtime.lower.paddle.op import CUSTOM, LOWERINGS
 from oarlock.runtime.lower.pir.program import supported_ops
+from oarlock.runtime.lower.pir.spellings import SPELLINGS
 
 X = np.array([[1, -2], [3, -4]], "float32")
 
@@ -58,6 +59,16 @@ def test_forms_from_before_the_first_release():
     assert run(model.fetch(flat), X, -X) == [[1, -2, 3, -4]]
     with pytest.raises(ModelError, match=r"result 1 of pd_op\.flatten, which is not supported"):
         run(model.fetch(flat + 1), X, X)
+
+
+def test_ops_that_only_gpu_builds_export():
+    model = Builder()
+    x, factors = model.data("x", [2, 2]), model.weight("factors", np.array([1, 2], "float32"))
+    image, taps = model.weight("image", X.reshape(1, 2, 2, 1)), model.weight("taps", X.reshape(2, 1, 2, 1))
+    normalised = model.op("1.rms_norm", x, factors, normalized_shape=[2], epsilon=0.0)
+    outputs = run(model.fetch(normalised, model.op("1.depthwise_conv2d_bias", image, taps, factors, groups=2)), X)
+    np.testing.assert_allclose(outputs[0], X / np.sqrt([[2.5], [12.5]]) * [1, 2], rtol=1e-6)
+    assert outputs[1] == [[[[6]], [[27]]]]
 
 
 def test_a_failed_run_names_the_op():
@@ -111,3 +122,8 @@ def test_damage_raises_only_model_error(path):
             refused += 1
         owner[key] = kept
     assert refused
+
+
+def test_every_spelling_reaches_a_lowering():
+    assert {spelling.type for spelling in SPELLINGS.values()} <= LOWERINGS.keys()
+    assert {"pd_op.conv2d", "pd_op.while", "builtin.combine"} < set(supported_ops())

@@ -36,8 +36,10 @@ class Walker:
     def __init__(self, emit: Emitter, program: Program) -> None:
         self.emit = emit
         self.variables = Variables(program)
-        # Lowerings ask which Paddle wrote the file. Versions 1 to 4 came with Paddle 3.0 to 3.3.
-        self._block = program_desc.Block(-1, self.variables.declared, [])
+        # Lowerings ask how a variable is declared, whether anything reads it, and which Paddle wrote the file.
+        # Versions 1 to 4 came with Paddle 3.0 to 3.3.
+        read = [name for op in program.main.walk() for name in self.variables.of(*op.operands)]
+        self._block = program_desc.Block(-1, self.variables.declared, [OpDesc("reader", {"X": read}, {}, {})])
         self._program = program_desc.Program([self._block], 3_000_000 + max(program.version - 1, 0) * 1_000, True)
 
     def lower_block(self, block: Block, scope: Scope) -> None:

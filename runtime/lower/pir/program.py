@@ -73,7 +73,7 @@ def _lower(program: Program, weights: dict[str, np.ndarray], levels: int) -> Gra
         if not isinstance(value, Value | Ragged):
             raise ModelError(f"fetches {name!r}, {value if isinstance(value, str) else 'which is not a tensor'}")
         graph.output(name, rows_of(value))
-        for offsets in lod_of(value) if levels else ():  # Paddle 3 gives counts where it once gave LoD
+        for offsets in lod_of(value):
             graph.output(OFFSETS, offsets)
     return graph
 

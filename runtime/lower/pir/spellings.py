@@ -78,6 +78,9 @@ SPELLINGS: dict[str, Spelling] = {
     # Convolutions, pooling and resizing
     **_same("conv2d depthwise_conv2d conv3d conv3d_transpose", "Input Filter"),
     **_same("conv2d_transpose depthwise_conv2d_transpose", "Input Filter @output_size"),
+    "conv2d_transpose_bias": spell("conv2d_transpose", "Input Filter Bias @output_size"),
+    "depthwise_conv2d_bias": spell("depthwise_conv2d", "Input Filter Bias"),
+    "depthwise_conv3d_bias": spell("conv3d", "Input Filter Bias"),
     "pool2d": spell("pool2d", "X @ksize"),
     "pool3d": spell("pool3d", kernel_size="ksize"),
     **_same("max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask", kernel_size="ksize"),
@@ -169,7 +172,7 @@ SPELLINGS: dict[str, Spelling] = {
     **{f"arg{kind}": spell(f"arg_{kind}", "X @axis") for kind in ("max", "min")},
     "cumsum": spell("cumsum", "X @axis"),
     "mean_all": spell("mean"),
-    **_same("clip_by_norm cumprod l1_norm logsumexp maxout p_norm squared_l2_norm"),
+    **_same("clip_by_norm cumprod logsumexp maxout p_norm squared_l2_norm"),
     **_same("cummax cummin", "x", "out indices"),
     "dist": spell("dist", "X Y"),
     "frobenius_norm": spell("frobenius_norm", "X @dim"),
