@@ -83,7 +83,7 @@ def _row_conv(e: Emitter, op: PaddleOp) -> Value:
     return e.reshape(e.reduce("sum", e.mul(_windows(e, rows, offsets, 0, weights.dims[0]), weights), [1]), e.shape(x))
 
 
-@lowers("sequence_enumerate", ignoring=("all_kernels_must_compute_runtime_shape",))
+@lowers("sequence_enumerate", ignoring=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@",))
 def _enumerate(e: Emitter, op: PaddleOp) -> Ragged:
     ids = e.reshape(op.input(), [e.size(op.input(), 0)])
     return Ragged(_windows(e, ids, op.offsets(), 0, op.integer("win_size"), op.integer("pad_value", 0)), op.lod())
@@ -197,12 +197,13 @@ def _unpad(e: Emitter, op: PaddleOp) -> Ragged:
 
 @lowers("sequence_mask", output="Y")
 def _mask(e: Emitter, op: PaddleOp) -> Value:
-    lengths = e.cast(op.input(), np.int64)
+    lengths = op.input()
     (steps,) = op.sizes("maxlen", [-1], "MaxLenTensor")
     if not isinstance(steps, int) or steps < 0:
-        longest = e.reduce("max", e.concat([as_vector(e, lengths), e.pack([0])], 0), [0])
+        longest = e.reduce("max", e.concat([as_vector(e, e.cast(lengths, np.int64)), e.pack([0])], 0), [0])
         steps = longest if isinstance(steps, int) else e.where(e.binary("less", steps, 0), longest, steps)
-    return e.less(e.count_up(steps), e.unsqueeze(lengths, lengths.rank), op.dtype("out_dtype", np.int64))
+    positions = e.count_up(steps, lengths.dtype)
+    return e.less(positions, e.unsqueeze(lengths, lengths.rank), op.dtype("out_dtype", np.int64))
 
 
 @lowers("im2sequence")
@@ -216,11 +217,11 @@ def _im2sequence(e: Emitter, op: PaddleOp) -> Ragged:
     x = e.transpose(x, 0, 2, 3, 1)
     windows = [partial(_window_count, e, kernels[i], strides[i], paddings[i] + paddings[i + 2]) for i in (0, 1)]
     counts: list[Any] = [count(size) for count, size in zip(windows, sizes)]
-    for i in (1, 0):
-        x = _slide(e, x, i + 1, kernels[i], strides[i], (paddings[i], paddings[i + 2]), counts[i])
-    each = e.product(counts)
-    if kernels != (1, 1):
+    if kernels != (1, 1) or strides != (1, 1) or any(paddings):
+        for i in (1, 0):
+            x = _slide(e, x, i + 1, kernels[i], strides[i], (paddings[i], paddings[i + 2]), counts[i])
         x = e.transpose(x, 0, 1, 3, 5, 2, 4)
+    each = e.product(counts)
     rows = e.reshape(x, [e.product([batch, each]), e.product([channels, *kernels])])
     offsets, real_sizes = even_offsets(e, batch, each), op.optional("Y")
     if not real_sizes:
@@ -247,6 +248,6 @@ def _slide(e: Emitter, x: Value, axis: int, kernel: int, stride: int, padding: t
     sizes = e.shape(x)
     before, after = ([e.full([*sizes[:axis], n, *sizes[axis + 1 :]], 0, x.dtype)] if n else [] for n in padding)
     x = e.concat([*before, x, *after], axis)
-    if kernel == stride == 1 or x.dims[axis] == kernel:
+    if kernel == stride == 1 or x.dims[axis] == kernel:  # nothing moves
         return e.reshape(x, [*sizes[:axis], count, kernel, *sizes[axis + 1 :]])
     return e.gather(x, e.add(e.unsqueeze(e.mul(e.count_up(count), stride), 1), e.count_up(kernel)), axis)
