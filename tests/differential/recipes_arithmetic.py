@@ -138,6 +138,8 @@ def products(m):
     if OLD:
         yield from m.op("cos_sim", {"X": x, "Y": m.choice([y, m.weight(1, 3)])}, "Out XNorm YNorm")
     else:
+        square = m.values([2, 3, 3]) + 12 * np.eye(3)
+        yield m.op("inverse", {"Input": m.tensor(square, m.choice(["float32", "float64"]))}, "Output")
         yield m.op("mv", {"X": x, "Vec": m.weight(3)})
 
 
@@ -169,6 +171,10 @@ def losses(m):
     yield m.op("log_loss", {"Predicted": one, "Labels": other}, "Loss", epsilon=0.01)
     yield from m.op("huber_loss", {"X": one, "Y": other}, "Out Residual", delta=0.3)
     yield m.op("label_smooth", {"X": chances, "PriorDist": m.weight(1, 4) if m.flip() else None}, epsilon=0.1)
+    how = m.choice(["none", "sum", "mean"])
+    yield m.op("kldiv_loss", {"X": logits, "Target": chances}, "Loss", reduction=m.choice([how, "batchmean"]))
+    inputs = {"X": logits, "Label": m.feed([rows], "int64", 0, 4), "Weight": m.weight(4, low=0.5) if m.flip() else None}
+    yield m.op("nll_loss", inputs, "Out Total_weight", reduction=how, ignore_index=ignored)[0]
     best, guesses = m.op("top_k", m.distinct([rows, 4]), "Out Indices", k=2)
     yield from m.op("accuracy", {"Out": best, "Indices": guesses, "Label": labels}, "Accuracy Correct Total")
     if OLD:

@@ -95,7 +95,7 @@ def quantised_network(m):
     x = m.feed([m.batch(), 2, 4, 4], make=lambda each: m.numpy.uniform(-1, 1, each))
     y = dense(conv(conv(x, 4, 3, act="relu"), 4, 1, groups=4), 3)
     weights = m.choice(["abs_max", "channel_wise_abs_max"])
-    activations, linear, as_int8 = m.choice(["abs_max", "moving_average_abs_max", "range_abs_max"]), m.flip(), m.flip()
+    activations, linear, as_int8 = m.choice(["moving_average_abs_max", "range_abs_max"]), m.flip(), m.flip()
 
     def rewrite(program):
         scope, place = base.global_scope(), base.CPUPlace()

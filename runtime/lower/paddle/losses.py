@@ -4,7 +4,7 @@ import numpy as np
 
 from ....ops.normalize import softmax
 from ...ir import Value
-from ..emit import Emitter
+from ..emit import Emitter, Size
 from .normalization import log_softmax
 from .op import PaddleOp, lowers
 
@@ -91,6 +91,32 @@ def _smooth_l1_loss(e: Emitter, op: PaddleOp) -> Value:
 def _squared_distance(e: Emitter, op: PaddleOp) -> Value:
     residual = e.sub(op.input(), op.input("Y"))
     return e.reduce("sum", e.flatten(e.mul(residual, residual), 1, residual.rank), [1])
+
+
+def _summary(e: Emitter, op: PaddleOp, y: Value, counts: dict[str, Size]) -> Value:
+    """The losses, or their sum over the count that the attribute `reduction` picks."""
+    count = op.choice("reduction", {"none": None, "sum": 1, **counts}, "mean")
+    if count is None:
+        return y
+    total = e.reshape(e.reduce("sum", y, range(y.rank)), [1])
+    return op.scalar(e.reshape(e.div(total, e.cast(e.pack([count]), y.dtype)), []))
+
+
+@lowers("kldiv_loss", output="Loss")
+def _divergence(e: Emitter, op: PaddleOp) -> Value:
+    x, target = op.input(), op.input("Target")
+    y = e.where(e.binary("less", 0, target), e.mul(target, e.sub(e.unary("log", target), x)), 0)
+    return _summary(e, op, y, {"mean": e.product(e.shape(x)), "batchmean": e.size(x, 0)})
+
+
+@lowers("nll_loss")
+def _negative_log_likelihood(e: Emitter, op: PaddleOp) -> Value:
+    x, labels, table = op.input(), op.input("Label"), op.optional("Weight")
+    counted = e.binary("not_equal", labels, op.integer("ignore_index", -100))
+    weights = e.where(counted, e.gather(table, e.where(counted, labels, 0), 0) if table else e.tensor(1, x.dtype), 0)
+    total = e.reshape(e.reduce("sum", weights, range(labels.rank)), [1])
+    y = e.mul(e.squeeze(_surprise(e, op, x, 1), [1]), weights)
+    return _summary(e, op, y, {"mean": e.where(e.binary("equal", total, 0), 1, total)})
 
 
 @lowers("label_smooth")

@@ -1,10 +1,11 @@
-"""Paddle's ops on diagonals and triangles."""
+"""Paddle's ops on diagonals and triangles, and the inverse."""
 
 import numpy as np
 
 from ...ir import Value
 from ..einsum import diagonal
 from ..emit import Emitter, Size
+from ..foreign import call
 from .op import PaddleOp, lowers
 from .padding import pad_constant
 
@@ -61,3 +62,13 @@ def _diagonal(e: Emitter, op: PaddleOp) -> Value:
     first, second = (op.axis(f"axis{k}", x.rank, op.integer(f"dim{k}", k - 1)) for k in (1, 2))
     y = diagonal(e, x, first, second, op.integer("offset", 0))
     return y if op.type == "diagonal" else op.scalar(e.squeeze(e.reduce("sum", y, [y.rank - 1]), [y.rank - 1]))
+
+
+@lowers("inverse", output="Output")
+def _inverse(e: Emitter, op: PaddleOp) -> Value:
+    """By numpy. A thin-plate spline inverts a constant, which costs a run nothing."""
+    x = op.input("Input")
+    if x.const is not None:
+        return e.graph.constant(np.linalg.inv(x.const), x.dtype)
+    (y,) = call(e, np.linalg.inv, [x], [(x.dtype, (-1,) * x.rank)])
+    return e.reshape(y, e.shape(x))

@@ -8,6 +8,7 @@ import numpy as np
 from ...ir import Value
 from ..emit import Emitter, Operand
 from .op import PaddleOp, lowers
+from .padding import pad_constant
 
 _TRAINING = ("moving_rate", "window_size")
 _STATISTICS = ("InAccum", "InState", "Iter")
@@ -45,7 +46,7 @@ def _clamped(e: Emitter, x: Value, bound: Value) -> Value:
 
 def _quantised(e: Emitter, op: PaddleOp, x: Value, scale: Value) -> Value:
     """Scales before it clamps, which gives the same numbers and lets a product absorb the scaling."""
-    levels, rounding = _levels(op), op.integer("round_type", 1)
+    levels, rounding = _levels(op), op.integer("round_type", 0 if op.type == "quantize_linear" else 1)
     if rounding not in (0, 1):
         raise op.refuse("round_type")
     factor = e.mul(e.div(1, e.where(e.binary("less_equal", scale, 1e-30), e.add(scale, 1e-6), scale)), levels)
@@ -70,7 +71,10 @@ def _on_grid(e: Emitter, op: PaddleOp, x: Value, scale: Value) -> Value:
 def _by_own_range(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x = op.input()
     kept = op.axis("quant_axis", x.rank, 0) if "channel" in op.type else None
-    scale = e.reduce("max", e.unary("abs", x), [axis for axis in range(x.rank) if axis != kept])
+    sizes = e.unary("abs", x)
+    if kept is None and min(x.dims, default=0) < 0:  # a batch of 0 has no largest element
+        sizes = pad_constant(e, e.flatten(sizes, 0, x.rank), 0, 0, 1, 0)
+    scale = e.reduce("max", sizes, [axis for axis in range(sizes.rank) if axis != kept])
     if op.type == "fake_channel_wise_quantize_abs_max" and op.flag("is_test") and (stored := _stored_scale(op)):
         scale = _spread(e, stored, x, kept)
     return {"Out": _on_grid(e, op, x, scale), "OutScale": e.along(scale, 0, 1)}
