@@ -5,6 +5,7 @@ inverse, so that only those at the model's edges, or around an op that needs the
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...ops.conv import conv, conv_transpose
 from ...ops.elementwise import binary, cast, unary, where
@@ -18,6 +19,7 @@ from .rewrite import Rewriter, Rule, producer, rule
 RULES: list[Rule] = []
 TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 TO_NCW = (0, 2, 1)  # and back
+_WIDEST_PAD = 1024
 
 
 def _inverse(order: Sequence[int]) -> tuple[int, ...]:
@@ -219,6 +221,28 @@ def _transposed_operand(g: Rewriter, node: Node) -> Value | None:
         return None
     swapped = _permuted(g, b, (*range(b.rank - 2), b.rank - 1, b.rank - 2))
     return g.like(node, a, swapped, transpose_b=not node.attrs.get("transpose_b"))
+
+
+def _zeros_width(value: Value, axis: int) -> int:
+    """Its size on that axis, if that is fixed and narrow and it holds only zeros. Otherwise 0."""
+    fill = _filling(value)
+    array = (fill.inputs[0] if fill else value).const
+    return value.dims[axis] if array is not None and 0 < value.dims[axis] <= _WIDEST_PAD and not array.any() else 0
+
+
+@rule(RULES, conv)
+def _pad_in_window(g: Rewriter, node: Node) -> Value | None:
+    """Zeros that are joined to an image's sides become the convolution's own padding."""
+    (x, *rest), window = node.inputs, node.attrs["window"]
+    joined = producer(x, concat)
+    if not joined or window.same or node.attrs.get("planar") or (axis := joined.attrs["axis"]) not in (1, 2):
+        return None
+    before, after = (_zeros_width(joined.inputs[end], axis) for end in (0, -1))
+    middle, pads = joined.inputs[bool(before) : len(joined.inputs) - bool(after)], list(window.pads)
+    pads[axis - 1] = (pads[axis - 1][0] + before, pads[axis - 1][1] + after)
+    if len(middle) != 1 or not middle[0].dims[axis] or not before + after or max(pads[axis - 1]) > _WIDEST_PAD:
+        return None
+    return g.like(node, *middle, *rest, window=replace(window, pads=tuple(pads)))
 
 
 @rule(RULES, conv)

@@ -216,6 +216,12 @@ def padded_image(b, hit):
     return [b.concat([x, b.expand(b.weights() if hit else b.weights(2), [2, 6, b.size(x, 2), 2])], 3)]
 
 
+@shows("pad_in_window", "conv")
+def zeros_on_two_sides(b, hit):
+    x = b.concat([b.input(2, 5, 6, 6), b.full([2, 5, 2, 6], 0, np.float32)], 2)
+    return [b.conv(b.concat([b.full([2, 1, 8, 6], 0 if hit else 1, np.float32), x], 1), 4, stride=(2, 2))]
+
+
 @shows("through_merge", "reshape")
 def patches(b, hit):
     x = b.nchw(image(b))

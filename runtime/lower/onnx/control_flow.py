@@ -21,27 +21,42 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
     return branch(e, op.input(), lambda: side("then_branch"), lambda: side("else_branch"))
 
 
+def _handed_on(body: GraphDesc) -> list[bool]:
+    """For each carried value, whether the body gives it back unchanged. Exporters carry weights that way."""
+    sources: dict[str, str] = {}
+    for node in body.nodes:
+        if node.type == "Identity" and node.inputs and node.outputs:
+            sources[node.outputs[0]] = sources.get(node.inputs[0], node.inputs[0])
+    return [sources.get(out.name, out.name) == given.name for given, out in zip(body.inputs[2:], body.outputs[1:])]
+
+
 @lowers("Loop", attrs="body", own_types=True)
 def _loop(e: Tracer, op: OnnxOp) -> list[Value]:
-    """The state is the trip's number, the condition, the carried values, and an array for each scan output."""
+    """The state is the trip's number, the condition, the values that change, and an array for each scan output."""
     body, limit, carried = op.attribute("body", GraphDesc), op.optional(0), op.inputs(2)
     scanned = len(body.outputs) - 1 - len(carried)
-    if scanned < 0:
-        raise op.error(f"its body must give a condition and {len(carried)} value(s)")
+    if scanned < 0 or len(body.inputs) != 2 + len(carried):
+        raise op.error(f"its body must take and give a condition and {len(carried)} value(s)")
+    changing = [index for index, fixed in enumerate(_handed_on(body)) if not fixed]
 
     def proceeds(e: Tracer, trip: Value, condition: Value) -> Value:
         return e.binary("and", condition, e.binary("less", trip, e.reshape(limit, []))) if limit else condition
 
+    def parts(state: list[Any]) -> tuple[list[Value], list[TensorArray]]:
+        current = dict(zip(changing, state[2:]))
+        return [current.get(index, x) for index, x in enumerate(carried)], state[2 + len(changing) :]
+
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
-        inner, kept = Tracer(e.graph, e), 2 + len(carried)
-        condition, *results = op.lower_graph(inner, body, state[:kept])
+        inner, (values, arrays) = Tracer(e.graph, e), parts(state)
+        condition, *results = op.lower_graph(inner, body, [*state[:2], *values])
         condition, number = inner.reshape(condition, []), inner.add(state[0], 1)
-        arrays = [array.append(inner, x) for array, x in zip(state[kept:], results[len(carried) :])]
-        return proceeds(inner, number, condition), [number, condition, *results[: len(carried)], *arrays]
+        arrays = [array.append(inner, x) for array, x in zip(arrays, results[len(carried) :])]
+        return proceeds(inner, number, condition), [number, condition, *(results[index] for index in changing), *arrays]
 
     zero, condition = e.graph.constant(0, np.int64), e.reshape(op.optional(1) or e.graph.constant(True), [])
-    last = loop(e, proceeds(e, zero, condition), [zero, condition, *carried, *[TensorArray()] * scanned], trip)
-    return [item.stack(e) if isinstance(item, TensorArray) else item for item in last[2:]]
+    first: list[Any] = [zero, condition, *(carried[index] for index in changing), *[TensorArray()] * scanned]
+    values, arrays = parts(loop(e, proceeds(e, zero, condition), first, trip))
+    return [*values, *(array.stack(e) for array in arrays)]
 
 
 @lowers(

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...ir import Value
-from ..emit import END, Emitter, Size
+from ..emit import Emitter, Size
 from .op import OnnxOp, lowers
 from .sizes import is_length
 
@@ -20,9 +20,8 @@ def _slice(e: Emitter, op: OnnxOp) -> Value:
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step < 0 and start != -1 and not is_length(start):  # unlike Python's, it never lies before the first element
             start = e.compute("max", start, e.compute("sub", 0, e.size(x, axis)))
-        if isinstance(stop, int) and stop >= (x.dims[axis] if x.dims[axis] >= 0 else _LONGEST_AXIS):
-            stop = END
-        if (start, stop, step) != (0, END, 1):
+        to_end = isinstance(stop, int) and stop >= (x.dims[axis] if x.dims[axis] >= 0 else _LONGEST_AXIS)
+        if not (to_end and (start, step) == (0, 1)):
             x = e.slice(x, axis, start, stop, max(min(step, _LONGEST_AXIS), -_LONGEST_AXIS))
     return x
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from ....ops.resize import resize
 from ...ir import Value
+from ..control import branch
 from ..emit import Emitter, Size, dim_of
 from .op import OnnxOp, lowers
+from .sizes import Tracer
 
 _MAPPINGS = (
     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn "
@@ -53,6 +55,11 @@ def _method(op: OnnxOp) -> str:
     return mode if mode != "nearest" else op.word("nearest_mode", _ROUNDINGS) if op.opset >= 11 else "floor"
 
 
+def _policy(op: OnnxOp) -> str:
+    """How one scale is picked from those that the sizes imply, if one is."""
+    return op.choice("keep_aspect_ratio_policy", {"stretch": "", "not_larger": "min", "not_smaller": "max"}, "stretch")
+
+
 def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
     """Those that may change."""
     x, given = op.input(), [op.optional(index) for index in ((1, 2, 3) if op.opset >= 11 else (2, 1, 3))]
@@ -64,9 +71,7 @@ def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
         vector = e.require_size(e.cast(vector, np.float32), 0, count)
         return [e.slice(vector, 0, index, index + 1) for index in range(count)]
 
-    policy = op.choice(
-        "keep_aspect_ratio_policy", {"stretch": "", "not_larger": "min", "not_smaller": "max"}, "stretch"
-    )
+    policy = _policy(op)
     if sizes:
         counts = e.unpack(sizes)
         factors = [e.div(_real(e, count), _real(e, length)) for count, length in zip(counts, lengths, strict=True)]
@@ -96,32 +101,32 @@ def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
     return found
 
 
-def _natively(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Value | None:
-    method, mapping = _method(op), _mapping(op)
-    if x.rank != 4 or x.dtype != np.float32 or op.flag("antialias") or any(axis.crop for axis in axes.values()):
+def _natively(e: Tracer, op: OnnxOp, x: Value, plane: dict[int, _Axis]) -> Value | None:
+    """x is NHWC, and `plane` has either or both of its axes 1 and 2."""
+    method, mapping, axes = _method(op), _mapping(op), [plane.get(1), plane.get(2)]
+    if x.dtype != np.float32 or op.flag("antialias") or any(axis.crop for axis in plane.values()):
         return None
-    planar = axes.keys() <= {2, 3}
-    if not axes or not (planar or axes.keys() <= {1, 2}):
-        return None
-    plane = [axes.get(axis) for axis in ((2, 3) if planar else (1, 2))]
-    scales = [axis.scale.const if axis else np.ones(1) for axis in plane]
+    scales = [axis.scale.const if axis else np.ones(1) for axis in axes]
     factor = tuple(float(scale.item()) for scale in scales if scale is not None)
-    by_scale, whole = next(iter(axes.values())).by_scale, len(factor) == 2 and not any(f % 1 for f in factor)
+    by_scale, whole = next(iter(plane.values())).by_scale, len(factor) == 2 and not any(f % 1 for f in factor)
     native = _NATIVE.get((method, mapping))
     if whole and method.startswith("round") and mapping in ("half_pixel", "pytorch_half_pixel"):
         native = "asymmetric"  # each pixel is repeated, so there are no ties to round
-    if not native or (by_scale and (len(factor) < 2 or op.has("keep_aspect_ratio_policy"))):
+    if not native or (by_scale and (len(factor) < 2 or _policy(op))):
         return None
-    # The kernel takes a lone output pixel from the first, as only pytorch_half_pixel does.
-    may_be_lone = not whole and any(axis and axis.count == 1 for axis in plane)
-    if native == mapping == "half_pixel" and may_be_lone:
-        return None
-    x = e.to_nhwc(x, planar)
     attrs: dict[str, Any] = {"mode": "linear" if method == "linear" else "nearest", "mapping": native}
+    sizes = [axis.count if axis else e.size(x, index) for index, axis in enumerate(axes, 1)]
     if by_scale:
-        return e.from_nhwc(e.graph.add(resize, x, factor=factor, step=tuple(1 / f for f in factor), **attrs), planar)
-    sizes = [axis.count if axis else e.size(x, index) for index, axis in enumerate(plane, 1)]
-    return e.from_nhwc(e.graph.add(resize, x, *sizes, **attrs), planar)
+        attrs |= {"factor": factor, "step": tuple(1 / f for f in factor)}
+
+    def kernel() -> list[Value]:
+        return [e.graph.add(resize, x, *([] if by_scale else sizes), **attrs)]
+
+    if native != "half_pixel" or mapping != "half_pixel" or (len(factor) == 2 and min(factor) >= 1):
+        return kernel()[0]
+    # The kernel takes a lone output pixel from the first, as only pytorch_half_pixel does.
+    lone = e.binary("equal", e.compute("min", *sizes), 1)
+    return branch(e, lone, lambda: [_by_gathers(Tracer(e.graph, e), op, x, plane)], kernel)[0]
 
 
 def _sources(e: Emitter, mapping: str, axis: _Axis) -> Value:
@@ -178,16 +183,8 @@ def _nearest(e: Emitter, rounding: str, x: Value, index: int, axis: _Axis, sourc
     return e.gather(x, e.binary("min", e.binary("max", places, 0), e.compute("sub", axis.length, 1)), index)
 
 
-@lowers("Upsample", attrs="mode", since=9)
-@lowers(
-    "Resize",
-    attrs="antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
-    "keep_aspect_ratio_policy mode nearest_mode",
-)
-def _resize(e: Emitter, op: OnnxOp) -> Value:
-    x, axes, method = op.input(), _read_axes(e, op), _method(op)
-    if y := _natively(e, op, x, axes):
-        return y
+def _by_gathers(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Value:
+    method = _method(op)
     blends, beyond = method in ("linear", "cubic"), []
     y = e.cast(x, np.float32) if blends and x.dtype.kind != "f" else x
     for index, axis in axes.items():
@@ -204,3 +201,18 @@ def _resize(e: Emitter, op: OnnxOp) -> Value:
         limits = np.iinfo(x.dtype)
         y = e.cast(e.unary("round_even", e.unary("clamp", y, float(limits.min), float(limits.max))), x.dtype)
     return y
+
+
+@lowers("Upsample", attrs="mode", since=9)
+@lowers(
+    "Resize",
+    attrs="antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+    "keep_aspect_ratio_policy mode nearest_mode",
+)
+def _resize(e: Tracer, op: OnnxOp) -> Value:
+    x, axes = op.input(), _read_axes(e, op)
+    planar = not axes.keys() <= {1, 2} or 1 not in axes
+    plane = {index - planar: axis for index, axis in axes.items() if index - planar in (1, 2)}
+    if x.rank == 4 and plane and (y := _natively(e, op, e.to_nhwc(x, planar), plane)):
+        x, axes = e.from_nhwc(y, planar), {index: axis for index, axis in axes.items() if index - planar not in plane}
+    return _by_gathers(e, op, x, axes)
