@@ -1,0 +1,48 @@
+"""Builds small ONNX models from text, and compares their answers with ONNX Runtime's."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import numpy_helper, parser
+
+from cases import assert_same_outputs
+from oarlock.runtime import Predictor
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def model(text, opset=18, functions="", **weights):
+    """`text` is a graph from its inputs on, as in "(float[N] x) => (float[N] y) { y = Abs(x) }"."""
+    made = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> main {text} {functions}')
+    made.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items())
+    return made
+
+
+def peer(source):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(source, options)
+
+
+def check(made, *feeds):
+    """Returns the predictor, which gives ONNX Runtime's answers for each dict of inputs."""
+    data = made.SerializeToString()
+    predictor, session = Predictor(data), peer(data)
+    for feed in feeds:
+        assert_same_outputs(predictor.run(feed), session.run(None, feed))
+    return predictor
+
+
+def steps(predictor):
+    """The op of each step that computes."""
+    return [line.partition(" = ")[2].partition("(")[0] for line in predictor.explain().splitlines() if " = " in line]
+
+
+def hub_file(repository, name):
+    hub = pytest.importorskip("huggingface_hub", reason="needs huggingface_hub, for the model hub")
+    try:
+        return hub.hf_hub_download(repository, name)
+    except Exception as error:  # the client has many for a network that is down
+        pytest.skip(f"cannot fetch {repository}/{name} from the model hub: {type(error).__name__}")

@@ -1,0 +1,93 @@
+"""Exported and published models match ONNX Runtime on native steps, and PP-OCR has one plan from either format."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import ppocr_models
+from cases import MODELS
+from oarlock.runtime import Predictor
+from onnx_models.build import hub_file, noise, peer, steps
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+
+
+def check_file(path, feeds, tolerance=1e-4, python_steps=0):
+    predictor, session = Predictor(path), peer(str(path))
+    for feed in feeds:
+        for got, want in zip(predictor.run(feed), session.run(None, feed), strict=True):
+            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, strict=True)
+    assert predictor.explain().count("[GIL]") == python_steps
+    return predictor
+
+
+def tokens(batch, length):
+    """Ids, and a mask that pads all but the first sequence."""
+    ids = np.random.default_rng(length).integers(1, 100, (batch, length))
+    return ids, (np.arange(length) < length - np.arange(batch)[:, None]).astype(np.int64)
+
+
+@pytest.mark.parametrize("exporter", ["script", "dynamo"])
+@pytest.mark.parametrize("name", ["resnet", "vit", "distilbert"])
+def test_torch_exports(name, exporter):
+    if name == "distilbert":
+        feeds = [dict(zip(("ids", "mask"), tokens(*shape))) for shape in ((1, 5), (3, 20))]
+    else:
+        feeds = [{"image": noise(batch, 3, 32, 32)} for batch in (1, 3)]
+    counts = Counter(steps(check_file(MODELS / "onnx_exports" / f"{name}_{exporter}.onnx", feeds)))
+    # Each layer moves its heads apart three times and together once. Every activation is in an epilogue.
+    assert (counts["transpose"], counts["layer_norm"], counts["unary"]) == (
+        (0, 0, 0) if name == "resnet" else (8, 5, 0)
+    )
+
+
+def work(predictor):
+    """Each step's op, attributes and kernel. Sizes are left out: the ONNX files fix fewer of them."""
+    lines = [line.partition("  #")[0] for line in predictor.explain().splitlines()]
+    return [re.sub(r"%\d+|\[[^]]*\]", "", line) for line in lines if not re.search(r"= reshape\(|-> int64\[1\]", line)]
+
+
+@pytest.mark.skipif(bool(ppocr_models.missing()), reason="needs the PP-OCR models")
+@pytest.mark.parametrize(
+    ("name", "shape"), [("det", (1, 3, 96, 160)), ("cls", (2, 3, 48, 192)), ("rec", (2, 3, 48, 200))]
+)
+def test_ppocr(name, shape):
+    ours = check_file(ppocr_models.ONNX[name], [{"x": noise(*shape)}], ppocr_models.TOLERANCE[name])
+    paddles = Predictor(ppocr_models.PADDLE[name])
+    assert work(ours) == work(paddles)
+    assert len(steps(ours)) <= len(steps(paddles)) + 3
+    assert name != "rec" or len(ours.metadata["character"].splitlines()) == 6623
+
+
+def sentences():
+    for shape in ((1, 8), (3, 40)):
+        ids, mask = tokens(*shape)
+        yield {"input_ids": ids * 200, "attention_mask": mask, "token_type_ids": ids * 0}
+
+
+def test_minilm():
+    counts = Counter(steps(check_file(hub_file(MINILM, "onnx/model.onnx"), sentences())))
+    assert (counts["dense"], counts["layer_norm"], counts["unary"], counts["reduce"]) == (36, 13, 0, 0)
+
+
+def test_quantised_minilm():
+    """A last bit of a float can round an activation to the next integer, so two right answers differ a little."""
+    path = hub_file(MINILM, "onnx/model_quantized.onnx")
+    predictor, session = Predictor(path), peer(path)
+    for feed in sentences():
+        (got,), (want,) = predictor.run(feed), session.run(None, feed)
+        assert np.linalg.norm(got - want) < 0.03 * np.linalg.norm(want)
+
+
+def test_piper():
+    path = hub_file("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    ids, mask = tokens(2, 15)
+    quiet = {"input": ids, "input_lengths": mask.sum(1), "scales": np.float32([0, 1, 0])}
+    predictor = check_file(path, [quiet], 1e-3, python_steps=2)
+    decoder = predictor.explain().partition("'/dec/ups.0")[2]
+    assert "= conv_transpose(" in decoder
+    assert "= transpose(" not in decoder
+    noisy = quiet | {"scales": np.float32([0.6, 1, 0])}
+    assert not np.array_equal(predictor.run(noisy)[0], predictor.run(noisy)[0])
