@@ -8,6 +8,7 @@ from types import ModuleType
 
 import numpy as np
 
+from . import hub
 from .errors import ModelError
 from .formats import onnx_model, pir, program_desc
 from .formats.files import find_program, find_weights, read_file, weight_file
@@ -25,6 +26,10 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 def load_graph(model: Source, params: Source | None = None) -> Graph:
     """`model` is a folder, a program file or its bytes. `params` is by default found beside the program."""
+    if isinstance(model, str) and model.startswith(hub.SCHEME):
+        model = hub.fetch_model(model, with_weights=params is None)
+    if isinstance(params, str) and params.startswith(hub.SCHEME):
+        params = hub.fetch_file(params)
     source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
         with _blaming(source):
