@@ -1,4 +1,4 @@
-"""Other products' Python interfaces, as thin shells over Predictor. docs/paddle.md is their manual."""
+"""Other products' Python interfaces, as thin shells over Predictor. See docs/paddle.md and docs/onnxruntime.md."""
 
 from ._install import install
 

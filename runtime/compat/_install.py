@@ -6,10 +6,13 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from . import _paddle_modules
+from . import _paddle_modules, onnxruntime
+from .onnxruntime.capi import onnxruntime_pybind11_state
 
 
 def _outside(name: str) -> str:
+    if name.startswith("onnxruntime."):
+        return f"{name} is not among the parts of onnxruntime that oarlock offers"
     return f"{name} is outside inference, which is all that oarlock offers in place of {name.partition('.')[0]}"
 
 
@@ -30,11 +33,22 @@ _refuser = _Refuser()
 
 
 def install() -> None:
-    """Make `import paddle` and `import paddlelite` give oarlock's interfaces, even where the real ones are installed.
+    """Make `paddle`, `paddlelite` and `onnxruntime` import as oarlock's, even where the real ones are installed.
 
     Raises RuntimeError if a real one has been imported already. A second call does nothing.
     """
-    _add(_paddle_modules.contents())
+    _add(_paddle_modules.contents() | _onnxruntime_contents())
+
+
+def _onnxruntime_contents() -> dict[str, dict[str, Any]]:
+    def public(module: ModuleType) -> dict[str, Any]:
+        return {name: getattr(module, name) for name in module.__all__}
+
+    return {
+        "onnxruntime": {**public(onnxruntime), "__version__": onnxruntime.__version__},
+        "onnxruntime.capi": {},
+        "onnxruntime.capi.onnxruntime_pybind11_state": public(onnxruntime_pybind11_state),
+    }
 
 
 def _add(modules: dict[str, dict[str, Any]]) -> None:

@@ -1,0 +1,172 @@
+"""InferenceSession, over one Predictor."""
+
+import copy
+import math
+import operator
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....threadpool import Async
+from ...compile import Options
+from ...errors import InputError, ModelError
+from ...feeds import bind
+from ...formats.files import read_file
+from ...passes import DEFAULT_PASSES
+from ...ports import TensorSpec
+from ...predictor import Predictor
+from ._build import Providers, chosen_providers, device_of
+from ._descriptions import ModelMetadata, NodeArg, node_arg, read_metadata
+from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from .capi import onnxruntime_pybind11_state as errors
+
+_UNSUPPORTED = re.compile(r"unsupported|not supported|that is supported")
+
+
+class InferenceSession:
+    """A loaded ONNX model. Any number of threads may run it at once, on the process's one pool."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            raise TypeError(f"expected a model's path or its bytes, got {type(path_or_bytes).__name__}")
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options is {sess_options!r}; expected SessionOptions")
+        self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
+        self._options = copy.deepcopy(sess_options or SessionOptions())
+        self._metadata = _metadata(self._source)
+        self._load(chosen_providers(providers, provider_options))
+
+    def _load(self, providers: dict[str, dict[str, str]]) -> None:
+        plain = self._options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        threads = max(0, operator.index(self._options.intra_op_num_threads))
+        options = Options(device_of(providers), threads=threads, passes=() if plain else DEFAULT_PASSES)
+        try:
+            self._predictor = Predictor._with_options(self._source, None, options)
+        except ModelError as error:
+            cause = str(error).removeprefix(f"{self._source}: ") if isinstance(self._source, Path) else str(error)
+            raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
+        self._providers, self._inputs = providers, self._predictor.inputs
+        self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(map(node_arg, self._inputs))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(node_arg, self._predictor.outputs))
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: weights are folded and packed at load."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return copy.deepcopy(self._metadata)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return copy.deepcopy(self._providers)
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
+    ) -> None:
+        """Loads the model again, for these providers."""
+        self._load(chosen_providers(providers, provider_options))
+
+    def disable_fallback(self) -> None:
+        """Has no effect: a provider's failure is always raised."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect: a provider's failure is always raised."""
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[np.ndarray]:
+        """The named outputs, or with no names all of them."""
+        return self._run(self._wanted(output_names), self._bound(input_feed), run_options)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[np.ndarray], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on the pool, which then calls `callback(outputs, user_data, error)`. The error is "" if all is well."""
+        wanted, arrays = self._wanted(output_names), [array.copy() for array in self._bound(input_feed)]
+
+        def finished(future: Any) -> None:
+            error = future.exception()
+            callback([] if error else future.result(), user_data, (str(error) or repr(error)) if error else "")
+
+        Async(self._run, wanted, arrays, run_options).add_done_callback(finished)
+
+    def _run(self, wanted: list[int], arrays: list[np.ndarray], run_options: RunOptions | None) -> list[np.ndarray]:
+        _check_not_terminated(run_options)
+        try:
+            outputs = self._predictor._run(arrays, math.inf)
+        except InputError as error:
+            raise errors.Fail(str(error)) from error
+        _check_not_terminated(run_options)
+        return [outputs[position] for position in wanted] if wanted else outputs
+
+    def _wanted(self, names: Sequence[str] | None) -> list[int]:
+        if isinstance(names, str):
+            raise TypeError(f"output_names is {names!r}; expected a list of names, or None")
+        try:
+            return [self._positions[name] for name in names or ()]
+        except KeyError as error:
+            raise errors.InvalidArgument(f"unknown output {error}; the model has {list(self._positions)}") from None
+
+    def _bound(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+        if not isinstance(feed, Mapping):
+            raise TypeError(f"input_feed is a {type(feed).__name__}; expected a dict of inputs by name")
+        if missing := [spec.name for spec in self._inputs if spec.name not in feed]:
+            raise ValueError(f"the inputs {missing} are missing from the feed, which has {list(feed)}")
+        try:
+            return bind(self._inputs, {**feed, **{spec.name: _typed(spec, feed[spec.name]) for spec in self._inputs}})
+        except InputError as error:
+            raise errors.InvalidArgument(str(error)) from error
+
+
+def _metadata(source: Path | bytes) -> ModelMetadata:
+    if isinstance(source, bytes):
+        return read_metadata(source, "the model in memory")
+    try:
+        return read_metadata(read_file(source), str(source))
+    except ModelError as error:
+        raise (errors.InvalidProtobuf if os.path.exists(source) else errors.NoSuchFile)(f"{source}: {error}") from None
+
+
+def _typed(spec: TensorSpec, value: Any) -> np.ndarray:
+    """An array must have the input's dtype, and a list is given it."""
+    if not isinstance(value, np.ndarray | np.generic):
+        try:
+            if value is None:
+                raise TypeError("got None")
+            return np.asarray(value, spec.dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise RuntimeError(f"input {spec.name!r}: expected an array or lists of {spec.dtype}; {error}") from None
+    if value.dtype != spec.dtype:
+        raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {value.dtype}")
+    return np.asarray(value)
+
+
+def _check_not_terminated(run_options: RunOptions | None) -> None:
+    if run_options is not None and run_options.terminate:
+        raise errors.Fail("the run was stopped, because its RunOptions have terminate set")

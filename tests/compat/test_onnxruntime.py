@@ -1,0 +1,233 @@
+"""The ONNX Runtime shell, beside the real one."""
+
+import queue
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as real
+import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as real_errors
+
+from hub_files import MINILM, hub_file
+from oarlock.runtime import predictor
+from oarlock.runtime.compat import onnxruntime as ours
+from oarlock.runtime.compat.onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+PAGE = (Path(__file__).parents[2] / "docs" / "onnxruntime.md").read_text()
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+MODEL = """
+    <ir_version: 8, opset_import: ["" : 17], producer_name: "maker", model_version: 7, doc_string: "adds",
+     metadata_props: ["character": "a b"]>
+    pair (float[batch, 3] x, int64[?, 3] n) => (float[batch, 2] y, int64[?, 3] twice)
+    <float[3, 2] w = {1, -2, 3, -4, 5, 6}>
+    {
+        f = Cast<to = 1>(n)
+        s = Add(x, f)
+        p = MatMul(s, w)
+        y = Relu(p)
+        twice = Add(n, n)
+    }
+"""
+X, N = np.arange(6, dtype=np.float32).reshape(2, 3), np.ones((2, 3), np.int64)
+FEED = {"x": X, "n": N}
+
+
+def serialised(text=MODEL):
+    return onnx.parser.parse_model(text).SerializeToString()
+
+
+def options(module, **values):
+    made = module.SessionOptions()
+    for name, value in values.items():
+        setattr(made, name, value)
+    return made
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def fields(thing):
+    return {name: getattr(thing, name) for name in public(thing) if not callable(getattr(thing, name))}
+
+
+def same(outputs, expected):
+    return [(each.dtype, each.tolist()) for each in outputs] == [(each.dtype, each.tolist()) for each in expected]
+
+
+@pytest.fixture(scope="module")
+def sessions():
+    return [module.InferenceSession(serialised(), providers=[CPU]) for module in (ours, real)]
+
+
+def test_every_public_name_is_the_originals(sessions):
+    assert public(ours) <= public(real) and public(errors) <= public(real_errors)
+    for name in ("InferenceSession", "SessionOptions", "RunOptions"):
+        assert public(getattr(ours, name)) <= public(getattr(real, name))
+    assert public(sessions[0]) <= public(sessions[1])
+    for name in ("GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder"):
+        members = [{key: int(v) for key, v in getattr(module, name).__members__.items()} for module in (ours, real)]
+        assert members[0] == members[1]
+
+
+@pytest.mark.parametrize("name", ["SessionOptions", "RunOptions"])
+def test_options_have_the_same_defaults_and_are_all_in_the_manual(name):
+    mine, theirs = (fields(getattr(module, name)()) for module in (ours, real))
+    assert mine == {key: getattr(value, "value", value) for key, value in theirs.items()}
+    assert set(mine) <= set(re.findall(r"(\w+)`", PAGE.partition("## Options that act")[2]))
+    with pytest.raises(AttributeError):
+        getattr(ours, name)().intra_op_threads = 1
+
+
+def test_config_entries_read_back():
+    session, run = ours.SessionOptions(), ours.RunOptions()
+    session.add_session_config_entry("a", "1")
+    run.add_run_config_entry("b", "2")
+    kept = ours.InferenceSession(serialised(), session).get_session_options()
+    assert (kept.get_session_config_entry("a"), run.get_run_config_entry("b")) == ("1", "2")
+    with pytest.raises(RuntimeError, match="no entry 'a'"):
+        run.get_run_config_entry("a")
+
+
+def test_it_describes_a_model_as_the_original_does(sessions):
+    mine, theirs = (
+        [*map(fields, [*each.get_inputs(), *each.get_outputs(), each.get_modelmeta()]), each.get_provider_options()]
+        for each in sessions
+    )
+    assert mine == theirs
+    assert str(sessions[0].get_inputs()[0]) == str(sessions[1].get_inputs()[0])
+
+
+@pytest.mark.parametrize("names", [None, [], ["twice"], ["twice", "y"]])
+@pytest.mark.parametrize(
+    "feed", [FEED, {"x": [[1, 2, 3]], "n": [[4, 5, 6]]}, {"x": X[::-1, ::-1], "n": N}, {"x": X[:0], "n": N[:0]}]
+)
+def test_it_answers_as_the_original_does(sessions, names, feed):
+    assert same(*(session.run(names, feed) for session in sessions))
+
+
+@pytest.mark.parametrize(
+    ("names", "feed", "message"),
+    [
+        (None, {"x": X}, r"\['n'\] are missing"),
+        (None, {**FEED, "z": X}, "unknown input 'z'"),
+        (["z"], FEED, "unknown output 'z'"),
+        (None, {"x": X.astype(float), "n": N}, "'x': expected float32, got float64"),
+        (None, {"x": X[0], "n": N}, "'x': expected rank 2"),
+        (None, {"x": X.T, "n": N}, "'x': expected shape"),
+        (None, {"x": [[1, 2, 3], [1]], "n": N}, "input 'x'"),
+        (None, {"x": X, "n": np.ones((5, 3), np.int64)}, "Add"),
+    ],
+)
+def test_bad_feeds_raise_the_originals_classes(sessions, names, feed, message):
+    with pytest.raises(Exception, match=message) as mine:
+        sessions[0].run(names, feed)
+    with pytest.raises(Exception) as theirs:
+        sessions[1].run(names, feed)
+    assert (mine.type.__name__, mine.type.__bases__) == (theirs.type.__name__, theirs.type.__bases__)
+    assert same(*(session.run(None, FEED) for session in sessions))
+
+
+def test_bad_models(tmp_path, resnet):
+    unsupported = tmp_path / "unsupported.onnx"  # a name that must not decide the class
+    unsupported.write_bytes(serialised(MODEL.replace("Relu(p)", "Relu(nowhere)")))
+    for source, kind, message in [
+        (tmp_path / "absent.onnx", errors.NoSuchFile, "absent.onnx"),
+        (str(tmp_path), errors.InvalidProtobuf, tmp_path.name),
+        (serialised()[:90], errors.InvalidProtobuf, "truncated"),
+        (next(resnet.folder.glob("*.pdmodel")), errors.InvalidProtobuf, "is not ONNX"),
+        (b"", errors.InvalidArgument, "is empty"),
+        (serialised(MODEL.replace("Relu", "Rowing")), errors.NotImplemented, "Rowing"),
+        (serialised(MODEL.replace(": 17", ": 999")), errors.NotImplemented, "opset 999"),
+        (unsupported, errors.InvalidGraph, "nowhere"),
+        (3, TypeError, "path or its bytes"),
+    ]:
+        with pytest.raises(kind, match=message):
+            ours.InferenceSession(source)
+
+
+def test_disabling_optimisation_leaves_more_steps_and_the_same_answers(sessions):
+    level = ours.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = ours.InferenceSession(serialised(), options(ours, graph_optimization_level=level))
+    assert plain._predictor.explain().count("\n") > sessions[0]._predictor.explain().count("\n")
+    assert same(plain.run(None, FEED), sessions[1].run(None, FEED))
+
+
+def test_a_thread_count_caps_the_run(monkeypatch):
+    caps, compile_graph = [], predictor.compile_graph
+    monkeypatch.setattr(predictor, "compile_graph", lambda *given: caps.append(given[3]) or compile_graph(*given))
+    for count in (0, 1, 3):
+        ours.InferenceSession(serialised(), options(ours, intra_op_num_threads=count))
+    assert caps == [0, 1, 3]
+
+
+def test_terminate(sessions):
+    stop = ours.RunOptions()
+    assert same(sessions[0].run(None, FEED, stop), sessions[1].run(None, FEED))
+    stop.terminate = True
+    with pytest.raises(errors.Fail, match="terminate"):
+        sessions[0].run(None, FEED, stop)
+
+
+def test_run_async_calls_back_with_outputs_or_an_error(sessions):
+    calls = queue.Queue()
+    sessions[0].run_async(["y"], FEED, lambda *given: calls.put(given), "good")
+    outputs, *rest = calls.get(timeout=30)
+    assert same(outputs, sessions[1].run(["y"], FEED)) and rest == ["good", ""]
+    sessions[0].run_async(None, {"x": X, "n": np.ones((5, 3), np.int64)}, lambda *given: calls.put(given), "bad")
+    outputs, tag, error = calls.get(timeout=30)
+    assert (outputs, tag) == ([], "bad") and "Add" in error
+
+
+def test_threads_share_a_session(sessions):
+    def agrees(number):
+        return same(*(session.run(None, {"x": X + number, "n": N * number}) for session in sessions))
+
+    with ThreadPoolExecutor(5) as threads:
+        assert all(threads.map(agrees, range(200), timeout=60))
+
+
+def test_cuda_is_used_where_it_is_preferred(two_gpus):
+    assert (ours.get_device(), ours.get_available_providers()) == ("GPU", [CUDA, CPU])
+    session = ours.InferenceSession(serialised(), providers=[(CUDA, {"device_id": 1})])
+    assert session.get_provider_options() == {CUDA: {"device_id": "1"}, CPU: {}}
+    session.set_providers([CPU, CUDA])
+    ours.InferenceSession(serialised(), providers=[CUDA, CPU], provider_options=[{}, {}])
+    ours.InferenceSession(serialised())
+    assert [compiled.device for compiled in two_gpus] == ["cuda:1", "cpu", "cuda:0", "cpu"]
+
+
+def test_a_provider_that_is_not_there_is_left_out_with_a_warning(no_gpu):
+    assert (ours.get_device(), ours.get_available_providers()) == ("CPU", [CPU])
+    with pytest.warns(UserWarning, match=f"{CUDA} is not available"):
+        assert ours.InferenceSession(serialised(), providers=[CUDA]).get_providers() == [CPU]
+    for providers in (CPU, [3], [(CPU, 3)]):
+        with pytest.raises(ValueError, match="provider"):
+            ours.InferenceSession(serialised(), providers=providers)
+
+
+def test_install_wins_over_the_real_one(script):
+    code = """
+        import pytest
+        from oarlock.runtime import compat
+        compat.install()
+        import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import NoSuchFile
+        with pytest.raises(NoSuchFile):
+            onnxruntime.InferenceSession("absent.onnx")
+        for statement in ["import onnxruntime.quantization", "onnxruntime.IOBinding"]:
+            with pytest.raises(Exception, match="is not among the parts"):
+                exec(statement)
+        print(onnxruntime.InferenceSession is compat.onnxruntime.InferenceSession, onnxruntime.__version__)
+    """
+    assert script(code) == "True 1.32.0"
+
+
+def test_the_manuals_examples_run_in_order(script):
+    hub_file(MINILM, "onnx/model.onnx")
+    examples = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    assert len(examples) == 3
+    assert script("\n".join([*examples, "print('done')"])) == "done"
