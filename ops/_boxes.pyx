@@ -261,7 +261,8 @@ cdef float decay(const Rules* rules, Class* state, const Box* box) noexcept nogi
                 else:
                     term = (one - ratio) / (one - theirs)
                 worst, least = ratio if ratio > worst else worst, term if term < least else least
-    store(state, box, worst)
+    if worst != 1 or not box.area > 0:  # a copy of a better box changes nothing, and saturated heads make thousands
+        store(state, box, worst)
     return expf(least) if rules.decay == GAUSSIAN else least
 
 

@@ -173,10 +173,22 @@ cdef struct AlignJob:
     size_t scratch_bytes
 
 
+cdef inline size_t add_share(Share* shares, size_t count, Share share) noexcept nogil:
+    """Keeps them in order, with one for each pixel. Samples come in order, so a pixel seen before is near the end."""
+    cdef size_t i = count
+    while i and shares[i - 1].offset >= share.offset:
+        i -= 1
+    if i == count:
+        shares[i] = share
+        return count + 1
+    shares[i].weight += share.weight
+    return count
+
+
 cdef size_t bin_shares(const AlignJob* job, const float* box, int axis, size_t index, Share* out) noexcept nogil:
     """Along one axis, how much each pixel adds to a bin's mean. There are no more than the axis has pixels."""
-    cdef int64_t length = job.x[0].dim[1 + axis], low, base = -1, used = 0, i, first = 0
-    cdef size_t stride = volume(job.x[0], 2 + axis, 4)
+    cdef int64_t length = job.x[0].dim[1 + axis], low, i, first = 0
+    cdef size_t stride = volume(job.x[0], 2 + axis, 4), used = 0
     cdef float start = box[1 - axis] * job.scale - job.shift, side = box[3 - axis] * job.scale - job.shift - start
     cdef float one = 1, half = 0.5, at, far
     cdef float step = (job.min_side if side < job.min_side else side) / job.y.dim[1 + axis]
@@ -194,15 +206,9 @@ cdef size_t bin_shares(const AlignJob* job, const float* box, int axis, size_t i
         at = min(max(at, <float>0), <float>(length - 1))
         low = min(<int64_t>at, length - 1)
         far = at - <float>low
-        if base < 0:
-            base = low
-        low = max(low, base)
-        while base + used <= min(low + 1, length - 1):
-            out[used] = Share((base + used) * stride, 0)
-            used += 1
-        out[low - base].weight += (one - far) / samples
+        used = add_share(out, used, Share(low * stride, (one - far) / samples))
         if low + 1 < length:
-            out[low + 1 - base].weight += far / samples
+            used = add_share(out, used, Share((low + 1) * stride, far / samples))
     return used
 
 
