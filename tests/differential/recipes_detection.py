@@ -218,7 +218,7 @@ def distribute_fpn_proposals(m):
 @recipe
 def collect_fpn_proposals(m):
     """Paddle miscounts once an image has no boxes, so each has several."""
-    batch, counted = m.batch(), not OLD and m.flip()
+    batch, counted = m.size(1, 3), not OLD and m.flip()
     levels = [Division(m, batch, 4, counted) for _ in range(m.randint(1, 4))]
     inputs = {"MultiLevelRois": [x.boxes(50) for x in levels], "MultiLevelScores": [x.scores(1) for x in levels]}
     inputs["MultiLevelRoIsNum"] = [x.tensor() for x in levels] if counted else None
