@@ -19,7 +19,7 @@ INSTRUCTION_SETS = {
     "baseline": [],
     "wide": ["-O1", "-Wno-psabi"],
     **{
-        "x86_64": {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]},
+        "x86_64": {"avx2": ["-mavx2", "-mfma", "-mf16c"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]},
         "aarch64": {"neon": []},
     }.get(platform.machine(), {}),
 }

@@ -1,4 +1,4 @@
-from ._kernel cimport ConvJob, Ctx, Epilogue, InstructionSet, Kernel, Packed, Tensor
+from ._kernel cimport ConvJob, Ctx, Epilogue, InstructionSet, Kernel, Packed, Simd, Tensor
 from ._window cimport Slide
 
 
@@ -8,6 +8,7 @@ cdef class Weighted(Kernel):
     cdef list arrays  # own the memory of the two structs below
     cdef Epilogue epilogue
     cdef Packed weights
+    cdef const Simd* simd  # the build that they are packed for
 
     cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil
     cdef const float* keep(self, values) except NULL

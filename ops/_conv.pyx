@@ -14,7 +14,7 @@ cdef class Weighted(Kernel):
         self.stages, self.stage_channels, self.arrays = epilogue, shapes.pop()[0] if shapes else -1, []
 
     cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil:
-        if x[0].dtype != x[1].dtype:
+        if x[0].dtype != x[1].dtype and (x[0].dtype != FLOAT32 or x[1].dtype != FLOAT16):
             return fail(ctx, "the input and the weights have different dtypes")
         if differ(self.stage_channels, y.dim[y.rank - 1]):
             return refuse(ctx, "the bias must have one value for each output channel", y)
@@ -39,19 +39,26 @@ cdef class Weighted(Kernel):
         return 0
 
     cdef int pack_matrices(self, matrices, InstructionSet isa) except -1:
-        """Pack [count, depth, cols] matrices back to back."""
+        """Pack [count, depth, cols] matrices back to back. Half precision stays so."""
         cdef size_t index
+        cdef bint half = matrices.dtype == np.float16
         matrices = np.ascontiguousarray(matrices, np.float32)
-        self.weights = isa.simd.plan_packing(matrices.shape[1], matrices.shape[2])
-        self.arrays.append(aligned_floats(len(matrices) * self.weights.floats))
-        cdef float* target = <float*>array_data(self.arrays[-1])
+        self.simd = isa.for_width(matrices.shape[2])
+        self.weights = self.simd.plan_packing(matrices.shape[1], matrices.shape[2])
+        packed = aligned_floats(len(matrices) * self.weights.floats)
+        cdef float* target = <float*>array_data(packed)
         cdef const float* source = <const float*>array_data(matrices)
         cdef size_t each = self.weights.depth * self.weights.cols
         for index in range(len(matrices)):
-            isa.simd.pack(
+            self.simd.pack(
                 &self.weights, source + index * each, self.weights.cols, 1, target + index * self.weights.floats
             )
-        self.weights.data = target
+        if half:
+            floats, packed = packed, aligned_floats(len(packed) // 2)
+            packed.view(np.float16)[:] = floats
+            self.weights.half, self.weights.floats = True, self.weights.floats // 2
+        self.arrays.append(packed)
+        self.weights.data = <float*>array_data(packed)
         return 0
 
     cdef ConvJob start_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil:
@@ -62,6 +69,7 @@ cdef class Weighted(Kernel):
         job.pixels, job.channels, job.outputs = volume(y, 0, y.rank - 1), x[0].dim[x[0].rank - 1], y.dim[y.rank - 1]
         job.rows = job.cols = Axis(1, 1, 1, 0, 1, 1)
         job.weights, job.epilogue, job.groups, job.planar = self.weights, self.epilogue, 1, False
+        job.first_tile = job.tiles = 0
         return job
 
     cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil:
@@ -69,11 +77,13 @@ cdef class Weighted(Kernel):
         # Lanes share out whichever is larger, pixels or weights, so that each reads only its part of that.
         job.by_panel = job.weights.panels > 1 and (job.weights.cols > job.pixels or units < 4 * <size_t>ctx.lanes)
         cdef size_t parts = job.weights.panels if job.by_panel else 1
-        job.scratch_bytes = ctx.simd.conv_scratch(job)
+        job.scratch_bytes = self.simd.conv_scratch(job)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         cdef size_t cost = min(job.pixels, CONV_UNIT) * (job.weights.depth + 8) * ceil_div(job.weights.cols, MAX_LANES)
+        # A panel that two lanes shared would come from memory twice.
+        cdef size_t together = units if job.by_panel and parts >= 2 * <size_t>ctx.lanes else 1
         if job.scratch:
-            ctx.parallel_for(ctx, ctx.simd.conv, job, job.groups * parts * units, cost // parts, 1)
+            ctx.parallel_for(ctx, self.simd.conv, job, job.groups * parts * units, cost // parts, together)
         return ctx.status
 
 

@@ -34,6 +34,18 @@ cdef void tile_rows(void* arg, int lane, size_t start, size_t stop) noexcept nog
         )
 
 
+cdef void tile_narrow_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """For so few outputs that the whole filter fits a vector or two. An item is an input row."""
+    cdef const Simd* simd = (<Job*>arg).simd
+    cdef const ConvJob* job = &(<Job*>arg).conv
+    cdef float* products = <float*>(job.scratch + lane * job.scratch_bytes)
+    cdef size_t row, i, width = job.cols.length, cols = job.weights.cols, each = job.cols.size * job.outputs
+    for row in range(start, stop):
+        simd.gemm(&job.weights, &job.epilogue, width, job.x + row * width * job.channels, job.channels, products, cols)
+        for i in range(job.rows.size):
+            simd.copy_rows(width, each, products + i * each, cols, job.y + (row * job.rows.size + i) * width * each, each)
+
+
 cdef void add_columns(const Simd* simd, const ConvJob* job, const float* products, float* y) noexcept nogil:
     cdef Axis cols = job.cols
     cdef ptrdiff_t j, shift, first, stop, each = job.outputs // job.groups, step = cols.stride * job.outputs
@@ -85,22 +97,26 @@ cdef int64_t spread(Ctx* ctx, const Slide* s, int64_t extra, int64_t length) noe
     return count
 
 
-cdef inline bint tiles_exactly(const Axis* axis) noexcept nogil:
-    return axis.size == axis.stride and axis.dilation == 1 and axis.pad == 0 and axis.out == axis.length * axis.size
-
-
 cdef class ConvTranspose(ConvRule):
     cdef int64_t extra_rows, extra_cols
+    cdef bint tiles, narrow
 
     def __init__(self, window, groups, epilogue, extra=(0, 0)):
         ConvRule.__init__(self, window, groups, epilogue)
         if window.same or window.ceil or not 0 <= min(extra) <= max(extra) <= 65536:
             raise ValueError(f"a transposed window needs explicit padding, and from 0 to 65536 extra pixels: {window}")
         self.extra_rows, self.extra_cols = extra
+        plain = window.dilation == (1, 1) and not any([*window.pads[0], *window.pads[1], *extra])
+        self.tiles = groups == 1 and window.size == window.stride and plain
 
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
         rows, cols, depth, outputs = w.shape
+        self.narrow = self.tiles and cols * outputs <= MAX_LANES // 2
+        if self.narrow:
+            self.pack_matrices(w.transpose(2, 0, 1, 3).reshape(1, depth, -1), isa)
+            self.pack_epilogue(outputs, rows * cols)
+            return
         grouped = w.reshape(rows, cols, depth, self.groups, -1).transpose(0, 3, 2, 1, 4)
         self.pack_matrices(grouped.reshape(rows * self.groups, depth, -1), isa)
         self.pack_epilogue(outputs, cols)
@@ -115,13 +131,15 @@ cdef class ConvTranspose(ConvRule):
         return self.check_output(ctx, x, 2, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job = Job(ctx.simd, self.window_job(x, 2, y))
+        cdef Job job = Job(self.simd, self.window_job(x, 2, y))
         cdef size_t cost = x[0].dim[2] * self.groups * (self.weights.floats // MAX_LANES + 8)
-        if self.groups == 1 and tiles_exactly(&job.conv.rows) and tiles_exactly(&job.conv.cols):
+        if self.tiles and not self.narrow:
             ctx.parallel_for(ctx, tile_rows, &job, volume(y, 0, 2), cost, 1)
             return OK
         job.conv.scratch_bytes = x[0].dim[2] * self.weights.cols * sizeof(float)
         job.conv.scratch = lane_scratch(ctx, &job.conv.scratch_bytes)
-        if job.conv.scratch:
+        if job.conv.scratch and self.narrow:
+            ctx.parallel_for(ctx, tile_narrow_rows, &job, volume(x[0], 0, 2), cost, 1)
+        elif job.conv.scratch:
             ctx.parallel_for(ctx, sum_rows, &job, volume(y, 0, 2), cost * ceil_div(self.rows.size, self.rows.stride), 1)
         return ctx.status

@@ -10,6 +10,7 @@ cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const.reshape(-1, self.groups)
         self.weights.data = self.keep(np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)]))
+        self.simd = isa.for_width(self.groups)
         self.pack_epilogue(self.groups, 1)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -17,5 +18,5 @@ cdef class DepthwiseConv(ConvRule):
         cdef size_t items = volume(y, 0, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
         cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
         cdef size_t cost = min(job.cols.out, DEPTHWISE_SEGMENT) * ceil_div(job.channels, MAX_LANES) * (taps + 8)
-        ctx.parallel_for(ctx, ctx.simd.depthwise, &job, items, cost, 1)
+        ctx.parallel_for(ctx, self.simd.depthwise, &job, items, cost, 1)
         return OK

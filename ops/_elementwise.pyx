@@ -1,7 +1,7 @@
 """Shape rules and kernels of the elementwise ops."""
 
 from libc cimport math
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from ._kernel cimport *
@@ -358,9 +358,24 @@ cdef void convert(const Element* x, int dtype, char* y, size_t count) noexcept n
             (<uint8_t*>y)[i] = <uint8_t><int64_t>x[i]
 
 
+cdef void widen_halves(const uint16_t* x, uint32_t* y, size_t count) noexcept nogil:
+    cdef size_t i
+    cdef uint32_t size, bits
+    cdef float tiny
+    for i in range(count):
+        size = x[i] & 0x7FFF
+        bits = (size << 13) + ((255 - 31 if size >= 0x7C00 else 127 - 15) << 23)
+        if size < 0x400:
+            tiny = size * <float>(1.0 / (1 << 24))
+            memcpy(&bits, &tiny, 4)
+        y[i] = bits | <uint32_t>(x[i] & 0x8000) << 16
+
+
 cdef void convert_elements(const char* x, int source, char* y, int target, size_t count) noexcept nogil:
     if source == FLOAT32:
         convert(<float*>x, target, y, count)
+    elif source == FLOAT16:  # only to float32
+        widen_halves(<uint16_t*>x, <uint32_t*>y, count)
     elif source == FLOAT64:
         convert(<double*>x, target, y, count)
     elif source == INT64:

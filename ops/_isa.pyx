@@ -19,6 +19,7 @@ cdef extern from *:
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")
             && __builtin_cpu_supports("avx512vl"))
             found[count++] = &oarlock_simd_avx512;
+        /* Every CPU with these two also converts half precision. */
         if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found[count++] = &oarlock_simd_avx2;
     #elif defined(__aarch64__)
         found[count++] = &oarlock_simd_neon;
@@ -27,8 +28,18 @@ cdef extern from *:
         found[count++] = &oarlock_simd_wide;
         return count;
     }
+
+    /* Zen 4 runs a 512-bit instruction as two halves. */
+    static const Simd *narrower_table(const Simd *simd)
+    {
+    #if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+        if (simd == &oarlock_simd_avx512 && __builtin_cpu_is("amdfam19h")) return &oarlock_simd_avx2;
+    #endif
+        return NULL;
+    }
     """
     int find_tables(const Simd** found)
+    const Simd* narrower_table(const Simd* simd)
 
 BEST_FIRST = ("avx512", "avx2", "neon", "baseline", "wide")
 
@@ -40,7 +51,7 @@ def available():
     found = {}
     for index in range(find_tables(tables)):
         isa = InstructionSet()
-        isa.simd = tables[index]
+        isa.simd, isa.narrow = tables[index], narrower_table(tables[index])
         found[isa.name] = isa
     return found
 

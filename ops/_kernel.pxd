@@ -27,7 +27,8 @@ cdef extern from "kernel.h" nogil:
 
     ctypedef struct Packed:
         const float* data
-        size_t depth, cols, width, panels, floats, tile_rows
+        size_t depth, cols, width, panels, floats, tile_rows, deepest
+        bint half
 
     ctypedef struct Axis:
         ptrdiff_t size, stride, dilation, pad, length "in", out
@@ -37,7 +38,7 @@ cdef extern from "kernel.h" nogil:
         const float* residual
         float* y
         Axis rows, cols
-        size_t pixels, channels, outputs, groups, scratch_bytes
+        size_t pixels, channels, outputs, groups, scratch_bytes, first_tile, tiles
         Packed weights
         Epilogue epilogue
         bint planar, by_panel
@@ -53,10 +54,13 @@ cdef extern from "kernel.h" nogil:
 
     ctypedef struct Simd:
         const char* name
+        size_t lanes
+        size_t (*cache_bytes)() noexcept nogil
+        float (*spin)(size_t, float) noexcept nogil
         Packed (*plan_packing)(size_t, size_t) noexcept nogil
         void (*pack)(const Packed*, const float*, size_t, size_t, float*) noexcept nogil
         void (*gemm)(const Packed*, const Epilogue*, size_t, const float*, size_t, float*, size_t) noexcept nogil
-        RangeFn conv, depthwise, winograd
+        RangeFn conv, depthwise, winograd, winograd_spread, winograd_multiply, winograd_collect
         size_t (*conv_scratch)(const ConvJob*) noexcept nogil
         size_t (*winograd_scratch)(const ConvJob*) noexcept nogil
         void (*unary)(Function, size_t, const float*, float*) noexcept nogil
@@ -101,6 +105,9 @@ cdef extern from "kernel.h" nogil:
 
 cdef class InstructionSet:
     cdef const Simd* simd
+    cdef const Simd* narrow  # a build with half the lanes, if on this CPU its vectors take half the time
+
+    cdef const Simd* for_width(self, size_t channels) noexcept
 
 
 cdef class Kernel:

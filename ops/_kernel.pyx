@@ -20,15 +20,27 @@ cdef class InstructionSet:
     def name(self):
         return self.simd.name.decode()
 
+    cdef const Simd* for_width(self, size_t channels) noexcept:
+        """The build for vectors that span this many channels: the narrow one, if it leaves a tenth fewer lanes empty."""
+        if self.narrow == NULL:
+            return self.simd
+        cdef size_t whole = ceil_div(channels, self.simd.lanes) * self.simd.lanes
+        return self.narrow if ceil_div(channels, self.narrow.lanes) * self.narrow.lanes * 10 < whole * 9 else self.simd
+
+    def spin(self, size_t count):
+        """Do that many multiply-adds, as fast as one core can."""
+        with nogil:
+            self.simd.spin(count, 0.5)
+
 
 cdef class Symbols:
     """Names one graph's unknown sizes."""
 
-    cdef dict derived
+    cdef dict derived, broadcasts  # the latter has the sizes that each broadcast size was made from
     cdef int64_t last
 
     def __init__(self):
-        self.derived = {}
+        self.derived, self.broadcasts = {}, {}
         self.last = -1
 
     cpdef int64_t fresh(self) noexcept:
@@ -40,7 +52,15 @@ cdef int64_t derive(Ctx* ctx, int operation, int64_t a, int64_t b, int64_t c) no
     cdef Symbols symbols = <Symbols>ctx.owner
     if operation == FRESH:
         return symbols.fresh()
-    return symbols.derived.setdefault((operation, a, b, c), symbols.fresh())
+    if operation != BROADCAST:
+        return symbols.derived.setdefault((operation, a, b, c), symbols.fresh())
+    # Neither the order of broadcasts nor their repetition changes the result.
+    parts = symbols.broadcasts.get(a, frozenset([a])) | symbols.broadcasts.get(b, frozenset([b]))
+    if len(parts) > 32:  # so that a hostile graph's sets cannot grow with its length
+        return symbols.fresh()
+    name = symbols.derived.setdefault(parts, symbols.fresh())
+    symbols.broadcasts[name] = parts
+    return name
 
 
 cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:

@@ -45,9 +45,14 @@ def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:
     if not on_fixed_weights(operands, attrs) or attrs["groups"] != 1 or attrs.get("planar"):
         return False
     inputs, outputs = operands[1].dims[2:]
-    # Below 16 channels the transforms cost more than they save; past 128 x 128, four times the weights leave the cache.
-    worthwhile = min(inputs, outputs) >= 16 and inputs * outputs <= 128 * 128
-    return worthwhile and (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
+    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)) or min(inputs, outputs) < 16:
+        return False  # below 16 channels the transforms cost more than they save
+    if inputs * outputs <= 128 * 128:
+        return True
+    # The transformed weights are four times as many, and of full precision. Fetching them must pay for itself.
+    rows, cols = operands[0].dims[1:3] if len(operands[0].dims) == 4 else (0, 0)
+    is_large = min(rows, cols) < 0 or rows * cols >= 100
+    return is_large and inputs * outputs <= 512 * 512 and operands[1].dtype == np.float32
 
 
 conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
@@ -88,6 +93,12 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
     yield _conv_case((2, 12, 80, 240), 240, centred(1), 2)
     yield _conv_case((2, 12, 80, 240), 240, centred(5), 2, groups=240)
     yield _conv_case((1, 14, 14, 256), 256, centred(3), 1)
+    yield _conv_case((2, 29, 27, 150), 230, centred(3), 3)
+    yield _conv_case((1, 9, 9, 300), 70, centred(5, (2, 2)), 4)
+    yield _conv_case((1, 5, 5, 1100), 20, centred(3, (2, 2)), 1)
+    for groups, window in [(1, centred(3)), (3, centred(3, (2, 2))), (42, centred(3))]:
+        full = _conv_case((1, 9, 11, 42), 42, window, 1, groups)
+        yield case(full.inputs[0], full.inputs[1].astype(np.float16), *full.inputs[2:], **full.attrs)
 
 
 @op(ConvTranspose, native=on_fixed_weights, weights=(1,), layout="nhwc")

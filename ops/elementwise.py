@@ -223,7 +223,7 @@ def _each_operand_broadcast() -> Iterator[Case]:
 
 
 def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return np.dtype(np.float16) not in (operands[0].dtype, attrs["dtype"])
+    return attrs["dtype"] != np.float16 and (operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
 
 
 @op(Cast, native=_has_cast_loop)
@@ -237,5 +237,6 @@ def _dtype_pairs() -> Iterator[Case]:
     for source in dtypes:
         for target in dtypes:
             yield case(np.abs(f32(11, scale=20)).astype(source), dtype=target)
+    yield case(np.arange(1 << 16, dtype=np.uint16).view(np.float16), dtype=np.dtype(np.float32))
     yield case(np.array([2**60 + 1, -5], np.int64), dtype=np.dtype(np.int32))
     yield case(f32(50_000, scale=9), dtype=np.dtype(np.int64))

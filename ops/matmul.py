@@ -26,6 +26,11 @@ def _ragged_tiles() -> Iterator[Case]:
                 *residual,
                 epilogue=sample_epilogue(outputs, variant),
             )
+    for rows in range(1, 18):
+        for outputs in (8, 32, 48, 64):
+            w = (f32(20, outputs) * 10.0 ** -np.arange(outputs).clip(max=8)).astype(np.float16)
+            yield case(f32(rows, 20), w, epilogue=Epilogue())
+    yield case(f32(9, 5000), f32(5000, 70, scale=0.01), f32(9, 70), epilogue=sample_epilogue(70, 2))
     yield case(f32(8), f32(8, 3), epilogue=Epilogue())
     yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
 

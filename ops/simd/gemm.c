@@ -1,15 +1,30 @@
 /* The one matrix product behind dense layers, matmul and every convolution but the depthwise one. */
+#include <unistd.h>
+
 #include "internal.h"
 
 /* A tile's sums, one row of weights and one splat must fit the registers; past 8 rows, the row pointers don't. */
 enum { MAX_VECS = REGISTERS == 32 ? 4 : 3, MAX_ROWS = 8 };
 #define TILE_ROWS(vecs) (REGISTERS == 32 ? ((vecs) == 4 ? 6 : 8) : ((vecs) == 3 ? 4 : (vecs) == 2 ? 6 : 8))
 
+size_t K(cache_bytes)(void)
+{
+    static _Atomic long known; /* asking may trap to the hypervisor */
+    long bytes = known;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    if (!bytes) bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    if (!known) known = bytes = bytes < 128 << 10 ? 512 << 10 : MIN(bytes, 4 << 20);
+    return bytes;
+}
+
 Packed K(plan_packing)(size_t depth, size_t cols)
 {
     const size_t vecs = (cols + LANES - 1) / LANES, panels = (vecs + MAX_VECS - 1) / MAX_VECS;
     const size_t each = (vecs + panels - 1) / panels; /* even panels: 3 + 3 vectors run faster than 4 + 2 */
-    return (Packed){NULL, depth, cols, each * LANES, panels, depth * vecs * LANES, TILE_ROWS(each)};
+    /* The slab in use and the one being fetched share the cache with the left rows and the output. */
+    const size_t deepest = K(cache_bytes)() / 8 / (MAX_VECS * sizeof(vec));
+    return (Packed){NULL, depth, cols, each * LANES, panels, depth * vecs * LANES, TILE_ROWS(each), deepest, 0};
 }
 
 void K(pack)(const Packed *plan, const float *source, size_t depth_stride, size_t col_stride, float *target)
@@ -29,39 +44,68 @@ void K(pack)(const Packed *plan, const float *source, size_t depth_stride, size_
     }
 }
 
-/* Rows [row, row + rows) of the panel that starts at column `col`. Its last vector has `tail` lanes. */
-INLINE void tile(const int rows, const int vecs, const Product *p, size_t row, size_t col, size_t depth, size_t tail)
+/* One pass of all a product's rows over a slab: some consecutive rows of one panel. */
+typedef struct {
+    const float *const *a;
+    size_t rows, taps, skipped, depth; /* of each piece of a row: the floats before the slab, and those in it */
+    const char *weights;
+    size_t col, tail; /* the first column, and the lanes of the last vector */
+    int resumes;      /* the output holds the sums of earlier slabs */
+    const Epilogue *epilogue;
+    const float *residual;
+    float *out;
+    size_t stride;
+} Slab;
+
+/* Weights that are used once a run come from main memory. Each tile fetches its share of the next slab, which follows
+ * this one, so that waiting overlaps arithmetic. */
+typedef struct { const char *next; size_t step; } Fetch;
+
+INLINE void accumulate(const int rows, const int vecs, const int half, const float *const *a, size_t k,
+                       const char *panel, vec *sums)
 {
-    const Epilogue *epilogue = p->epilogue;
-    const float *panel = p->weights->data + col * p->weights->depth;
+    vec weights[MAX_VECS];
+    UNROLLED(v, vecs)
+        weights[v] = half ? vec_load_halves((const uint16_t *)panel + v * LANES) : vec_load((const float *)panel + v * LANES);
+    UNROLLED(r, rows) {
+        const vec x = vec_splat(a[r][k]);
+        UNROLLED(v, vecs) sums[r * vecs + v] = vec_fma(x, weights[v], sums[r * vecs + v]);
+    }
+}
+
+INLINE void add_rows(const int rows, const int vecs, const Slab *s, const float *x, vec *sums)
+{
+    UNROLLED(r, rows) UNROLLED(v, vecs)
+        sums[r * vecs + v] += vec_load_part(x + r * s->stride + v * LANES, v == vecs - 1 ? s->tail : LANES);
+}
+
+INLINE void tile(const int rows, const int vecs, const int half, const Slab *s, size_t row, Fetch *fetch)
+{
+    const size_t depth = s->depth, pitch = vecs * sizeof(vec) >> half, step = fetch->step;
+    const char *panel = s->weights, *next = fetch->next;
     vec sums[MAX_ROWS * MAX_VECS]; /* stays in registers only because rows and vecs are constants */
     UNROLLED(i, rows * vecs) sums[i] = (vec){0};
-    const float *const *pieces = p->a + row;
-    for (size_t taps = p->taps; taps; taps--, pieces += CONV_BLOCK) {
+    const float *const *pieces = s->a + row;
+    for (size_t taps = s->taps; taps; taps--, pieces += CONV_BLOCK) {
         const float *a[MAX_ROWS];
-        UNROLLED(r, rows) a[r] = pieces[r];
-        for (size_t k = 0; k < depth; k++, panel += vecs * LANES) {
-            vec weights[MAX_VECS];
-            UNROLLED(v, vecs) weights[v] = vec_load(panel + v * LANES);
-            UNROLLED(r, rows) {
-                const vec x = vec_splat(a[r][k]);
-                UNROLLED(v, vecs) sums[r * vecs + v] = vec_fma(x, weights[v], sums[r * vecs + v]);
-            }
+        UNROLLED(r, rows) a[r] = pieces[r] + s->skipped;
+        for (size_t k = 0; k < depth; k++, panel += pitch) {
+            if (vecs > 2) __builtin_prefetch(next, 0, 2), next += step; /* narrower panels belong to small matrices */
+            accumulate(rows, vecs, half, a, k, panel, sums);
         }
     }
+    fetch->next = next;
+    const size_t stride = s->stride, at = row * stride + s->col, tail = s->tail;
+    const Epilogue *epilogue = s->epilogue;
+    float *out = s->out + at;
+    if (s->resumes) add_rows(rows, vecs, s, out, sums);
     /* The bias comes last: a sum that started from it would round every small product at the bias's magnitude. */
     if (epilogue) UNROLLED(v, vecs) {
-        const vec bias = vec_load(epilogue->bias + col + v * LANES);
+        const vec bias = vec_load(epilogue->bias + s->col + v * LANES);
         UNROLLED(r, rows) sums[r * vecs + v] += bias;
     }
-    const size_t stride = p->out_stride, at = row * stride + col;
-    if (p->residual) {
-        const float *residual = p->residual + at;
-        UNROLLED(r, rows) UNROLLED(v, vecs)
-            sums[r * vecs + v] += vec_load_part(residual + r * stride + v * LANES, v == vecs - 1 ? tail : LANES);
-    }
-    if (epilogue) finish_in_registers(epilogue, col, rows, vecs, sums);
-    float *out = p->out + at;
+    if (s->residual) add_rows(rows, vecs, s, s->residual + at, sums);
+    if (epilogue) finish_in_registers(epilogue, s->col, rows, vecs, sums);
     if (tail == LANES) {
         UNROLLED(r, rows) UNROLLED(v, vecs) vec_store(out + r * stride + v * LANES, sums[r * vecs + v]);
     } else {
@@ -70,31 +114,61 @@ INLINE void tile(const int rows, const int vecs, const Product *p, size_t row, s
     }
 }
 
-INLINE void tiles(const int vecs, const Product *p, size_t col, size_t tail)
+INLINE void tiles(const int vecs, const int half, const Slab *s)
 {
-    const size_t depth = p->weights->depth / p->taps, rows = p->rows;
-    size_t row = 0;
-    for (; row + TILE_ROWS(vecs) <= rows; row += TILE_ROWS(vecs)) tile(TILE_ROWS(vecs), vecs, p, row, col, depth, tail);
-    for (; row + 3 <= rows; row += 3) tile(3, vecs, p, row, col, depth, tail);
-    for (; row < rows; row++) tile(1, vecs, p, row, col, depth, tail);
+    enum { LINE = 64 };
+    const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> half, count = (s->rows + most - 1) / most;
+    Fetch fetch = {s->weights + s->taps * s->depth * pitch, MIN((pitch + count - 1) / count, LINE)};
+    size_t row = 0, left = s->rows;
+    /* Tiles of one or two rows wait for their loads, so a remainder that small is avoided where it can be. */
+    for (; left >= most && (most < 6 || left == most || left > most + 2); row += most, left -= most)
+        tile(TILE_ROWS(vecs), vecs, half, s, row, &fetch);
+    for (; most > 4 && left >= 4 && left != 6 && left != 9; row += 4, left -= 4) tile(4, vecs, half, s, row, &fetch);
+    for (; left >= 3; row += 3, left -= 3) tile(3, vecs, half, s, row, &fetch);
+    for (; left; row++, left--) tile(1, vecs, half, s, row, &fetch);
 }
 
-#define PANEL(vecs)                                                                                                    \
-    static __attribute__((noinline)) void panel_##vecs(const Product *p, size_t col, size_t tail)                      \
+#define TILES(vecs, half)                                                                                              \
+    static __attribute__((noinline)) void tiles_##vecs##_##half(const Slab *s)                                         \
     {                                                                                                                  \
-        if (vecs <= MAX_VECS) tiles(MIN(vecs, MAX_VECS), p, col, tail);                                                \
+        if (vecs <= MAX_VECS) tiles(MIN(vecs, MAX_VECS), half, s);                                                     \
     }
-PANEL(1) PANEL(2) PANEL(3) PANEL(4)
+TILES(1, 0) TILES(2, 0) TILES(3, 0) TILES(4, 0) TILES(1, 1) TILES(2, 1) TILES(3, 1) TILES(4, 1)
+
+/* The largest share when `total` is cut evenly into the fewest parts of at most `most`. */
+static size_t even_share(size_t total, size_t most)
+{
+    const size_t parts = (total + most - 1) / most;
+    return (total + parts - 1) / parts;
+}
+
+static void multiply_panel(const Product *p, size_t col)
+{
+    static void (*const run[2][4])(const Slab *) = {{tiles_1_0, tiles_2_0, tiles_3_0, tiles_4_0},
+                                                    {tiles_1_1, tiles_2_1, tiles_3_1, tiles_4_1}};
+    const Packed *w = p->weights;
+    const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / LANES + 1;
+    const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
+    Slab s = {p->a, p->rows, p->taps, 0, piece, (const char *)w->data + (col * w->depth * sizeof(float) >> w->half),
+              col, last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
+    if (w->depth <= w->deepest) return run[w->half][vecs - 1](&s);
+    /* A slab is several whole pieces, or a part of one. Shorter sums also round less. */
+    const size_t depth = even_share(piece, w->deepest), taps = even_share(p->taps, MAX(w->deepest / piece, 1));
+    for (size_t tap = 0; tap < p->taps; tap += taps)
+        for (s.skipped = 0; s.skipped < piece; s.skipped += depth, s.resumes = 1) {
+            s.a = p->a + tap * CONV_BLOCK, s.taps = MIN(taps, p->taps - tap), s.depth = MIN(depth, piece - s.skipped);
+            const int ends = tap + taps >= p->taps && s.skipped + depth >= piece;
+            s.epilogue = ends ? p->epilogue : NULL, s.residual = ends ? p->residual : NULL;
+            run[w->half][vecs - 1](&s);
+            s.weights += s.taps * s.depth * vecs * sizeof(vec) >> w->half;
+        }
+}
 
 void K(multiply)(const Product *p, size_t first_panel, size_t stop_panel)
 {
-    static void (*const panels[])(const Product *, size_t, size_t) = {panel_1, panel_2, panel_3, panel_4};
     const Packed *weights = p->weights;
     const size_t first = first_panel * weights->width, stop = MIN(stop_panel * weights->width, weights->cols);
-    for (size_t col = first; col < stop; col += weights->width) {
-        const size_t last = MIN(weights->width, stop - col) - 1;
-        panels[last / LANES](p, col, last % LANES + 1);
-    }
+    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col);
     if (p->epilogue && is_late(p->epilogue))
         K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
 }
@@ -109,4 +183,15 @@ void K(gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const
         for (size_t r = 0; r < product.rows; r++) starts[r] = a + (row + r) * a_stride;
         K(multiply)(&product, 0, weights->panels);
     }
+}
+
+float K(spin)(size_t count, float seed)
+{
+    enum { CHAINS = REGISTERS * 3 / 4 };
+    const vec factor = vec_splat(seed);
+    vec sums[CHAINS], total = {0};
+    UNROLLED(i, CHAINS) sums[i] = vec_splat(i);
+    for (count /= CHAINS * LANES; count; count--) UNROLLED(i, CHAINS) sums[i] = vec_fma(sums[i], factor, factor);
+    UNROLLED(i, CHAINS) total += sums[i];
+    return vec_sum(total);
 }

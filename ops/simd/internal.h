@@ -12,7 +12,8 @@
 #define KERNELS(X)                                                                                                     \
     X(plan_packing) X(pack) X(gemm) X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)      \
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
-    X(blend_rows) X(transpose) X(copy_rows)
+    X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
+    X(winograd_collect)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 

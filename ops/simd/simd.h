@@ -22,8 +22,9 @@ typedef struct { int kind; float a, b; } Function;
 typedef struct { const float *bias, *scale, *shift; Function function; } Epilogue;
 
 /* A [depth][cols] matrix, cut into panels of `width` columns (the last may be narrower), each stored row by row and
- * zero-padded to whole vectors. */
-typedef struct { const float *data; size_t depth, cols, width, panels, floats, tile_rows; } Packed;
+ * zero-padded to whole vectors. A product takes at most `deepest` rows of a panel at a time. With `half`, the numbers
+ * are of half precision, and `floats` counts pairs of them. */
+typedef struct { const float *data; size_t depth, cols, width, panels, floats, tile_rows, deepest; int half; } Packed;
 
 typedef struct { ptrdiff_t size, stride, dilation, pad, in, out; } Axis; /* pad: before the first pixel */
 
@@ -41,6 +42,7 @@ typedef struct {
     int by_panel; /* an item is one panel for CONV_UNIT pixels, rather than all panels */
     char *scratch;
     size_t scratch_bytes; /* for each lane */
+    size_t first_tile, tiles; /* Winograd in stages: those in hand, whose planes all lanes share in scratch */
 } ConvJob;
 
 enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of an output row */
@@ -55,6 +57,10 @@ typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
 
 typedef struct {
     const char *name;
+    size_t lanes;
+
+    size_t (*cache_bytes)(void); /* of one core's level 2 */
+    float (*spin)(size_t count, float seed); /* that many multiply-adds in registers, to measure the peak */
 
     Packed (*plan_packing)(size_t depth, size_t cols);
     void (*pack)(const Packed *plan, const float *source, size_t depth_stride, size_t col_stride, float *target);
@@ -65,6 +71,8 @@ typedef struct {
     /* Bodies of parallel loops over a ConvJob, and the scratch bytes that each lane needs. */
     RangeFn conv, depthwise, winograd;
     size_t (*conv_scratch)(const ConvJob *job), (*winograd_scratch)(const ConvJob *job);
+    /* Winograd's three stages as loops of their own: over tiles, over panels of planes, and over tiles again. */
+    RangeFn winograd_spread, winograd_multiply, winograd_collect;
 
     void (*unary)(Function function, size_t count, const float *x, float *y);
     /* Applies a whole epilogue, bias included, to contiguous pixels in place. */

@@ -5,4 +5,4 @@
 #define TEXT(word) TEXT_(word)
 #define ENTRY(name) .name = K(name),
 
-const Simd K(simd) = {.name = TEXT(ISA), KERNELS(ENTRY)};
+const Simd K(simd) = {.name = TEXT(ISA), .lanes = LANES, KERNELS(ENTRY)};

@@ -108,6 +108,23 @@ INLINE vec vec_load_part(const float *p, size_t count) { return count == LANES ?
 INLINE void vec_store_part(float *p, vec x, size_t count) { count == LANES ? vec_store(p, x) : store_few(p, x, count); }
 #endif
 
+/* LANES half-precision numbers. The portable form is for finite ones, and makes no denormal on the way. */
+INLINE vec vec_load_halves(const uint16_t *p)
+{
+#if defined(ISA_AVX512)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)p));
+#elif defined(ISA_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p));
+#elif defined(ISA_NEON)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
+#else
+    typedef uint16_t halves __attribute__((vector_size(LANES * 2), aligned(2), may_alias));
+    const ivec bits = __builtin_convertvector(*(const halves *)p, ivec), size = bits & 0x7fff;
+    const vec normal = (vec)((size << 13) + ((127 - 15) << 23)), tiny = __builtin_convertvector(size, vec) * 0x1p-24f;
+    return (vec)((uvec)vec_select(size < 0x400, tiny, normal) | (uvec)(bits & 0x8000) << 16);
+#endif
+}
+
 INLINE vec vec_clamp(vec x, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), x)); }
 
 INLINE float vec_sum(vec x)

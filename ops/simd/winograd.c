@@ -1,5 +1,6 @@
 /* 3x3 convolution as Winograd F(4x4, 3x3): 36 products a 4x4 tile, where the direct form needs 144. A few tiles at a
- * time are transformed, multiplied and transformed back, so that they never leave the cache. */
+ * time are transformed, multiplied and transformed back, so that they never leave the cache. Where it is the weights
+ * that don't fit the cache, each stage runs on many tiles instead, so that the weights are read once. */
 #include "internal.h"
 
 enum { PLANES = 36 };
@@ -9,7 +10,7 @@ typedef struct { size_t tiles, in_row, out_row, in_plane, out_plane; } Layout;
 
 static Layout lay_out(const ConvJob *job)
 {
-    const size_t tiles = round_up(8, job->weights.tile_rows);
+    const size_t tiles = job->tiles ? job->tiles : round_up(8, job->weights.tile_rows);
     const size_t in = round_up(job->channels, LANES), out = round_up(job->outputs, LANES);
     /* The extra cache line keeps the planes out of each other's cache sets. */
     return (Layout){tiles, in, out, tiles * in + MAX_LANES, tiles * out + MAX_LANES};
@@ -21,26 +22,31 @@ size_t K(winograd_scratch)(const ConvJob *job)
     return PLANES * (layout.in_plane + layout.out_plane) * sizeof(float);
 }
 
-/* The transforms interpolate at 0, 1, -1, 2, -2 and infinity, as the weights' does in _winograd.pyx. */
+/* The transforms interpolate at 0, NEAR, -NEAR, FAR, -FAR and infinity, as the weights' does in _winograd.pyx. These
+ * points lie evenly round 1, which gives about a third of the rounding error of the usual 1 and 2. */
+#define NEAR 0.70710678f
+#define FAR 1.41421356f
+
+INLINE vec plus(vec x, float factor, vec y) { return vec_fma(vec_splat(factor), y, x); }
+
 INLINE void spread(const vec d[6], vec t[6])
 {
-    const vec four = vec_splat(4), two = vec_splat(2), five = vec_splat(5);
-    const vec a = vec_fma(-four, d[2], d[4]), b = vec_fma(-four, d[1], d[3]), c = d[4] - d[2], e = d[3] - d[1];
-    t[0] = vec_fma(four, d[0], vec_fma(-five, d[2], d[4]));
-    t[1] = a + b;
-    t[2] = a - b;
-    t[3] = vec_fma(two, e, c);
-    t[4] = vec_fma(-two, e, c);
-    t[5] = vec_fma(four, d[1], vec_fma(-five, d[3], d[5]));
+    const vec a = plus(d[4], -2, d[2]), b = plus(d[3], -2, d[1]), c = plus(d[4], -0.5f, d[2]), e = plus(d[3], -0.5f, d[1]);
+    t[0] = plus(d[0] + d[4], -2.5f, d[2]);
+    t[1] = plus(a, NEAR, b);
+    t[2] = plus(a, -NEAR, b);
+    t[3] = plus(c, FAR, e);
+    t[4] = plus(c, -FAR, e);
+    t[5] = plus(d[1] + d[5], -2.5f, d[3]);
 }
 
 INLINE void collect(const vec m[6], vec y[4])
 {
     const vec a = m[1] + m[2], b = m[1] - m[2], c = m[3] + m[4], d = m[3] - m[4];
     y[0] = m[0] + a + c;
-    y[1] = vec_fma(vec_splat(2), d, b);
-    y[2] = vec_fma(vec_splat(4), c, a);
-    y[3] = vec_fma(vec_splat(8), d, b) + m[5];
+    y[1] = plus(b * NEAR, FAR, d);
+    y[2] = plus(a * 0.5f, 2, c);
+    y[3] = plus(plus(m[5], NEAR / 2, b), FAR * 2, d);
 }
 
 typedef struct { ptrdiff_t image, row, col; } Corner; /* a tile's first output pixel */
@@ -128,4 +134,37 @@ void K(winograd)(void *arg, int lane, size_t start, size_t stop)
         for (size_t t = 0; t < count; t++)
             collect_tile(job, corner_of(job, first + t), products + t * l.out_row, l.out_plane);
     }
+}
+
+void K(winograd_spread)(void *arg, int lane, size_t start, size_t stop)
+{
+    const ConvJob *job = arg;
+    const Layout l = lay_out(job);
+    for (size_t t = start; t < stop; t++)
+        spread_tile(job, corner_of(job, job->first_tile + t), (float *)job->scratch + t * l.in_row, l.in_plane);
+}
+
+/* Items are ordered (plane, panel), as the weights are stored. */
+void K(winograd_multiply)(void *arg, int lane, size_t start, size_t stop)
+{
+    const ConvJob *job = arg;
+    const Layout l = lay_out(job);
+    float *inputs = (float *)job->scratch, *products = inputs + PLANES * l.in_plane;
+    for (size_t item = start; item < stop; item++) {
+        const size_t plane = item / job->weights.panels, col = item % job->weights.panels * job->weights.width;
+        Packed panel = job->weights;
+        panel.data += plane * panel.floats + col * panel.depth;
+        panel.cols = MIN(panel.width, l.out_row - col), panel.panels = 1;
+        K(gemm)(&panel, NULL, l.tiles, inputs + plane * l.in_plane, l.in_row, products + plane * l.out_plane + col,
+                l.out_row);
+    }
+}
+
+void K(winograd_collect)(void *arg, int lane, size_t start, size_t stop)
+{
+    const ConvJob *job = arg;
+    const Layout l = lay_out(job);
+    const float *products = (float *)job->scratch + PLANES * l.in_plane;
+    for (size_t t = start; t < stop; t++)
+        collect_tile(job, corner_of(job, job->first_tile + t), products + t * l.out_row, l.out_plane);
 }

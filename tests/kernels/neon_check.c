@@ -52,7 +52,13 @@ static void run_job(RangeFn body, ConvJob *job, size_t scratch_bytes, size_t ite
 static void gemm(const Simd *simd, size_t n, int variant, float *y)
 {
     const size_t depth = 1 + variant, rows = 1 + 5 * variant;
-    const Packed weights = pack_matrices(simd, 1, depth, n, variant % 2);
+    Packed weights = pack_matrices(simd, 1, depth, n, variant % 2);
+    if (variant % 3 == 0) weights.deepest = 4;
+    weights.half = variant % 4 == 1;
+    for (size_t i = 0; weights.half && i < weights.floats; i++) {
+        const __fp16 half = packed[i] * (fabsf(packed[i]) > 0.2f ? 1 : 2e-4f);
+        memcpy((char *)packed + 2 * i, &half, 2);
+    }
     const Epilogue epilogue = epilogue_of(variant);
     simd->gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
 }
@@ -80,7 +86,14 @@ static void winograd(const Simd *simd, size_t n, int variant, float *y)
 {
     ConvJob job = job_of(axis_of(10, 3, 1, 1), axis_of(1 + variant % 14, 3, 1, 1), 1 + variant % 9, n, variant, y);
     job.weights = pack_matrices(simd, 36, job.channels, n, 0);
-    run_job(simd->winograd, &job, simd->winograd_scratch(&job), 3 * ((job.cols.out + 3) / 4));
+    const size_t tiles = 3 * ((job.cols.out + 3) / 4);
+    if (variant % 2) return run_job(simd->winograd, &job, simd->winograd_scratch(&job), tiles);
+    job.tiles = tiles;
+    job.scratch = malloc(simd->winograd_scratch(&job));
+    simd->winograd_spread(&job, 0, 0, tiles);
+    simd->winograd_multiply(&job, 0, 0, 36 * job.weights.panels);
+    simd->winograd_collect(&job, 0, 0, tiles);
+    free(job.scratch);
 }
 
 static void unary(const Simd *simd, size_t n, int variant, float *y)
@@ -209,5 +222,8 @@ int main(void)
     COMPARE(gemm) COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)
-    puts("plan_packing pack conv_scratch winograd_scratch"); /* on which those rely */
+    require(oarlock_simd_neon.spin(1 << 16, 0.5f) == 4 * 24, "does not settle at 1 in each lane", "spin", 0, 0);
+    /* On which those rely. */
+    puts("spin plan_packing pack cache_bytes conv_scratch winograd_scratch winograd_spread winograd_multiply");
+    puts("winograd_collect");
 }
