@@ -31,9 +31,10 @@ cnp.import_array()
 
 
 cdef extern from "arena.h" nogil:
+    enum: LARGE_RUN
     ctypedef struct Arena
-    Arena* arena_take()
-    void arena_return(Arena*)
+    Arena* arena_take(int)
+    size_t arena_return(Arena*)
     bint arena_could_hold(const Arena*, size_t)
     void* arena_allocate(Arena*, size_t)
     void block_retain(void*)
@@ -42,9 +43,17 @@ cdef extern from "arena.h" nogil:
     bint block_extend(void*, const char*, size_t)
     void block_set_used(void*, size_t)
 
+cdef extern from "admission.h" nogil:
+    ctypedef struct Ticket:
+        pass
+    void admit(Ticket*, double, int, double)
+    void dismiss(Ticket*)
+
 cdef extern from * nogil:
     int __ATOMIC_RELAXED
     size_t __atomic_fetch_add(size_t*, size_t, int)
+    size_t __atomic_load_n(size_t*, int)
+    void __atomic_store_n(size_t*, size_t, int)
 
 
 cdef const oarlock_api* pool = oarlock_import()
@@ -52,6 +61,7 @@ cdef const TraceHooks* trace = trace_hooks_in(pool)
 cdef object malloc_handler = new_malloc_handler()
 
 cdef double SIGNAL_CHECK = 0.05  # seconds that a loop runs between looks for Ctrl-C, each of which takes the GIL
+cdef double PATIENCE = 2  # seconds that a large run waits at most to be admitted
 
 cpdef enum Action:
     COMPUTE  # run a kernel
@@ -82,6 +92,28 @@ cdef struct Slot:
     void* block  # the arena block that holds the data, if one does
 
 
+cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
+    double seconds, moved_bytes, outputs, depth, second, third
+    double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
+
+
+cdef struct Rate:  # what a recent run used: a hint, so its accesses are relaxed
+    size_t parts
+
+
+cdef enum:
+    PARTS = 1024  # of a Rate, in 1
+
+
+cdef inline double expect(Rate* rate, size_t given) noexcept nogil:
+    return <double>given * __atomic_load_n(&rate.parts, __ATOMIC_RELAXED) / PARTS
+
+
+cdef inline void learn(Rate* rate, size_t given, double used) noexcept nogil:
+    if not 0.8 * used <= expect(rate, given) <= 1.25 * used:  # seldom, so that cores don't fight for the line
+        __atomic_store_n(&rate.parts, <size_t>min(used * PARTS / given, 1e18), __ATOMIC_RELAXED)
+
+
 cdef struct Frame:
     Ctx ctx
     Arena* arena
@@ -90,12 +122,14 @@ cdef struct Frame:
     char** results  # from malloc, so that numpy can own them
     void* scratch[MAX_SCRATCH]
     int scratch_count, position
-    double* seconds  # for each step, if the run is profiled
+    bint viewed  # the last kernel moved nothing
+    Record* records  # for each step, if the run is profiled
     # The caller's. Denormals are flushed in kernels alone: a thread that the pool starts inherits its starter's mode.
     uint64_t float_mode
     void* exception  # owned: what Python code raised
     bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
     double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
+    double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
 
 
@@ -122,16 +156,33 @@ cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) 
 
 cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
     cdef Frame* frame = <Frame*>ctx.owner
-    if items <= unit or items * cost < SHARED_COST or frame.threads == 1:
+    frame.work += items * cost
+    if items <= unit or items * cost < SHARED_COST:
         body(job, 0, 0, items)
         return
     cdef Loop loop = Loop(body, job, items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, 0)
-    restore_float_mode(frame.float_mode)
-    if 0 < frame.threads < <size_t>ctx.lanes:
-        loop.grain = max(loop.grain, items // (frame.threads * 8) // unit * unit)
-        pool.parallel_for(frame.threads, 1, take_ranges, &loop)
+    cdef double start = now() if frame.records else 0
+    if frame.threads == 1:
+        body(job, 0, 0, items)
     else:
-        pool.parallel_for(items, loop.grain, run_range, &loop)
+        share(frame, &loop, unit)
+    if frame.records:
+        record_loop(&frame.records[frame.position], now() - start, ceil_div(items, loop.grain))
+
+
+cdef void record_loop(Record* record, double seconds, size_t chunks) noexcept nogil:
+    record.loops += 1
+    record.shared_seconds += seconds
+    record.chunk_seconds += seconds / chunks
+
+
+cdef void share(Frame* frame, Loop* loop, size_t unit) noexcept nogil:
+    restore_float_mode(frame.float_mode)
+    if 0 < frame.threads < <size_t>frame.ctx.lanes:
+        loop.grain = max(loop.grain, loop.items // (frame.threads * 8) // unit * unit)
+        pool.parallel_for(frame.threads, 1, take_ranges, loop)
+    else:
+        pool.parallel_for(loop.items, loop.grain, run_range, loop)
     flush_denormals()
 
 
@@ -175,6 +226,24 @@ cdef inline double now() noexcept nogil:
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
+cdef void record_step(Frame* frame, const Step* step, double seconds) noexcept nogil:
+    cdef Record* record = &frame.records[frame.position]
+    cdef int i
+    record.seconds += seconds
+    if step.action != COMPUTE:
+        return
+    cdef const Tensor* y = &frame.slots[step.output].tensor
+    record.outputs += elements(y)
+    record.depth = frame.operands[0].dim[frame.operands[0].rank - 1] if frame.operands[0].rank else 1
+    if step.input_count > 1 and frame.operands[1].rank > 2:
+        record.second, record.third = frame.operands[1].dim[1], frame.operands[1].dim[2]
+    if frame.viewed:
+        return
+    record.moved_bytes += byte_size(y)
+    for i in range(step.input_count):
+        record.moved_bytes += byte_size(frame.operands[i])
+
+
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
@@ -192,10 +261,16 @@ cdef class Program:
     cdef int* results
     cdef int step_count, slot_count, input_count, result_count, most_operands
     cdef size_t threads
+    cdef Rate memory, work  # for each byte of input
+    cdef bint is_bounded  # it has no loop and no Python, so its time follows from its size
 
     def __init__(self, plan, InstructionSet isa, size_t threads):
         cdef Step* step
-        self.threads = threads
+        self.threads, self.memory.parts, self.work.parts = threads, 4 * PARTS, 16 * PARTS  # guesses, until a run ends
+        self.is_bounded = not any(
+            isinstance(planned.kernel, PythonStep) or (planned.action == JUMP and planned.output <= index)
+            for index, planned in enumerate(plan.steps)
+        )
         self.simd, self.slot_count, self.input_count = isa.simd, plan.slot_count, plan.input_count
         self.step_count, self.result_count = len(plan.steps), len(plan.results)
         self.steps = <Step*>allocate(self.step_count, sizeof(Step))
@@ -226,18 +301,18 @@ cdef class Program:
         self.keep.append(np.array(slots, np.intc))
         return <int*>array_data(self.keep[-1])
 
-    def run(self, list inputs, double[::1] seconds=None, double deadline=INFINITY):
-        """Run on contiguous, aligned arrays of the planned dtypes. Adds each step's time to `seconds`, if given."""
+    def run(self, list inputs, double[:, ::1] records=None, double deadline=INFINITY):
+        """Run on contiguous, aligned arrays of the planned dtypes. Adds to each step's Record, if given."""
         cdef Frame frame
         cdef int i
         cdef cnp.ndarray array
-        if len(inputs) != self.input_count or (seconds is not None and len(seconds) < self.step_count):
+        if len(inputs) != self.input_count or (records is not None and records.nbytes != self.step_count * sizeof(Record)):
             raise ValueError("the arguments don't fit this program")
         cdef size_t pointers = self.most_operands + self.result_count
         frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + pointers * sizeof(void*))
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
         frame.results = <char**>(frame.operands + self.most_operands)
-        frame.seconds = &seconds[0] if seconds is not None and self.step_count else NULL
+        frame.records = <Record*>&records[0, 0] if records is not None and self.step_count else NULL
         frame.deadline, frame.signals_due, frame.threads = deadline, 0, self.threads
         try:
             for i in range(self.input_count):
@@ -277,15 +352,28 @@ cdef class Program:
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
         frame.scratch_count = frame.position = 0
         frame.exception, frame.interrupted = NULL, False
+        cdef size_t given = 1, needed
+        cdef int i
+        for i in range(self.input_count):
+            given += byte_size(&frame.slots[i].tensor)
+        cdef bint large = expect(&self.memory, given) >= LARGE_RUN
+        cdef Ticket ticket
+        if large and self.is_bounded:
+            admit(&ticket, expect(&self.work, given), ctx.lanes, min(PATIENCE, frame.deadline - now()))
         pool.enter()
-        frame.arena = arena_take()
+        frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:
             out_of_memory(ctx, 0)
         else:
             if self.run_steps(frame) == OK:
                 self.collect(frame)
-            arena_return(frame.arena)
+            needed = arena_return(frame.arena)
+            if ctx.status == OK and (large or needed >= LARGE_RUN):
+                learn(&self.memory, given, needed)
+                learn(&self.work, given, frame.work)
         pool.leave()
+        if large and self.is_bounded:
+            dismiss(&ticket)
 
     cdef int run_steps(self, Frame* frame) noexcept nogil:
         cdef const Step* step
@@ -300,7 +388,7 @@ cdef class Program:
                 fail(&frame.ctx, "the run has passed its timeout")
                 frame.ctx.status = TIMED_OUT
                 break
-            if frame.seconds:
+            if frame.records:
                 start = now()
             if step.action == COMPUTE:
                 traced = trace.begin()
@@ -324,8 +412,8 @@ cdef class Program:
                 break
             for i in range(step.dying_count):
                 hold(&frame.slots[step.dying[i]], NULL)
-            if frame.seconds:
-                frame.seconds[frame.position] += now() - start
+            if frame.records:
+                record_step(frame, step, now() - start)
             frame.position = following
         return frame.ctx.status
 
@@ -339,7 +427,8 @@ cdef class Program:
         cdef int outcome = (<Kernel>step.kernel).shape(ctx, frame.operands, step.input_count, y)
         if ctx.status != OK or check_limits(ctx, y) != OK:
             return
-        if outcome == VIEW:
+        frame.viewed = outcome == VIEW
+        if frame.viewed:
             hold(output, self.slot(frame, step.inputs[0]).block)
             return
         cdef size_t size = byte_size(y)

@@ -37,10 +37,11 @@ struct Arena {
     time_t epoch_start;
 };
 
-/* Idle arenas, busiest first. Slots are swapped whole, so there is no lock to be caught by a fork. */
-static _Atomic(Arena *) shelf[SHELF];
-static _Atomic time_t shelved_at[SHELF]; /* only a hint, so relaxed */
-static _Atomic time_t last_sweep;        /* likewise */
+/* Idle arenas, by whether their last run was large, busiest first. Were they mixed, all would grow to the largest.
+ * Slots are swapped whole, so there is no lock to be caught by a fork. */
+static _Atomic(Arena *) shelf[2][SHELF];
+static _Atomic time_t shelved_at[2][SHELF]; /* only a hint, so relaxed */
+static _Atomic time_t last_sweep;           /* likewise */
 
 static size_t round_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -167,34 +168,37 @@ static size_t recurring_need(Arena *arena, size_t need, time_t now)
 }
 
 /* Acquire: pairs with the release in arena_return. */
-static Arena *unshelve(int slot)
+static Arena *unshelve(int large, int slot)
 {
-    if (!atomic_load_explicit(&shelf[slot], memory_order_relaxed)) return NULL;
-    return atomic_exchange_explicit(&shelf[slot], NULL, memory_order_acquire);
+    if (!atomic_load_explicit(&shelf[large][slot], memory_order_relaxed)) return NULL;
+    return atomic_exchange_explicit(&shelf[large][slot], NULL, memory_order_acquire);
 }
 
-Arena *arena_take(void)
+Arena *arena_take(int large)
 {
     Arena *arena = NULL;
-    for (int slot = 0; slot < SHELF && !arena; slot++) arena = unshelve(slot);
+    for (int slot = 0; slot < SHELF && !arena; slot++) arena = unshelve(large, slot);
     if (!arena && (arena = calloc(1, sizeof *arena)))
         arena->limit = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return arena;
 }
 
 /* Frees the arenas that a burst of callers left behind. */
-static void sweep(time_t now)
+static void sweep(time_t now, int in_use)
 {
     if (atomic_load_explicit(&last_sweep, memory_order_relaxed) == now) return;
     atomic_store_explicit(&last_sweep, now, memory_order_relaxed);
-    for (int slot = 1; slot < SHELF; slot++)
-        if (now - atomic_load_explicit(&shelved_at[slot], memory_order_relaxed) > IDLE_SECONDS) destroy(unshelve(slot));
+    for (int large = 0; large < 2; large++)
+        for (int slot = large == in_use; slot < SHELF; slot++)
+            if (now - atomic_load_explicit(&shelved_at[large][slot], memory_order_relaxed) > IDLE_SECONDS)
+                destroy(unshelve(large, slot));
 }
 
-void arena_return(Arena *arena)
+size_t arena_return(Arena *arena)
 {
-    size_t need = 0;
+    size_t need = 0, exact = 0;
     for (Chunk *chunk = arena->chunks; chunk; chunk = chunk->next) {
+        exact += chunk->needed;
         chunk->needed = round_up(chunk->needed, HUGE_PAGE);
         chunk->touched = larger(chunk->touched, chunk->needed);
         need += chunk->needed;
@@ -202,16 +206,18 @@ void arena_return(Arena *arena)
         chunk->head.next = NULL;
     }
     const time_t now = time(NULL);
+    const int large = exact >= LARGE_RUN;
     trim(arena, larger(recurring_need(arena, need, now), ALWAYS_KEPT));
-    sweep(now);
+    sweep(now, large);
     for (int slot = 0; slot < SHELF; slot++) {
         Arena *empty = NULL;
-        if (atomic_load_explicit(&shelf[slot], memory_order_relaxed)) continue;
-        atomic_store_explicit(&shelved_at[slot], now, memory_order_relaxed);
+        if (atomic_load_explicit(&shelf[large][slot], memory_order_relaxed)) continue;
+        atomic_store_explicit(&shelved_at[large][slot], now, memory_order_relaxed);
         /* Release: pairs with the acquire in unshelve. */
-        if (atomic_compare_exchange_strong_explicit(&shelf[slot], &empty, arena, memory_order_release,
+        if (atomic_compare_exchange_strong_explicit(&shelf[large][slot], &empty, arena, memory_order_release,
                                                     memory_order_relaxed))
-            return;
+            return exact;
     }
     destroy(arena);
+    return exact;
 }

@@ -9,8 +9,10 @@
 
 typedef struct Arena Arena;
 
-Arena *arena_take(void);       /* null if out of memory */
-void arena_return(Arena *arena); /* frees every block */
+enum { LARGE_RUN = 4 << 20 }; /* bytes */
+
+Arena *arena_take(int large);      /* for a run that is expected to be so, or not; null if out of memory */
+size_t arena_return(Arena *arena); /* frees every block, and tells how many bytes the run needed */
 
 /* Whether the machine has that much memory at all. */
 int arena_could_hold(const Arena *arena, size_t bytes);

@@ -21,6 +21,8 @@ class Step:
     origin: str
     text: str
     kernel: Any = None
+    node: Node | None = None
+    kernel_name: str = "control"
     dying: list[int] = field(default_factory=list)
     result: int = -1
 
@@ -103,7 +105,7 @@ class Plan:
             kernel, label = Reference(op.rule(**node.attrs), partial(op.reference, **node.attrs)), "numpy [GIL]"
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
-        self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel))
+        self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:
         """To the next step, until the caller says otherwise."""

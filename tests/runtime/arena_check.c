@@ -9,7 +9,7 @@ static void blocks_never_overlap(void)
     enum { COUNT = 40 };
     unsigned char *blocks[COUNT] = {0};
     size_t sizes[COUNT];
-    Arena *arena = arena_take();
+    Arena *arena = arena_take(0);
     for (int turn = 0; turn < 4000; turn++) {
         const int i = rand() % COUNT;
         if (blocks[i]) {
@@ -25,7 +25,7 @@ static void blocks_never_overlap(void)
 
 static void the_last_reference_frees(void)
 {
-    Arena *arena = arena_take();
+    Arena *arena = arena_take(0);
     void *block = arena_allocate(arena, 100);
     block_retain(block);
     assert(block_is_shared(block));
@@ -38,7 +38,7 @@ static void the_last_reference_frees(void)
 
 static void only_live_blocks_count_against_the_limit(void)
 {
-    Arena *arena = arena_take();
+    Arena *arena = arena_take(0);
     arena->limit = 1024 * MB;
     char *kept = arena_allocate(arena, 1);
     *kept = 7;

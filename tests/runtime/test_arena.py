@@ -1,10 +1,14 @@
-"""The arena, without Python."""
+"""The arena and the admission of large runs, without Python."""
 
 import subprocess
 from pathlib import Path
 
+import pytest
 
-def test_arena(request, tmp_path):
-    source, program = Path(__file__).with_name("arena_check.c"), tmp_path / "arena_check"
-    subprocess.run(["cc", "-std=gnu11", "-I", request.config.rootpath / "runtime", source, "-o", program], check=True)
-    subprocess.run([program], check=True)
+
+@pytest.mark.parametrize("part", ["arena", "admission"])
+def test_part(request, tmp_path, part):
+    source, program = Path(__file__).with_name(f"{part}_check.c"), tmp_path / "check"
+    options = ["-std=gnu11", "-pthread", "-I", request.config.rootpath / "runtime"]
+    subprocess.run(["cc", *options, source, "-o", program], check=True)
+    subprocess.run([program], check=True, timeout=30)

@@ -34,11 +34,16 @@ def test_only_steps_without_a_kernel_take_the_gil(b):
     assert ["<numpy [GIL]>" in line for line in model.lines] == [False, False, True, False]
 
 
-def test_an_error_in_a_numpy_step(b):
-    model = b.compile(b.binary("pow", 2, b.feed([3])))
-    with pytest.raises(InputError, match="the op: Integers to negative integer powers"):
-        model.run([np.array([-1])])
-    assert model.run([np.array([10])])[0].tolist() == [1024]
+def test_an_error_in_a_numpy_step(b, monkeypatch):
+    def reference(a, b, *, kind):
+        return a + int(b.item())
+
+    y = b.add(b.constant([2], np.float16), b.feed(np.zeros(1, np.float16)))
+    monkeypatch.setattr(binary, "reference", reference)
+    model = b.compile(y)
+    with pytest.raises(InputError, match="the op: cannot convert float NaN"):
+        model.run([np.array([np.nan], np.float16)])
+    assert model.run([np.array([10], np.float16)])[0].tolist() == [12]
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit, MemoryError])
@@ -46,7 +51,7 @@ def test_a_numpy_step_does_not_blame_the_input_for(b, monkeypatch, error):
     def reference(a, b, *, kind):
         raise error
 
-    y = b.binary("pow", 2, b.feed([3]))
+    y = b.add(b.feed(np.zeros(1, np.float16)), 2)
     monkeypatch.setattr(binary, "reference", reference)
     with pytest.raises(error):
         b.compile(y).run(b.feeds)
@@ -128,15 +133,6 @@ def test_an_empty_batch_through_a_flatten(b):
     assert model.run([b.noise(0, 4, 5, 3)])[0].shape == (0, 7)
 
 
-def test_each_step_is_timed(b):
-    model = b.compile(b.unary("exp", b.unary("abs", b.input(100_000))))
-    seconds = np.zeros(2)
-    model.run(b.feeds, seconds)
-    assert seconds.all()
-    with pytest.raises(ValueError, match="don't fit"):
-        model.run(b.feeds, seconds[:1])
-
-
 @pytest.mark.parametrize("count", [5, 1_000_000])
 def test_denormals_are_flushed_in_kernels_alone(b, count):
     x = b.feed(DENORMAL.repeat(count))
@@ -149,5 +145,5 @@ def test_denormals_are_flushed_in_kernels_alone(b, count):
 
 
 def test_a_numpy_step_runs_in_the_callers_mode(b):
-    model = b.compile(b.mul(b.feed(np.array([1e-310])), 2))
-    assert model.run(b.feeds)[0].tolist() == [2 * 1e-310]
+    model = b.compile(b.op(matmul, b.feed(np.array([[1e-310]])), b.feed(np.array([[2.0]]))))
+    assert "[GIL]" in model.lines[0] and model.run(b.feeds)[0].item() == 2 * 1e-310
