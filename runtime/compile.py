@@ -12,11 +12,11 @@ from ..ops._kernel import ShapeError
 from ._executor import Program
 from .errors import InputError
 from .ir import Graph
-from .passes import DEFAULT_PASSES
+from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
 from .passes.pick import Place
 from .plan import Plan
 
-PRECISIONS = ("float32",)  # what Options.precision may be
+PRECISIONS = ("float32", "float16")  # what Options.precision may be
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,15 @@ class Model(Protocol):
 
     def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
         """Raises TimeoutError once time.monotonic() has passed `deadline`."""
+
+
+def prepare_graph(graph: Graph, options: Options) -> None:
+    """Runs the passes that the options ask for and their device can use."""
+    if options.precision not in PRECISIONS:
+        raise ValueError(f"precision is {options.precision!r}; expected 'float32' or 'float16'")
+    passes = [*options.passes, *["halve"] * (options.precision == "float16")]
+    on_cpu = str(options.device).strip().lower() == "cpu"
+    optimize(graph, [name for name in passes if on_cpu or name not in CPU_PASSES])
 
 
 def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
@@ -63,11 +72,9 @@ class CpuModel:
         self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
         self._program = Program(plan, kernels, threads)
 
-    def run(
-        self, inputs: list[np.ndarray], seconds: np.ndarray | None = None, *, deadline: float = math.inf
-    ) -> list[np.ndarray]:
-        """The inputs are contiguous and of the graph's dtypes. Adds each step's time to `seconds`, if given."""
+    def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
+        """The inputs are contiguous and of the graph's dtypes."""
         try:
-            return self._program.run(inputs, seconds, deadline)
+            return self._program.run(inputs, None, deadline)
         except ShapeError as error:
             raise InputError(f"an input is too large: {error}") from None

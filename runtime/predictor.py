@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import Options, compile_graph
+from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
 from .load import Source, load_graph
-from .passes import optimize
 from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
 
@@ -26,14 +25,22 @@ class Predictor:
 
     `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once and never
     exceeded; 0 takes memory as it is needed.
+
+    `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
     """
 
     __module__ = "oarlock.runtime"
 
     def __init__(
-        self, model: Source, params: Source | None = None, *, device: str = "cpu", fraction_of_gpu_memory: float = 0.0
+        self,
+        model: Source,
+        params: Source | None = None,
+        *,
+        device: str = "cpu",
+        fraction_of_gpu_memory: float = 0.0,
+        precision: str = "float32",
     ) -> None:
-        self._load(model, params, Options(device, fraction_of_gpu_memory))
+        self._load(model, params, Options(device, fraction_of_gpu_memory, precision))
 
     @classmethod
     def _with_options(cls, model: Source, params: Source | None, options: Options) -> Predictor:
@@ -43,7 +50,7 @@ class Predictor:
 
     def _load(self, model: Source, params: Source | None, options: Options) -> None:
         graph = load_graph(model, params)
-        optimize(graph, options.passes)
+        prepare_graph(graph, options)
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
         self._steps_by_place = pick_kernels(graph, options.places)
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)

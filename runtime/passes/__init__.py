@@ -10,7 +10,7 @@ from ...ops.matmul import dense, matmul
 from ...ops.registry import Op
 from ..check import check
 from ..ir import Graph, Node, Value
-from . import combine, epilogues, layout
+from . import attention, combine, epilogues, halve, layout, merge
 from .rewrite import Rewriter, Rule, producer
 
 
@@ -27,13 +27,17 @@ def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
 PASSES = {
     "layout": layout.RULES,
     "epilogues": epilogues.RULES,
+    "merge": merge.RULES,
+    "attention": attention.RULES,
     "combine": combine.RULES,
+    "halve": halve.RULES,
     # Parts of "epilogues", for the interfaces that choose passes one by one.
     "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],
     "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
     "conv_epilogues": _sparing(epilogues.RULES, dense),
 }
-DEFAULT_PASSES = ("layout", "epilogues", "combine")
+DEFAULT_PASSES = ("layout", "epilogues", "merge", "attention", "combine")
+CPU_PASSES = ("attention", "halve")  # no GPU kernel takes what they make
 
 
 def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:

@@ -1,0 +1,48 @@
+"""Scaled dot-product attention, whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._attention import Attention
+from .normalize import softmax
+from .registry import Case, case, f32, on_float32, op
+
+
+@op(Attention, native=on_float32)
+def attention(
+    q: np.ndarray,
+    k: np.ndarray,
+    v: np.ndarray,
+    mask: np.ndarray | None = None,
+    *,
+    scale: float,
+    heads: int,
+    firsts: tuple[int, int, int] = (0, 0, 0),
+    head_major: tuple[bool, bool, bool] = (False, False, False),
+) -> np.ndarray:
+    """softmax(q k' * scale + mask) v for each head. The result and the operands are [batch, length, heads, depth].
+
+    Each operand gives `heads` of its heads, from its entry in `firsts` on, so that one tensor can serve as all three.
+    One that is `head_major` is [batch, heads, length, depth].
+    Batches broadcast, as does the mask, to [batch, heads, queries, keys].
+    """
+    q, k, v = (
+        (x if major else x.swapaxes(1, 2))[:, first : first + heads]
+        for x, first, major in zip((q, k, v), firsts, head_major)
+    )
+    scores = q @ k.swapaxes(2, 3) * q.dtype.type(scale) + (0 if mask is None else mask)
+    return (softmax.reference(scores, axis=3) @ v).swapaxes(1, 2)
+
+
+@attention.cases
+def _masks_and_lengths() -> Iterator[Case]:
+    for queries, keys, depth in [(1, 1, 1), (7, 13, 15), (50, 130, 32)]:
+        operands = f32(2, queries, 3, depth), f32(2, keys, 3, depth, scale=0.5), f32(2, keys, 3, depth + 5)
+        yield case(*operands, scale=0.3, heads=3)
+        for shape in [(2, 1, 1, keys), (queries, keys), (1, 3, queries, 1), (2, 3, queries, keys)]:
+            yield case(*operands, f32(*shape), scale=0.3, heads=3)
+    yield case(f32(1, 4, 2, 8), f32(3, 5, 2, 8), f32(1, 5, 2, 8), f32(3, 1, 1, 5), scale=1.0, heads=2)
+    yield case(f32(1, 4, 2, 8), f32(1, 0, 2, 8), f32(1, 0, 2, 8), scale=1.0, heads=2)
+    yield case(f32(2, 3, 5, 8), f32(2, 7, 3, 8), f32(2, 3, 7, 4), scale=1.0, heads=3, head_major=(True, False, True))
+    yield case(*[f32(1, 128, 36, 32)] * 3, scale=0.17, heads=12, firsts=(0, 12, 24))

@@ -1,0 +1,124 @@
+"""Makes one step of attention's products, scale, mask and softmax, and one product of its three projections."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...ops.attention import attention
+from ...ops.elementwise import binary
+from ...ops.epilogue import Epilogue
+from ...ops.matmul import dense, matmul
+from ...ops.movement import gather, reshape, size, slice_, transpose
+from ...ops.normalize import softmax
+from ..ir import Node, Value
+from . import layout
+from .matching import either_way, scaled
+from .rewrite import Rewriter, Rule, producer, rule
+
+RULES: list[Rule] = [*layout.RULES]  # which cancel the transpose after the step
+_SPLIT_HEADS = (0, 2, 1, 3)
+
+
+class _Stored(NamedTuple):
+    """Where an operand of shape [batch, heads, length, depth] comes from."""
+
+    value: Value
+    head_major: bool = False
+    part: int = 0  # of a value of shape [batch, length, parts, heads, depth]
+
+
+def _unscaled(value: Value) -> tuple[Value, float]:
+    return scaled(value.node) or (value, 1.0)
+
+
+def _part_of(value: Value) -> tuple[Value, int] | None:
+    """(x, i), if the value is x[i]."""
+    squeezed = producer(value, reshape)
+    node = producer(squeezed.inputs[0], slice_) if squeezed else producer(value, gather)
+    if not node or node.attrs["axis"] != 0 or node.attrs.get("step", 1) != 1:
+        return None
+    whole, index = node.inputs[:2]
+    if index.const is None or index.const.size != 1 or whole.dims[1:] != value.dims:
+        return None
+    return (whole, index.const.item()) if 0 <= index.const.item() < whole.dims[0] else None
+
+
+def _stored(value: Value) -> _Stored:
+    if (node := producer(value, transpose)) and node.attrs["order"] == _SPLIT_HEADS:
+        return _Stored(node.inputs[0])
+    found = _part_of(value)
+    if found and (node := producer(found[0], transpose)) and node.attrs["order"] == (2, 0, 3, 1, 4):
+        return _Stored(node.inputs[0], part=found[1])
+    return _Stored(value, head_major=True)
+
+
+def _with_heads(g: Rewriter, x: Value, heads: int, depth: int) -> Value:
+    return g.add(reshape, x, g.add(size, x, axis=0), g.add(size, x, axis=1), heads, depth)
+
+
+def _masks(mask: Value, scores: Value) -> bool:
+    """Whether adding it leaves all but the batch of the scores as it is. Of unknown sizes, the step checks that."""
+    pairs = list(zip(mask.dims[::-1], scores.dims[:0:-1]))
+    return mask.rank <= 4 and all(own != 1 or added == 1 for added, own in pairs)
+
+
+@rule(RULES, size)
+def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
+    """Or else a part that the step reads in place would still be cut out, only to be measured."""
+    part, axis = producer(node.inputs[0], slice_), node.attrs["axis"]
+    return g.like(node, part.inputs[0]) if part and part.attrs["axis"] != axis else None
+
+
+@rule(RULES, matmul)
+def _fuse(g: Rewriter, node: Node) -> Value | None:
+    weights, v = node.inputs
+    normaliser = g.sole(weights, softmax)
+    if not normaliser or normaliser.attrs["axis"] != 3 or node.attrs.get("transpose_b") or v.dtype != np.float32:
+        return None
+    (logits,) = normaliser.inputs
+    for scores, mask in [(logits, None), *either_way(g.sole(logits, binary), "add")]:
+        scores, scale = scaled(g.sole(scores, binary)) or (scores, 1.0)
+        product = g.sole(scores, matmul)
+        if not product or not product.attrs.get("transpose_b") or (mask and not _masks(mask, scores)):
+            continue
+        (q, q_scale), (k, k_scale) = map(_unscaled, product.inputs)
+        if any(x.rank != 4 or x.dims[1] != v.dims[1] or min(x.dims[1], x.dims[3]) < 1 for x in (q, k, v)):
+            continue
+        heads, stored = v.dims[1], [_stored(x) for x in (q, k, v)]
+        operands = [x if x.rank == 4 else _with_heads(g, x, x.dims[2] * heads, x.dims[4]) for x, _, _ in stored]
+        result = g.add(
+            attention,
+            *operands,
+            *([mask] if mask else []),
+            scale=scale * q_scale * k_scale,
+            heads=heads,
+            firsts=tuple(x.part * heads for x in stored),
+            head_major=tuple(x.head_major for x in stored),
+        )
+        return g.add(transpose, result, order=_SPLIT_HEADS)
+    return None
+
+
+def _projection(g: Rewriter, value: Value) -> Node | None:
+    """The dense layer whose outputs were only split into heads."""
+    split = g.sole(value, reshape)
+    node = split and g.sole(split.inputs[0], dense)
+    if not node or len(node.inputs) > 2 or not node.attrs["epilogue"].is_linear:
+        return None
+    return node if node.output.rank == 3 and node.output.dims[:2] == value.dims[:2] else None
+
+
+@rule(RULES, attention)
+def _project_once(g: Rewriter, node: Node) -> Value | None:
+    """x q, x k and x v are the column blocks of x [q k v]."""
+    heads, depth = node.attrs["heads"], node.inputs[0].dims[3]
+    layers = [layer for x in node.inputs[:3] if x.dims[2:] == (heads, depth) and (layer := _projection(g, x))]
+    if len(layers) < 3 or len({layer.inputs[0] for layer in layers}) > 1 or any(node.attrs["head_major"]):
+        return None
+    weights = [layer.inputs[1].const for layer in layers]
+    if any(w is None or w.shape[1] != heads * depth for w in weights):
+        return None
+    biases = [layer.attrs["epilogue"].bias for layer in layers]
+    bias = np.concatenate([np.zeros(heads * depth, np.float32) if b is None else b for b in biases])
+    joined = g.like(layers[0], layers[0].inputs[0], g.constant(np.hstack(weights)), epilogue=Epilogue(bias))  # type: ignore[arg-type]
+    return g.like(node, *[_with_heads(g, joined, 3 * heads, depth)] * 3, *node.inputs[3:], firsts=(0, heads, 2 * heads))
