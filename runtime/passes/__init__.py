@@ -10,7 +10,7 @@ from ...ops.matmul import dense, matmul
 from ...ops.registry import Op
 from ..check import check
 from ..ir import Graph, Node, Value
-from . import attention, combine, epilogues, halve, layout, merge
+from . import attention, combine, directions, epilogues, halve, layout, merge
 from .rewrite import Rewriter, Rule, producer
 
 
@@ -29,7 +29,7 @@ PASSES = {
     "epilogues": epilogues.RULES,
     "merge": merge.RULES,
     "attention": attention.RULES,
-    "combine": combine.RULES,
+    "combine": combine.RULES + directions.RULES,
     "halve": halve.RULES,
     # Parts of "epilogues", for the interfaces that choose passes one by one.
     "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],

@@ -108,6 +108,11 @@ def test_lod_that_is_only_handed_on_costs_no_step():
     assert steps(2) == steps(0)
 
 
+def test_the_batch_that_a_fill_copies_is_the_number_of_sequences():
+    for x, batch in ((rows(2, 0, 4), 3), (f32(6, 2), 6)):
+        assert one_op("fill_constant_batch_size_like", {"Input": x}, shape=[-1, 5]).shape == (batch, 5)
+
+
 def test_a_float_length_masks_the_positions_below_it():
     assert one_op("sequence_mask", {"X": np.float32([1.5, 0])}, "Y", maxlen=3).tolist() == [[1, 1, 0], [0, 0, 0]]
 

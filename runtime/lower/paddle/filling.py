@@ -4,6 +4,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import Emitter
+from .lod_sharing import batch_size
 from .op import PaddleOp, lowers
 
 
@@ -26,8 +27,8 @@ def _fill_constant(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("fill_constant_batch_size_like")
 def _fill_batch(e: Emitter, op: PaddleOp) -> Value:
-    like, sizes = op.input("Input"), op.sizes("shape")
-    sizes[op.axis("output_dim_idx", len(sizes), 0)] = e.size(like, op.axis("input_dim_idx", like.rank, 0))
+    sizes, axis = op.sizes("shape"), op.axis("input_dim_idx", op.input("Input").rank, 0)
+    sizes[op.axis("output_dim_idx", len(sizes), 0)] = batch_size(e, op, "Input", axis)
     return e.full(sizes, _fill_value(op), op.dtype("dtype", np.float32))
 
 
