@@ -9,7 +9,7 @@ import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageStat
@@ -64,7 +64,7 @@ class Pipeline:
         self.characters = read_characters(characters, classes)
         self.max_side = max_side
 
-    def read(self, path: Path) -> list[list[Line]]:
+    def read(self, path: Path | BinaryIO) -> list[list[Line]]:
         """The picture's rows of text, in reading order."""
         picture = open_picture(path)
         ground = tuple(ImageStat.Stat(picture).median)
@@ -107,8 +107,8 @@ class Pipeline:
         return decode(frames[0], self.characters)
 
 
-def as_json(path: Path, rows: list[list[Line]]) -> str:
-    lines = [
+def as_records(rows: list[list[Line]]) -> list[dict[str, Any]]:
+    return [
         {
             "text": reading.text,
             "confidence": round(reading.confidence, 3),
@@ -118,7 +118,6 @@ def as_json(path: Path, rows: list[list[Line]]) -> str:
         for number, row in enumerate(rows)
         for box, reading in row
     ]
-    return json.dumps({"image": str(path), "lines": lines})
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -158,7 +157,7 @@ def main() -> int:
                 status = 1
                 continue
             if arguments.json:
-                print(as_json(path, rows))
+                print(json.dumps({"image": str(path), "lines": as_records(rows)}))
                 continue
             if len(arguments.images) > 1:
                 print(f"==> {str(path).encode(errors='replace').decode()} <==")

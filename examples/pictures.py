@@ -1,6 +1,7 @@
 """A user's image file as the upright, opaque RGB picture that a viewer shows."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -10,7 +11,7 @@ class PictureError(Exception):
     """A file cannot be read. The message is the cause, in one line."""
 
 
-def open_picture(path: Path) -> Image.Image:
+def open_picture(path: Path | BinaryIO) -> Image.Image:
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)

@@ -1,4 +1,4 @@
-"""Published programs for Paddle run unchanged. pip fetches them, without Paddle, into pytest's cache."""
+"""Published programs for Paddle and ONNX Runtime run unchanged. pip fetches them alone into pytest's cache."""
 
 import json
 import os
@@ -9,8 +9,11 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
+
+from hub_files import hub_file
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -35,12 +38,20 @@ def installed(folder, *requirements, options=(), environment=None):
     return folder
 
 
-@pytest.fixture
-def rapidocr(cache):
+@pytest.fixture(params=["rapidocr_paddle==1.4.5", "rapidocr_onnxruntime==1.4.4"])
+def rapidocr(cache, request):
+    """The package's name, and the folders to import it from."""
     if sys.version_info >= (3, 13):
-        pytest.skip("rapidocr_paddle 1.4.5 is for Python 3.12 and older")
+        pytest.skip(f"{request.param} is for Python 3.12 and older")
     needs = ["opencv-python-headless", "pyclipper", "shapely", "six", "PyYAML", "tqdm"]
-    return installed(cache / "rapidocr_paddle", "rapidocr_paddle==1.4.5", *needs, options=["--only-binary=:all:"])
+    name, wheels = request.param.partition("==")[0], ["--only-binary=:all:"]
+    shared = installed(cache / "rapidocr_needs", *needs, options=wheels)
+    return name, [installed(cache / name, request.param, options=wheels), shared]
+
+
+@pytest.fixture
+def piper(cache):
+    return installed(cache / "piper", "piper-tts==1.8.0", "pathvalidate", options=["--only-binary=:all:"])
 
 
 @pytest.fixture
@@ -69,17 +80,18 @@ def write_page(path, number):
 
 def test_rapidocr_reads_twenty_pages_through_one_engine_on_five_threads(rapidocr, script, tmp_path):
     pages = {f"{number}.png": write_page(tmp_path / f"{number}.png", number) for number in range(20)}
-    code = """
+    package, path = rapidocr
+    code = f"""
         import json, sys
         from concurrent.futures import ThreadPoolExecutor
         from oarlock.runtime import compat
         compat.install()
-        from rapidocr_paddle import RapidOCR
+        from {package} import RapidOCR
         engine = RapidOCR()
         with ThreadPoolExecutor(5) as threads:
             print(json.dumps([[text for _, text, _ in lines] for lines, _ in threads.map(engine, sys.argv[1:])]))
     """
-    read = json.loads(script(code, *pages, path=[rapidocr]))
+    read = json.loads(script(code, *pages, path=path))
     # The recogniser drops some of the spaces between words.
     assert ["".join(lines).replace(" ", "") for lines in read] == [
         "".join(lines).replace(" ", "") for lines in pages.values()
@@ -103,3 +115,32 @@ def test_lac_segments_tags_and_ranks(lac, script):
     assert results["seg"] == [words.split() for words in (first, "好", "李明 买 了 八支 新 桨 。")]
     assert results["lac"] == tagged
     assert results["rank"] == [[*sentence, rank] for sentence, rank in zip(tagged, ranks)]
+
+
+def test_piper_speaks_as_it_does_on_onnx_runtime(piper, script, tmp_path):
+    voice, _ = (
+        hub_file("rhasspy/piper-voices", f"en/en_US/ljspeech/medium/en_US-ljspeech-medium.{suffix}")
+        for suffix in ("onnx", "onnx.json")
+    )
+    code = """
+        import sys
+        import numpy as np
+        if sys.argv[2] == "ours":
+            from oarlock.runtime import compat
+            compat.install()
+        from piper import PiperVoice, SynthesisConfig
+        voice = PiperVoice.load(sys.argv[1])
+        def say(text, **config):
+            return [chunk.audio_float_array for chunk in voice.synthesize(text, SynthesisConfig(**config))]
+        text = "Eight oars and one rudder. Row!"
+        np.savez(sys.argv[2], *say(text, noise_scale=0, noise_w_scale=0), noisy=say(text)[0])
+        print(type(voice.session).__module__.partition(".")[0])
+    """
+    assert [script(code, voice, name, path=[piper]) for name in ("ours", "theirs")] == ["oarlock", "onnxruntime"]
+    with np.load(tmp_path / "ours.npz") as ours, np.load(tmp_path / "theirs.npz") as theirs:
+        for sentence in ("arr_0", "arr_1"):
+            np.testing.assert_allclose(ours[sentence], theirs[sentence], atol=2e-3)
+        plain, noisy = ours["arr_0"], ours["noisy"]
+    # With the voice's own noise, it is another reading, of about the same length and loudness.
+    assert not np.array_equal(plain, noisy)
+    assert plain.size > 22050 and 0.5 < noisy.size / plain.size < 2 and 0.3 < noisy.std() / plain.std() < 3
