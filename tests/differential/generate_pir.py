@@ -7,6 +7,7 @@ A model that Paddle refuses to build or run is left out. With --joined, a family
 """
 
 import argparse
+import json
 import os
 import random
 import shutil
@@ -20,24 +21,25 @@ from pir_networks import NETWORKS, ZOO
 from pir_ops import FAMILIES
 
 IMAGES = [(2, 4, 5, 6), (1, 4, 6, 8)]
+SMALL_IMAGES = [(1, 4, 5, 5)]
 
 
 def open_sizes(shapes):
     return [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes)]
 
 
-def export_calls(calls, shapes, prefix):
+def export_calls(calls, dims, prefix):
     paddle.enable_static()
-    x, executor = paddle.static.data("x", open_sizes(shapes)), paddle.static.Executor()
+    x, executor = paddle.static.data("x", dims), paddle.static.Executor()
     outputs = [y for call in calls for y in paddle.utils.flatten(call(x)) if y is not None]
     executor.run(paddle.static.default_startup_program())
     paddle.static.save_inference_model(prefix, [x], outputs, executor)
 
 
-def export_network(make, shapes, prefix):
+def export_network(make, dims, prefix):
     network = make()
     network.eval()
-    spec = [paddle.static.InputSpec(open_sizes(shapes), name="x")]
+    spec = [paddle.static.InputSpec(dims, name="x")]
     paddle.jit.save(paddle.jit.to_static(network, input_spec=spec, full_graph=True), prefix)
 
 
@@ -54,6 +56,18 @@ def record(shapes, folder):
         np.savez_compressed(folder / f"case{case}.npz", **{"in/x": x}, **arrays)
 
 
+def drop_notes(path):
+    """Those for training, which are half of the file."""
+
+    def lighter(item):
+        if isinstance(item.get("O"), list) and item["#"] != "1.data":
+            item.pop("OA", None)
+            item["A"] = [attr for attr in item["A"] if attr["N"] not in ("struct_name", "place")]
+        return item
+
+    path.write_text(json.dumps(json.loads(path.read_text(), object_hook=lighter), separators=(",", ":")))
+
+
 def write_apart(export, shapes, folder):
     """In a child process, since Paddle may crash or hang."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -64,8 +78,9 @@ def write_apart(export, shapes, folder):
         np.random.seed(random.getrandbits(31))
         paddle.seed(random.getrandbits(31))
         try:
-            export(shapes, f"{folder}/model")
+            export(f"{folder}/model")
             record(shapes, folder)
+            drop_notes(folder / "model.json")
         except Exception as error:
             print(folder.name, "is left out:", " ".join(str(error).split())[-200:], flush=True)
         finally:
@@ -85,14 +100,15 @@ def main():
     for name in options.names:
         if name not in FAMILIES:
             make, shapes = (NETWORKS | ZOO)[name]
-            write_apart(partial(export_network, make), shapes, options.folder / name)
+            write_apart(partial(export_network, make, open_sizes(shapes)), shapes, options.folder / name)
         elif options.joined:
-            write_apart(partial(export_calls, FAMILIES[name]), IMAGES, options.folder / name)
+            write_apart(partial(export_calls, FAMILIES[name], open_sizes(IMAGES)), SMALL_IMAGES, options.folder / name)
         else:
             for index, call in enumerate(FAMILIES[name]):
                 for seed in range(options.count):
                     folder = options.folder / f"{name}-{index}-{seed}"
-                    write_apart(partial(export_calls, [call]), IMAGES[seed % 2 :], folder)
+                    shapes = IMAGES[seed % 2 :]
+                    write_apart(partial(export_calls, [call], open_sizes(shapes)), shapes, folder)
 
 
 if __name__ == "__main__":

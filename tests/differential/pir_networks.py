@@ -258,6 +258,20 @@ def set_in_one_branch(x):
     return y * count, last
 
 
+def grown(x):
+    rows = paddle.zeros([0, 4])
+    for row in x[0]:
+        rows = paddle.concat([rows, row[None] + rows.sum()])
+    return rows
+
+
+def list_in_branch(x):
+    rows = [x[:, 0]]
+    if x[0, 0, 0] > 0:
+        rows.append(x[:, 1])
+    return paddle.concat(rows)
+
+
 def checked(x):
     assert x.shape[1] > 0
     return Doubled.apply(x) if x.sum() > 0 or x.shape[1] == 3 else x
@@ -269,7 +283,7 @@ def seen(make):
 
 IMAGES, SEQUENCES = [(1, 3, 16, 24), (2, 3, 24, 16)], [(1, 3, 4), (2, 5, 4), (3, 4, 4), (2, 6, 4)]
 SCRIPTS = [early_return, break_and_continue, nested_loops, appended, appended_if, popped, arrays]
-SCRIPTS += [overwritten, set_in_one_branch, checked]
+SCRIPTS += [overwritten, set_in_one_branch, grown, list_in_branch, checked]
 NETWORKS = {
     "text_detector": (TextDetector, IMAGES),
     "text_recogniser": (TextRecogniser, [(1, 3, 12, 40), (2, 3, 12, 28)]),

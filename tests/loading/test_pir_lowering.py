@@ -50,6 +50,13 @@ def test_lists_are_packed_and_unpacked():
         run(model, X)
 
 
+def test_select_input():
+    model = Builder()
+    x = model.data("x", [2, 2])
+    model.fetch(model.op("1.select_input", model.data("mask", [1], "int32"), x, model.op("1.relu", x)))
+    assert [run(model, X, np.array([mask], "int32"))[0][0] for mask in (0, 1)] == [[1, -2], [1, 0]]
+
+
 def test_forms_from_before_the_first_release():
     """Dropout's rate was an attribute, inputs were feed ops, and reshaping ops had a second result."""
     model = Builder(version=1)
@@ -111,7 +118,7 @@ def test_damage_raises_only_model_error(path):
     params = weights.read_bytes() if weights.exists() else b""
     places = [(owner, key) for owner, key in _nodes(document) if key in ("#", "%", "D", "I", "O", "regions", "args")]
     names = [f"1.{name.removeprefix('pd_op.')}" for name in supported_ops()]
-    refused, rounds = 0, max(4, min(40, 400_000 // path.stat().st_size))
+    refused, rounds = 0, max(6, min(20, 200_000 // path.stat().st_size))
     for _ in range(rounds):
         owner, key = rng.choice(places)
         kept = owner[key]

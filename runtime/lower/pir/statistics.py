@@ -1,4 +1,4 @@
-"""The summaries that Paddle 3 has made ops of, some only in its GPU builds. Before, each was several ops."""
+"""The summaries and norms that no ProgramDesc op matches. Some are exported only by Paddle's GPU builds."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .new_ops import lowers_new
 
 
 def _axes(op: PaddleOp, x: Value) -> list[int]:
-    """None stands for all."""
+    """An empty list stands for all."""
     return op.axes("axis", max(x.rank, 1), [])[: x.rank] or list(range(x.rank))
 
 
