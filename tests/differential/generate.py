@@ -3,6 +3,7 @@
     python tests/differential/generate.py FOLDER [--count N] [--seed N] [RECIPE or MODULE ...]
     python tests/differential/check.py FOLDER       # in an environment with oarlock
 
+tests/models/differential holds a sample of such folders, archived with `tar -C FOLDER -cJf NAME.tar.xz .`.
 A model that Paddle refuses to build or run is left out. A case that it refuses is kept as refusedN.npz.
 """
 

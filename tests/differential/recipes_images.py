@@ -49,10 +49,9 @@ def pool(m, axes):
     attrs = dict(window(m, axes), ksize=m.ints(axes, 2, 4), ceil_mode=m.flip(0.3), exclusive=m.flip())
     if attrs["ceil_mode"]:  # a window that is all padding has no mean
         attrs["strides"] = [min(stride, size - 1) for stride, size in zip(attrs["strides"], attrs["ksize"])]
-    attrs.update(global_pooling=m.flip(0.1), adaptive=m.flip(0.2), data_format=layout)
-    if attrs["adaptive"] and axes == 3:  # Paddle would shift the cells by the padding
-        attrs.update(paddings=[0, 0, 0], padding_algorithm="EXPLICIT")
-    return m.op(f"pool{axes}d", x, pooling_type=m.choice(["max", "avg"]), **attrs)
+    attrs.update(m.choice([{}] * 7 + [{"adaptive": True}] * 2 + [{"global_pooling": True}]), data_format=layout)
+    kind = "avg" if "adaptive" in attrs else m.choice(["max", "avg"])  # adaptive maxima are exported "with_index"
+    return m.op(f"pool{axes}d", x, pooling_type=kind, **attrs)
 
 
 @recipe

@@ -18,7 +18,8 @@ def given(m, inputs, attrs, name, values, whole=None, each=None):
 def bounds(m, rank, backwards):
     axes = sorted(m.sample(range(rank), m.randint(1, rank)))
     cuts = [(0, FAR, 1), (1, 3, 1), (-3, -1, 1), (1, 100, 1), (-100, 2, 1), (-2, FAR, 1)]
-    cuts += [(0, FAR, 2), (1, -1, 3), (2, 0, -1), (-1, -3, -1), (FAR, -FAR, -1), (-1, 0, -2)] * backwards
+    cuts += [(0, FAR, 2), (1, -1, 3), (2, 0, -1), (-1, -3, -1), (FAR, -FAR, -1)] * backwards
+    cuts += [(-1, 0, -2)] * (backwards and not OLD)  # 1.x counts such steps from the wrong end
     return (axes, *map(list, zip(*(m.choice(cuts) for _ in axes))))
 
 

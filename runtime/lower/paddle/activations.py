@@ -113,7 +113,10 @@ def _softplus(e: Emitter, op: PaddleOp) -> Value:
 @lowers("mish")
 def _mish(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    return e.mul(x, e.unary("tanh", _softplus_of(e, op, x)))
+    smooth, threshold = _softplus_of(e, op, x), op.real("threshold", 20)
+    if threshold < 15 and not op.program.written_since(2):  # 1.x takes a short cut at the low end too
+        smooth = e.where(e.binary("less", x, -threshold), e.unary("exp", x), smooth)
+    return e.mul(x, e.unary("tanh", smooth))
 
 
 @lowers("prelu")
