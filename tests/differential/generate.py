@@ -40,8 +40,6 @@ def export(m, outputs, executor, folder):
     program = m.rewrite(m.block.program) if m.rewrite else m.block.program
     block = program.global_block()
     outputs = [block.var(y.name) for y in outputs]
-    for op in (op for each in program.blocks for op in each.ops):
-        op._set_attr("op_callstack", [""])
     needed = program._prune(outputs).global_block().vars
     names = [name for name in m.feeds if name in needed]
     if OLD:
@@ -50,6 +48,16 @@ def export(m, outputs, executor, folder):
     prefix = f"{folder}/model"
     paddle.static.save_inference_model(prefix, [block.var(name) for name in names], outputs, executor, program=program)
     return paddle.static.load_inference_model(prefix, executor)
+
+
+def drop_call_stacks(folder):
+    """They are most of a program's bytes, and name this machine's paths."""
+    for path in (*folder.glob("__model__"), *folder.glob("*.pdmodel")):
+        program = base.proto.framework_pb2.ProgramDesc.FromString(path.read_bytes())
+        for attr in (attr for block in program.blocks for op in block.ops for attr in op.attrs):
+            if attr.name == "op_callstack":
+                del attr.strings[:]
+        path.write_bytes(program.SerializeToString())
 
 
 def write(name, seed, folder):
@@ -61,6 +69,7 @@ def write(name, seed, folder):
     for weight, array in m.weights.items():
         base.global_scope().var(weight).get_tensor().set(array, PLACE)
     program, names, fetches = export(m, outputs, executor, folder)
+    drop_call_stacks(folder)
     dtypes = {}
     for case in range(CASES):
         arrays, feeds = {}, {name: m.feeds[name][case] for name in names}
