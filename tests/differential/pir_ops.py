@@ -346,6 +346,13 @@ FAMILIES = {
         lambda x: paddle.median(pick(x, (x + 2).sqrt()), pick(None, 1, -1), flag(), pick("avg", "min")),
         lambda x: pick(C.var, C.std)(x, pick([], [1], [0, -1]), flag(), True, pick(0.0, 1.0)),
         lambda x: C.nansum(x.log(), pick([], [1], [0, -1]), None, flag()),
+        lambda x: paddle.inverse(patch(x) + 9 * paddle.eye(4)),
+        lambda x: F.kl_div(x, F.softmax(x), pick("none", "mean", "batchmean")),
+        lambda x: F.nll_loss(x, places(x)[:, 0], pick(None, weight(4, low=0.5))),
+        lambda x: [
+            noise * 0 + whole(x[0, 0, 0, 0], noise.dtype)
+            for noise in (paddle.randn([rows(x), 2]), paddle.rand([2]), paddle.randint(1, 5, [3]))
+        ],
         lambda x: paddle.outer(x[0, 0, 0], x[0, 1, 0]),
         lambda x: (paddle.moveaxis(x, 1, -1), paddle.rot90(x, 1, [2, 3]), paddle.diff(x), paddle.chunk(x, 2, 1)),
     ],

@@ -91,3 +91,10 @@ def _round(e: Emitter, op: PaddleOp) -> Value:
 def _thresholded_relu(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     return e.where(e.binary("less", op.real("threshold", 1), x), x, op.real("value", 0))
+
+
+@lowers_new("kldiv_loss", "X Target")
+def _divergence(e: Emitter, op: PaddleOp) -> Value:
+    if op.flag("log_target"):
+        raise op.refuse("log_target")
+    return LOWERINGS["kldiv_loss"].translate(e, op)
