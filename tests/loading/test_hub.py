@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import HfApi, constants, hf_hub_url
 
 from cases import MODELS, load_case
 from hub_files import MINILM, hub_file
@@ -79,6 +79,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        assert hf_hub_url("crew/boat", "x").startswith(endpoint) and HfApi().endpoint == endpoint
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield SimpleNamespace(folder=folder, sent=server.sent)
         server.shutdown()
