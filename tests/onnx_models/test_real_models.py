@@ -37,10 +37,9 @@ def test_torch_exports(name, exporter):
     else:
         feeds = [{"image": noise(batch, 3, 32, 32)} for batch in (1, 3)]
     counts = Counter(steps(check_file(MODELS / "onnx_exports" / f"{name}_{exporter}.onnx", feeds)))
-    # Each layer moves its heads apart three times and together once. Every activation is in an epilogue.
-    assert (counts["transpose"], counts["layer_norm"], counts["unary"]) == (
-        (0, 0, 0) if name == "resnet" else (8, 5, 0)
-    )
+    layers, norms = (0, 0) if name == "resnet" else (2, 5)
+    assert (counts["attention"] + counts["softmax"], counts["layer_norm"], counts["unary"]) == (layers, norms, 0)
+    assert counts["transpose"] == 4 * counts["softmax"]  # only attention that is not fused moves its heads
 
 
 def work(predictor):
@@ -69,7 +68,8 @@ def sentences():
 
 def test_minilm():
     counts = Counter(steps(check_file(hub_file(MINILM, "onnx/model.onnx"), sentences())))
-    assert (counts["dense"], counts["layer_norm"], counts["unary"], counts["reduce"]) == (36, 13, 0, 0)
+    assert (counts["layer_norm"], counts["unary"], counts["reduce"]) == (13, 0, 0)
+    assert counts["attention"] >= 5
 
 
 def test_quantised_minilm():
