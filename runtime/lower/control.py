@@ -123,6 +123,10 @@ def _common(origin: str, a: _Type | None, b: _Type | None) -> _Type | None:
     levels = max(a.levels, b.levels)
     if (a.dtype, len(a.dims), a.is_array) == (b.dtype, len(b.dims), b.is_array):
         return _Type(a.dtype, tuple(m if m == n else -1 for m, n in zip(a.dims, b.dims)), levels, a.is_array)
+    lower, higher = sorted((a, b), key=lambda type_: len(type_.dims))
+    if a.dtype == b.dtype and not (a.is_array or b.is_array) and lower.dims and max(lower.dims) < 0:
+        # It may be one number when the model runs, as the marker for no detections is. If not, its reshape fails.
+        return _Type(a.dtype, tuple(1 if dim == 1 else -1 for dim in higher.dims), levels, False)
     if a.is_array or b.is_array or not (_is_one_number(a) or _is_one_number(b)):
         raise _Clash(f"{origin}: a variable cannot be both {a} and {b}")
     # Exporters set a variable that has no value yet to one number, of any type. It takes the type of the real value.
