@@ -10,16 +10,12 @@ import numpy as np
 
 from . import hub
 from .errors import ModelError
-from .formats import onnx_model, pir, program_desc
+from .formats import pir, program_desc
 from .formats.files import find_program, find_weights, read_file, weight_file
 from .formats.identify import foreign_format, is_onnx
 from .formats.program_desc import VarDesc
 from .formats.weights import parse_weights
 from .ir import Graph
-from .lower.onnx.model import lower_model
-from .lower.paddle import program as paddle_lowering
-from .lower.pir import program as pir_lowering
-from .passes.recognition import recognize
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -40,12 +36,21 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
         if is_onnx(data):
             return _load_onnx(data, source, weights)
         data = _contents(data)
+    # Each format's lowerings are imported when first needed, which shortens a process's start.
     if pir.is_json(data):
+        from .lower.pir import program as pir_lowering
+
         return _load_paddle(pir.parse_program, pir_lowering, data, source, weights)
+    from .lower.paddle import program as paddle_lowering
+
     return _load_paddle(program_desc.parse_program, paddle_lowering, data, source, weights)
 
 
 def _load_onnx(data: bytes, source: Path | bytes, params: Path | bytes | None) -> Graph:
+    from .formats import onnx_model
+    from .lower.onnx.model import lower_model
+    from .passes.recognition import recognize
+
     if params is not None:
         raise ModelError("is an ONNX model, which holds or names its own weights: leave out the second argument")
     graph = lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
