@@ -9,7 +9,7 @@ BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test lint bench bench-paddle bench-tasks check-all clean
+.PHONY: demo test lint docs bench bench-paddle bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -26,6 +26,9 @@ lint: $(VENV)/with-lint
 	MYPYPATH=oarlock/examples:oarlock/benchmarks "$(BIN)/mypy" \
 		--config-file oarlock/pyproject.toml --cache-dir oarlock/.mypy_cache \
 		oarlock/threadpool oarlock/ops oarlock/runtime oarlock/examples oarlock/benchmarks
+
+docs: $(VENV)/with-test
+	"$(BIN)/python" docs/paddle_ops.py
 
 bench: $(VENV)/with-bench
 	@"$(BIN)/python" benchmarks/race.py $(ARGS)
