@@ -10,11 +10,13 @@ import pytest
 from oarlock.runtime.compile import CpuModel
 from oarlock.runtime.harness import ALL_OPS, case_graph, case_label
 from oarlock.threadpool import ThreadPool
+from random_cases import DRAWN_OPS, draw_cases
 
 
 def digests():
-    for op in ALL_OPS.values():
-        for case in op.make_cases():
+    for name in DRAWN_OPS:
+        op = ALL_OPS[name]
+        for case in [*op.make_cases(), *draw_cases(name, 20)]:
             graph, feeds = case_graph(op, case)
             (output,) = CpuModel(graph).run(feeds)
             yield f"{hashlib.sha256(output.tobytes()).hexdigest()} {case_label(op, case)}"
@@ -23,7 +25,7 @@ def digests():
 def test_one_thread_gives_the_same_bits():
     if ThreadPool.GetInstance().num_threads == 1:
         pytest.skip("needs two cores")
-    environment = {**os.environ, "OARLOCK_NUM_THREADS": "1"}
+    environment = {**os.environ, "OARLOCK_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     alone = subprocess.run([sys.executable, __file__], env=environment, stdout=subprocess.PIPE, text=True, check=True)
     assert alone.stdout.splitlines() == list(digests())
 

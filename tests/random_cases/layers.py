@@ -1,0 +1,115 @@
+"""Convolutions, products, pooling and normalisation."""
+
+from oarlock.ops.epilogue import sample_epilogue
+from oarlock.ops.registry import case
+from oarlock.ops.resize import MAPPINGS
+from oarlock.ops.window import Window
+
+from .base import Draws, assume
+
+
+class Layers(Draws):
+    def image(self, channels):
+        return self.noise(self.pick([1] * 6 + [2, 2, 3, 0]), self.between(1, 13), self.length(), channels)
+
+    def window(self, x, size=None, plain=False, dilated=True):
+        stride = (1, 1) if plain else self.pick([(1, 1), (2, 2), self.pair(1, 4)])
+        dilation = self.pair(1, 3) if dilated and not plain and self.between(0, 2) == 0 else (1, 1)
+        pads, same, ceil = (self.pair(0, 4), self.pair(0, 4)), self.between(0, 3) == 0, self.between(0, 3) == 0
+        pads = self.pick([pads, pads, ((0, 0), (0, 0))])
+        window = Window(
+            size or self.pick([(1, 1), (3, 3), (5, 5), self.pair(1, 7)]), stride, pads, dilation, same, ceil
+        )
+        assume(min(window.count(axis, x.shape[1 + axis]) for axis in (0, 1)) > 0)
+        return window
+
+    def filter(self, size, depth, outputs):
+        scale = 0.5 * (depth * size[0] * size[1]) ** -0.5
+        return self.noise(*size, depth, outputs, scale=scale, dtype=self.pick(["float32"] * 3 + ["float16"]))
+
+    def epilogue(self, outputs):
+        return sample_epilogue(outputs, self.between(0, 4))
+
+    def conv(self):
+        kind = self.pick(["direct", "grouped", "planar", "depthwise", "depthwise", "winograd"] * 6 + ["deep", "staged"])
+        groups, depth, each = {
+            "direct": (1, self.length(), self.length()),
+            "grouped": (self.between(2, 4), self.between(1, 9), self.length()),
+            "planar": (1, self.between(1, 4), self.length()),
+            "depthwise": (self.length(), 1, 1),
+            "winograd": (1, *self.pair(16, 70)),
+            "deep": (1, self.between(500, 1100), self.length()),  # more than one slab
+            "staged": (1, *self.pair(120, 260)),  # Winograd, with more weights than the cache holds
+        }[kind]
+        x, outputs = self.image(groups * depth), groups * each
+        if kind == "deep":
+            x = x[:1, :6, :8]
+        window = self.window(x, (3, 3), plain=True) if kind in ("winograd", "staged") else self.window(x)
+        shape = (len(x), window.count(0, x.shape[1]), window.count(1, x.shape[2]), outputs)
+        operands = [self.filter(window.size, depth, outputs), *[self.noise(*shape)] * self.flag()]
+        attrs = {"window": window, "groups": groups, "epilogue": self.epilogue(outputs), "planar": kind == "planar"}
+        return case(x.transpose(0, 3, 1, 2) if kind == "planar" else x, *operands, **attrs)
+
+    def conv_transpose(self):
+        groups, depth, size = self.pick([1, 1, 2, 5]), self.between(1, 19), self.pair(1, 4)
+        x, outputs = self.image(groups * depth), groups * self.length()
+        window, extra = Window(size, size), (0, 0)
+        if self.between(0, 2):
+            window = Window(size, self.pair(1, 3), (self.pair(0, 3), self.pair(0, 3)), self.pair(1, 2))
+            extra = self.pair(0, 2)
+        for axis in (0, 1):
+            full = (x.shape[1 + axis] - 1) * window.stride[axis] + window.span(axis) + extra[axis]
+            assume(full > sum(window.pads[axis]))
+        w = self.filter(size, depth, outputs)
+        return case(x, w, window=window, groups=groups, epilogue=self.epilogue(outputs), extra=extra)
+
+    def dense(self):
+        (*rows, inputs), outputs = [*self.shape()[:3], self.length()], self.length() * self.between(1, 3)
+        if self.between(0, 7) == 0:  # more than one slab
+            rows, inputs = [self.length()], self.between(1000, 9000)
+        residual = [self.noise(*rows, outputs)] * self.flag()
+        w = self.filter((1, 1), inputs, outputs)[0, 0]
+        return case(self.noise(*rows, inputs), w, *residual, epilogue=self.epilogue(outputs))
+
+    def matmul(self):
+        batch, transposed = [self.between(1, 3) for _ in range(self.between(0, 3))], self.flag()
+        rows, depth, cols = (self.length() * self.pick([1] * 8 + [3, 3, 0]) for _ in range(3))
+        if self.between(0, 9) == 0:  # more than one slab
+            batch, depth = batch[:1], self.between(1000, 5000)
+        shape, scale = (cols, depth) if transposed else (depth, cols), min(0.2, max(depth, 1) ** -0.5)
+        b = self.noise(*self.narrowed(batch), *shape, scale=scale)
+        return case(self.noise(*self.narrowed(batch), rows, depth), b, transpose_b=transposed)
+
+    def pool(self):
+        x, divisor = self.image(self.length()), self.pick(["inside", "padded", "window"])
+        return case(x, window=self.window(x, dilated=False), kind=self.pick(["max", "mean"]), divisor=divisor)
+
+    def adaptive_pool(self):
+        return case(self.image(self.length()), size=self.pair(1, 9), kind=self.pick(["max", "mean"]))
+
+    def resize(self):
+        x, attrs = self.image(self.length()), {"mode": self.pick(["nearest", "linear"]), "mapping": self.pick(MAPPINGS)}
+        if self.flag():
+            return case(x, *self.pair(1, 30), **attrs)
+        factor = tuple(self.pick([0.3, 0.5, 1.0, 1.7, 2.0, 3.0]) for _ in range(2))
+        assume(min(x.shape[1] * factor[0], x.shape[2] * factor[1]) >= 1)
+        return case(x, factor=factor, step=self.pick([None, (1 / factor[0], 1 / factor[1])]), **attrs)
+
+    def softmax(self):
+        shape = self.shape(1)
+        return case(self.noise(*shape, scale=self.pick([1, 50])), axis=self.random.randrange(len(shape)))
+
+    def layer_norm(self):
+        shape = [*self.shape()[:3], self.length()]
+        return case(self.noise(*shape), self.noise(shape[-1]), self.noise(shape[-1]), epsilon=1e-2)
+
+    def attention(self):
+        batch, heads = self.pair(1, 3)
+        queries, keys, depth, width = (self.length() for _ in range(4))
+        firsts, head_major = (*self.pair(0, 2), 0), (self.flag(), self.flag(), self.flag())
+        q, k, v = (
+            self.noise(self.pick([batch, batch, 1]), length, first + heads, size).swapaxes(1, 1 + major)
+            for length, size, first, major in zip((queries, keys, keys), (depth, depth, width), firsts, head_major)
+        )
+        mask = [self.noise(*self.narrowed([batch, heads, queries, keys]))] * self.flag()
+        return case(q, k, v, *mask, scale=depth**-0.5, heads=heads, firsts=firsts, head_major=head_major)
