@@ -123,6 +123,14 @@ cdef class ConvRule(Weighted):
         return job
 
 
+cdef bint is_shallow(const ConvJob* job) noexcept nogil:
+    """Whether a window is many short pieces, and a row has windows enough to fill tiles and lying close enough to copy."""
+    cdef size_t piece = job.cols.size * (1 if job.planar else job.channels)
+    if job.groups > 1 or job.weights.half or piece > 24 or not piece < job.weights.depth <= 1024:
+        return False
+    return job.cols.out >= CONV_UNIT and job.cols.stride <= job.cols.size and job.cols.dilation <= 2
+
+
 cdef class DirectConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
@@ -133,4 +141,13 @@ cdef class DirectConv(ConvRule):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y)
-        return self.multiply(ctx, &job)
+        if not is_shallow(&job):
+            return self.multiply(ctx, &job)
+        cdef size_t cost = min(job.cols.out, CONV_BLOCK) * (job.weights.depth + 8) * ceil_div(job.outputs, MAX_LANES)
+        job.scratch_bytes = self.simd.shallow_scratch(&job)
+        job.scratch = lane_scratch(ctx, &job.scratch_bytes)
+        if job.scratch:
+            ctx.parallel_for(
+                ctx, self.simd.shallow_conv, &job, volume(y, 0, 2) * ceil_div(job.cols.out, CONV_BLOCK), cost, 4
+            )
+        return ctx.status

@@ -60,8 +60,9 @@ cdef extern from "kernel.h" nogil:
         Packed (*plan_packing)(size_t, size_t) noexcept nogil
         void (*pack)(const Packed*, const float*, size_t, size_t, float*) noexcept nogil
         void (*gemm)(const Packed*, const Epilogue*, size_t, const float*, size_t, float*, size_t) noexcept nogil
-        RangeFn conv, depthwise, winograd, winograd_spread, winograd_multiply, winograd_collect
+        RangeFn conv, shallow_conv, depthwise, winograd, winograd_spread, winograd_multiply, winograd_collect
         size_t (*conv_scratch)(const ConvJob*) noexcept nogil
+        size_t (*shallow_scratch)(const ConvJob*) noexcept nogil
         size_t (*winograd_scratch)(const ConvJob*) noexcept nogil
         void (*unary)(Function, size_t, const float*, float*) noexcept nogil
         void (*finish)(const Epilogue*, size_t, size_t, float*) noexcept nogil

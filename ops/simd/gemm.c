@@ -44,10 +44,13 @@ void K(pack)(const Packed *plan, const float *source, size_t depth_stride, size_
     }
 }
 
+enum { PLAIN, HALF, INDEXED }; /* a tile's form: weights of half precision, or left rows read through offsets */
+
 /* One pass of all a product's rows over a slab: some consecutive rows of one panel. */
 typedef struct {
     const float *const *a;
     size_t rows, taps, skipped, depth; /* of each piece of a row: the floats before the slab, and those in it */
+    const uint32_t *offsets;
     const char *weights;
     size_t col, tail; /* the first column, and the lanes of the last vector */
     int resumes;      /* the output holds the sums of earlier slabs */
@@ -79,8 +82,10 @@ INLINE void add_rows(const int rows, const int vecs, const Slab *s, const float 
         sums[r * vecs + v] += vec_load_part(x + r * s->stride + v * LANES, v == vecs - 1 ? s->tail : LANES);
 }
 
-INLINE void tile(const int rows, const int vecs, const int half, const Slab *s, size_t row, Fetch *fetch)
+INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, size_t row, Fetch *fetch)
 {
+    const int half = form == HALF;
+    const uint32_t *offsets = form == INDEXED ? s->offsets + s->skipped : NULL;
     const size_t depth = s->depth, pitch = vecs * sizeof(vec) >> half, step = fetch->step;
     const char *panel = s->weights, *next = fetch->next;
     vec sums[MAX_ROWS * MAX_VECS]; /* stays in registers only because rows and vecs are constants */
@@ -88,10 +93,10 @@ INLINE void tile(const int rows, const int vecs, const int half, const Slab *s, 
     const float *const *pieces = s->a + row;
     for (size_t taps = s->taps; taps; taps--, pieces += CONV_BLOCK) {
         const float *a[MAX_ROWS];
-        UNROLLED(r, rows) a[r] = pieces[r] + s->skipped;
+        UNROLLED(r, rows) a[r] = pieces[r] + (form == INDEXED ? 0 : s->skipped);
         for (size_t k = 0; k < depth; k++, panel += pitch) {
-            if (vecs > 2) __builtin_prefetch(next, 0, 2), next += step; /* narrower panels belong to small matrices */
-            accumulate(rows, vecs, half, a, k, panel, sums);
+            if (vecs > 2 && form != INDEXED) __builtin_prefetch(next, 0, 2), next += step; /* the others are small */
+            accumulate(rows, vecs, half, a, form == INDEXED ? offsets[k] : k, panel, sums);
         }
     }
     fetch->next = next;
@@ -114,26 +119,29 @@ INLINE void tile(const int rows, const int vecs, const int half, const Slab *s, 
     }
 }
 
-INLINE void tiles(const int vecs, const int half, const Slab *s)
+INLINE void tiles(const int vecs, const int form, const Slab *s)
 {
     enum { LINE = 64 };
-    const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> half, count = (s->rows + most - 1) / most;
+    const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> (form == HALF);
+    const size_t count = (s->rows + most - 1) / most;
     Fetch fetch = {s->weights + s->taps * s->depth * pitch, MIN((pitch + count - 1) / count, LINE)};
     size_t row = 0, left = s->rows;
     /* Tiles of one or two rows wait for their loads, so a remainder that small is avoided where it can be. */
     for (; left >= most && (most < 6 || left == most || left > most + 2); row += most, left -= most)
-        tile(TILE_ROWS(vecs), vecs, half, s, row, &fetch);
-    for (; most > 4 && left >= 4 && left != 6 && left != 9; row += 4, left -= 4) tile(4, vecs, half, s, row, &fetch);
-    for (; left >= 3; row += 3, left -= 3) tile(3, vecs, half, s, row, &fetch);
-    for (; left; row++, left--) tile(1, vecs, half, s, row, &fetch);
+        tile(TILE_ROWS(vecs), vecs, form, s, row, &fetch);
+    for (; most > 4 && left >= 4 && left != 6 && left != 9; row += 4, left -= 4) tile(4, vecs, form, s, row, &fetch);
+    for (; left >= 3; row += 3, left -= 3) tile(3, vecs, form, s, row, &fetch);
+    for (; left; row++, left--) tile(1, vecs, form, s, row, &fetch);
 }
 
-#define TILES(vecs, half)                                                                                              \
-    static __attribute__((noinline)) void tiles_##vecs##_##half(const Slab *s)                                         \
+#define TILES(vecs, form)                                                                                              \
+    static __attribute__((noinline)) void tiles_##vecs##_##form(const Slab *s)                                         \
     {                                                                                                                  \
-        if (vecs <= MAX_VECS) tiles(MIN(vecs, MAX_VECS), half, s);                                                     \
+        if (vecs <= MAX_VECS) tiles(MIN(vecs, MAX_VECS), form, s);                                                     \
     }
-TILES(1, 0) TILES(2, 0) TILES(3, 0) TILES(4, 0) TILES(1, 1) TILES(2, 1) TILES(3, 1) TILES(4, 1)
+#define EACH_WIDTH(X, form) X(1, form) X(2, form) X(3, form) X(4, form)
+#define TILES_NAME(vecs, form) tiles_##vecs##_##form,
+EACH_WIDTH(TILES, PLAIN) EACH_WIDTH(TILES, HALF) EACH_WIDTH(TILES, INDEXED)
 
 /* The largest share when `total` is cut evenly into the fewest parts of at most `most`. */
 static size_t even_share(size_t total, size_t most)
@@ -144,14 +152,16 @@ static size_t even_share(size_t total, size_t most)
 
 static void multiply_panel(const Product *p, size_t col)
 {
-    static void (*const run[2][4])(const Slab *) = {{tiles_1_0, tiles_2_0, tiles_3_0, tiles_4_0},
-                                                    {tiles_1_1, tiles_2_1, tiles_3_1, tiles_4_1}};
+    static void (*const forms[][4])(const Slab *) = {
+        {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, INDEXED)}};
     const Packed *w = p->weights;
     const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / LANES + 1;
     const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
-    Slab s = {p->a, p->rows, p->taps, 0, piece, (const char *)w->data + (col * w->depth * sizeof(float) >> w->half),
-              col, last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
-    if (w->depth <= w->deepest) return run[w->half][vecs - 1](&s);
+    void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : w->half ? HALF : PLAIN][vecs - 1];
+    const char *panel = (const char *)w->data + (col * w->depth * sizeof(float) >> w->half);
+    Slab s = {p->a, p->rows, p->taps, 0, piece, p->offsets, panel, col,
+              last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
+    if (w->depth <= w->deepest) return run(&s);
     /* A slab is several whole pieces, or a part of one. Shorter sums also round less. */
     const size_t depth = even_share(piece, w->deepest), taps = even_share(p->taps, MAX(w->deepest / piece, 1));
     for (size_t tap = 0; tap < p->taps; tap += taps)
@@ -159,7 +169,7 @@ static void multiply_panel(const Product *p, size_t col)
             s.a = p->a + tap * CONV_BLOCK, s.taps = MIN(taps, p->taps - tap), s.depth = MIN(depth, piece - s.skipped);
             const int ends = tap + taps >= p->taps && s.skipped + depth >= piece;
             s.epilogue = ends ? p->epilogue : NULL, s.residual = ends ? p->residual : NULL;
-            run[w->half][vecs - 1](&s);
+            run(&s);
             s.weights += s.taps * s.depth * vecs * sizeof(vec) >> w->half;
         }
 }

@@ -13,7 +13,7 @@
     X(plan_packing) X(pack) X(gemm) X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)      \
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
     X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
-    X(winograd_collect)
+    X(winograd_collect) X(shallow_conv) X(shallow_scratch)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 
@@ -26,6 +26,7 @@ typedef struct {
     const float *residual;    /* or null; laid out like out */
     float *out;
     size_t out_stride;
+    const uint32_t *offsets; /* or null. Where each number of a row's one piece lies; not for half precision */
 } Product;
 
 void K(multiply)(const Product *product, size_t first_panel, size_t stop_panel);

@@ -69,8 +69,9 @@ typedef struct {
                  float *out, size_t out_stride);
 
     /* Bodies of parallel loops over a ConvJob, and the scratch bytes that each lane needs. */
-    RangeFn conv, depthwise, winograd;
-    size_t (*conv_scratch)(const ConvJob *job), (*winograd_scratch)(const ConvJob *job);
+    RangeFn conv, shallow_conv, depthwise, winograd;
+    size_t (*conv_scratch)(const ConvJob *job), (*shallow_scratch)(const ConvJob *job);
+    size_t (*winograd_scratch)(const ConvJob *job);
     /* Winograd's three stages as loops of their own: over tiles, over panels of planes, and over tiles again. */
     RangeFn winograd_spread, winograd_multiply, winograd_collect;
 

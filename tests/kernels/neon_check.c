@@ -70,6 +70,7 @@ static void conv(const Simd *simd, size_t n, int variant, float *y)
     ConvJob job = job_of(axis_of(5, size, 1, 1), cols, 3, n, variant, y);
     job.weights = pack_matrices(simd, 1, size * size * 3, n, 0);
     job.planar = variant % 6 == 1, job.by_panel = variant / 2 % 2;
+    if (variant % 3 == 1) return run_job(simd->shallow_conv, &job, simd->shallow_scratch(&job), job.rows.out);
     const size_t units = (job.pixels + CONV_UNIT - 1) / CONV_UNIT;
     run_job(simd->conv, &job, simd->conv_scratch(&job), units * (job.by_panel ? job.weights.panels : 1));
 }
@@ -225,5 +226,5 @@ int main(void)
     require(oarlock_simd_neon.spin(1 << 16, 0.5f) == 4 * 24, "does not settle at 1 in each lane", "spin", 0, 0);
     /* On which those rely. */
     puts("spin plan_packing pack cache_bytes conv_scratch winograd_scratch winograd_spread winograd_multiply");
-    puts("winograd_collect");
+    puts("winograd_collect shallow_conv shallow_scratch");
 }
