@@ -35,7 +35,10 @@ class _Records:
         dtype = DTYPES[var.dtype_code]
         code, dims = self._header()
         fits = len(dims) == len(var.dims) and all(0 <= n == m or m < 0 <= n for n, m in zip(dims, var.dims))
-        if code != var.dtype_code or not fits:
+        fits |= list(dims) == [1, *var.dims]  # as quantisation tools store a vector of scales
+        if dtype.kind == "f" and DTYPES.get(code) in (np.int8, np.int16):
+            dtype = DTYPES[code]  # quantisation tools leave the declaration as it was
+        if code not in DTYPES or DTYPES[code] != dtype or not fits:
             raise ModelError(
                 f"does not match the program: weight {var.name!r} is declared {dtype}{list(var.dims)}, "
                 f"but stored as {DTYPES.get(code, 'an unknown type')}{dims[:_MAX_RANK]}"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...ops.conv import conv, conv_transpose
-from ...ops.elementwise import binary, cast, unary, where
+from ...ops.elementwise import binary, cast, elementary, unary, where
 from ...ops.matmul import dense, matmul
 from ...ops.movement import concat, expand, reshape, size, slice_, transpose
 from ...ops.normalize import softmax
@@ -93,7 +93,7 @@ def _size_before_product(g: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rule(RULES, unary, cast, binary, where, concat)
+@rule(RULES, unary, elementary, cast, binary, where, concat)
 def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
     """f(T(a), b) == T(f(a, inverse T(b))), where that makes no operand move its data."""
     transposed = [x for x in node.inputs if x.rank == node.output.rank and _order_of(x)]

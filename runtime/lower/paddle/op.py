@@ -3,6 +3,7 @@
 Every read is recorded, so that an attribute or input that no lowering looked at is refused and never ignored.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -25,9 +26,11 @@ NO_EFFECT = frozenset(
     """
     is_test use_cudnn use_mkldnn use_onednn mkldnn_data_type onednn_data_type use_quantizer force_cpu place_type
     workspace_size_MB exhaustive_search use_addto inplace x_data_format y_data_format
-    with_quant_attr out_threshold skip_quant
+    with_quant_attr skip_quant quantization_type bit_length activation_bits weight_bits quantize_weight_bits
     """.split()  # noqa: SIM905
 )
+# The ranges that quantisation tools measured, named after a slot or a variable; and flags for Paddle's executor.
+_NOTE = re.compile(r"(out|[A-Za-z_]+\d+)_(threshold|min|max)|.+\.(min|max)|@\w+@")
 # Fusion and quantisation by Paddle's own optimiser, accepted only where switched off.
 NEUTRAL: dict[str, Any] = {
     **dict.fromkeys(["fuse_relu", "fuse_brelu", "fuse_with_relu", "fuse_relu_before_depthwise_conv"], False),
@@ -35,7 +38,9 @@ NEUTRAL: dict[str, Any] = {
     **dict.fromkeys(["Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_x", "Scale_y", "scale_x", "scale_out"], 1),
     **dict.fromkeys(["Scale_weights", "scale_y"], [1]),  # noqa: RUF024
     **{f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")},
-    "fuse_activation": "",
+    **dict.fromkeys(["fuse_activation", "fuse_activation_type"], ""),
+    **dict.fromkeys(["fuse_activation_alpha", "fuse_activation_beta"], 0),
+    "fuse_activation_scale": 1,
     "fuse_alpha": 0,
     "fuse_beta": 0,
     "fuse_brelu_threshold": 6,
@@ -68,7 +73,7 @@ class PaddleOp:
         for slot in self._unread_inputs:
             raise self.error(f"input {slot} is not supported")
         for name, value in self._unread_attrs.items():
-            if name not in NO_EFFECT and name not in ignored and value != NEUTRAL.get(name):
+            if not (name in NO_EFFECT or name in ignored or value == NEUTRAL.get(name) or _NOTE.fullmatch(name)):
                 raise self.refuse(name)
 
     # Inputs and outputs

@@ -86,7 +86,7 @@ def _bilinear(e: Emitter, op: PaddleOp) -> Value:
     return e.add(y, op.optional("Bias") or 0)
 
 
-@lowers("cos_sim", ignoring=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@",))
+@lowers("cos_sim")
 def _cos_sim(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x, y = (e.flatten(each, 1, each.rank) for each in (op.input(), op.input("Y")))
     x_norm, y_norm = (e.unary("sqrt", e.reduce("sum", e.mul(each, each), [1])) for each in (x, y))
