@@ -31,7 +31,7 @@ docs: $(VENV)/with-test
 	"$(BIN)/python" docs/paddle_ops.py
 
 bench: $(VENV)/with-bench
-	@"$(BIN)/python" benchmarks/race.py $(ARGS)
+	@"$(BIN)/python" benchmarks/race.py $(or $(ARGS),--docs docs)
 
 bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 	@"$(BIN)/python" benchmarks/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)

@@ -49,13 +49,10 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
 def _load_onnx(data: bytes, source: Path | bytes, params: Path | bytes | None) -> Graph:
     from .formats import onnx_model
     from .lower.onnx.model import lower_model
-    from .passes.recognition import recognize
 
     if params is not None:
         raise ModelError("is an ONNX model, which holds or names its own weights: leave out the second argument")
-    graph = lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
-    recognize(graph)
-    return graph
+    return lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
 
 
 def _load_paddle(

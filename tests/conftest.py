@@ -7,7 +7,9 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-PROVIDED_BY_CI = re.compile("OARLOCK_TEST_MODELS|PP-OCR|package index|qemu|aarch64|cross[- ]|Relacy", re.IGNORECASE)
+PROVIDED_BY_CI = re.compile(
+    "OARLOCK_TEST_MODELS|PP-OCR|package index|model hub|qemu|aarch64|cross[- ]|Relacy", re.IGNORECASE
+)
 
 
 def forbid_skip_in_ci(report):

@@ -10,7 +10,7 @@ from ...ops.matmul import dense, matmul
 from ...ops.registry import Op
 from ..check import check
 from ..ir import Graph, Node, Value
-from . import attention, combine, directions, epilogues, halve, layout, merge
+from . import attention, combine, directions, epilogues, halve, layout, merge, recognition
 from .rewrite import Rewriter, Rule, producer
 
 
@@ -25,6 +25,7 @@ def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
 
 
 PASSES = {
+    "recognition": recognition.RULES,
     "layout": layout.RULES,
     "epilogues": epilogues.RULES,
     "merge": merge.RULES,
@@ -36,7 +37,7 @@ PASSES = {
     "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
     "conv_epilogues": _sparing(epilogues.RULES, dense),
 }
-DEFAULT_PASSES = ("layout", "epilogues", "merge", "attention", "combine")
+DEFAULT_PASSES = ("recognition", "layout", "epilogues", "merge", "attention", "combine")
 CPU_PASSES = ("attention", "halve")  # no GPU kernel takes what they make
 
 

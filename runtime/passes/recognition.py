@@ -11,8 +11,7 @@ from ...ops.elementwise import Function, binary, unary
 from ...ops.matmul import matmul
 from ...ops.normalize import layer_norm
 from ...ops.pooling import reduce
-from ..check import check
-from ..ir import Graph, Node, Value
+from ..ir import Node, Value
 from .matching import either_way, is_moderate, number, per_channel, scaled, shifted
 from .rewrite import Rewriter, Rule, producer, rule
 
@@ -23,12 +22,6 @@ _GELU_ARGUMENTS = {
     "tanh": ("gelu_tanh", [0, sqrt(2 / pi), 0, 0.044715 * sqrt(2 / pi)]),
 }
 _ROUNDING = 3e-7  # of a few float32 constants that are multiplied together
-
-
-def recognize(graph: Graph) -> None:
-    check(graph)
-    with np.errstate(all="ignore"):
-        Rewriter(graph, RULES).run()
 
 
 def _times(g: Rewriter, x: Value, s: float) -> Value:
