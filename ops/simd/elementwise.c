@@ -35,13 +35,15 @@ INLINE vec gelu(vec x)
 }
 
 #define VECTORS(expression)                                                                                            \
-    FOR_VECTORS(i, n, count, const vec v = vec_load_part(x + i, n); vec_store_part(y + i, expression, n));             \
+    for (; rows; rows--, x += stride, y += stride)                                                                     \
+        FOR_VECTORS(i, n, count, const vec v = vec_load_part(x + i, n); vec_store_part(y + i, expression, n));         \
     return
 #define SCALARS(expression)                                                                                            \
-    for (size_t i = 0; i < count; i++) { const float v = x[i]; y[i] = expression; }                                    \
+    for (; rows; rows--, x += stride, y += stride)                                                                     \
+        for (size_t i = 0; i < count; i++) { const float v = x[i]; y[i] = expression; }                                \
     return
 
-void K(unary)(Function f, size_t count, const float *x, float *y)
+static void unary_rows(Function f, size_t rows, size_t count, size_t stride, const float *x, float *y)
 {
     switch ((FunctionKind)f.kind) {
     case FN_IDENTITY: VECTORS(v);
@@ -68,11 +70,13 @@ void K(unary)(Function f, size_t count, const float *x, float *y)
     }
 }
 
+void K(unary)(Function f, size_t count, const float *x, float *y) { unary_rows(f, 1, count, 0, x, y); }
+
 void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride)
 {
     y += first;
     if (count == stride) K(unary)(epilogue->function, pixels * count, y, y);
-    else for (size_t p = 0; p < pixels; p++) K(unary)(epilogue->function, count, y + p * stride, y + p * stride);
+    else unary_rows(epilogue->function, pixels, count, stride, y, y);
     if (!epilogue->scale) return;
     const Block scale = {epilogue->scale + first, 0, 1}, shift = {epilogue->shift + first, 0, 1};
     K(multiply_add)(pixels, count, (Block){y, stride, 1}, scale, shift, y, stride);

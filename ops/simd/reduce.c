@@ -75,6 +75,17 @@ void K(softmax_columns)(size_t length, size_t count, size_t stride, const float 
     FOR_VECTORS(c, n, count, softmax_column(length, stride, x + c, y + c, n));
 }
 
+/* Of at least LANES numbers. A NaN may be missed, since it reaches the row's sum anyway. */
+INLINE float row_peak(const float *x, size_t length)
+{
+    vec even = vec_load(x), odd = vec_load(x + length - LANES);
+    size_t i = LANES;
+    for (; i + 2 * LANES <= length; i += 2 * LANES)
+        even = vec_max(even, vec_load(x + i)), odd = vec_max(odd, vec_load(x + i + LANES));
+    if (i + LANES <= length) even = vec_max(even, vec_load(x + i));
+    return vec_peak(vec_max(even, odd));
+}
+
 void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
 {
     enum { BATCH = 64 };
@@ -88,15 +99,25 @@ void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
         }
         return;
     }
-    for (; rows; rows--, x += length, y += length) {
-        const float peak = fold_contiguous(BIN_MAX, -INFINITY, x, length);
-        vec total = {0};
-        FOR_VECTORS(i, n, length,
-            const vec power = vec_exp(vec_load_part(x + i, n) - peak);
-            vec_store_part(y + i, power, n);
-            total += n == LANES ? power : vec_select(first_lanes(n), power, (vec){0}));
-        const float scale = 1.0f / vec_sum(total);
-        FOR_VECTORS(i, n, length, vec_store_part(y + i, vec_load_part(y + i, n) * scale, n));
+    /* Each stage is done for several rows before the next, so that one row's long chain overlaps the others'. */
+    const size_t together = MAX(MIN(2048 / length, BATCH), 1);
+    for (size_t count; rows; rows -= count, x += count * length, y += count * length) {
+        float numbers[BATCH];
+        count = MIN(rows, together);
+        for (size_t r = 0; r < count; r++) numbers[r] = row_peak(x + r * length, length);
+        for (size_t r = 0; r < count; r++) {
+            const float peak = numbers[r], *from = x + r * length;
+            vec total = {0};
+            FOR_VECTORS(i, n, length,
+                const vec power = vec_exp(vec_load_part(from + i, n) - peak);
+                vec_store_part(y + r * length + i, power, n);
+                total += n == LANES ? power : vec_select(first_lanes(n), power, (vec){0}));
+            numbers[r] = 1.0f / vec_sum(total);
+        }
+        for (size_t r = 0; r < count; r++) {
+            float *row = y + r * length, scale = numbers[r];
+            FOR_VECTORS(i, n, length, vec_store_part(row + i, vec_load_part(row + i, n) * scale, n));
+        }
     }
 }
 

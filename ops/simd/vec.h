@@ -127,11 +127,33 @@ INLINE vec vec_load_halves(const uint16_t *p)
 
 INLINE vec vec_clamp(vec x, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), x)); }
 
+/* Across the lanes. What vec_peak makes of a NaN is not defined. */
+#if defined(ISA_AVX512)
+INLINE float vec_sum(vec x) { return _mm512_reduce_add_ps(x); }
+INLINE float vec_peak(vec x) { return _mm512_reduce_max_ps(x); }
+#elif defined(ISA_AVX2)
+#define ACROSS(combine)                                                                                                \
+    __m128 part = combine(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));                                     \
+    part = combine(part, _mm_movehl_ps(part, part));                                                                   \
+    return combine(part, _mm_movehdup_ps(part))[0]
+INLINE float vec_sum(vec x) { ACROSS(_mm_add_ps); }
+INLINE float vec_peak(vec x) { ACROSS(_mm_max_ps); }
+#elif defined(ISA_NEON)
+INLINE float vec_sum(vec x) { return vaddvq_f32(x); }
+INLINE float vec_peak(vec x) { return vmaxvq_f32(x); }
+#else
 INLINE float vec_sum(vec x)
 {
     UNROLLED(level, __builtin_ctz(LANES)) UNROLLED(i, LANES >> (level + 1)) x[i] += x[i + (LANES >> (level + 1))];
     return x[0];
 }
+
+INLINE float vec_peak(vec x)
+{
+    UNROLLED(i, LANES) x[0] = MAX(x[0], x[i]);
+    return x[0];
+}
+#endif
 
 /* Runs the statement for each vector of [0, count), with `i` its first index and `n` its lanes, which are constant
  * but at the tail. */
