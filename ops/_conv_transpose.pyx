@@ -1,4 +1,4 @@
-"""Transposed convolution, an output row at a time.
+"""Transposed convolution, a piece of an output row at a time.
 
 Each input row that reaches the output row is multiplied by one row of the filter, giving every column of the window at
 once; those are then added into place. Where windows tile the output exactly, the product is the output row itself.
@@ -22,71 +22,94 @@ cdef inline Packed filter_row(const ConvJob* job, size_t row, size_t group) noex
     return weights
 
 
-cdef void tile_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef const ConvJob* job = &(<Job*>arg).conv
-    cdef size_t row, width = job.cols.length
-    cdef Packed weights
-    for row in range(start, stop):
-        weights = filter_row(job, row % job.rows.size, 0)
-        (<Job*>arg).simd.gemm(
-            &weights, &job.epilogue, width, job.x + row // job.rows.size * width * job.channels, job.channels,
-            job.y + row * width * weights.cols, weights.cols,
-        )
+cdef inline size_t blocks_across(const ConvJob* job) noexcept nogil:
+    """A block of an output row is as wide as CONV_BLOCK input pixels make it."""
+    return ceil_div(job.cols.out, CONV_BLOCK * job.cols.stride)
 
 
-cdef void tile_narrow_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    """For so few outputs that the whole filter fits a vector or two. An item is an input row."""
+cdef void tile_blocks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Items are ordered (input row, block). The filter is one matrix for each of its rows, or if narrow, one in all."""
     cdef const Simd* simd = (<Job*>arg).simd
     cdef const ConvJob* job = &(<Job*>arg).conv
     cdef float* products = <float*>(job.scratch + lane * job.scratch_bytes)
-    cdef size_t row, i, width = job.cols.length, cols = job.weights.cols, each = job.cols.size * job.outputs
-    for row in range(start, stop):
-        simd.gemm(&job.weights, &job.epilogue, width, job.x + row * width * job.channels, job.channels, products, cols)
-        for i in range(job.rows.size):
-            simd.copy_rows(width, each, products + i * each, cols, job.y + (row * job.rows.size + i) * width * each, each)
-
-
-cdef void add_columns(const Simd* simd, const ConvJob* job, const float* products, float* y) noexcept nogil:
-    cdef Axis cols = job.cols
-    cdef ptrdiff_t j, shift, first, stop, each = job.outputs // job.groups, step = cols.stride * job.outputs
-    cdef float* target
-    for j in range(cols.size):
-        shift = j * cols.dilation - cols.pad  # input column c lands on c * stride + shift
-        first = (max(-shift, 0) + cols.stride - 1) // cols.stride
-        stop = min(cols.length, (max(cols.out - shift, 0) + cols.stride - 1) // cols.stride)
-        if first < stop:
-            target = y + (first * cols.stride + shift) * job.outputs
-            simd.binary(
-                BIN_ADD, stop - first, each, Block(target, step, 1),
-                Block(products + (first * cols.size + j) * each, cols.size * each, 1), target, step,
-            )
-
-
-cdef void sum_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef const Simd* simd = (<Job*>arg).simd
-    cdef const ConvJob* job = &(<Job*>arg).conv
-    cdef float* products = <float*>(job.scratch + lane * job.scratch_bytes)
-    cdef Axis rows = job.rows
-    cdef size_t row, group
-    cdef ptrdiff_t i, reach
+    cdef size_t blocks = blocks_across(job), width = job.cols.length, each = job.cols.size * job.outputs
+    cdef size_t item, row, first, count, i
+    cdef bint narrow = job.weights.cols > each
     cdef const float* x
     cdef float* y
     cdef Packed weights
-    for row in range(start, stop):
-        y = job.y + row * job.cols.out * job.outputs
-        memset(y, 0, job.cols.out * job.outputs * sizeof(float))
-        for i in range(rows.size):
+    for item in range(start, stop):
+        row, first = item // blocks, item % blocks * CONV_BLOCK
+        x, count = job.x + (row * width + first) * job.channels, min(<size_t>CONV_BLOCK, width - first)
+        if narrow:
+            simd.gemm(&job.weights, &job.epilogue, count, x, job.channels, products, job.weights.cols)
+        for i in range(job.rows.size):
+            y = job.y + ((row * job.rows.size + i) * width + first) * each
+            if narrow:
+                simd.copy_rows(count, each, products + i * each, job.weights.cols, y, each)
+            else:
+                weights = filter_row(job, i, 0)
+                simd.gemm(&weights, &job.epilogue, count, x, job.channels, y, each)
+
+
+cdef struct Span:
+    ptrdiff_t first, stop
+
+
+cdef inline Span sources(const Axis* cols, Span outputs, ptrdiff_t j) noexcept nogil:
+    """The input columns that column j of the filter sends into `outputs`: c lands on c * stride + shift."""
+    cdef ptrdiff_t shift = j * cols.dilation - cols.pad
+    cdef ptrdiff_t first = ceil_div(max(outputs.first - shift, 0), cols.stride)
+    return Span(first, min(cols.length, <ptrdiff_t>ceil_div(max(outputs.stop - shift, 0), cols.stride)))
+
+
+cdef void add_columns(
+    const Simd* simd, const ConvJob* job, const float* products, ptrdiff_t multiplied, Span outputs, float* y
+) noexcept nogil:
+    """`products` are those of the input columns from `multiplied` on."""
+    cdef Axis cols = job.cols
+    cdef ptrdiff_t j, each = job.outputs // job.groups, step = cols.stride * job.outputs
+    cdef Span inputs
+    cdef float* target
+    for j in range(cols.size):
+        inputs = sources(&cols, outputs, j)
+        if inputs.first < inputs.stop:
+            target = y + (inputs.first * cols.stride + j * cols.dilation - cols.pad) * job.outputs
+            simd.binary(
+                BIN_ADD, inputs.stop - inputs.first, each, Block(target, step, 1),
+                Block(products + ((inputs.first - multiplied) * cols.size + j) * each, cols.size * each, 1), target, step,
+            )
+
+
+cdef void sum_blocks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Items are ordered (output row, block)."""
+    cdef const Simd* simd = (<Job*>arg).simd
+    cdef const ConvJob* job = &(<Job*>arg).conv
+    cdef float* products = <float*>(job.scratch + lane * job.scratch_bytes)
+    cdef Axis rows = job.rows, cols = job.cols
+    cdef size_t item, row, group, blocks = blocks_across(job)
+    cdef ptrdiff_t i, reach, first, count
+    cdef Span outputs
+    cdef const float* x
+    cdef float* y
+    cdef Packed weights
+    for item in range(start, stop):
+        row, outputs.first = item // blocks, item % blocks * CONV_BLOCK * cols.stride
+        outputs.stop = min(outputs.first + CONV_BLOCK * cols.stride, cols.out)
+        first = sources(&cols, outputs, cols.size - 1).first
+        count = sources(&cols, outputs, 0).stop - first
+        y = job.y + row * cols.out * job.outputs
+        memset(y + outputs.first * job.outputs, 0, (outputs.stop - outputs.first) * job.outputs * sizeof(float))
+        for i in range(rows.size if count > 0 else 0):
             reach = <ptrdiff_t>(row % rows.out) + rows.pad - i * rows.dilation
             if reach < 0 or reach % rows.stride or reach // rows.stride >= rows.length:
                 continue
-            x = job.x + (row // rows.out * rows.length + reach // rows.stride) * job.cols.length * job.channels
+            x = job.x + ((row // rows.out * rows.length + reach // rows.stride) * cols.length + first) * job.channels
             for group in range(job.groups):
                 weights = filter_row(job, i, group)
-                simd.gemm(
-                    &weights, NULL, job.cols.length, x + group * weights.depth, job.channels, products, weights.cols
-                )
-                add_columns(simd, job, products, y + group * (job.outputs // job.groups))
-        simd.finish(&job.epilogue, job.cols.out, job.outputs, y)
+                simd.gemm(&weights, NULL, count, x + group * weights.depth, job.channels, products, weights.cols)
+                add_columns(simd, job, products, first, outputs, y + group * (job.outputs // job.groups))
+        simd.finish(&job.epilogue, outputs.stop - outputs.first, job.outputs, y + outputs.first * job.outputs)
 
 
 cdef int64_t spread(Ctx* ctx, const Slide* s, int64_t extra, int64_t length) noexcept nogil:
@@ -99,7 +122,7 @@ cdef int64_t spread(Ctx* ctx, const Slide* s, int64_t extra, int64_t length) noe
 
 cdef class ConvTranspose(ConvRule):
     cdef int64_t extra_rows, extra_cols
-    cdef bint tiles, narrow
+    cdef bint tiles
 
     def __init__(self, window, groups, epilogue, extra=(0, 0)):
         ConvRule.__init__(self, window, groups, epilogue)
@@ -112,8 +135,7 @@ cdef class ConvTranspose(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
         rows, cols, depth, outputs = w.shape
-        self.narrow = self.tiles and cols * outputs <= MAX_LANES // 2
-        if self.narrow:
+        if self.tiles and cols * outputs <= MAX_LANES // 2:  # a row of the filter would leave a vector mostly empty
             self.pack_matrices(w.transpose(2, 0, 1, 3).reshape(1, depth, -1), isa)
             self.pack_epilogue(outputs, rows * cols)
             return
@@ -132,14 +154,13 @@ cdef class ConvTranspose(ConvRule):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job = Job(self.simd, self.window_job(x, 2, y))
-        cdef size_t cost = x[0].dim[2] * self.groups * (self.weights.floats // MAX_LANES + 8)
-        if self.tiles and not self.narrow:
-            ctx.parallel_for(ctx, tile_rows, &job, volume(y, 0, 2), cost, 1)
-            return OK
-        job.conv.scratch_bytes = x[0].dim[2] * self.weights.cols * sizeof(float)
+        cdef size_t reach = min(x[0].dim[2], CONV_BLOCK + self.cols.span // self.cols.stride + 1)
+        cdef size_t cost = reach * self.groups * (self.weights.floats // MAX_LANES + 8), blocks = blocks_across(&job.conv)
+        job.conv.scratch_bytes = reach * self.weights.cols * sizeof(float)
         job.conv.scratch = lane_scratch(ctx, &job.conv.scratch_bytes)
-        if job.conv.scratch and self.narrow:
-            ctx.parallel_for(ctx, tile_narrow_rows, &job, volume(x[0], 0, 2), cost, 1)
+        if job.conv.scratch and self.tiles:
+            ctx.parallel_for(ctx, tile_blocks, &job, volume(x[0], 0, 2) * blocks, cost * self.rows.size, 1)
         elif job.conv.scratch:
-            ctx.parallel_for(ctx, sum_rows, &job, volume(y, 0, 2), cost * ceil_div(self.rows.size, self.rows.stride), 1)
+            cost *= ceil_div(self.rows.size, self.rows.stride)
+            ctx.parallel_for(ctx, sum_blocks, &job, volume(y, 0, 2) * blocks, cost, 1)
         return ctx.status

@@ -134,4 +134,5 @@ def _overlaps_and_gaps() -> Iterator[Case]:
             attrs = {"window": window, "groups": groups, "epilogue": sample_epilogue(outputs, variant)}
             yield case(f32(2, 5, 13, inputs), w, **attrs)
             yield case(f32(1, 3, 2, inputs), w, **attrs, extra=(1, 1))
+            yield case(f32(1, 2, 290, inputs), w, **attrs)
     yield case(f32(1, 80, 80, 24), f32(2, 2, 24, 24), window=windows[0], groups=1, epilogue=sample_epilogue(24, 1))
