@@ -16,6 +16,7 @@ cdef struct Job:
     size_t mask_step, heads, queries, keys, scratch_bytes
     Packed keys_plan, values_plan
     float scale
+    bint clears_nans
     float* y
     char* scratch
 
@@ -31,7 +32,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef Packed keys = job.keys_plan, values = job.values_plan
     cdef float* room = <float*>(job.scratch + lane * job.scratch_bytes)
     cdef float* scores = room + keys.floats + values.floats
-    cdef size_t units = ceil_div(job.queries, CONV_UNIT), pitch = job.heads * values.cols, item, batch, head, row, rows
+    cdef size_t units = ceil_div(job.queries, CONV_UNIT), pitch = job.heads * values.cols, item, batch, head, row, rows, r
     cdef Block all_scores = Block(scores, job.keys, 1), scale = Block(&job.scale, 0, 0), mask
     keys.data, values.data = room, room + keys.floats
     for item in range(start, stop):
@@ -47,6 +48,9 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         else:
             simd.binary(BIN_MUL, rows, job.keys, all_scores, scale, scores, job.keys)
         simd.softmax_rows(rows, job.keys, scores, scores)
+        for r in range(rows if job.clears_nans else 0):
+            if scores[r * job.keys] != scores[r * job.keys]:  # a row is NaN throughout or nowhere
+                memset(scores + r * job.keys, 0, job.keys * sizeof(float))
         simd.gemm(
             &values, NULL, rows, scores, job.keys, job.y + (batch * job.queries + row) * pitch + head * values.cols, pitch
         )
@@ -63,14 +67,15 @@ cdef inline size_t mask_stride(const Tensor* mask, int axis) noexcept nogil:
 
 cdef class Attention(Kernel):
     cdef float scale
+    cdef bint clears_nans
     cdef int64_t heads
     cdef int64_t firsts[3]
     cdef int along[3]  # each operand's axis of length; that of its heads is the other of 1 and 2
 
-    def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False)):
+    def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
             raise ValueError(f"attention cannot have {heads} heads from {firsts}")
-        self.scale, self.heads, self.firsts = scale, heads, firsts
+        self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
         self.along = [2 if major else 1 for major in head_major]
 
     cdef inline int64_t length(self, Tensor** x, int i) noexcept nogil:
@@ -105,7 +110,7 @@ cdef class Attention(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job
-        job.simd, job.y, job.scale = ctx.simd, <float*>y.data, self.scale
+        job.simd, job.y, job.scale, job.clears_nans = ctx.simd, <float*>y.data, self.scale, self.clears_nans
         job.heads, job.queries, job.keys = self.heads, y.dim[1], self.length(x, 1)
         if job.keys == 0:
             memset(y.data, 0, elements(y) * sizeof(float))

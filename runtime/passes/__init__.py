@@ -11,6 +11,7 @@ from ...ops.registry import Op
 from ..check import check
 from ..ir import Graph, Node, Value
 from . import attention, combine, directions, epilogues, halve, layout, merge, recognition
+from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
 
 
@@ -46,4 +47,6 @@ def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:
     with np.errstate(all="ignore"):  # weights may hold anything
         for rules in [PASSES[name] for name in passes] or [[]]:  # even with no rules, what is unused is removed
             Rewriter(graph, rules).run()
+    if passes:
+        hoist_invariants(graph.main)
     check(graph)

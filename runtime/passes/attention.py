@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.attention import attention
-from ...ops.elementwise import binary
+from ...ops.elementwise import binary, where
 from ...ops.epilogue import Epilogue
 from ...ops.matmul import dense, matmul
 from ...ops.movement import gather, reshape, size, slice_, transpose
@@ -62,6 +62,17 @@ def _masks(mask: Value, scores: Value) -> bool:
     return mask.rank <= 4 and all(own != 1 or added == 1 for added, own in pairs)
 
 
+def _before_clearing_nans(g: Rewriter, value: Value) -> Node | None:
+    """The softmax p, if the value is where(p != p, 0, p): PyTorch's guard against a row that is all masked."""
+    choice = g.sole(value, where)
+    test = choice and g.sole(choice.inputs[0], binary)
+    if not choice or not test or test.attrs["kind"] != "not_equal":
+        return None
+    _, zero, p = choice.inputs
+    is_zero = zero.const is not None and zero.const.size == 1 and zero.const.item() == 0
+    return g.sole(p, softmax, reads=3) if is_zero and test.inputs == [p, p] and p.dims == value.dims else None
+
+
 @rule(RULES, size)
 def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
     """Or else a part that the step reads in place would still be cut out, only to be measured."""
@@ -69,10 +80,27 @@ def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
     return g.like(node, part.inputs[0]) if part and part.attrs["axis"] != axis else None
 
 
+@rule(RULES, size)
+def _size_of_masked(g: Rewriter, node: Node) -> Value | None:
+    """Or else a batch size that only the masked scores have would keep them from being fused."""
+    (value,), axis = node.inputs, node.attrs["axis"]
+    normaliser = producer(value, softmax)
+    masked = producer(normaliser.inputs[0] if normaliser else value, binary)
+    if not masked or axis != 0 or any(x.rank != 4 or x.dims[0] in (1, value.dims[0]) for x in masked.inputs):
+        return None
+    if not any(producer(_unscaled(x)[0], matmul) for x in masked.inputs):
+        return None
+    m, n = (g.add(size, x, axis=axis) for x in masked.inputs)
+    either = g.add(where, g.add(binary, m, 1, kind="equal"), n, m)
+    either.symbol = node.output.symbol
+    return either
+
+
 @rule(RULES, matmul)
 def _fuse(g: Rewriter, node: Node) -> Value | None:
     weights, v = node.inputs
-    normaliser = g.sole(weights, softmax)
+    cleared = _before_clearing_nans(g, weights)
+    normaliser = cleared or g.sole(weights, softmax)
     if not normaliser or normaliser.attrs["axis"] != 3 or node.attrs.get("transpose_b") or v.dtype != np.float32:
         return None
     (logits,) = normaliser.inputs
@@ -94,6 +122,7 @@ def _fuse(g: Rewriter, node: Node) -> Value | None:
             heads=heads,
             firsts=tuple(x.part * heads for x in stored),
             head_major=tuple(x.head_major for x in stored),
+            clears_nans=bool(cleared),
         )
         return g.add(transpose, result, order=_SPLIT_HEADS)
     return None

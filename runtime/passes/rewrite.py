@@ -45,12 +45,13 @@ class Rewriter:
         value = self._computed.get(signature)
         return value if value and self._uses[value] > 0 else None
 
-    def sole(self, value: Value, *ops: Op) -> Node | None:
+    def sole(self, value: Value, *ops: Op, reads: int = 1) -> Node | None:
         """The value's producer, if it is one of `ops` and nothing but the node being rewritten reads the value.
 
+        `reads` is for a pattern that reads the value several times.
         Never one in an enclosing region: fused into a loop's body, it would run on every trip.
         """
-        return producer(value, *ops) if self._uses[value] == 1 and value.node not in self._enclosing else None
+        return producer(value, *ops) if self._uses[value] == reads and value.node not in self._enclosing else None
 
     def like(self, node: Node, *inputs: Value, **changes: Any) -> Value:
         """Emit a copy of a node, with other inputs or attributes."""

@@ -75,6 +75,14 @@ def test_what_is_not_quite_attention_is_left(b, miss):
     assert "attention" not in b.ops()
 
 
+@pytest.mark.parametrize("stand_in", [0, 1])
+def test_pytorchs_guard_against_masked_rows_is_part_of_the_step(b, stand_in):
+    q = b.input(2, 3, 2, 4)
+    p = weigh(b, q, q, b.constant([[0], [float("-inf")]], "float32"))
+    b.check(b.op(matmul, b.where(b.binary("not_equal", p, p), stand_in, p), q))
+    assert ("attention" in b.ops()) == (stand_in == 0)
+
+
 def test_a_wide_layer_between_two_products_disappears(b):
     x = b.input(1, 6, 7, 5)
     wide = b.add(b.conv(x, 40), b.weights(40))
@@ -89,3 +97,19 @@ def test_products_that_must_not_merge(b, miss):
     y = b.conv(middle, 12, size=3 if miss == "window" else 1, stride=(2, 2) if miss == "stride" else (1, 1))
     b.check(y, *[middle] * (miss == "read twice"))
     assert heavy(b) == ["conv", "conv"]
+
+
+def test_a_batch_size_that_is_read_after_the_mask_does_not_keep_attention_apart(b):
+    q, mask = b.input(1, 3, 7, 4, unknown=(0,)), b.input(2, 1, 1, 7, unknown=(0,))
+    y = b.op(matmul, weigh(b, q, q, mask), q)
+    b.check(b.reshape(y, [b.size(y, 0), 84]))
+    assert "attention" in b.ops()
+
+
+def test_what_every_trip_would_repeat_leaves_the_loop(b):
+    x, ids = b.input(3, 4), b.feed([9])
+    b.check(*b.repeat(b.feed(2), [x], lambda h: [b.mul(linear(b, h, 4), b.unary("tanh", linear(b, x, 4)))]))
+    assert heavy(b)[-2:] == ["dense", "loop"] and b.ops(b.graph.main.nodes[-1].regions[0]).count("dense") == 1
+    b.graph.main.results.clear()
+    b.graph.output_names.clear()
+    b.check(*b.repeat(b.feed(0), [x], lambda h: [b.add(h, b.gather(x, ids, 0))]))  # which would fail, were it run
