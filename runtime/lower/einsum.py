@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from ..errors import ModelError
 from ..ir import Value
-from .emit import Emitter
+from .emit import Emitter, Size
+from .shapes import broadcast_size
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _ELLIPSIS = "01234567"  # labels for the axes that "..." stands for, aligned at the right
@@ -49,6 +50,7 @@ def _simplified(e: Emitter, x: Value, labels: str, needed: str) -> tuple[Value, 
     """Takes the diagonal of a repeated label, and sums over those that nothing else has."""
     while repeated := next((label for label in labels if labels.count(label) > 1), None):
         first, second = labels.index(repeated), labels.rindex(repeated)
+        x = e.require_size(x, second, e.size(x, first))
         x, labels = diagonal(e, x, first, second), labels[:first] + labels[first + 1 : second] + labels[second + 1 :]
         labels += repeated
     summed = [axis for axis, label in enumerate(labels) if label not in needed]
@@ -77,7 +79,19 @@ def _contracted(e: Emitter, a: Value, a_labels: str, b: Value, b_labels: str, ne
         y = e.mul(e.unsqueeze(a, lead + len(rows), len(cols)), e.unsqueeze(b, lead, len(rows)))
         summed = range(y.rank - len(inner), y.rank)
         return e.squeeze(e.reduce("sum", y, summed), summed), batch + rows + cols
+    depths = [broadcast_size(e, m, n) for m, n in zip(e.shape(a)[-len(inner) :], e.shape(b)[-len(inner) :])]
+    a, b = _deepened(e, a, depths), _deepened(e, b, depths)
     a = e.flatten(e.flatten(a, lead + len(rows), a.rank), lead, lead + len(rows))
     b = e.flatten(e.flatten(b, lead + len(cols), b.rank), lead, lead + len(cols))
     y = e.matmul(a, b, transpose_b=True)
     return e.reshape(y, [*e.shape(y)[:lead], *kept]), batch + rows + cols
+
+
+def _deepened(e: Emitter, x: Value, depths: list[Size]) -> Value:
+    """Broadcasts the last axes, which a matrix product sums over and so would not."""
+    if any(dim == 1 and depth != 1 for dim, depth in zip(x.dims[-len(depths) :], depths)):
+        return e.expand(x, [*e.shape(x)[: -len(depths)], *depths])
+    if len(depths) > 1:  # once merged, 2 by 3 would pass for 3 by 2
+        for axis, depth in enumerate(depths, x.rank - len(depths)):
+            x = e.require_size(x, axis, depth)
+    return x

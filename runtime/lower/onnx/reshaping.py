@@ -1,8 +1,8 @@
 """ONNX's ops that reshape, reorder, join or repeat whole tensors."""
 
 from ...ir import Value
-from ..emit import Emitter, Size, dim_of
-from ..paddle.reshaping import _tiled, _what_is_left, _with_kept_sizes
+from ..emit import Emitter, dim_of
+from ..shapes import broadcast_size, reshaped, tiled, with_kept_sizes
 from .op import OnnxOp, lowers
 
 
@@ -21,10 +21,8 @@ def _size(e: Emitter, op: OnnxOp) -> Value:
 def _reshape(e: Emitter, op: OnnxOp) -> Value:
     x, sizes = op.input(), e.unpack(op.input(1))
     if not op.flag("allowzero"):
-        sizes = _with_kept_sizes(e, x, sizes, 0)
-    if sizes.count(-1) == 1:
-        sizes[sizes.index(-1)] = _what_is_left(e, x, [n for n in sizes if n != -1])
-    return e.reshape(x, sizes)
+        sizes = with_kept_sizes(e, x, sizes, 0)
+    return reshaped(e, x, sizes)
 
 
 @lowers("Squeeze", attrs="axes")
@@ -69,16 +67,7 @@ def _concat(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("Tile", since=6)
 def _tile(e: Emitter, op: OnnxOp) -> Value:
-    return _tiled(e, op.input(), e.unpack(op.input(1)))
-
-
-def broadcast_size(e: Emitter, a: Size, b: Size) -> Size:
-    """The size that two broadcast to, where they can."""
-    if b == 1 or (dim_of(a) is not None and dim_of(a) == dim_of(b)):
-        return a
-    if isinstance(a, int):
-        return b if a == 1 else a
-    return e.replaced(b, 1, a)
+    return tiled(e, op.input(), e.unpack(op.input(1)))
 
 
 @lowers("Expand")

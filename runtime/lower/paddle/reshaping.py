@@ -1,11 +1,10 @@
 """Paddle's ops that reshape, reorder, join or repeat whole tensors."""
 
-from math import prod
-
 import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size, dim_of
+from ..shapes import reshaped, tiled, with_kept_sizes
 from .axes import along_given_axis
 from .op import PaddleOp, lowers
 from .padding import pad_constant
@@ -29,31 +28,8 @@ def _is_empty(e: Emitter, op: PaddleOp) -> Value:
 @lowers("reshape", "reshape2")
 def _reshape(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    sizes = _with_kept_sizes(e, x, op.sizes("shape", [], "ShapeTensor", "Shape"), 0)
-    if sizes.count(-1) == 1:
-        sizes[sizes.index(-1)] = _what_is_left(e, x, [n for n in sizes if n != -1])
-    return e.reshape(x, sizes)
-
-
-def _with_kept_sizes(e: Emitter, x: Value, sizes: list[Size], keep: int) -> list[Size]:
-    """The number `keep` stands for x's own size on that axis. A size that was read from a shape is never a code."""
-    return [
-        e.replaced(n, keep, e.size(x, axis)) if axis < x.rank and (n == keep or dim_of(n) is None) else n
-        for axis, n in enumerate(sizes)
-    ]
-
-
-def _what_is_left(e: Emitter, x: Value, others: list[Size]) -> Size:
-    """The size that -1 stands for, where the others cancel against x's: -1 itself means nothing in a batch of 0."""
-    unknown = [dim for dim in x.dims if dim < 0]
-    for dim in (dim_of(n) for n in others if isinstance(n, Value)):
-        if dim is None or dim not in unknown:
-            return -1
-        unknown.remove(dim)
-    have, taken = prod(dim for dim in x.dims if dim >= 0), prod(n for n in others if isinstance(n, int))
-    if taken <= 0 or have % taken:
-        return -1
-    return e.product([have // taken, *(e.size(x, x.dims.index(dim)) for dim in unknown)])
+    sizes = with_kept_sizes(e, x, op.sizes("shape", [], "ShapeTensor", "Shape"), 0)
+    return reshaped(e, x, sizes)
 
 
 @lowers("squeeze", "squeeze2")
@@ -138,27 +114,14 @@ def _stack(e: Emitter, op: PaddleOp) -> Value:
     return e.concat([e.unsqueeze(part, axis) for part in parts], axis)
 
 
-def _tiled(e: Emitter, x: Value, times: list[Size]) -> Value:
-    x = e.unsqueeze(x, 0, max(len(times) - x.rank, 0))
-    for axis, count in enumerate(times, x.rank - len(times)):
-        if count == 1:
-            continue
-        sizes = e.shape(x)
-        if sizes[axis] == 1:
-            x = e.expand(x, [*sizes[:axis], count, *sizes[axis + 1 :]])
-        else:
-            x = e.flatten(e.expand(e.unsqueeze(x, axis), [*sizes[:axis], count, *sizes[axis:]]), axis, axis + 2)
-    return x
-
-
 @lowers("expand")
 def _expand(e: Emitter, op: PaddleOp) -> Value:
-    return _tiled(e, op.input(), op.sizes("expand_times", [], "ExpandTimes", "expand_times_tensor"))
+    return tiled(e, op.input(), op.sizes("expand_times", [], "ExpandTimes", "expand_times_tensor"))
 
 
 @lowers("tile")
 def _tile(e: Emitter, op: PaddleOp) -> Value:
-    return _tiled(e, op.input(), op.sizes("repeat_times", [], "RepeatTimes", "repeat_times_tensor"))
+    return tiled(e, op.input(), op.sizes("repeat_times", [], "RepeatTimes", "repeat_times_tensor"))
 
 
 @lowers("expand_as")
@@ -168,12 +131,12 @@ def _expand_as(e: Emitter, op: PaddleOp) -> Value:
         1 if dim_of(want) == dim_of(have) else e.compute("div", want, e.compute("max", have, 1))
         for want, have in zip(wanted, e.shape(x), strict=True)
     ]
-    return e.reshape(_tiled(e, x, times), wanted)
+    return e.reshape(tiled(e, x, times), wanted)
 
 
 def _broadcast(e: Emitter, x: Value, sizes: list[Size]) -> Value:
     x = e.unsqueeze(x, 0, max(len(sizes) - x.rank, 0))
-    return e.expand(x, _with_kept_sizes(e, x, sizes, -1))
+    return e.expand(x, with_kept_sizes(e, x, sizes, -1))
 
 
 @lowers("expand_v2")
