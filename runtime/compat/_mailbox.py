@@ -25,7 +25,8 @@ class _Letter(Generic[T]):
 class Mailbox(Generic[T]):
     """`take` gives what this thread put and has not taken yet, or else the latest value from any thread.
 
-    A thread's value also lapses once it has been handed over: when another thread has taken it and put one in return.
+    A thread's value also lapses once it has been handed over: when another thread has taken it, and put one in return
+    that it has not taken itself.
     """
 
     def __init__(self) -> None:
@@ -37,7 +38,7 @@ class Mailbox(Generic[T]):
 
     def take(self) -> T | None:
         letter = self._current()
-        if letter and _me.token in letter.readers:
+        if letter and (_me.token in letter.readers or letter.writer is not _me.token):
             self._own.letter, letter = None, self._latest
         if letter is None:
             return None
@@ -57,4 +58,6 @@ class Mailbox(Generic[T]):
 
     def _current(self) -> _Letter[T] | None:
         own, latest = getattr(self._own, "letter", None), self._latest
-        return own if own and latest and latest.writer not in own.readers else latest
+        if not (own and latest):
+            return latest
+        return latest if latest.writer in own.readers and latest.writer not in latest.readers else own

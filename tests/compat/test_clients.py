@@ -82,10 +82,13 @@ def test_rapidocr_reads_twenty_pages_through_one_engine_on_five_threads(rapidocr
     pages = {f"{number}.png": write_page(tmp_path / f"{number}.png", number) for number in range(20)}
     package, path = rapidocr
     code = f"""
-        import json, sys
+        import json, sys, time
         from concurrent.futures import ThreadPoolExecutor
         from oarlock.runtime import compat
         compat.install()
+        # Other threads get in between a feed, its run and its read, which the GIL would seldom let them do.
+        run = compat.inference.Predictor.run
+        compat.inference.Predictor.run = lambda self: (time.sleep(0.02), run(self), time.sleep(0.02))[1]
         from {package} import RapidOCR
         engine = RapidOCR()
         with ThreadPoolExecutor(5) as threads:

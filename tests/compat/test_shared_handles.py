@@ -89,6 +89,35 @@ def test_an_onlooker_takes_nothing_away(adder, two_threads):
     assert [a(adder.read), b(adder.read)] == [1, 2]
 
 
+def test_a_thread_that_serves_itself_takes_nothing_away(adder, two_threads):
+    """Even if it has used the other's feed, or read the other's result."""
+    a, b = two_threads
+
+    def serve_itself(number):
+        adder.feed(number)
+        adder.run()
+        assert adder.read() == number
+
+    a(adder.feed, 1)
+    b(adder.run)
+    b(serve_itself, 2)
+    a(adder.run)
+    assert b(adder.read) == 1
+    b(serve_itself, 3)
+    assert a(adder.read) == 1
+
+
+def test_a_feed_that_was_handed_over_does_not_come_back(adder, two_threads):
+    a, b = two_threads
+    a(adder.feed, 1)
+    b(adder.run)
+    b(adder.feed, 2)
+    a(adder.run)
+    adder.feed(3)
+    a(adder.run)
+    assert a(adder.read) == 3
+
+
 def test_runs_overlap(adder, monkeypatch):
     inside, run = threading.Barrier(2, timeout=30), Predictor.run
     monkeypatch.setattr(Predictor, "run", lambda *arguments: (inside.wait(), run(*arguments))[1])
