@@ -7,7 +7,10 @@ from types import ModuleType
 from typing import Any
 
 from . import _paddle_modules, onnxruntime
+from ._paddle_modules import public
 from .onnxruntime.capi import onnxruntime_pybind11_state
+
+_PACKAGES = ("paddle", "paddlelite", "onnxruntime")
 
 
 def _outside(name: str) -> str:
@@ -32,18 +35,20 @@ class _Refuser:
 _refuser = _Refuser()
 
 
-def install() -> None:
+def install(*packages: str) -> None:
     """Make `paddle`, `paddlelite` and `onnxruntime` import as oarlock's, even where the real ones are installed.
 
-    Raises RuntimeError if a real one has been imported already. A second call does nothing.
+    Name some of the three to leave the others alone: `install("paddle")`. Raises RuntimeError, and changes nothing, if
+    a real one that it would replace has been imported already. A second call for a package does nothing.
     """
-    _add(_paddle_modules.contents() | _onnxruntime_contents())
+    for package in packages:
+        if package not in _PACKAGES:
+            raise ValueError(f"unknown package {package!r}; expected one of {', '.join(_PACKAGES)}")
+    modules = _paddle_modules.contents() | _onnxruntime_contents()
+    _add({name: held for name, held in modules.items() if name.partition(".")[0] in (packages or _PACKAGES)})
 
 
 def _onnxruntime_contents() -> dict[str, dict[str, Any]]:
-    def public(module: ModuleType) -> dict[str, Any]:
-        return {name: getattr(module, name) for name in module.__all__}
-
     return {
         "onnxruntime": {**public(onnxruntime), "__version__": onnxruntime.__version__},
         "onnxruntime.capi": {},
@@ -55,7 +60,10 @@ def _add(modules: dict[str, dict[str, Any]]) -> None:
     """Takes what each module holds, by its name. A package comes before the modules in it."""
     for name in modules:
         if sys.modules.get(name) is not None and not isinstance(sys.modules[name], _Shell):
-            raise RuntimeError(f"{name} is already imported: call compat.install() before anything imports it")
+            raise RuntimeError(
+                f"{name} is already imported: call compat.install() before anything imports it, "
+                "or pass it the names of only the other packages"
+            )
     for name, contents in modules.items():
         if sys.modules.get(name) is None:
             sys.modules[name] = module = _Shell(name)

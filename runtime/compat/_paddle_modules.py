@@ -71,7 +71,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     return EagerTensor(array.astype(np.float32) if is_python_floats else array)
 
 
-def _public(module: ModuleType) -> dict[str, Any]:
+def public(module: ModuleType) -> dict[str, Any]:
     return {name: getattr(module, name) for name in module.__all__}
 
 
@@ -84,7 +84,7 @@ def contents() -> dict[str, dict[str, Any]]:
     }
     device = {**build, "get_device": current.get_device, "set_device": current.set_device}
     places = {"CPUPlace": CPUPlace, "CUDAPlace": CUDAPlace}
-    core = {**_public(fluid), **build, **places}
+    core = {**public(fluid), **build, **places}
     modes = dict.fromkeys(["enable_static", "disable_static"], lambda *arguments: None)
     return {
         "paddle": {**device, **places, **modes, "__version__": VERSION, "Tensor": EagerTensor, "to_tensor": to_tensor},
@@ -95,7 +95,7 @@ def contents() -> dict[str, dict[str, Any]]:
         "paddle.distributed": {"get_rank": lambda: 0, "get_world_size": lambda: 1},
         "paddle.fluid": {**core, "Executor": Executor},
         "paddle.fluid.core": core,
-        "paddle.inference": _public(inference),
+        "paddle.inference": public(inference),
         "paddle.utils": {"try_import": lambda name, err_msg=None: importlib.import_module(name)},
         "paddle.version": {
             "full_version": VERSION,
@@ -104,5 +104,5 @@ def contents() -> dict[str, dict[str, Any]]:
         },
         **{module: {name: _placeholder(module, name) for name in names} for module, names in _IMPORTED_ONLY.items()},
         "paddlelite": {},
-        "paddlelite.lite": _public(lite),
+        "paddlelite.lite": public(lite),
     }

@@ -43,6 +43,23 @@ def test_it_refuses_once_paddle_is_imported(script, tmp_path):
     assert script(INSTALL + code) == "False"
 
 
+def test_it_replaces_only_the_packages_that_are_named(script, tmp_path):
+    for name in ("onnxruntime", "paddlelite"):
+        (tmp_path / f"{name}.py").write_text("is_real = True")
+    code = """
+        import onnxruntime
+        with pytest.raises(RuntimeError, match="onnxruntime is already imported.*only the other packages"):
+            compat.install()
+        with pytest.raises(ValueError, match="unknown package 'torch'; expected one of paddle, "):
+            compat.install("paddle", "torch")
+        assert "paddle" not in sys.modules
+        compat.install("paddle")
+        import onnxruntime, paddlelite, paddle.inference
+        print(onnxruntime.is_real, paddlelite.is_real, paddle.inference.Config is inference.Config)
+    """
+    assert script(INSTALL + code) == "True True True"
+
+
 def test_the_odds_and_ends_that_clients_call(script, resnet):
     code = """
         import importlib.util, numpy as np
