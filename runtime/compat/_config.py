@@ -13,7 +13,7 @@ from typing import Any
 from ..compile import Options
 from ..passes import DEFAULT_PASSES
 from . import _gpu
-from ._engine import Engine, Files, nearest_precision
+from ._engine import Engine, Files
 
 PathName = str | os.PathLike[str]
 
@@ -244,7 +244,7 @@ class Config:
     def _options(self) -> Options:
         return Options(
             device=f"cuda:{self._device_id}" if self._use_gpu else "cpu",
-            precision=nearest_precision(self._precision if self._use_gpu else "float32"),
+            precision=self._precision if self._use_gpu else "float32",
             threads=self._threads,
             passes=self._builder._passes() if self._ir_optim else (),
         )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compile import PRECISIONS, Options
+from ..compile import Options
 from ..errors import InputError, ModelError
 from ..formats.files import find_program, find_weights, read_file
 from ..formats.program_desc import MESSAGES, parse_program
@@ -28,10 +28,6 @@ class Files(NamedTuple):
 
     model: str | bytes
     params: str | bytes | None = None
-
-
-def nearest_precision(wanted: str) -> str:
-    return wanted if wanted in PRECISIONS else "float32"
 
 
 def lod_of(tensor: Any) -> list[list[int]]:

@@ -11,7 +11,7 @@ from ._config import PathName, buffered_files, thread_count
 from ._engine import Engine, Files
 from ._handles import Handles, named
 from ._lite_places import Place, TargetType, choose_options, why_lacking
-from ._lite_tensor import Tensor
+from ._lite_tensor import OutputTensor, Tensor
 from ._run_mode import DeviceInfo, PowerMode, on_chosen_cpus
 
 
@@ -33,7 +33,7 @@ class Predictor:
         self._inputs: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
 
-    def Build(self, model_dir: PathName, *arguments: Any, **keywords: Any) -> None:
+    def Build(self, model_dir: PathName = "", *arguments: Any, **keywords: Any) -> None:
         """Build(model_dir, model_file, param_file, valid_places, passes=()), or the older
         Build(model_dir, preferred_place, valid_places, passes=()).
         """
@@ -43,9 +43,9 @@ class Predictor:
     def _build_from(
         self,
         model_dir: PathName,
-        model_file: PathName,
-        param_file: PathName,
-        valid_places: Iterable[Place],
+        model_file: PathName = "",
+        param_file: PathName = "",
+        valid_places: Iterable[Place] = (),
         passes: Sequence[str] = (),
     ) -> None:
         self._build(_files(model_dir, model_file, param_file), valid_places, passes)
@@ -59,13 +59,13 @@ class Predictor:
         places = list(dict.fromkeys(places))
         if not all(isinstance(place, Place) for place in places):
             raise TypeError(f"expected a list of Place, got {places}")
-        self._use(Engine(files, choose_options(places, passes, threads)))
+        self._use(Engine(files, choose_options(places, list(passes or ()), threads)))
         self._places = places
 
     def _use(self, engine: Engine) -> None:
         self._built = Handles(engine)
         self._inputs = {name: Tensor(handle) for name, handle in self._built.inputs.items()}
-        self._outputs = {name: Tensor(handle) for name, handle in self._built.outputs.items()}
+        self._outputs = {name: OutputTensor(handle) for name, handle in self._built.outputs.items()}
 
     @property
     def _handles(self) -> Handles:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from ..compile import Options
 from ..passes import DEFAULT_PASSES, pick
 from . import _gpu
-from ._engine import nearest_precision
 
 
 # Each member has its C++ name, and the name in Lite's Python.
@@ -117,9 +116,8 @@ def why_lacking(place: Place) -> str | None:
 
 
 def kernel_place(place: Place) -> pick.Place:
-    precision = _PRECISIONS[place.precision]
     where = "cuda" if place.target == TargetType.kCUDA else "cpu"
-    return pick.Place(repr(place), where, precision if precision == "integer" else nearest_precision(precision))
+    return pick.Place(repr(place), where, _PRECISIONS[place.precision])
 
 
 def choose_options(places: Sequence[Place], passes: Sequence[str], threads: int) -> Options:
@@ -145,5 +143,5 @@ def choose_options(places: Sequence[Place], passes: Sequence[str], threads: int)
         device, kernels = f"cuda:{first.device}", [*kernels, kernel_place(Place(TargetType.kHost))]
     else:
         kernels = [kernel for kernel in kernels if kernel.place == "cpu"]
-    precision = nearest_precision(_PRECISIONS[first.precision])
+    precision = "float16" if first.precision == PrecisionType.kFP16 else "float32"
     return Options(device, precision=precision, threads=threads, passes=rewrites, places=tuple(kernels))

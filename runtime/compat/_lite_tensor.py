@@ -73,10 +73,14 @@ class Tensor:
 
     def data(self, dtype: Any = None) -> np.ndarray:
         """The elements, flat and read-only. `dtype`, if given, must be theirs."""
+        array = self._elements(dtype)
+        array.flags.writeable = False
+        return array
+
+    def _elements(self, dtype: Any) -> np.ndarray:
         array = self._handle._read().reshape(-1)
         if dtype is not None and array.dtype != dtype:
             raise TypeError(f"{self._handle._name!r} holds {array.dtype}, not {np.dtype(dtype)}")
-        array.flags.writeable = False
         return array
 
     def from_numpy(self, array: np.ndarray, place: TargetType = TargetType.kHost) -> None:
@@ -119,3 +123,9 @@ class Tensor:
         return self
 
     resize, SetLoD = Resize, set_lod
+
+
+class OutputTensor(Tensor):
+    def mutable_data(self, dtype: Any = None) -> np.ndarray:
+        """The result itself, flat: programs read it this way too. `dtype`, if given, must be its own."""
+        return self._elements(dtype)

@@ -7,7 +7,21 @@ from ._run_mode import DeviceInfo, PowerMode
 
 CreatePaddlePredictor = create_paddle_predictor
 
+# C++ has these in the namespace too.
+LITE_POWER_HIGH = PowerMode.LITE_POWER_HIGH
+LITE_POWER_LOW = PowerMode.LITE_POWER_LOW
+LITE_POWER_FULL = PowerMode.LITE_POWER_FULL
+LITE_POWER_NO_BIND = PowerMode.LITE_POWER_NO_BIND
+LITE_POWER_RAND_HIGH = PowerMode.LITE_POWER_RAND_HIGH
+LITE_POWER_RAND_LOW = PowerMode.LITE_POWER_RAND_LOW
+
 __all__ = [
+    "LITE_POWER_FULL",
+    "LITE_POWER_HIGH",
+    "LITE_POWER_LOW",
+    "LITE_POWER_NO_BIND",
+    "LITE_POWER_RAND_HIGH",
+    "LITE_POWER_RAND_LOW",
     "CreatePaddlePredictor",
     "CxxConfig",
     "DDim",

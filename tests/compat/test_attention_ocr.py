@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from cases import MODELS, assert_same_outputs, load_case
 from oarlock.runtime import LoDTensor
 from oarlock.runtime.compat.lite import (
+    LITE_POWER_HIGH,
     DataLayoutType,
     DDim,
     DeviceInfo,
@@ -31,7 +32,7 @@ def restore_run_mode():
 
 def recognise(input_file, threads=1):
     DeviceInfo.Init()
-    DeviceInfo.Global().SetRunMode(PowerMode.LITE_POWER_HIGH, threads)
+    DeviceInfo.Global().SetRunMode(LITE_POWER_HIGH, threads)
     predictor = Predictor()
     valid_places = [
         Place(TargetType.kFPGA, PrecisionType.kFP16, DataLayoutType.kNHWC),

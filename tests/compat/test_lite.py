@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cases import assert_same_outputs
+from oarlock import runtime
 from oarlock.runtime import ModelError
 from oarlock.runtime.compat.lite import (
     CxxConfig,
@@ -72,6 +73,11 @@ def test_mutable_data_is_the_input_itself(resnet):
     assert_same_outputs([predictor.GetOutput(0).numpy()], resnet.expected)
 
 
+def test_mutable_data_of_an_output_is_the_result(resnet):
+    out = built(resnet, [HOST]).GetOutput(0)
+    assert_same_outputs([out.mutable_data(np.float32).reshape(out.shape()), out.numpy()], resnet.expected * 2)
+
+
 @pytest.mark.parametrize(("machine", "ours"), [("x86_64", X86), ("aarch64", ARM), ("riscv64", HOST)])
 def test_a_place_that_the_machine_lacks_gives_way(resnet, monkeypatch, no_gpu, machine, ours):
     monkeypatch.setattr(platform, "machine", lambda: machine)
@@ -103,11 +109,21 @@ def test_a_place_for_integers_serves_no_floats(resnet):
         built(resnet, [integers])
 
 
-def test_half_precision_runs(resnet):
-    half = Place(TargetType.kHost, PrecisionType.kFP16)
-    predictor = Predictor()
-    predictor.Build(str(resnet.folder), half, [HOST])
-    assert picked(predictor) == [repr(half)]
+def test_half_precision_comes_with_its_place_and_goes_with_it(resnet):
+    def answer(*places):
+        predictor = Predictor()
+        predictor.Build(resnet.folder, valid_places=places)
+        predictor.GetInput(0).from_numpy(*resnet.inputs.values())
+        predictor.Run()
+        return predictor.GetOutput(0).numpy().tolist()
+
+    full, halved = (
+        runtime.Predictor(resnet.folder, precision=name).run(resnet.inputs)[0].tolist()
+        for name in ("float32", "float16")
+    )
+    half, fpga = (Place(target, PrecisionType.kFP16) for target in (TargetType.kHost, TargetType.kFPGA))
+    assert answer(half, HOST) == answer(Place(TargetType.kHost, PrecisionType.kInt64), half) == halved != full
+    assert answer(HOST, half) == answer(fpga, HOST) == full
 
 
 def test_cuda_is_picked_in_its_turn(resnet, two_gpus):
