@@ -26,6 +26,16 @@ class PaddleBuf:
         else:
             self.reset(data)
 
+    def __copy__(self) -> PaddleBuf:
+        """Duplicates memory that it owns, and shares memory that is lent to it."""
+        return PaddleBuf._over(self._bytes if self._is_lent else self._bytes.copy(), self._is_lent)
+
+    @staticmethod
+    def _over(array: np.ndarray, is_lent: bool) -> PaddleBuf:
+        buffer = PaddleBuf.__new__(PaddleBuf)
+        buffer._bytes, buffer._is_lent = _bytes_of(array), is_lent
+        return buffer
+
     def Resize(self, length: int) -> None:
         """Never shrinks, and discards the contents when it grows."""
         if operator.index(length) < 0:
@@ -77,12 +87,23 @@ class PaddleTensor:
 
     def __init__(self, data: Any = None, name: str = "", lod: Iterable[Iterable[int]] = (), copy: bool = True) -> None:
         self.name, self.lod = name, [whole_numbers(level) for level in lod]
-        self.data, self.dtype = PaddleBuf(), DataType.FLOAT32
+        self._data, self.dtype = PaddleBuf(), DataType.FLOAT32
         self.shape: list[int] = []
         if data is not None:
             array = np.array(data, order="C") if copy else np.asarray(data)
             self.shape, self.dtype = list(array.shape), data_type(array.dtype)
-            self.data._bytes, self.data._is_lent = _bytes_of(array), not copy
+            self._data = PaddleBuf._over(array, not copy)
+
+    @property
+    def data(self) -> PaddleBuf:
+        return self._data
+
+    @data.setter
+    def data(self, buffer: PaddleBuf) -> None:
+        """As in Paddle, `buffer` may then be reset or resized for the next tensor."""
+        if not isinstance(buffer, PaddleBuf):
+            raise TypeError(f"expected a PaddleBuf, got {type(buffer).__name__}")
+        self._data = PaddleBuf._over(buffer._bytes, buffer._is_lent)
 
     def as_ndarray(self) -> np.ndarray:
         return self._view(self.name).copy()

@@ -121,6 +121,30 @@ class Handles:
             self.outputs[name]._box.put(Contents(np.asarray(result), result.shape, tuple(lod_of(result))))
 
 
+class PredictorBase:
+    """What the 1.x predictor and Paddle Inference's have in common."""
+
+    def _use(self, engine: Engine) -> None:
+        self._engine, self._handles = engine, Handles(engine)
+
+    def get_input_names(self) -> list[str]:
+        return list(self._engine.input_names)
+
+    def get_output_names(self) -> list[str]:
+        return list(self._engine.output_names)
+
+    def try_shrink_memory(self) -> int:
+        """Has no effect, and returns the 0 bytes that it freed: see docs/paddle.md."""
+        return 0
+
+    def clear_intermediate_tensor(self) -> None:
+        """Has no effect: see docs/paddle.md."""
+
+    def explain(self) -> str:
+        """The compiled plan, one step a line."""
+        return self._engine.predictor.explain()
+
+
 def named(kind: str, tensors: dict[str, T], name: str) -> T:
     if name not in tensors:
         raise InputError(f"unknown {kind} {name!r}; the model has {', '.join(map(repr, tensors)) or 'none'}")

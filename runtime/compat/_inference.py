@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import InputError
 from ..lod import LoDTensor
 from ._config import Config
-from ._engine import Engine, lod_of
-from ._handles import DataType, Handles, Tensor, named
+from ._engine import lod_of
+from ._handles import DataType, PredictorBase, Tensor, named
 
 VERSION = "3.0.0"  # the first that reads both program formats: clients choose their calls by it
 
@@ -32,22 +32,13 @@ class EagerTensor(LoDTensor):
         return np.array(self)
 
 
-class Predictor:
+class Predictor(PredictorBase):
     """Any number of threads may share one: each gets the results of what it fed, and they run in parallel."""
 
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise TypeError(f"expected a Config, got {type(config).__name__}")
         self._use(config._load())
-
-    def _use(self, engine: Engine) -> None:
-        self._engine, self._handles = engine, Handles(engine)
-
-    def get_input_names(self) -> list[str]:
-        return list(self._engine.input_names)
-
-    def get_output_names(self) -> list[str]:
-        return list(self._engine.output_names)
 
     def get_input_handle(self, name: str) -> Tensor:
         return named("input", self._handles.inputs, name)
@@ -71,17 +62,6 @@ class Predictor:
         clone = Predictor.__new__(Predictor)
         clone._use(self._engine)
         return clone
-
-    def try_shrink_memory(self) -> int:
-        """Has no effect, and returns the 0 bytes that it freed: see docs/paddle.md."""
-        return 0
-
-    def clear_intermediate_tensor(self) -> None:
-        """Has no effect: see docs/paddle.md."""
-
-    def explain(self) -> str:
-        """The compiled plan, one step a line."""
-        return self._engine.predictor.explain()
 
 
 class PredictorPool:

@@ -11,16 +11,17 @@ from ..errors import InputError
 from ._buffers import PaddleTensor
 from ._config import Config, NativeConfig
 from ._engine import Engine, lod_of
-from ._handles import Handles, Tensor, named
+from ._handles import PredictorBase, Tensor, named
 
 _log = logging.getLogger("oarlock")
 
 
-class PaddlePredictor:
+class PaddlePredictor(PredictorBase):
     """Any number of threads may share one. Inputs match by position, unless the config asked for their names."""
 
     def __init__(self, engine: Engine, by_name: bool) -> None:
-        self._engine, self._by_name, self._handles = engine, by_name, Handles(engine)
+        self._use(engine)
+        self._by_name = by_name
 
     def Run(self, inputs: Sequence[PaddleTensor], outputs: list[PaddleTensor], batch_size: int = -1) -> bool:
         """Replaces the contents of `outputs`. A wrong number of inputs is logged and gives False; all else raises."""
@@ -47,12 +48,6 @@ class PaddlePredictor:
 
     clone = Clone
 
-    def get_input_names(self) -> list[str]:
-        return list(self._engine.input_names)
-
-    def get_output_names(self) -> list[str]:
-        return list(self._engine.output_names)
-
     def get_input_tensor_shape(self) -> dict[str, list[int]]:
         """As the model declares them, with -1 for a size that is not fixed."""
         specs = self._engine.predictor.inputs
@@ -67,10 +62,6 @@ class PaddlePredictor:
     def zero_copy_run(self) -> bool:
         self._handles.run()
         return True
-
-    def explain(self) -> str:
-        """The compiled plan, one step a line."""
-        return self._engine.predictor.explain()
 
 
 def _owning(name: str, result: np.ndarray) -> PaddleTensor:

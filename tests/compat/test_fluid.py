@@ -1,5 +1,6 @@
 """The 1.x predictor: its tensors, its configs and its two ways to run."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -58,6 +59,17 @@ def test_a_tensor_copies_its_array_unless_told_not_to():
         PaddleTensor(np.zeros(1, complex))
 
 
+def test_one_buffer_may_fill_several_tensors():
+    buffer, first, second = PaddleBuf(), PaddleTensor(), PaddleTensor()
+    for tensor, numbers in ((first, [1.0]), (second, [2.0, 3.0])):
+        buffer.reset(numbers)
+        tensor.data = buffer
+    copy.copy(buffer).data()[:] = 0
+    assert [tensor.data.float_data() for tensor in (first, second)] == [[1], [2, 3]]
+    with pytest.raises(TypeError, match="expected a PaddleBuf, got ndarray"):
+        first.data = np.zeros(1)
+
+
 def test_inputs_match_by_position_unless_names_are_asked_for(two_in_two_out):
     model, inputs = two_in_two_out, tensors(two_in_two_out.inputs)
     by_name = native(model.folder, specify_input_name=True)
@@ -94,7 +106,7 @@ def test_lod_goes_in_and_out_in_both_forms():
     for name, x in inputs.items():
         predictor.get_input_tensor(name).set_lod(getattr(x, "lod", []))
         predictor.get_input_tensor(name).copy_from_cpu(np.asarray(x))
-    assert predictor.zero_copy_run()
+    assert predictor.zero_copy_run() and predictor.try_shrink_memory() == 0
     handles = map(predictor.get_output_tensor, predictor.get_output_names())
     assert_same_outputs([LoDTensor(handle.copy_to_cpu(), handle.lod()) for handle in handles], expected)
 
