@@ -4,6 +4,8 @@ Paddle checks nothing against what a model declares, and programs rely on that: 
 image size and are fed every other.
 """
 
+import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
@@ -14,7 +16,7 @@ import numpy as np
 
 from ..compile import Options
 from ..errors import InputError, ModelError
-from ..formats.files import find_program, find_weights, read_file
+from ..formats.files import find_program, find_weights, read_file, weight_file
 from ..formats.program_desc import MESSAGES, parse_program
 from ..lod import LoDTensor
 from ..ports import TensorSpec
@@ -46,7 +48,8 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
-        self._files, self._options, self._inputs = files, options, self.predictor.inputs
+        self._options, self._inputs, self._loaded_at = options, self.predictor.inputs, time.time_ns()
+        self._files = Files._make(str(Path(file).absolute()) if isinstance(file, str) else file for file in files)
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]
         # The model loaded again, with the axes that have been fed undeclared sizes left free.
@@ -67,8 +70,9 @@ class Engine:
     def _run_freeing(self, axes: Axes, inputs: list[Any]) -> list[Any]:
         free, predictor = self._freed
         if not axes <= free:
-            with suppress(ModelError):  # the predictor that we have then refuses the input, by name
-                predictor = Predictor._with_options(*_with_free_axes(self._files, free | axes), self._options)
+            with suppress(ModelError, OSError):  # the predictor that we have then refuses the input, by name
+                files = _with_free_axes(self._files, free | axes, self._loaded_at)
+                predictor = Predictor._with_options(*files, self._options)
                 self._freed = free | axes, predictor
         try:
             return predictor.run(inputs)
@@ -91,7 +95,7 @@ def _fitted(spec: TensorSpec, array: np.ndarray, lod: Sequence[Any]) -> np.ndarr
     return LoDTensor(array, lod)
 
 
-def _with_free_axes(files: Files, axes: Axes) -> Files:
+def _with_free_axes(files: Files, axes: Axes, loaded_at: int) -> Files:
     """A copy of a ProgramDesc that declares these sizes unknown."""
     model, params = files
     path = None if isinstance(model, bytes) else find_program(Path(model))
@@ -100,6 +104,11 @@ def _with_free_axes(files: Files, axes: Axes) -> Files:
     stored = [var.name for var in parse_program(data).stored_vars()]
     if path and stored and params is None:
         params = str(find_weights(path, stored))
+    sources = [path] if path else []
+    if isinstance(params, str):
+        sources += [weight_file(Path(params), name) for name in stored] if os.path.isdir(params) else [Path(params)]
+    if any(source.stat().st_ctime_ns > loaded_at for source in sources):
+        raise ModelError("the files have changed, and may hold another model")
     program = MESSAGES["Program"].FromString(data)
     for var in program.blocks[0].vars:
         dims = var.type.dense.tensor.dims

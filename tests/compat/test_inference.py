@@ -1,5 +1,7 @@
 """Paddle Inference: configs, handles, and the inputs that Paddle lets pass."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -95,6 +97,24 @@ def test_sizes_need_not_be_the_declared_ones(tmp_path):
     for shape in ((1, 2, 4), (1, 2, 7), (3, 2, 5), (1, 2, 4)):
         (y,) = run(predictor, {"x": np.zeros(shape, np.float32)})
         np.testing.assert_array_equal(y, np.broadcast_to(np.float32([[1], [2]]), shape), strict=True)
+
+
+def test_an_undeclared_size_never_loads_another_model(tmp_path, monkeypatch):
+    def save(folder, bias):
+        folder.mkdir(exist_ok=True)
+        model = Builder().feed("x", [1]).weight("b", np.float32([bias]))
+        model.op("elementwise_add", {"X": "x", "Y": "b"}, {"Out": "y"}).fetch("y")
+        model.save(folder)
+        monkeypatch.chdir(folder)
+
+    save(tmp_path / "first", 1)
+    moved, overwritten = (create_predictor(Config(".")) for _ in range(2))
+    save(tmp_path / "second", 2)
+    assert run(moved, {"x": np.zeros(2, np.float32)})[0].tolist() == [1, 1]
+    time.sleep(0.05)  # files are stamped by a coarser clock
+    save(tmp_path / "first", 3)
+    with pytest.raises(InputError, match="not of its declared size"):
+        run(overwritten, {"x": np.zeros(2, np.float32)})
 
 
 def test_ids_may_be_floats_and_may_lack_their_last_axis(tmp_path):
