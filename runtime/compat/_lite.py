@@ -48,6 +48,8 @@ class Predictor:
         valid_places: Iterable[Place] = (),
         passes: Sequence[str] = (),
     ) -> None:
+        if not isinstance(model_file or "", str | os.PathLike):
+            raise TypeError(f"expected the model's file or the preferred Place after the folder, got {model_file!r}")
         self._build(_files(model_dir, model_file, param_file), valid_places, passes)
 
     def _build_preferring(

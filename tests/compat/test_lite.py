@@ -100,6 +100,8 @@ def test_the_preferred_place_comes_first(resnet):
     predictor, anywhere = Predictor(), Place(TargetType.kAny)
     predictor.Build(str(resnet.folder), preferred_place=anywhere, valid_places=[HOST, anywhere])
     assert picked(predictor) == [repr(anywhere)]
+    with pytest.raises(TypeError, match="the preferred Place after the folder"):
+        predictor.Build(str(resnet.folder), [HOST])
 
 
 def test_a_place_for_integers_serves_no_floats(resnet):
