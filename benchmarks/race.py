@@ -4,6 +4,7 @@ Each runtime has its own process. They take turns, so that a change in the machi
 """
 
 import argparse
+import compileall
 import sys
 import time
 from collections.abc import Callable
@@ -67,6 +68,8 @@ def race_to_start(runtimes: list[str], rounds: int) -> dict[str, list[float]]:
     workload = replace(WORKLOADS["det"], fixed=None)
     sample = workload.requests(0)[0]
     steps(sample)  # rendered before any clock starts
+    for folder in ("threadpool", "ops", "runtime"):  # as pip has done for the peers, and does not for a checkout
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
 
     def seconds(setting: tuple[str, Loader], turn: int = 0) -> float:
         start = time.perf_counter()

@@ -14,8 +14,9 @@ FILTER_TRANSFORM = np.vstack([np.vander(_POINTS, 3, increasing=True) / _SCALES[:
 cdef class WinogradConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
-        planes = np.einsum("ai,ijco->ajco", FILTER_TRANSFORM, w)  # einsum, since BLAS would wake its own threads
-        planes = np.einsum("bj,ajco->abco", FILTER_TRANSFORM, planes)
+        planes = np.ascontiguousarray(w, float).reshape(3, 3, -1)
+        planes = np.einsum("ai,ijc->ajc", FILTER_TRANSFORM, planes)  # einsum, since BLAS would wake its own threads
+        planes = np.einsum("bj,ajc->abc", FILTER_TRANSFORM, planes)
         self.pack_matrices(planes.reshape(36, *w.shape[2:]), isa)
         self.pack_epilogue(w.shape[3], 1)
 

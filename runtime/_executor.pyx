@@ -487,6 +487,23 @@ cdef class Program:
                 memcpy(frame.results[i], result.data, byte_size(result))
 
 
+cdef extern from * nogil:
+    """
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #else
+    #define malloc_trim(kept) 0
+    #endif
+    """
+    int malloc_trim(size_t)
+
+
+def return_free_memory():
+    """Loading frees several times the weights' size, which the C library would keep."""
+    with nogil:
+        malloc_trim(0)
+
+
 cdef void* allocate(size_t count, size_t size) except NULL:
     cdef void* zeros = PyMem_Calloc(count, size)
     if zeros == NULL:

@@ -116,6 +116,7 @@ class Graph:
         self.origin = ""  # given to new nodes
         self._current = self.main
         self._depth = self._regions = 0
+        self._made: list[Node] = []  # in use or not
 
     def input(self, name: str, dtype: Any, dims: Sequence[int]) -> Value:
         """Declare the next input. Any negative dim is unknown."""
@@ -148,7 +149,7 @@ class Graph:
         if folded is not None:
             return self.constant(folded, output.dtype)
         output.node = Node(op, inputs, attrs, self.origin, [output])
-        self._current.nodes.append(output.node)
+        self._append(output.node)
         return output
 
     def infer(self, op: Op, inputs: list[Value], attrs: Attrs, origin: str) -> Value:
@@ -198,8 +199,24 @@ class Graph:
     def _add_control(self, node: Node) -> list[Value]:
         for output in node.outputs:
             output.node = node
-        self._current.nodes.append(node)
+        self._append(node)
         return node.outputs
+
+    def _append(self, node: Node) -> None:
+        self._current.nodes.append(node)
+        self._made.append(node)
+
+    def free_unused(self) -> None:
+        """A node and its output refer to each other, so their weights would otherwise wait for the garbage collector."""
+        used = list(self.main.walk())
+        for node in set(self._made).difference(used):
+            for output in node.outputs:
+                output.node = None
+        self._made = used
+
+    def free_all(self) -> None:
+        self.main = self._current = Region()
+        self.free_unused()
 
 
 @cache

@@ -78,8 +78,9 @@ class Plan:
     def _slot(self, value: Value) -> int:
         if value not in self._slots:
             fixed = value.const
+            # Its own memory, since a view would keep all of the model's file.
             self._slots[value] = (
-                self._fresh() if fixed is None else self._constant(value, np.require(fixed, None, ["C", "A"]))
+                self._fresh() if fixed is None else self._constant(value, np.require(fixed, None, ["C", "A", "O"]))
             )
         return self._slots[value]
 

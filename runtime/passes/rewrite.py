@@ -1,6 +1,6 @@
 """Applies small rules to a graph until none fires, computes nothing twice, and removes what is left unused."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -30,7 +30,7 @@ class Rewriter:
         self._uses: Counter[Value] = Counter()
         self._replaced: dict[Value, Value] = {}
         self._enclosing: set[Node] = set()
-        self._computed: ChainMap[Hashable, Value] = ChainMap()  # by _signature, one map for each open region
+        self._computed: dict[Hashable, Value] = {}  # by _signature, in the open regions
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """As Graph.add, but what is already computed is used again."""
@@ -64,6 +64,7 @@ class Rewriter:
     def run(self) -> None:
         for _ in range(MAX_SWEEPS):
             _prune(self.graph.main, set())
+            self.graph.free_unused()
             postpone_sizes(self.graph.main)
             self._uses, self._replaced = Counter(self.graph.main.reads()), {}
             self._sweep(self.graph.main)
@@ -73,18 +74,18 @@ class Rewriter:
 
     def _sweep(self, region: Region) -> None:
         nodes, region.nodes = region.nodes, []
-        self._computed = self._computed.new_child()
+        outer, self._computed = self._computed, dict(self._computed)
         for node in nodes:
             before = node.inputs
             node.inputs = [self._replaced.get(value, value) for value in before]
             for inner in node.regions:
                 self._enclosing.update(region.nodes)
-                self._sweep(inner)
+                with self.graph.inside(inner):
+                    self._sweep(inner)
                 self._enclosing.difference_update(region.nodes)
             self.graph.origin, emitted = node.origin, len(region.nodes)
             signature = _signature(node.op, node.inputs, node.attrs)
-            with self.graph.inside(region):
-                result = self._earlier(signature) or self._rewrite(node, before)
+            result = self._earlier(signature) or self._rewrite(node, before)
             if result is None:
                 if signature:
                     self._computed[signature] = node.output
@@ -96,7 +97,7 @@ class Rewriter:
             self._replaced[node.output] = result
             self._release(node)
         region.results = [self._replaced.get(value, value) for value in region.results]
-        self._computed = self._computed.parents
+        self._computed = outer
 
     def _rewrite(self, node: Node, before: list[Value]) -> Value | None:
         for each in self._rules.get(node.op, ()):
@@ -104,7 +105,7 @@ class Rewriter:
             if result is not None:
                 return result
         # What is newly known about an input may sharpen the output's type, or fold it.
-        sharper = any(a.dims != b.dims or a.const is not b.const for a, b in zip(before, node.inputs))
+        sharper = before != node.inputs and any(a.dims != b.dims or a.const is not b.const for a, b in zip(before, node.inputs))
         return self.like(node) if sharper and isinstance(node.op, Op) else None
 
     def _release(self, node: Node) -> None:
