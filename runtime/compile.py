@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ops._isa import available, chosen
 from ..ops._kernel import ShapeError
-from ._executor import Program, return_free_memory
+from ._executor import Program
 from .errors import InputError
 from .ir import Graph
 from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
@@ -48,17 +48,13 @@ def prepare_graph(graph: Graph, options: Options) -> None:
 
 
 def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
-    """The graph is used up."""
     named = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,9}))?", str(device).strip().lower())
     if not named:
         raise ValueError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'")
     if not 0 <= fraction_of_gpu_memory <= 1:
         raise ValueError(f"fraction_of_gpu_memory is {fraction_of_gpu_memory!r}; expected a number from 0 to 1")
     if not named[1]:
-        model = CpuModel(graph, threads=threads)
-        graph.free_all()
-        return_free_memory()
-        return model
+        return CpuModel(graph, threads=threads)
     try:
         from .cuda.model import CudaModel
     except ImportError as error:

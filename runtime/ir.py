@@ -207,7 +207,7 @@ class Graph:
         self._made.append(node)
 
     def free_unused(self) -> None:
-        """A node and its output refer to each other, so their weights would otherwise wait for the garbage collector."""
+        """A node and its output refer to each other, so its weights would otherwise wait for the garbage collector."""
         used = list(self.main.walk())
         for node in set(self._made).difference(used):
             for output in node.outputs:
@@ -215,6 +215,7 @@ class Graph:
         self._made = used
 
     def free_all(self) -> None:
+        """A compiled model may keep nodes, but never asks a value for its producer."""
         self.main = self._current = Region()
         self.free_unused()
 

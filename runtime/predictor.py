@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..threadpool import Async, Future
+from ._executor import return_free_memory
 from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
 from .load import Source, load_graph
@@ -54,6 +55,8 @@ class Predictor:
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
         self._steps_by_place = pick_kernels(graph, options.places)
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
+        graph.free_all()
+        return_free_memory()
 
     @property
     def inputs(self) -> list[TensorSpec]:

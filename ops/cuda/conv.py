@@ -8,7 +8,7 @@ import numpy as np
 from ..conv import conv, conv_transpose, is_depthwise
 from ..elementwise import IDENTITY
 from ..matmul import dense, matmul
-from ..registry import Operand, on_fixed_weights, on_float32
+from ..registry import Accepts, Operand, on_fixed_weights, on_float32
 from ..window import Window
 from .kernel import (
     POINT,
@@ -92,7 +92,12 @@ def _convolve(
         _finish(queue, sums, splits, residual, y, epilogue)
 
 
-@kernel(conv, is_depthwise, "depthwise")
+def _in_float32(accepts: Accepts) -> Accepts:
+    """The CPU's kernels also take weights of half precision."""
+    return lambda operands, attrs: accepts(operands, attrs) and operands[1].dtype == np.float32
+
+
+@kernel(conv, _in_float32(is_depthwise), "depthwise")
 class Depthwise(Weighted):
     def run(self, queue: Queue, x: list[Tensor], y: Tensor) -> None:
         window, width = self.attrs["window"], x[0].vector_width
@@ -101,7 +106,7 @@ class Depthwise(Weighted):
         for_each(queue, "conv", name, count, *args, np.int32(count))
 
 
-@kernel(conv, on_fixed_weights, "implicit_gemm")
+@kernel(conv, _in_float32(on_fixed_weights), "implicit_gemm")
 class Conv(Weighted):
     def pack(self, w: np.ndarray) -> np.ndarray:
         return _pad_columns(w.reshape(prod(w.shape[:3]), self.attrs["groups"], -1).swapaxes(0, 1))
@@ -111,7 +116,7 @@ class Conv(Weighted):
         _convolve(queue, x[0], y, self.weights, window, groups, self.epilogue, _residual(x), planar)
 
 
-@kernel(conv_transpose, on_fixed_weights)
+@kernel(conv_transpose, _in_float32(on_fixed_weights))
 class ConvTranspose(Weighted):
     """Each input pixel's whole window is one 1x1 convolution; a second kernel adds up where the windows overlap."""
 
@@ -130,7 +135,7 @@ class ConvTranspose(Weighted):
         for_each(queue, "conv", "overlap_windows", y.count, *args, np.int32(y.count))
 
 
-@kernel(dense, on_fixed_weights, "cublas")
+@kernel(dense, _in_float32(on_fixed_weights), "cublas")
 class Dense(Weighted):
     def run(self, queue: Queue, x: list[Tensor], y: Tensor) -> None:
         depth, cols = x[1].dims

@@ -3,6 +3,7 @@
 from math import prod
 
 from ...ops import cuda  # noqa: F401  (it fills the kernel table)
+from ...ops.foreign import foreign
 from ...ops.movement import size
 from ...ops.registry import KernelEntry, Op
 from ..ir import Control, Graph, Node, Region, Value
@@ -53,7 +54,8 @@ class Placement:
             self.region.nodes.append(node)
             return
         reads = free_reads(node)
-        from_sizes = self._sized.issuperset(reads)
+        calls_python = any(inner.op is foreign for inner in Region(nodes=[node]).walk())  # which may draw at random
+        from_sizes = self._sized.issuperset(reads) and not calls_python
         is_small = all(min(y.dims, default=0) >= 0 and prod(y.dims) <= SMALL for y in node.outputs)
         entry = node.op.pick(node.inputs, node.attrs, "cuda") if isinstance(node.op, Op) else None
         if entry and not (from_sizes and is_small):

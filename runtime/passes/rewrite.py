@@ -104,8 +104,10 @@ class Rewriter:
             result = each.apply(self, node)
             if result is not None:
                 return result
+        if before == node.inputs:
+            return None
         # What is newly known about an input may sharpen the output's type, or fold it.
-        sharper = before != node.inputs and any(a.dims != b.dims or a.const is not b.const for a, b in zip(before, node.inputs))
+        sharper = any(a.dims != b.dims or a.const is not b.const for a, b in zip(before, node.inputs))
         return self.like(node) if sharper and isinstance(node.op, Op) else None
 
     def _release(self, node: Node) -> None:

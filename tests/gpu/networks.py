@@ -10,8 +10,8 @@ from oarlock.ops.movement import gather, reshape, slice_, transpose
 from oarlock.ops.normalize import layer_norm, softmax
 from oarlock.ops.pooling import pool, reduce
 from oarlock.ops.window import centred
+from oarlock.runtime.compile import Options, prepare_graph
 from oarlock.runtime.ir import Graph
-from oarlock.runtime.passes import optimize
 
 
 class Network(Graph):
@@ -48,7 +48,7 @@ class Network(Graph):
 
     def finished(self, y):
         self.output("y", y)
-        optimize(self)
+        prepare_graph(self, Options(device="cuda"))
         return self
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ppocr_models
-from cases import MODELS, load_case, public_model
+from cases import MODELS, assert_same_outputs, load_case, public_model
 from oarlock.runtime import Predictor
 from oarlock.runtime.compile import compile_graph
 from pages import text_batch
@@ -43,8 +43,7 @@ def test_recorded_cases(folder, gpu):
     predictor = Predictor(folder, device=gpu)
     for path in sorted(folder.glob("case*.npz")) * 2:
         inputs, outputs = load_case(path)
-        for actual, wanted in zip(predictor.run(inputs), outputs, strict=True):
-            np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-4, strict=True)
+        assert_same_outputs(predictor.run(inputs), outputs, path.name)
 
 
 @pytest.mark.parametrize("name", SHAPES)

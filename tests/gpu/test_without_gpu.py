@@ -13,6 +13,8 @@ from oarlock.ops.movement import reshape
 from oarlock.runtime import Predictor
 from oarlock.runtime.cuda.heap import Heap
 from oarlock.runtime.ir import Graph
+from oarlock.runtime.lower.emit import Emitter
+from oarlock.runtime.lower.foreign import call
 from oarlock.runtime.passes.places import Placement
 
 LINE_READER = Path(__file__).parents[2] / "examples" / "line_reader"
@@ -47,6 +49,13 @@ def test_only_sizes_that_come_from_shapes_can_be_replayed(from_shape):
         "copy_to_cpu",
     ]
     assert placement.is_replayable == from_shape
+
+
+def test_a_python_step_is_never_replayed():
+    g = Graph()
+    x = g.input("x", np.float32, [-1])
+    g.output("y", g.add(binary, x, *call(Emitter(g), np.random.random, [g.size(x, 0)], [("f4", [-1])]), kind="add"))
+    assert not Placement(g).is_replayable
 
 
 def test_a_transformer_is_placed_whole():
