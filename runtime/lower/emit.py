@@ -69,11 +69,13 @@ class Emitter:
     def reduce(self, kind: str, x: Value, axes: Iterable[int]) -> Value:
         """Leaves the axes, which need not be adjacent, with size 1."""
         runs: list[list[int]] = []
-        for axis in sorted(set(axes)):
+        for axis in (axes := sorted(set(axes))):
             if runs and runs[-1][1] == axis:
                 runs[-1][1] += 1
             else:
                 runs.append([axis, axis + 1])
+        if kind == "mean" and len(runs) > 1 and x.dtype.kind != "f":  # or each run's mean would be rounded
+            return self.cast(self.reduce(kind, self.cast(x, np.float64), axes), x.dtype)
         for run in runs:
             x = self.graph.add(reduce, x, axes=tuple(run), kind=kind)
         return x

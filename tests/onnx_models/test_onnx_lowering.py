@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from oarlock.runtime import Predictor
+from oarlock.runtime import InputError, ModelError, Predictor
 from onnx_models.build import check, model, noise, steps
 
 
@@ -63,6 +63,15 @@ def test_resize(mapping, method):
         check_node(f'{head[:-1]}, axes = [2, 3]>(x, "", "", s)', shapes, s=sizes)
 
 
+@pytest.mark.parametrize("mapping", ["asymmetric", "half_pixel", "align_corners"])
+@pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor", "round_prefer_ceil"])
+def test_nearest_breaks_ties_as_onnx_runtime_does(mapping, rounding):
+    attrs = f'coordinate_transformation_mode = "{mapping}", nearest_mode = "{rounding}"'
+    text = f'(float[1, 2, 3, W] x, int64[4] sizes) => (y) {{ y = Resize<{attrs}>(x, "", "", sizes) }}'
+    widths = [(2, 82), (14, 4), (14, 19), (14, 39), (20, 6), (7, 38), (4, 75), (14, 1), (5, 15)]
+    check(model(text), *({"x": noise(1, 2, 3, old), "sizes": np.array([1, 2, 6, new])} for old, new in widths))
+
+
 def test_a_resize_to_another_tensors_size_is_one_step():
     text = """(float[N, 3, H, W] x, float[N, 3, A, B] like) => (y) {
         own = Shape<end = 2>(x)  wanted = Shape<start = 2>(like)  sizes = Concat<axis = 0>(own, wanted)
@@ -80,6 +89,7 @@ def test_a_resize_to_another_tensors_size_is_one_step():
         ("Clip<min = -0.5, max = 0.25>(x)", 9, {}),
         ("Slice<starts = [1], ends = [-1], axes = [2]>(x)", 9, {}),
         ("Slice(x, a, b, c, d)", 13, {"a": [-99, -2], "b": [-999, 0], "c": [2, 3], "d": [-1, -2]}),
+        ("Slice(x, a, b, c, d)", 13, {"a": [-1, 3], "b": [2**63 - 1, 2**31 - 1], "c": [2, 3], "d": [-1, -2]}),
         ("Pad<pads = [0, 0, 1, -1, 0, 0, 2, 3], value = 2.0>(x)", 9, {}),
         *((f'Pad<mode = "{mode}">(x, p)', 19, {"p": [0, 0, 2, 1, 0, 0, 0, 3]}) for mode in ("reflect", "edge", "wrap")),
         ('Upsample<mode = "linear">(x, s)', 9, {"s": np.float32([1, 1, 2, 1.5])}),
@@ -92,6 +102,7 @@ def test_a_resize_to_another_tensors_size_is_one_step():
         ("Gather<axis = 2>(x, i)", 13, {"i": -2}),
         ('Einsum<equation = "nchw,oc->nohw">(x, w)', 13, {"w": noise(5, 4)}),
         ('Einsum<equation = "...ij,...kj->...ik">(x, x)', 13, {}),
+        ('Einsum<equation = "nchw,och->now">(x, w)', 13, {"w": noise(5, 4, 1)}),
         ("Trilu<upper = 0>(x)", 14, {}),
     ],
 )
@@ -173,6 +184,25 @@ def test_a_branch_on_a_fixed_size_may_change_the_rank():
     assert Predictor(model(text, ones=[1]).SerializeToString()).run([noise(4, 1)])[0].shape == (4,)
 
 
+def test_pytorchs_squeeze_of_an_unknown_size():
+    text = """(float[N, H, W] x) => (y) {
+        shape = Shape(x)  rows = Gather(shape, ones)  single = Equal(rows, ones)
+        y = If(single) <then_branch = t() => (p) { p = Squeeze(x, ones) }, else_branch = e() => (q) { q = Identity(x) }>
+    }"""
+    predictor = check(model(text, ones=[1]), {"x": noise(2, 1, 3)}, {"x": noise(1, 1, 1)})
+    with pytest.raises(InputError, match="Squeeze 'p'"):
+        predictor.run([noise(2, 2, 3)])
+
+
+@pytest.mark.parametrize("node", ["ReduceSum<keepdims = 0>(x)", "ReduceSum<keepdims = 0>(x, ones)"])
+def test_branches_of_different_ranks_are_refused(node):
+    text = f"""(float[N, M] x, bool c) => (y) {{
+        y = If(c) <then_branch = t() => (p) {{ p = {node} }}, else_branch = e() => (q) {{ q = Abs(x) }}>
+    }}"""
+    with pytest.raises(ModelError, match="If 'y': its branches must give results of one rank"):
+        Predictor(model(text, ones=[1]).SerializeToString())
+
+
 def test_functions_take_attributes_and_call_each_other():
     functions = """
         <domain: "own", opset_import: ["": 18]> Leak <slope: float = 0.5> (a) => (b) {
@@ -234,3 +264,38 @@ def test_detection_ops_on_unknown_sizes():
     corners = np.abs(noise(1, 20, 2)) * 3
     feed = {"x": noise(1, 3, 8, 9), "boxes": np.dstack([corners, corners + 4]), "scores": noise(1, 2, 20)}
     check(model(text, most=[2**63 - 1], overlap=np.float32([0.3]), two=2, zero=0), feed)
+
+
+def test_suppression_with_a_count_and_a_score_from_the_run():
+    text = """(float[2, N, 4] boxes, float[2, 3, N] scores, int64[1] most, float[1] least) => (y) {
+        y = NonMaxSuppression(boxes, scores, most, overlap, least)
+    }"""
+    found = {"boxes": noise(2, 12, 4), "scores": noise(2, 3, 12)}
+    limits = itertools.product([0, 1, 3, 2**63 - 1], [-9, 0.5, 9])
+    feeds = [{**found, "most": np.array([most]), "least": np.float32([least])} for most, least in limits]
+    assert "[GIL]" not in check(model(text, overlap=np.float32([0.2])), *feeds).explain()
+
+
+def test_an_empty_sequence_ends_in_zeros():
+    text = '(float[T, N, 3] x, int32[N] n) => (y, h, c) { y, h, c = LSTM<hidden_size = 2>(x, w, r, "", n, s, s) }'
+    made = model(text, w=noise(1, 8, 3), r=noise(1, 8, 2), s=noise(1, 3, 2))
+    check(made, {"x": noise(4, 3, 3), "n": np.int32([2, 0, 4])})
+
+
+@pytest.mark.parametrize("batch", [0, 1])
+def test_reversing_sequences_of_unknown_sizes(batch):
+    node = f"ReverseSequence<batch_axis = {batch}, time_axis = {1 - batch}>(x, n)"
+    feed = {"x": noise(3, 5, 2).swapaxes(0, batch).copy(), "n": np.array([5, 1, 3])}
+    predictor = check(model(f"(float[A, B, 2] x, int64[N] n) => (y) {{ y = {node} }}"), feed)
+    with pytest.raises(InputError, match="ReverseSequence"):
+        predictor.run({**feed, "n": np.array([6, 1, 3])})
+
+
+def test_the_sign_of_nan_is_nan():
+    predictor = Predictor(model("(float[N] x) => (y) { y = Sign(x) }").SerializeToString())
+    np.testing.assert_array_equal(predictor.run([np.float32([-2, 0, np.nan, 3])])[0], [-1, 0, np.nan, 1])
+
+
+def test_a_mean_of_integers_is_rounded_once():
+    text = "(int64[2, 2, 2] x) => (y) { y = ReduceMean<axes = [0, 2]>(x) }"
+    check(model(text, 13), {"x": np.array([[[1, 2], [1, 0]], [[0, 1], [0, 3]]])})

@@ -29,6 +29,10 @@ def _shrink(e: Emitter, op: OnnxOp, x: Value) -> Value:
     return e.cast(e.where(e.binary("less", real, -reach), e.add(real, bias), above), x.dtype)
 
 
+def _sign(e: Emitter, op: OnnxOp, x: Value) -> Value:
+    return e.where(e.binary("equal", x, x), e.sign(x), x) if x.dtype.kind == "f" else e.sign(x)
+
+
 def _is_infinite(e: Emitter, op: OnnxOp, x: Value) -> Value:
     ends = [end for end, sign in ((inf, "positive"), (-inf, "negative")) if op.flag(f"detect_{sign}", True)]
     return e.binary("equal", e.unary("abs", x) if len(ends) == 2 else x, ends[0] if ends else np.nan)
@@ -57,7 +61,7 @@ _FORMULAS: dict[str, Callable[[Emitter, OnnxOp, Value], Value]] = {
         e.unary("elu", x, op.real("alpha", 1.6732632)), op.real("gamma", 1.050701)
     ),
     "Shrink bias lambd": _shrink,
-    "Sign": lambda e, op, x: e.sign(x),
+    "Sign": _sign,
     "Softsign": lambda e, op, x: e.div(x, e.add(e.unary("abs", x), 1)),
     "Swish alpha": lambda e, op, x: e.unary("swish", x, op.real("alpha", 1)),
     "ThresholdedRelu alpha": lambda e, op, x: e.where(e.binary("less", op.real("alpha", 1), x), x, 0),

@@ -4,21 +4,57 @@ from typing import Any
 
 import numpy as np
 
+from ....ops.elementwise import binary, cast
+from ....ops.movement import reshape
 from ...formats.onnx_model import GraphDesc
 from ...ir import Value
 from ..arrays import TensorArray
 from ..control import branch, loop
-from ..emit import END
+from ..emit import END, dim_of
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 
 
 @lowers("If", attrs="else_branch then_branch", own_types=True)
 def _if(e: Tracer, op: OnnxOp) -> list[Value]:
-    def side(name: str) -> list[Value]:
-        return op.lower_graph(Tracer(e.graph, e), op.attribute(name, GraphDesc), [])
+    then, otherwise = op.attribute("then_branch", GraphDesc), op.attribute("else_branch", GraphDesc)
+    if squeezed := _guarded_squeeze(e, op, then, otherwise):
+        return [squeezed]
+    sides: list[list[Value]] = []
 
-    return branch(e, op.input(), lambda: side("then_branch"), lambda: side("else_branch"))
+    def side(graph: GraphDesc) -> list[Value]:
+        sides.append(op.lower_graph(Tracer(e.graph, e), graph, []))
+        if len(sides) == 2:
+            for a, b in zip(*sides):
+                _check_ranks(op, a, b)
+        return sides[-1]
+
+    return branch(e, op.input(), lambda: side(then), lambda: side(otherwise))
+
+
+def _check_ranks(op: OnnxOp, a: Value, b: Value) -> None:
+    """Exporters mix scalars with vectors of one element, and give a variable that a branch leaves unset one number."""
+    numbers = [x for x in (a, b) if all(dim == 1 for dim in x.dims)]
+    if a.rank != b.rank and len(numbers) < 2 and all(x.const is None for x in numbers):
+        raise op.error(f"its branches must give results of one rank, got {a} and {b}")
+
+
+def _guarded_squeeze(e: Tracer, op: OnnxOp, then: GraphDesc, otherwise: GraphDesc) -> Value | None:
+    """PyTorch's x.squeeze(axis) on an unknown size, which keeps the axis unless it is 1. Here a run requires 1."""
+    test = op.input().node
+    while test and test.op in (cast, reshape):
+        test = test.inputs[0].node
+    if op.input().const is not None or not test or test.op is not binary or test.attrs["kind"] != "equal":
+        return None
+    kinds = [[node.type for node in graph.nodes if node.type != "Constant"] for graph in (then, otherwise)]
+    if kinds != [["Squeeze"], ["Identity"]] or len(then.outputs) != 1 or len(otherwise.outputs) != 1:
+        return None
+    if any(x.dtype.kind != "i" or x.dims not in ((), (1,)) for x in test.inputs):
+        return None
+    (length,), (one,) = map(e.unpack, test.inputs)
+    (squeezed,), (x,) = (op.lower_graph(e, graph, []) for graph in (then, otherwise))
+    without = [x.dims[:axis] + x.dims[axis + 1 :] for axis, dim in enumerate(x.dims) if dim == dim_of(length)]
+    return squeezed if one == 1 and squeezed.dims in without else None
 
 
 def _handed_on(body: GraphDesc) -> list[bool]:

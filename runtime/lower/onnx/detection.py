@@ -1,5 +1,6 @@
 """ONNX's ops for detectors: suppression of boxes, and sampling between pixels."""
 
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -16,17 +17,30 @@ _MOST_SAMPLES = 64
 
 @lowers("NonMaxSuppression", attrs="center_point_box")
 def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
-    most, overlap, score = (
-        op.constant(index).item() if op.optional(index) else default for index, default in ((2, 0), (3, 0), (4, -inf))
-    )
-    boxes = e.require_size(op.input(), 2, 4)
+    boxes, scores = e.require_size(op.input(), 2, 4), op.input(1)
+    (most,), least = op.sizes("max_output_boxes_per_class", 2, [0]), op.optional(4)
+    rules = Suppression(max_overlap=op.constant(3).item() if op.optional(3) else 0)
+    if isinstance(most, int):
+        rules = replace(rules, per_class=min(max(most, 0), _MOST_BOXES))
+    if least and least.const is not None:
+        rules = replace(rules, min_score=least.const.item())
+    elif least:
+        scores = e.where(e.binary("less", e.reshape(least, []), scores), scores, -inf)
     a, b = e.slice(boxes, 2, 0, 2), e.slice(boxes, 2, 2, 4)
     if op.flag("center_point_box"):
         corners = [e.sub(a, e.mul(b, 0.5)), e.add(a, e.mul(b, 0.5))]
     else:  # any two that are opposite
         corners = [e.binary("min", a, b), e.binary("max", a, b)]
-    rules = Suppression(min_score=score, per_class=min(max(int(most), 0), _MOST_BOXES), max_overlap=overlap)
-    return e.cast(e.slice(e.graph.add(suppress, e.concat(corners, 2), op.input(1), rules=rules), 1, 0, 3), np.int64)
+    found = e.cast(e.slice(e.graph.add(suppress, e.concat(corners, 2), scores, rules=rules), 1, 0, 3), np.int64)
+    return found if isinstance(most, int) else _best_of_each_class(e, found, most)
+
+
+def _best_of_each_class(e: Emitter, found: Value, most: Value) -> Value:
+    """The rows come class by class, so one stays if the row `most` before it is another class's, or there is none."""
+    owners, earlier = e.slice(found, 1, 0, 2), e.sub(e.count_up(e.size(found, 0)), e.compute("max", most, 0))
+    differs = e.binary("not_equal", owners, e.gather(owners, e.binary("max", earlier, 0), 0))
+    stays = e.binary("or", e.binary("less", earlier, 0), e.squeeze(e.reduce("sum", differs, [1]), [1]))
+    return e.gather(found, e.nonzero(stays), 0)
 
 
 @lowers("GridSample", attrs="align_corners mode padding_mode")

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...ir import Value
-from ..emit import Emitter, Size
+from ..emit import END, Emitter, Size
 from .op import OnnxOp, lowers
 from .sizes import is_length
 
@@ -20,6 +20,8 @@ def _slice(e: Emitter, op: OnnxOp) -> Value:
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         if step < 0 and start != -1 and not is_length(start):  # unlike Python's, it never lies before the first element
             start = e.compute("max", start, e.compute("sub", 0, e.size(x, axis)))
+        if step < 0:  # in ONNX Runtime, the largest integers mean "to the end" either way
+            stop = e.replaced(e.replaced(stop, 2**31 - 1, -END), 2**63 - 1, -END)
         to_end = isinstance(stop, int) and stop >= (x.dims[axis] if x.dims[axis] >= 0 else _LONGEST_AXIS)
         if not (to_end and (start, step) == (0, 1)):
             x = e.slice(x, axis, start, stop, max(min(step, _LONGEST_AXIS), -_LONGEST_AXIS))
@@ -116,6 +118,19 @@ def _scatter_elements(e: Emitter, op: OnnxOp) -> Value:
     axis, sizes = op.axis(x.rank, 0), e.shape(x)
     places = e.gather_along(e.reshape(e.count_up(e.product(sizes)), sizes), _plain(e, op.input(1), x, axis), axis)
     return e.reshape(_scattered(e, op, e.flatten(x, 0, x.rank), places, op.input(2)), sizes)
+
+
+@lowers("ReverseSequence", attrs="batch_axis time_axis")
+def _reverse_sequence(e: Emitter, op: OnnxOp) -> Value:
+    x, batch, time = op.input(), op.integer("batch_axis", 1), op.integer("time_axis", 0)
+    if {batch, time} != {0, 1}:
+        raise op.refuse("time_axis")
+    length = e.size(x, time)
+    lengths = e.checked(e.require_size(op.input(1), 0, e.size(x, batch)), e.compute("add", length, 1))
+    lengths, steps = e.along(lengths, batch, 2), e.along(e.count_up(length), time, 2)
+    sources = e.where(e.binary("less", steps, lengths), e.sub(e.sub(lengths, 1), steps), steps)
+    rows, cols = (sources, e.count_up(e.size(x, 1))) if batch else (e.along(e.count_up(e.size(x, 0)), 0, 2), sources)
+    return e.gather(e.flatten(x, 0, 2), e.add(e.mul(rows, e.size(x, 1)), cols), 0)
 
 
 @lowers("NonZero")

@@ -84,4 +84,7 @@ def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
     y, h, c = padded_layer(e, swapped(op.input()), directions, _KINDS[op.type][0], op.optional(4), *states)
     y = e.reshape(y, [*e.shape(y)[:2], len(directions), h.dims[2]])
     y = e.transpose(y, 1, 0, 2, 3) if op.flag("layout") else e.transpose(y, 0, 2, 1, 3)
-    return [y, *(swapped(state) for state in (h, c) if state)]
+    finals = [state for state in (h, c) if state]
+    if (lengths := op.optional(4)) and any(initial):  # ONNX Runtime ends an empty sequence in zeros
+        finals = [e.where(e.along(lengths, 1, 3), state, 0) for state in finals]
+    return [y, *map(swapped, finals)]

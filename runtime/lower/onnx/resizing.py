@@ -1,6 +1,7 @@
 """ONNX's Resize. What the resizing kernel cannot do is a weighted sum of gathers, one axis at a time."""
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,17 @@ _MAPPINGS = (
     "tf_crop_and_resize"
 )
 _ROUNDINGS = "round_prefer_floor round_prefer_ceil floor ceil"
+_TIE = 1e-6  # how near to a half ONNX Runtime takes for one
+_MOST_REPEATS = 40  # in float32, 41 * (1 / 41) is below 1
 # The kernel's name for each mapping that it has, by the rounding of nearest, or by "linear".
 _NATIVE = {
     ("floor", "asymmetric"): "asymmetric",
-    ("round_prefer_ceil", "pytorch_half_pixel"): "half_pixel",
-    ("round_prefer_ceil", "half_pixel"): "half_pixel",
-    ("round_prefer_ceil", "align_corners"): "corners",
+    # Nearest uses the kernel only to repeat pixels, and then these have no ties to round.
+    **{
+        (rounding, mapping): "asymmetric"
+        for rounding in ("round_prefer_floor", "round_prefer_ceil")
+        for mapping in ("half_pixel", "pytorch_half_pixel")
+    },
     ("linear", "asymmetric"): "asymmetric",
     ("linear", "pytorch_half_pixel"): "half_pixel",
     ("linear", "half_pixel"): "half_pixel",
@@ -108,10 +114,7 @@ def _natively(e: Tracer, op: OnnxOp, x: Value, plane: dict[int, _Axis]) -> Value
         return None
     scales = [axis.scale.const if axis else np.ones(1) for axis in axes]
     factor = tuple(float(scale.item()) for scale in scales if scale is not None)
-    by_scale, whole = next(iter(plane.values())).by_scale, len(factor) == 2 and not any(f % 1 for f in factor)
-    native = _NATIVE.get((method, mapping))
-    if whole and method.startswith("round") and mapping in ("half_pixel", "pytorch_half_pixel"):
-        native = "asymmetric"  # each pixel is repeated, so there are no ties to round
+    by_scale, native = next(iter(plane.values())).by_scale, _NATIVE.get((method, mapping))
     if not native or (by_scale and (len(factor) < 2 or _policy(op))):
         return None
     attrs: dict[str, Any] = {"mode": "linear" if method == "linear" else "nearest", "mapping": native}
@@ -122,11 +125,19 @@ def _natively(e: Tracer, op: OnnxOp, x: Value, plane: dict[int, _Axis]) -> Value
     def kernel() -> list[Value]:
         return [e.graph.add(resize, x, *([] if by_scale else sizes), **attrs)]
 
-    if native != "half_pixel" or mapping != "half_pixel" or (len(factor) == 2 and min(factor) >= 1):
+    if method != "linear":
+        # The kernel multiplies by a step where ONNX divides by a scale, so at other scales a tie may fall differently.
+        fits = reduce(partial(e.binary, "and"), [_is_repetition(e, axis) for axis in plane.values()])
+    elif mapping == "half_pixel" and not (len(factor) == 2 and min(factor) >= 1):
+        # The kernel takes a lone output pixel from the first, as only pytorch_half_pixel does.
+        fits = e.binary("not_equal", e.compute("min", *sizes), 1)
+    else:
         return kernel()[0]
-    # The kernel takes a lone output pixel from the first, as only pytorch_half_pixel does.
-    lone = e.binary("equal", e.compute("min", *sizes), 1)
-    return branch(e, lone, lambda: [_by_gathers(Tracer(e.graph, e), op, x, plane)], kernel)[0]
+    return branch(e, fits, kernel, lambda: [_by_gathers(Tracer(e.graph, e), op, x, plane)])[0]
+
+
+def _is_repetition(e: Emitter, axis: _Axis) -> Value:
+    return e.binary("equal", axis.scale, e.binary("min", e.unary("floor", axis.scale), _MOST_REPEATS))
 
 
 def _sources(e: Emitter, mapping: str, axis: _Axis) -> Value:
@@ -176,10 +187,11 @@ def _blended(e: Emitter, op: OnnxOp, x: Value, index: int, axis: _Axis, sources:
 
 
 def _nearest(e: Emitter, rounding: str, x: Value, index: int, axis: _Axis, sources: Value) -> Value:
-    kind, shift = {"round_prefer_floor": ("ceil", -0.5), "round_prefer_ceil": ("floor", 0.5)}.get(
-        rounding, (rounding, 0)
-    )
-    places = e.cast(e.unary(kind, e.add(sources, shift)), np.int64)
+    places = e.unary("ceil" if rounding == "ceil" else "floor", sources)
+    if rounding.startswith("round"):
+        past_half = e.sub(e.sub(sources, places), 0.5)
+        places = e.add(places, e.less(_TIE if rounding == "round_prefer_floor" else -_TIE, past_half, np.float32))
+    places = e.cast(places, np.int64)
     return e.gather(x, e.binary("min", e.binary("max", places, 0), e.compute("sub", axis.length, 1)), index)
 
 
