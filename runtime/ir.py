@@ -13,14 +13,22 @@ from typing import Any
 
 import numpy as np
 
+from ..ops import elementwise, matmul, movement, normalize
+from ..ops._folding import evaluate
+from ..ops._isa import chosen
 from ..ops._kernel import ShapeError, Symbols
 from ..ops.foreign import foreign
 from ..ops.movement import size
+from ..ops.pooling import reduce, scan
 from ..ops.registry import Attrs, Op
 from .errors import ModelError
 
 # Folding that makes a constant larger than this many elements, and than its inputs, is left to run time.
 FOLD_LIMIT = 1 << 20
+JOIN_LIMIT = 1 << 26  # the most that several inputs count for together, or a few dozen concats would fill the memory
+# Their references cost no more than their operands and results do. The others' may pad, loop in Python or trust their
+# indices, and only the data may tell their results' sizes, so their kernels fold them.
+_PLAIN_FAMILIES = {family.__name__ for family in (elementwise, matmul, movement, normalize)}
 MAX_NESTING = 64
 # Counting each time that a loop's body is lowered again. It bounds the work that a small file can ask for.
 MAX_REGIONS = 20_000
@@ -232,7 +240,19 @@ def _fold(op: Op, inputs: list[Value], attrs: Attrs, dims: tuple[int, ...]) -> n
         length = inputs[0].dims[attrs["axis"]]
         return np.array([length]) if length >= 0 else None
     arrays = [x.const for x in inputs if x.const is not None]
-    if len(arrays) < len(inputs) or op is foreign or prod(dims) > max(FOLD_LIMIT, sum(array.size for array in arrays)):
+    if len(arrays) < len(inputs) or op is foreign:
         return None
-    with np.errstate(all="ignore"):
-        return np.asarray(op.reference(*arrays, **attrs))
+    sizes = [array.size for array in arrays]
+    limit = max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT))
+    if op.reference.__module__ in _PLAIN_FAMILIES or op in (reduce, scan):
+        # Even for an empty result, numpy may allocate along its other axes.
+        if prod(max(dim, 1) for dim in dims) > limit:
+            return None
+        with np.errstate(all="ignore"):
+            return np.asarray(op.reference(*arrays, **attrs))
+    entry = op.pick(inputs, attrs, "cpu")
+    if entry is None:
+        return None
+    kernel, isa = entry.build(**attrs), chosen()
+    kernel.prepare(inputs, isa)
+    return evaluate(kernel, arrays, isa, limit)
