@@ -339,6 +339,15 @@ cdef class MultiplyAdd(Kernel):
         return run_walk(&walk, multiply_add_piece, 0)
 
 
+cdef inline int64_t whole_part(Element x, bint wide) noexcept nogil:
+    """C leaves it undefined for a float that doesn't fit. This is what x86 gives: the least int64 or int32."""
+    cdef double limit = 9223372036854775808.0 if wide else 2147483648.0
+    if Element is float or Element is double:
+        return <int64_t>(x if math.fabs(x) < limit else -limit)
+    else:
+        return x
+
+
 cdef void convert(const Element* x, int dtype, char* y, size_t count) noexcept nogil:
     cdef size_t i
     for i in range(count):
@@ -347,15 +356,15 @@ cdef void convert(const Element* x, int dtype, char* y, size_t count) noexcept n
         elif dtype == FLOAT64:
             (<double*>y)[i] = <double>x[i]
         elif dtype == INT64:
-            (<int64_t*>y)[i] = <int64_t>x[i]
+            (<int64_t*>y)[i] = whole_part(x[i], True)
         elif dtype == INT32:
-            (<int32_t*>y)[i] = <int32_t><int64_t>x[i]
+            (<int32_t*>y)[i] = <int32_t>whole_part(x[i], False)
         elif dtype == INT16:
-            (<int16_t*>y)[i] = <int16_t><int64_t>x[i]
+            (<int16_t*>y)[i] = <int16_t>whole_part(x[i], False)
         elif dtype == BOOL:
             y[i] = x[i] != 0
         else:
-            (<uint8_t*>y)[i] = <uint8_t><int64_t>x[i]
+            (<uint8_t*>y)[i] = <uint8_t>whole_part(x[i], False)
 
 
 cdef void widen_halves(const uint16_t* x, uint32_t* y, size_t count) noexcept nogil:

@@ -102,10 +102,10 @@ def _searches() -> Iterator[Case]:
 def ancestors(parents: np.ndarray) -> np.ndarray:
     """For int64 [steps, sources, beams]: the beam that each of the last step's beams descends from, at every step."""
     y = np.broadcast_to(np.arange(parents.shape[2]), parents.shape).copy()
-    if ((parents[1:] < 0) | (parents[1:] >= parents.shape[2])).any():
-        raise ValueError(f"a parent is outside [0, {parents.shape[2]})")
     for later, step in pairwise(reversed(range(len(y)))):
         y[step] = np.take_along_axis(parents[later], y[later], 1)
+        if ((y[step] < 0) | (y[step] >= y.shape[2])).any():
+            raise ValueError(f"a parent is outside [0, {y.shape[2]})")
     return y
 
 

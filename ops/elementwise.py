@@ -89,7 +89,10 @@ def not_float16(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 
 def _log_gamma(x: float) -> float:
-    return math.inf if x <= 0 and x % 1 == 0 else math.lgamma(x)
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):  # at a pole, or beyond the largest float
+        return math.inf
 
 
 # In the order of LIBRARY in _elementwise.pyx.
@@ -228,6 +231,10 @@ def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 @op(Cast, native=_has_cast_loop)
 def cast(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
+    """A float that is NaN or too large becomes the least int64, or the least int32, which narrower integers wrap."""
+    if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+        wide, limit = x.astype(np.float64), 2.0 ** (63 if dtype == np.int64 else 31)
+        x = np.where(np.abs(wide) < limit, wide, -limit).astype(np.int64)
     return x.astype(dtype)
 
 

@@ -132,12 +132,11 @@ repeat_offsets.cases(lambda: (case(*operands[1:]) for operands in _repeats()))
 def neighbours(x: np.ndarray, offsets: np.ndarray, padding: np.ndarray, *, start: int, count: int) -> np.ndarray:
     """[rows, count, ...]: for each row, those from `start` rows after it on. Beyond its sequence they come from
     `padding`: its only row, or else max(-start, 0) rows that go before the sequence and then those that go after."""
-    before, after = max(-start, 0), max(start + count - 1, 0)
-    padding = np.broadcast_to(padding, (before + after, *x.shape[1:]))
     windows = [np.zeros((0, count, *x.shape[1:]), x.dtype)]
     for rows in cut(x, offsets):
-        padded = np.concatenate([padding[:before], rows, padding[before:]])
-        windows.append(padded[np.arange(len(rows))[:, None] + np.arange(count) + before + start])
+        at = np.arange(len(rows))[:, None] + np.arange(count) + start
+        beyond = (max(-start, 0) + np.where(at < 0, at, at - len(rows))) * (len(padding) != 1)
+        windows.append(np.concatenate([rows, padding])[np.where((at >= 0) & (at < len(rows)), at, len(rows) + beyond)])
     return np.concatenate(windows)
 
 
