@@ -7,6 +7,19 @@
 #include <time.h>
 #include <unistd.h>
 
+/* AddressSanitizer sees a chunk as one allocation, so all of it is poisoned but the blocks in use. A header then also
+ * separates two blocks, and the functions that read headers are exempt from the checks. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define POISON ASAN_POISON_MEMORY_REGION
+#define UNPOISON ASAN_UNPOISON_MEMORY_REGION
+#define UNCHECKED __attribute__((no_sanitize_address))
+#else
+#define POISON(start, bytes) ((void)0)
+#define UNPOISON(start, bytes) ((void)0)
+#define UNCHECKED
+#endif
+
 #define MB ((size_t)1 << 20)
 #define HUGE_PAGE (2 * MB)
 #define CHUNK_BYTES (128 * MB) /* address space; only what is touched is resident */
@@ -58,11 +71,12 @@ static Chunk *map_chunk(Arena *arena, size_t least)
     madvise(chunk, bytes, MADV_HUGEPAGE);
 #endif
     *chunk = (Chunk){.head.end = (char *)chunk + CHUNK_RECORD, .bytes = bytes};
+    POISON(chunk->head.end, bytes - CHUNK_RECORD);
     arena->mapped += bytes;
     return chunk;
 }
 
-static void *first_fit(Chunk *chunk, size_t bytes)
+UNCHECKED static void *first_fit(Chunk *chunk, size_t bytes)
 {
     for (Header *before = &chunk->head; before; before = before->next) {
         const char *limit = before->next ? (char *)before->next : (char *)chunk + chunk->bytes;
@@ -82,6 +96,7 @@ static void unmap_chunk(Arena *arena, Chunk **link)
     Chunk *chunk = *link;
     *link = chunk->next;
     arena->mapped -= chunk->bytes;
+    UNPOISON(chunk, chunk->bytes);
     munmap(chunk, chunk->bytes);
 }
 
@@ -96,10 +111,8 @@ static void *place(Arena *arena, size_t bytes)
 
 int arena_could_hold(const Arena *arena, size_t bytes) { return bytes <= arena->limit; }
 
-void *arena_allocate(Arena *arena, size_t bytes)
+static void *place_or_make_room(Arena *arena, size_t bytes)
 {
-    if (!arena_could_hold(arena, bytes)) return NULL;
-    bytes = LINE + round_up(bytes, LINE);
     void *block = place(arena, bytes);
     if (block) return block;
     /* Empty chunks that are too small for this block still count against the limit. */
@@ -109,23 +122,37 @@ void *arena_allocate(Arena *arena, size_t bytes)
     return place(arena, bytes);
 }
 
-void block_retain(void *block) { header_of(block)->references++; }
-int block_is_shared(const void *block) { return header_of(block)->references > 1; }
+void *arena_allocate(Arena *arena, size_t bytes)
+{
+    void *block = arena_could_hold(arena, bytes) ? place_or_make_room(arena, LINE + round_up(bytes, LINE)) : NULL;
+    UNPOISON(block, block ? bytes : 0);
+    return block;
+}
 
-void block_set_used(void *block, size_t bytes) { header_of(block)->used = (char *)block + bytes; }
+UNCHECKED void block_retain(void *block) { header_of(block)->references++; }
+UNCHECKED int block_is_shared(const void *block) { return header_of(block)->references > 1; }
 
-int block_extend(void *block, const char *end, size_t bytes)
+UNCHECKED void block_set_used(void *block, size_t bytes)
+{
+    Header *header = header_of(block);
+    header->used = (char *)block + bytes;
+    POISON(header->used, header->end - header->used);
+}
+
+UNCHECKED int block_extend(void *block, const char *end, size_t bytes)
 {
     Header *header = header_of(block);
     if (end != header->used || bytes > (size_t)(header->end - end)) return 0;
+    UNPOISON(end, bytes);
     header->used += bytes;
     return 1;
 }
 
-void block_release(void *block)
+UNCHECKED void block_release(void *block)
 {
     Header *header = header_of(block);
     if (--header->references) return;
+    POISON(block, header->end - (char *)block);
     header->previous->next = header->next;
     if (header->next) header->next->previous = header->previous;
 }
@@ -199,6 +226,7 @@ size_t arena_return(Arena *arena)
     size_t need = 0, exact = 0;
     for (Chunk *chunk = arena->chunks; chunk; chunk = chunk->next) {
         exact += chunk->needed;
+        POISON(chunk->head.end, larger(chunk->needed, CHUNK_RECORD) - CHUNK_RECORD);
         chunk->needed = round_up(chunk->needed, HUGE_PAGE);
         chunk->touched = larger(chunk->touched, chunk->needed);
         need += chunk->needed;
