@@ -1,8 +1,25 @@
 """Runs trained models on the process's one thread pool."""
 
+import importlib as _importlib
+import typing as _typing
+
 from .errors import InputError, ModelError
 from .lod import LoDTensor
-from .lower.paddle.custom import custom_op
-from .predictor import Predictor
 
 __all__ = ["InputError", "LoDTensor", "ModelError", "Predictor", "custom_op"]
+
+if _typing.TYPE_CHECKING:
+    from .lower.paddle.custom import custom_op
+    from .predictor import Predictor
+else:
+    # These import the pool, which refuses a bad environment. The command has to be running by then, to report it.
+    _HOMES = {"Predictor": ".predictor", "custom_op": ".lower.paddle.custom"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
