@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .feeds import Feeds, bind
 from .load import Source, load_graph
 from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
+from .recipe import Recipe, compile_once, lasting
+
+_COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
 
 
 class Predictor:
@@ -28,6 +31,8 @@ class Predictor:
     exceeded; 0 takes memory as it is needed.
 
     `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
+
+    It pickles as its model's path or bytes. A process that unpickles it compiles it once, when it is first used.
     """
 
     __module__ = "oarlock.runtime"
@@ -57,6 +62,25 @@ class Predictor:
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
         graph.free_all()
         return_free_memory()
+        self._recipe = Recipe(lasting(model), None if params is None else lasting(params), options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).copy().items() if name not in _COMPILED}
+
+    def __copy__(self) -> Predictor:
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        return clone
+
+    if not TYPE_CHECKING:  # or any misspelt attribute would pass
+
+        def __getattr__(self, name: str) -> Any:
+            # Not while unpickling: Dask's scheduler unpickles every task, and need not have the model or its device.
+            if name not in _COMPILED:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+            compiled = compile_once(self._recipe, _follow)
+            vars(self).update({part: getattr(compiled, part) for part in _COMPILED})
+            return vars(self)[name]
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -94,6 +118,10 @@ class Predictor:
     def explain(self) -> str:
         """The compiled plan, one step a line. A step that takes the GIL is marked [GIL]."""
         return "\n".join(self._model.lines)
+
+
+def _follow(recipe: Recipe) -> Predictor:
+    return Predictor._with_options(recipe.model, recipe.params, recipe.options)
 
 
 def _deadline(timeout: float | None) -> float:

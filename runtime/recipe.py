@@ -1,0 +1,52 @@
+"""What a Predictor pickles as: where its model came from, and how to compile it."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from . import hub
+from .compile import Options
+from .load import Source
+
+KEPT = 8  # compiled models that outlive their unpickled predictors, which on a worker last for one task
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Equal only to its own copies: a file that is loaded a second time may have changed."""
+
+    model: Source = field(compare=False, repr=False)
+    params: Source | None = field(compare=False, repr=False)
+    options: Options = field(compare=False)
+    token: bytes = field(default_factory=lambda: os.urandom(16))
+
+
+def lasting(source: Source) -> Source:
+    """The source in a form that outlasts a change of directory, or the reuse of a buffer."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, str) and source.startswith(hub.SCHEME):
+        return source
+    return os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source)
+
+
+def compile_once(recipe: Recipe, compiler: Callable[[Recipe], Any]) -> Any:
+    with _lock:
+        return _remembered(recipe, compiler)
+
+
+@lru_cache(KEPT)
+def _remembered(recipe: Recipe, compiler: Callable[[Recipe], Any]) -> Any:
+    return compiler(recipe)
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+_lock = threading.RLock()
+os.register_at_fork(after_in_child=_renew_lock)
