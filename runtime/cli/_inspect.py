@@ -15,12 +15,12 @@ from ..errors import ModelError
 from ..formats.survey import survey
 from ..ports import TensorSpec
 from ..predictor import Predictor
+from ._model import add_source_arguments, program_file
 from ._output import print_json, print_table, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a model's folder, or its program or .onnx file")
-    parser.add_argument("--params", metavar="PATH", type=Path, help="Paddle's weights, if not beside the program")
+    add_source_arguments(parser)
     parser.add_argument("--no-plan", action="store_true", help="leave out the compiled plan")
     parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
 
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     except ModelError as error:
         facts["error"] = str(error)
     try:
-        facts |= _of_the_file(arguments.model)
+        facts |= _of_the_file(program_file(arguments))
     except ModelError as error:
         facts["error"] = facts["error"] or str(error)  # the loader's names the file, and knows what else it may be
     (print_json if arguments.json else _print)(facts)

@@ -5,16 +5,17 @@ A subcommand is a module with a docstring, whose first line is its summary, `add
 """
 
 import argparse
+import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import _c_flags, _info, _inspect
-from ._output import printable
+from ._output import describe, print_error
 
-COMMANDS = {"inspect": _inspect, "info": _info, "c-flags": _c_flags}
+# Imported inside main(), since importing the pool fails on a malformed OARLOCK_NUM_THREADS.
+COMMANDS = {"inspect": "._inspect", "run": "._run", "bench": "._bench", "info": "._info", "c-flags": "._c_flags"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,10 +24,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
+    from ._info import version
+
     parser = _Parser(prog="oarlock", description="Runs Paddle and ONNX models on one scheduler.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"oarlock {_info.version()}")
+    parser.add_argument("--version", action="version", version=f"oarlock {version()}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
-    for name, module in COMMANDS.items():
+    for name, home in COMMANDS.items():
+        module = importlib.import_module(home, __package__)
         text = module.__doc__ or ""
         command = commands.add_parser(
             name,
@@ -36,14 +40,17 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         module.add_arguments(command)
+        command.set_defaults(run=module.run)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    arguments = _parser().parse_args(argv)
+    command = "oarlock"
     try:
-        status = COMMANDS[arguments.command].run(arguments)
+        arguments = _parser().parse_args(argv)
+        command += f" {arguments.command}"
+        status = arguments.run(arguments)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # as under `| head`
@@ -52,6 +59,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        message = printable(" ".join(str(error).splitlines()) or type(error).__name__)
-        print(f"oarlock {arguments.command}: {message}", file=sys.stderr)
+        print_error(command, describe(error))
         return 1

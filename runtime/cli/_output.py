@@ -1,13 +1,38 @@
 """How the subcommands print."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
 def printable(text: object) -> str:
     """Names come from untrusted files, and must not be able to drive the terminal or break a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def describe(error: BaseException) -> str:
+    return str(error) or type(error).__name__
+
+
+def print_error(command: str, message: str) -> None:
+    print(f"{command}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+@contextmanager
+def progress(title: str, total: int | None = None) -> Iterator[Callable[[], object]]:
+    """A bar on stderr, if that is a terminal. Yields what moves it on by one."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(console=console, transient=True, refresh_per_second=4, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)
 
 
 def print_json(facts: dict[str, Any]) -> None:

@@ -13,25 +13,11 @@ from cases import MODELS
 from loading.programs import Builder
 from oarlock.runtime import Predictor
 from oarlock.runtime.capi import get_include
-from oarlock.runtime.cli import _c_flags, _info, main
+from oarlock.runtime.cli import _c_flags, _info
 from oarlock.runtime.formats.onnx_schema import MESSAGES as ONNX
 from oarlock.threadpool import ThreadPool
 
 COMMAND = [sys.executable, "-m", "oarlock.runtime.cli"]
-
-
-@pytest.fixture
-def oarlock(capsys):
-    def call(*arguments, status=0):
-        try:
-            assert main([*map(str, arguments)]) == status
-        except SystemExit as end:
-            assert end.code == status
-        printed = capsys.readouterr()
-        assert len(printed.err.splitlines()) == bool(status), printed.err
-        return printed
-
-    return call
 
 
 def scaling(op="elementwise_mul"):
@@ -142,3 +128,10 @@ def test_a_closed_pipe_ends_it_quietly():
     done = subprocess.run([*COMMAND, "c-flags"], stdout=writing, stderr=subprocess.PIPE, timeout=60)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_malformed_thread_count_is_one_line():
+    environment = {**os.environ, "OARLOCK_NUM_THREADS": "many"}
+    done = subprocess.run([*COMMAND, "info"], env=environment, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert done.stderr == "oarlock: OARLOCK_NUM_THREADS must be a whole number, 1 or more, but it is 'many'\n"

@@ -1,0 +1,58 @@
+"""Reads one run's inputs from a file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..lod import LoDTensor
+from ..ports import TensorSpec
+from . import _images
+from ._text import read_text
+
+SUFFIXES = frozenset({".npy", ".npz", ".txt", ".csv", ".tsv", *_images.SUFFIXES})  # those that a folder is searched for
+
+
+def lod_key(name: str, level: int) -> str:
+    """Where an .npz keeps a tensor's offsets."""
+    return f"{name}.lod{level}"
+
+
+def read_inputs(path: Path, specs: Sequence[TensorSpec], images: _images.ImageOptions) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError("is not a regular file" if path.exists() else "is missing")
+    with path.open("rb") as file:
+        magic = file.read(6)
+    if magic.startswith(b"PK\x03\x04"):
+        return _read_archive(path, specs)
+    if len(specs) != 1:
+        names = ", ".join(repr(spec.name) for spec in specs)
+        raise InputError(f"the model takes {len(specs)} inputs, so give an .npz with the arrays {names}")
+    (spec,) = specs
+    if spec._reads_lod:
+        raise InputError(f"the model needs LoD, so give an .npz with {spec.name!r} and {lod_key(spec.name, 0)!r}")
+    if magic == b"\x93NUMPY":
+        return {spec.name: np.load(path, allow_pickle=False)}
+    if path.suffix.lower() in (".npy", ".npz"):
+        raise InputError("was not written by numpy.save or numpy.savez, or is damaged")
+    if path.suffix.lower() in _images.SUFFIXES:
+        return {spec.name: _images.read_image(path, spec, images)}
+    return {spec.name: read_text(path, spec)}
+
+
+def _read_archive(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Any]:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    names = [spec.name for spec in specs]
+    unnamed = [f"arr_{index}" for index in range(len(names))]  # as numpy.savez calls its positional arguments
+    if len(arrays) == len(names) == 1 or (list(arrays) == unnamed and set(names) != set(unnamed)):
+        return dict(zip(names, arrays.values()))
+    for name in names:
+        lod: list[np.ndarray] = []
+        while name in arrays and lod_key(name, len(lod)) in arrays:
+            lod.append(arrays.pop(lod_key(name, len(lod))))
+        if lod:
+            arrays[name] = LoDTensor(arrays[name], lod)
+    return arrays

@@ -1,0 +1,80 @@
+"""`oarlock bench`."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+
+from cases import MODELS
+from oarlock.runtime import Predictor
+from oarlock.runtime.cli import _bench
+from oarlock.runtime.cli._peers import difference
+from oarlock.runtime.cli._timing import Schedule, measure
+
+BRIEFLY = ["--warmup", 1, "--repeats", 3, "--no-profile"]
+RESNET = MODELS / "onnx_exports/resnet_script.onnx"
+
+
+def shapes(model):
+    for spec in Predictor(model).inputs:
+        yield f"--shape={spec.name}=" + "x".join(
+            str(size or (32 if axis else 1)) for axis, size in enumerate(spec.shape)
+        )
+
+
+def test_figures_profile_and_trace(oarlock, doubler, tmp_path):
+    options = ["--repeats", 4, "--callers", 2, "--trace", tmp_path / "run.json", "--precision", "float16"]
+    facts = json.loads(oarlock("bench", doubler(), *options, "--json").out)
+    (ours,) = facts["runtimes"]
+    assert facts["inputs"] == {"x": [1, 3]} and ours["runs_per_second"] > 0 and ours["peak_memory_bytes"] > 1e6
+    assert list(ours["latency_ms"].values()) == sorted(ours["latency_ms"].values())
+    steps = facts["profile"]["steps"]
+    assert len(steps) == len(Predictor(doubler()).explain().splitlines())
+    events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
+    assert sum(event.get("cat") == "step" for event in events) == 8 * len(steps)
+    assert "GFLOP/s" in oarlock("bench", doubler(), "--repeats", 1).out
+
+
+def test_shapes(oarlock, doubler, tmp_path):
+    model = doubler([-1, 3, -1])
+    assert "--shape x=1x3xN" in oarlock("bench", model, status=1).err
+    for shape in ("2x3x5", "x=2,3,5"):
+        assert "x [2, 3, 5]" in oarlock("bench", model, "--shape", shape, *BRIEFLY).out
+    for shape, message in [("2x4x5", "fits no input"), ("z=1", "names 'z'"), ("x=1x4x1", "expected shape")]:
+        assert message in oarlock("bench", model, "--shape", shape, status=1).err
+    np.save(tmp_path / "a.npy", np.ones((4, 3, 2)))
+    assert "x [4, 3, 2]" in oarlock("bench", model, "--input", tmp_path / "a.npy", *BRIEFLY).out
+
+
+@pytest.mark.parametrize("option", ["--repeats=0", "--callers=-1", "--shape=big", "--against=tvm", "--precision=int4"])
+def test_bad_options(oarlock, option):
+    assert option.partition("=")[0] in oarlock("bench", "model", option, status=2).err
+
+
+def test_warm_up_is_not_timed_and_an_error_stops_every_caller():
+    delays = [0, 0, 0, 0.5]
+    assert measure(lambda: time.sleep(delays.pop()), Schedule(1, 3, 1))["latency_ms"]["max"] < 500 and not delays
+    with pytest.raises(IndexError):
+        measure([1].pop, Schedule(1, 3, 2))
+
+
+def test_a_peer_is_raced(oarlock, doubler):
+    pytest.importorskip("onnxruntime")
+    assert "answers agree" in oarlock("bench", RESNET, *shapes(RESNET), "--against", "onnxruntime", *BRIEFLY).out
+    printed = oarlock("bench", doubler(), "--against", "onnxruntime", *BRIEFLY, status=1)
+    assert "onnxruntime: cannot run" in printed.err and "p50" in printed.out
+
+
+def test_other_answers_fail_the_race(oarlock, doubler, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(_bench, "run_peer", lambda name, race: ({}, [race.inputs["x"] * 2.01]))
+    assert "'y' differs" in oarlock("bench", doubler(), "--against", "onnxruntime", *BRIEFLY, status=1).err
+
+
+def test_difference():
+    floats = np.array([np.nan, np.inf, 4, 1])
+    assert difference(floats, floats) == 0 and difference(floats + np.array([0, 0, 0, 1]), floats) == 0.25
+    assert difference(floats, floats[::-1]) == difference(floats, floats[None]) == np.inf
+    assert difference(np.array([10**6]), np.array([10**6 + 1])) == np.inf
+    assert difference(np.array(True), np.array(True)) == 0

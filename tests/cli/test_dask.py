@@ -1,0 +1,121 @@
+"""Pickling, and Dask: its local scheduler, and a cluster of processes on the loopback interface."""
+
+import copy
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime import predictor as predictor_module
+from oarlock.threadpool import ThreadPool
+
+X = np.ones((1, 3), np.float32)
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    seen, load = [], predictor_module.load_graph
+    monkeypatch.setattr(predictor_module, "load_graph", lambda *source: seen.append(source) or load(*source))
+    return seen
+
+
+def test_a_pickle_is_compiled_once_when_first_used(doubler, loads, monkeypatch):
+    monkeypatch.chdir(doubler())
+    data = pickle.dumps(Predictor(".", precision="float16"))
+    monkeypatch.chdir("/")
+    copies = [pickle.loads(pickle.dumps(pickle.loads(data))) for _ in range(8)]
+    assert len(data) < 1000 and len(loads) == 1 and copies[0]._recipe.options.precision == "float16"
+    for (y,) in ThreadPool.GetInstance().map(lambda predictor: predictor.run([X]), copies, timeout=60):
+        np.testing.assert_array_equal(y, 2 * X)
+    assert len(loads) == 2 and not hasattr(copies[0], "absent")
+
+
+def test_copies_load_nothing(doubler, loads):
+    predictor = Predictor(doubler())
+    assert predictor.clone()._model is copy.copy(predictor)._model is predictor._model and len(loads) == 1
+
+
+def test_a_model_loaded_again_is_another_model(doubler):
+    for factor in (2.0, 3.0):
+        assert pickle.loads(pickle.dumps(Predictor(doubler(factor=factor)))).run([X])[0][0, 0] == factor
+
+
+def test_bytes_travel_and_paths_must_be_there(doubler):
+    program = doubler() / "model.pdmodel"
+    buffer = bytearray(program.read_bytes())
+    from_bytes, from_path = Predictor(memoryview(buffer)), Predictor(program)
+    buffer[:] = bytes(len(buffer))
+    program.unlink()
+    assert pickle.loads(pickle.dumps(from_bytes)).run([X])[0][0, 0] == 2
+    with pytest.raises(ModelError, match="is missing"):
+        pickle.loads(pickle.dumps(from_path)).run([X])
+
+
+def test_the_pool_is_the_local_schedulers_executor(doubler):
+    dask = pytest.importorskip("dask")
+    predictor = Predictor(doubler())
+    tasks = [dask.delayed(lambda x: (predictor.run([x])[0][0, 0], threading.get_ident()))(X * n) for n in range(20)]
+    values, threads = zip(*dask.compute(*tasks, scheduler=ThreadPool.GetInstance()))
+    assert values == tuple(range(0, 40, 2)) and threading.get_ident() not in threads
+
+
+def test_every_input_gets_its_output_though_a_worker_is_killed(doubler, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    count, inputs, out = 120, tmp_path / "in", tmp_path / "out"
+    inputs.mkdir()
+    for n in range(count):
+        np.save(inputs / f"{n}.npy", X * n)
+    np.save(inputs / "bad.npy", X[0])
+
+    def compilations():
+        from oarlock.runtime.recipe import _remembered
+
+        return _remembered.cache_info().misses
+
+    def wait_for(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline and run.poll() is None
+            time.sleep(0.005)
+
+    # The scheduler has an HTTP server even with no dashboard.
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet, "local_directory": tmp_path}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+        open(tmp_path / "report.json", "w+") as report,
+    ):
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [
+            socket for process in processes if process.status() != "zombie" for socket in process.net_connections()
+        ]
+        assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+        address, victim = client.run(os.getpid).popitem()
+        command = [sys.executable, "-m", "oarlock.runtime.cli", "run", doubler(), inputs, "-o", out, "--json"]
+        run = subprocess.Popen([*command, "--scheduler", cluster.scheduler_address], stdout=report)
+        try:
+            wait_for(lambda: len(list(out.glob("*.npz"))) >= 5)
+            os.kill(victim, signal.SIGSTOP)  # so that it is sure to die with tasks in hand
+            try:
+                wait_for(lambda: cluster.scheduler.workers[address].processing)
+            finally:
+                os.kill(victim, signal.SIGKILL)
+            assert run.wait(60) == 1
+        finally:
+            run.kill()
+        assert max(client.run(compilations).values()) == 1
+    facts = json.loads((tmp_path / "report.json").read_text())
+    assert (facts["done"], facts["failed"]) == (count, 1) and "expected rank 2" in facts["results"][-1]["error"]
+    assert len(os.listdir(out)) == count
+    for n in range(count):
+        np.testing.assert_array_equal(np.load(out / f"{n}.npy.npz")["y"], 2 * n * X)
