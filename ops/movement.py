@@ -92,6 +92,7 @@ def _axes() -> Iterator[Case]:
     yield case(f32(3, 1), 2, 3, 50)
     yield case(np.arange(5), 4, 5)
     yield case(f32(1, 4), 0, 4)
+    yield case(f32(300, 1), 4, 300, 200)
 
 
 @op(Gather, native=always)

@@ -62,6 +62,7 @@ def _uneven_cells() -> Iterator[Case]:
     for kind in ("max", "mean"):
         for size in ((2, 2), (4, 5), (11, 1)):
             yield case(f32(2, 9, 16, 19), size=size, kind=kind)
+        yield case(f32(2, 56, 56, 96), size=(7, 7), kind=kind)
 
 
 @op(Reduce, native=not_float16)

@@ -95,6 +95,7 @@ def softmax_sequences(x: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def _scores() -> Iterator[Case]:
     for rows, offsets in sample_batches():
         yield case(f32(rows, *[1] * (rows % 2), scale=9), offsets)
+    yield case(f32(100_000), np.arange(0, 100_001, 200))
 
 
 def _counts(times: np.ndarray, sequences: int) -> np.ndarray:
