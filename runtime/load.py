@@ -12,7 +12,7 @@ from . import hub
 from .errors import ModelError
 from .formats import pir, program_desc
 from .formats.files import find_program, find_weights, read_file, weight_file
-from .formats.identify import foreign_format, is_onnx
+from .formats.identify import NO_PROGRAM, foreign_format, is_onnx, is_weights
 from .formats.program_desc import VarDesc
 from .formats.weights import parse_weights
 from .ir import Graph
@@ -35,6 +35,8 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
         # The contents tell the format, whatever the file is called.
         if is_onnx(data):
             return _load_onnx(data, source, weights)
+        if is_weights(data):
+            raise ModelError(NO_PROGRAM)
         data = _contents(data)
     # Each format's lowerings are imported when first needed, which shortens a process's start.
     if pir.is_json(data):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import ModelError
+from .identify import NO_PROGRAM, is_weights
 
 _PROGRAM_NAMES = ("__model__", "model")
 _SUFFIXES = (".json", ".pdmodel", ".onnx")
@@ -36,6 +37,8 @@ def find_program(path: Path) -> Path:
     if len(found) > 1:
         names = ", ".join(str(program.relative_to(path)) for program in found)
         raise ModelError(f"holds several models, so name one: {names}")
+    if not found and any(is_weights(_head(entry)) for entry in entries):
+        raise ModelError(NO_PROGRAM)
     if not found:
         raise ModelError("holds no model: expected a file named *.json (PIR), *.pdmodel, *.onnx, __model__ or model")
     return found[0]
@@ -86,11 +89,16 @@ def _programs(entries: list[Path]) -> list[Path]:
     return sorted(paddle or [file for file in files if file.suffix == ".onnx"])
 
 
+def _head(file: Path) -> bytes:
+    with suppress(ModelError):
+        return read_file(file, 512)
+    return b""
+
+
 def _is_pir(file: Path) -> bool:
     """Not a configuration. One that is too damaged to tell counts if there are weights that only it could use."""
-    with suppress(ModelError):
-        if b'"base_code"' in read_file(file, 512).replace(b"\0", b""):
-            return True
+    if b'"base_code"' in _head(file).replace(b"\0", b""):
+        return True
     return os.path.lexists(file.with_suffix(".pdiparams")) and not os.path.lexists(file.with_suffix(".pdmodel"))
 
 

@@ -3,6 +3,7 @@
 import re
 
 _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
+NO_PROGRAM = f"holds only weights, as a checkpoint does, and is not a Paddle program: name their program, or {_EXPORT}"
 _ONNX = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42\x72]"  # its IR version, and the tag of another field
 # None of these can begin a program (0A, its first block, or JSON's brace) or a weights file (twelve zero bytes).
 _SIGNATURES = {
@@ -20,6 +21,11 @@ _SIGNATURES = {
 
 def is_onnx(data: bytes) -> bool:
     return bool(re.match(_ONNX, data))
+
+
+def is_weights(data: bytes) -> bool:
+    """Whether it begins as a tensor without LoD does: version, levels and version, all 0, then a short header."""
+    return bool(re.match(rb"\0{16}[^\0]\0{3}\x08", data))
 
 
 def foreign_format(data: bytes) -> str | None:

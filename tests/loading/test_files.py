@@ -171,3 +171,11 @@ def test_declared_sizes_are_not_allocated():
     assert f"lacks at least {2**42:,} bytes" in refusal(model.program, header)
     filled = Builder().op("fill_constant", {}, {"Out": "y"}, shape=[2**20, 2**20], value=1.0).fetch("y")
     assert load_graph(filled.program).main.results[0].const is None
+
+
+@pytest.mark.parametrize("params", [None, "model.pdiparams"])
+def test_weights_without_a_program_are_called_a_checkpoint(tmp_path, params):
+    (affine().save(tmp_path, params=params) / "model.pdmodel").unlink()
+    for path in (tmp_path, next(tmp_path.iterdir())):
+        with pytest.raises(ModelError, match=r"holds only weights, as a checkpoint does.*save_inference_model"):
+            load_graph(path)
