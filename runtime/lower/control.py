@@ -159,7 +159,9 @@ def _flatten(e: Emitter, items: Sequence[Item], types: Sequence[_Type | None]) -
         if not isinstance(item, Value | Ragged):
             item = e.full([max(dim, 0) for dim in type_.dims], 0, type_.dtype)
         rows, lod = e.cast(rows_of(item), type_.dtype), lod_of(item)
-        rows = rows if rows.rank == len(type_.dims) else e.reshape(rows, [1] * len(type_.dims))
+        if rows.rank != len(type_.dims):  # one number, or none for an empty batch
+            count = e.compute("min", e.product(e.shape(rows)), 1)
+            rows = e.reshape(rows, [count if axis == 0 and dim < 0 else 1 for axis, dim in enumerate(type_.dims)])
         values += [rows, *[e.pack([])] * (type_.levels - len(lod)), *lod]
     return values
 

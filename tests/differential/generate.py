@@ -93,7 +93,7 @@ def write_apart(name, seed, folder, verbose):
     shutil.rmtree(folder, ignore_errors=True)
     child = os.fork()
     if not child:
-        signal.alarm(60)
+        signal.alarm(20)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         try:
             write(name, seed, folder)

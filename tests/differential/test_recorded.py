@@ -12,7 +12,7 @@ from differential.check import faults
 def test_recorded_models(path, tmp_path):
     with tarfile.open(path) as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
-            (tmp_path / member.name).parent.mkdir(exist_ok=True)
+            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
     found = {folder.name: list(faults(folder)) for folder in tmp_path.iterdir()}
     assert found

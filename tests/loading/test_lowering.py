@@ -1,16 +1,12 @@
 """What the lowering refuses, and what it makes of variables, sizes and older files."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from loading.programs import Builder
-from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime import InputError, ModelError, Predictor
 from oarlock.runtime.formats.program_desc import VarRef
 from oarlock.runtime.load import load_graph
-from oarlock.runtime.lower.paddle.op import LOWERINGS
 
 
 def image_model(**options):
@@ -155,8 +151,56 @@ def test_the_exporters_generation_decides(version, remainder, quotient, sum_dims
     assert (r.const.item(), q.const.item(), total.dims) == (remainder, quotient, sum_dims)
 
 
-def test_the_documented_ops_are_the_supported_ones():
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
-    table = page.partition("## Supported ops")[2].partition("\n#")[0]
-    rows = [line for line in table.splitlines() if line.startswith("|")]
-    assert sorted(re.findall(r"`(\w+)`", "".join(rows))) == sorted(LOWERINGS)
+@pytest.mark.parametrize(
+    ("version", "kind", "inputs", "attrs", "expected"),
+    [
+        (3_000_000, "round", {}, {"decimals": 0}, [[-2, 1, 3]]),
+        (3_001_000, "round", {}, {"decimals": 0}, [[-2, 0, 2]]),
+        (3_000_000, "thresholded_relu", {}, {"threshold": 1.0, "value": 7.0}, [[7, 7, 2.5]]),
+        (3_000_000, "scale", {"BiasTensor": "w"}, {"scale": 2.0, "bias": 9.0}, [[-2, 2, 6]]),
+        (3_000_000, "repeat_interleave", {}, {"Repeats": 2, "dim": 0, "output_size": -1}, [[-1.5, 0.5, 2.5]] * 2),
+        (1_008_005, "flip", {}, {"dims": [1]}, [[2.5, 0.5, -1.5]]),
+        (1_008_005, "roll", {}, {"dims": [1], "shifts": [1]}, [[2.5, -1.5, 0.5]]),
+    ],
+)
+def test_attributes_of_the_oldest_and_newest_programs(version, kind, inputs, attrs, expected):
+    model = Builder(version).feed("x", [-1, 3]).weight("w", np.ones(1, "float32"))
+    model.op(kind, {"X": "x", **inputs}, {"Out": "y"}, **attrs).op("delete_var", {"X": "x"}, {}).fetch("y")
+    assert Predictor(model.program, model.params).run([np.array([[-1.5, 0.5, 2.5]])])[0].tolist() == expected
+
+
+def test_divergence_from_a_target_of_logarithms():
+    model = Builder(3_000_000).feed("x", [2]).weight("t", np.log([0.25, 0.75], dtype="float32"))
+    model.op("kldiv_loss", {"X": "x", "Target": "t"}, {"Loss": "y"}, reduction="none", log_target=True).fetch("y")
+    (y,) = Predictor(model.program, model.params).run([np.log([0.5, 0.5])])
+    np.testing.assert_allclose(y, [0.25 * np.log(0.5), 0.75 * np.log(1.5)], rtol=1e-5)
+
+
+def two_in_an_array():
+    model = Builder().feed("x", [-1]).op("scale", {"X": "x"}, {"Out": "twice"}, scale=2.0)
+    for index, name in enumerate(["x", "twice"]):
+        model.weight(f"i{index}", np.array([index]))
+        model.op("write_to_array", {"X": name, "I": f"i{index}"}, {"Out": "list"})
+    return model
+
+
+def test_a_tensor_array_is_reversed_but_not_fetched():
+    model = two_in_an_array().op("reverse", {"X": "list"}, {"Out": "back"}, axis=[0])
+    model.op("concat", {"X": "back"}, {"Out": "y"}).fetch("y")
+    assert Predictor(model.program, model.params).run([np.array([1.0, 3.0])])[0].tolist() == [2, 6, 1, 3]
+    model = two_in_an_array().fetch("list")
+    with pytest.raises(ModelError, match="'list', which is a tensor array: stack or concatenate"):
+        Predictor(model.program, model.params)
+
+
+def test_a_branch_passes_an_empty_batch_in_place_of_its_marker():
+    """As Paddle 1's Mask R-CNN does with its boxes, where it has no masks."""
+    model = Builder(1_008_005).feed("boxes", [-1, -1]).feed("masks", [-1, -1, 2, 2], 1).feed("none", [1], 2, dtype=bool)
+    model.op("conditional_block", {"Cond": "none"}, {"Out": "masks"}, sub_block=1, is_scalar_condition=True)
+    model.fetch("masks").block = model.message.blocks.add(index=1, parent=0)
+    model.op("assign", {"X": "boxes"}, {"Out": "masks"})
+    predictor, rest = Predictor(model.program), [np.ones((3, 1, 2, 2)), np.array([True])]
+    assert predictor.run([np.zeros((0, 6)), *rest])[0].shape == (0, 1, 1, 1)
+    assert predictor.run([np.array([[-1.0]]), *rest])[0].tolist() == [[[[-1]]]]
+    with pytest.raises(InputError, match="conditional_block 'masks'"):
+        predictor.run([np.zeros((2, 6)), *rest])

@@ -9,6 +9,8 @@ from ...ir import Value
 from ..emit import Emitter
 from .op import PaddleOp, lowers
 
+_MOST_DECIMALS = 38  # float32 holds no larger power of ten
+
 
 @lowers("ceil", "cos", "erf", "exp", "floor", "log", "sigmoid", "sin", "sqrt", "tanh")
 @lowers("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "expm1", "lgamma", "log1p", "log2", "log10")
@@ -16,10 +18,6 @@ from .op import PaddleOp, lowers
 def _same_name(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     return e.unary(op.type, x if x.dtype.kind == "f" else e.cast(x, np.float32))
-
-
-def _above(e: Emitter, x: Value, threshold: float) -> Value:
-    return e.where(e.binary("less", threshold, x), x, 0)
 
 
 def _logit(e: Emitter, x: Value, margin: float) -> Value:
@@ -43,7 +41,6 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
     "reciprocal": lambda e, op, x: e.div(1, x),
     "relu": lambda e, op, x: e.unary("clamp", x, 0.0, inf),
     "relu6": lambda e, op, x: e.unary("clamp", x, 0.0, op.real("threshold", 6)),
-    "round": lambda e, op, x: e.unary("round_away", x),
     "rrelu": lambda e, op, x: e.unary("leaky_relu", x, (op.real("lower", 1 / 8) + op.real("upper", 1 / 3)) / 2),
     "rsqrt": lambda e, op, x: e.div(1, e.unary("sqrt", x)),
     "sign": lambda e, op, x: e.sign(x),
@@ -55,7 +52,6 @@ _FORMULAS: dict[str, Callable[[Emitter, PaddleOp, Value], Value]] = {
     "stanh": lambda e, op, x: e.mul(e.unary("tanh", e.mul(x, op.real("scale_a", 0.67))), op.real("scale_b", 1.7159)),
     "swish": lambda e, op, x: e.unary("swish", x, op.real("beta", 1)),
     "tanh_shrink": lambda e, op, x: e.sub(x, e.unary("tanh", x)),
-    "thresholded_relu": lambda e, op, x: _above(e, x, op.real("threshold", 1)),
     "trunc": lambda e, op, x: e.unary("trunc", x) if x.dtype.kind == "f" else x,
 }
 
@@ -130,3 +126,23 @@ def _prelu(e: Emitter, op: PaddleOp) -> Value:
     else:
         alpha = e.reshape(alpha, [] if mode == "all" else [1, *e.shape(x)[1:]])
     return e.add(e.unary("clamp", x, 0.0, inf), e.mul(e.unary("clamp", x, -inf, 0.0), alpha))
+
+
+@lowers("round")
+def _round(e: Emitter, op: PaddleOp) -> Value:
+    """Halves go to the even neighbour since 3.1, and before that away from zero."""
+    x, decimals = op.input(), op.integer("decimals", 0)
+    if abs(decimals) > _MOST_DECIMALS or (x.dtype.kind != "f" and decimals < 0):
+        raise op.refuse("decimals")
+    if x.dtype.kind != "f":
+        return x
+    kind, unit = "round_even" if op.program.written_since(3, 1) else "round_away", 10.0 ** abs(decimals)
+    if decimals > 0:
+        return e.div(e.unary(kind, e.mul(x, unit)), unit)
+    return e.mul(e.unary(kind, e.div(x, unit) if decimals else x), unit)
+
+
+@lowers("thresholded_relu")
+def _thresholded_relu(e: Emitter, op: PaddleOp) -> Value:
+    x = op.input()
+    return e.where(e.binary("less", op.real("threshold", 1), x), x, op.real("value", 0))

@@ -159,7 +159,8 @@ def _parameter(e: Emitter, op: PaddleOp, name: str, default: float | None, slot:
 
 @lowers("scale")
 def _scale(e: Emitter, op: PaddleOp) -> Value:
-    x, scale, bias = op.input(), _parameter(e, op, "scale", 1, "ScaleTensor"), op.real("bias", 0)
+    x, scale = op.input(), _parameter(e, op, "scale", 1, "ScaleTensor")
+    bias = _parameter(e, op, "bias", 0, "BiasTensor")
     return e.add(e.mul(x, scale), bias) if op.flag("bias_after_scale", True) else e.mul(e.add(x, bias), scale)
 
 

@@ -119,6 +119,12 @@ def _select_output(e: Emitter, op: PaddleOp) -> list[Item]:
     return _items(op.scope, op.desc.inputs["X"]) * op.output_count("Out")
 
 
+@lowers("delete_var", output="")
+def _delete(e: Emitter, op: PaddleOp) -> None:
+    """Early releases' memory optimiser marked where variables die, which the plan works out for itself."""
+    op.skip("X")
+
+
 @lowers("rnn_memory_helper", ignoring=("dtype",))
 def _memory(e: Emitter, op: PaddleOp) -> list[Value | Ragged]:
     return op.with_lod("X")

@@ -144,7 +144,7 @@ def _multiplex(e: Emitter, op: PaddleOp) -> Value:
     return e.gather(e.flatten(stacked, 0, 2), e.flat_indices(stacked, [ids, e.count_up(e.size(ids, 0))]), 0)
 
 
-@lowers("repeat_interleave")
+@lowers("repeat_interleave", ignoring=("output_size",))
 def _repeat_interleave(e: Emitter, op: PaddleOp) -> Value:
     x, times, each = op.input(), op.integer("Repeats", 0), op.optional("RepeatsTensor")
     axis = op.axis("dim", x.rank, 0)

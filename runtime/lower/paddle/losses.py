@@ -105,7 +105,10 @@ def _summary(e: Emitter, op: PaddleOp, y: Value, counts: dict[str, Size]) -> Val
 @lowers("kldiv_loss", output="Loss")
 def _divergence(e: Emitter, op: PaddleOp) -> Value:
     x, target = op.input(), op.input("Target")
-    y = e.where(e.binary("less", 0, target), e.mul(target, e.sub(e.unary("log", target), x)), 0)
+    if op.flag("log_target"):
+        y = e.mul(e.unary("exp", target), e.sub(target, x))
+    else:
+        y = e.where(e.binary("less", 0, target), e.mul(target, e.sub(e.unary("log", target), x)), 0)
     return _summary(e, op, y, {"mean": e.product(e.shape(x)), "batchmean": e.size(x, 0)})
 
 

@@ -44,6 +44,8 @@ NEUTRAL: dict[str, Any] = {
     "fuse_alpha": 0,
     "fuse_beta": 0,
     "fuse_brelu_threshold": 6,
+    "fused_output_scale": 1,
+    "fused_reshape2_shape": [],
     "head_number": 1,
 }
 
@@ -60,6 +62,7 @@ class PaddleOp:
         self.scope = scope
         self._emit = emit
         self._block = block
+        self.in_sub_block = block is not program.blocks[0]
         self._unread_attrs = dict(desc.attrs)
         self._unread_inputs = dict(desc.inputs)
 

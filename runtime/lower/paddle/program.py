@@ -8,6 +8,7 @@ from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.program_desc import DENSE_TENSOR, DTYPES, Block, Program
 from ...ir import OFFSETS, Graph, Value
+from ..arrays import TensorArray
 from ..emit import Emitter
 from ..values import Ragged, lod_of, ragged, rows_of
 from .block import PORTS, lower_block
@@ -47,6 +48,8 @@ def _lower(program: Program, weights: dict[str, np.ndarray], least_levels: int) 
     lower_block(Emitter(graph), program, block, scope)
     for name in _port_names(block, "fetch"):
         value = scope.get(name, "which nothing has written")
+        if isinstance(value, TensorArray):
+            raise ModelError(f"fetches {name!r}, which is a tensor array: stack or concatenate it before the export")
         if not isinstance(value, Value | Ragged):
             raise ModelError(f"fetches {name!r}, {value if isinstance(value, str) else 'which is not a tensor'}")
         graph.output(name, rows_of(value))

@@ -79,10 +79,14 @@ def _transpose(e: Emitter, op: PaddleOp) -> Value:
     return e.transpose(x, *op.axes("axis", x.rank))
 
 
+def _axes_name(op: PaddleOp) -> str:
+    return "dims" if "dims" in op.desc.attrs else "axis"  # renamed in 2.0
+
+
 @lowers("flip", "reverse")
 def _flip(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    for axis in op.axes("axis", x.rank):
+    for axis in op.axes(_axes_name(op), x.rank):
         x = e.slice(x, axis, -1, -END, -1)
     return x
 
@@ -90,7 +94,7 @@ def _flip(e: Emitter, op: PaddleOp) -> Value:
 @lowers("roll")
 def _roll(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
-    axes = op.axes("axis", x.rank, [])
+    axes = op.axes(_axes_name(op), x.rank, [])
     y = x if axes else e.flatten(x, 0, x.rank)
     for axis, shift in zip(axes or [0], op.sizes("shifts", [], "ShiftsTensor"), strict=True):
         length = e.compute("max", e.size(y, axis), 1)

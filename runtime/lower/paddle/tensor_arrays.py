@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...formats.program_desc import DTYPES
 from ...ir import Value
-from ..arrays import TensorArray
+from ..arrays import Heap, TensorArray
 from ..emit import END, Emitter, Size
 from ..values import Ragged
 from .op import PaddleOp, lowers
@@ -14,6 +15,14 @@ from .op import PaddleOp, lowers
 def position(e: Emitter, op: PaddleOp, slot: str = "I") -> Size:
     (index,) = e.unpack(e.reshape(op.input(slot), [1]))
     return index
+
+
+def _readable(e: Emitter, op: PaddleOp, slot: str) -> TensorArray:
+    """In a loop, a read may come before the first write. Until that write is lowered, the declared type stands in."""
+    array, result = op.held(slot, TensorArray), op.declared(op.desc.outputs["Out"][0])
+    if array.heaps or not op.in_sub_block or result is None or result.dtype_code not in DTYPES:
+        return array
+    return TensorArray((Heap.blank(e, DTYPES[result.dtype_code], result.dims),))
 
 
 @lowers("write_to_array")
@@ -27,7 +36,7 @@ def _write(e: Emitter, op: PaddleOp) -> TensorArray:
 
 @lowers("read_from_array")
 def _read(e: Emitter, op: PaddleOp) -> Value | Ragged:
-    return op.held("X", TensorArray).read(e, position(e, op))
+    return _readable(e, op, "X").read(e, position(e, op))
 
 
 @lowers("lod_array_length")
@@ -57,7 +66,7 @@ def _slice(e: Emitter, op: PaddleOp) -> Any:
         op.numbers(unused)
     if isinstance(op.scope.get(op.desc.outputs["Out"][0]), TensorArray):
         return array.slice(e, start, stop)
-    return array.slice(e, start, END).read(e, 0)
+    return _readable(e, op, "Input").slice(e, start, END).read(e, 0)
 
 
 def _strided_slice(e: Emitter, op: PaddleOp) -> TensorArray:
@@ -69,6 +78,12 @@ def _strided_slice(e: Emitter, op: PaddleOp) -> TensorArray:
     return op.held("Input", TensorArray).slice(e, start, e.replaced(stop, -1, -END) if step < 0 else stop, step)
 
 
+def _reverse(e: Emitter, op: PaddleOp) -> TensorArray:
+    if op.integers("axis") != [0]:
+        raise op.refuse("axis")
+    return op.held("X", TensorArray).slice(e, -1, -END, -1)
+
+
 def _concat(e: Emitter, op: PaddleOp) -> Value:
     array = op.held("X", TensorArray)
     return array.concat(e, op.axis("axis", array.rank(e), 0, "AxisTensor"))
@@ -77,4 +92,5 @@ def _concat(e: Emitter, op: PaddleOp) -> Value:
 lowers("assign", "share_data", on_array="X")(_assign)
 lowers("slice", on_array="Input")(_slice)
 lowers("strided_slice", on_array="Input")(_strided_slice)
+lowers("reverse", on_array="X")(_reverse)
 lowers("concat", on_array="X")(_concat)

@@ -9,8 +9,6 @@ from ..emit import END, Emitter
 from ..paddle.op import LOWERINGS, PaddleOp, Translate, lowers
 from .spellings import SPELLINGS, spell
 
-_MOST_DECIMALS = 38  # float32 holds no larger power of ten
-
 
 def lowers_new(name: str, operands: str = "X", results: str = "", /, **names: str) -> Callable[[Translate], Translate]:
     """The lowering is listed under the op's full name, which no ProgramDesc op has."""
@@ -71,30 +69,3 @@ def _rint(e: Emitter, op: PaddleOp) -> Value:
 def _trunc_divide(e: Emitter, op: PaddleOp) -> Value:
     quotient = e.div(op.input(), op.input("Y"))
     return e.unary("trunc", quotient) if quotient.dtype.kind == "f" else quotient
-
-
-@lowers_new("round")
-def _round(e: Emitter, op: PaddleOp) -> Value:
-    """Halves go to the even neighbour since 3.1, and before that away from zero."""
-    x, decimals = op.input(), op.integer("decimals", 0)
-    if abs(decimals) > _MOST_DECIMALS or (x.dtype.kind != "f" and decimals < 0):
-        raise op.refuse("decimals")
-    if x.dtype.kind != "f":
-        return x
-    kind, unit = "round_even" if op.program.written_since(3, 1) else "round_away", 10.0 ** abs(decimals)
-    if decimals > 0:
-        return e.div(e.unary(kind, e.mul(x, unit)), unit)
-    return e.mul(e.unary(kind, e.div(x, unit) if decimals else x), unit)
-
-
-@lowers_new("thresholded_relu")
-def _thresholded_relu(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
-    return e.where(e.binary("less", op.real("threshold", 1), x), x, op.real("value", 0))
-
-
-@lowers_new("kldiv_loss", "X Target")
-def _divergence(e: Emitter, op: PaddleOp) -> Value:
-    if op.flag("log_target"):
-        raise op.refuse("log_target")
-    return LOWERINGS["kldiv_loss"].translate(e, op)
