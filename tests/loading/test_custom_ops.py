@@ -1,6 +1,8 @@
 """Python functions as Paddle ops."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +93,11 @@ def test_the_functions_exception_is_the_cause():
     with pytest.raises(InputError) as caught:
         load().run([X])
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_the_documented_example():
+    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
+    exec(re.search(r"## Custom ops.*?```python\n(.*?)```", page, re.DOTALL)[1], {})
+    model = Builder().feed("x", [-1, 2, 1, 3]).declare("y", [-1, 2])
+    model.op("scaled_gap", {"X": "x"}, {"Out": "y"}, scale=2.0).fetch("y")
+    assert Predictor(model.program).run([X.reshape(1, 2, 1, 3)])[0].tolist() == [[-2, 4]]
