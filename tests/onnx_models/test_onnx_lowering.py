@@ -139,6 +139,18 @@ def test_shape_arithmetic_folds():
     assert predictor.outputs[0].shape == (None, 3, 2, None)
 
 
+def test_a_table_cut_to_the_inputs_length_leaves_the_heads_known():
+    text = """(float[N, L, 6] x) => (y) {
+        length = Shape<start = 1, end = 2>(x)  positions = Slice(table, zero, length, zero)  sum = Add(x, positions)
+        lead = Shape<end = 2>(x)  sizes = Concat<axis = 0>(lead, heads)  y = Reshape(sum, sizes)
+    }"""
+    made = model(text, table=noise(4, 6), zero=[0], heads=[-1, 3])
+    predictor = check(made, *({"x": noise(2, length, 6)} for length in (1, 3, 4)))
+    assert predictor.outputs[0].shape == (None, None, 2, 3)
+    with pytest.raises(InputError, match="Add 'sum'"):
+        predictor.run([noise(2, 5, 6)])
+
+
 def test_convolutions_along_one_axis_keep_their_layout():
     text = """(float[N, 8, T] x) => (y) {
         a = ConvTranspose<strides = [2], pads = [1, 1]>(x, up, b)  c = LeakyRelu(a)

@@ -38,8 +38,8 @@ def test_torch_exports(name, exporter):
         feeds = [{"image": noise(batch, 3, 32, 32)} for batch in (1, 3)]
     counts = Counter(steps(check_file(MODELS / "onnx_exports" / f"{name}_{exporter}.onnx", feeds)))
     layers, norms = (0, 0) if name == "resnet" else (2, 5)
-    assert (counts["attention"] + counts["softmax"], counts["layer_norm"], counts["unary"]) == (layers, norms, 0)
-    assert counts["transpose"] == 4 * counts["softmax"]  # only attention that is not fused moves its heads
+    assert (counts["attention"], counts["layer_norm"], counts["unary"]) == (layers, norms, 0)
+    assert counts["transpose"] == counts["softmax"] == 0
 
 
 def work(predictor):
@@ -69,7 +69,7 @@ def sentences():
 def test_minilm():
     counts = Counter(steps(check_file(hub_file(MINILM, "onnx/model.onnx"), sentences())))
     assert (counts["layer_norm"], counts["unary"], counts["reduce"]) == (13, 0, 0)
-    assert counts["attention"] >= 5
+    assert counts["attention"] == 6
 
 
 def test_quantised_minilm():

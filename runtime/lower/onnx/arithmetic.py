@@ -18,8 +18,9 @@ _VARIADIC = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
 
 
 @lowers(*_KINDS)
-def _binary(e: Emitter, op: OnnxOp) -> Value:
-    return e.binary(_KINDS[op.type], op.input(), op.input(1))
+def _binary(e: Tracer, op: OnnxOp) -> Value:
+    a, b = op.input(), op.input(1)
+    return e.binary(_KINDS[op.type], e.matched(a, b), e.matched(b, a))
 
 
 @lowers(*_MIRRORED)

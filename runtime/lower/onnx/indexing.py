@@ -7,14 +7,14 @@ import numpy as np
 from ...ir import Value
 from ..emit import END, Emitter, Size
 from .op import OnnxOp, lowers
-from .sizes import is_length
+from .sizes import Tracer, is_length
 
 _LONGEST_AXIS = 2**31 - 1
 _REDUCTIONS = {"none": "assign", **{kind: kind for kind in ("add", "mul", "max", "min", "mean")}}
 
 
 @lowers("Slice", attrs="axes ends starts")
-def _slice(e: Emitter, op: OnnxOp) -> Value:
+def _slice(e: Tracer, op: OnnxOp) -> Value:
     x, starts, stops = op.input(), op.sizes("starts", 1), op.sizes("ends", 2)
     axes, steps = op.axes(x.rank, range(len(starts)), 3), op.integers("steps", [1] * len(starts), 4)
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
@@ -23,8 +23,10 @@ def _slice(e: Emitter, op: OnnxOp) -> Value:
         if step < 0:  # in ONNX Runtime, the largest integers mean "to the end" either way
             stop = e.replaced(e.replaced(stop, 2**31 - 1, -END), 2**63 - 1, -END)
         to_end = isinstance(stop, int) and stop >= (x.dims[axis] if x.dims[axis] >= 0 else _LONGEST_AXIS)
-        if not (to_end and (start, step) == (0, 1)):
+        if (start, step) != (0, 1):
             x = e.slice(x, axis, start, stop, max(min(step, _LONGEST_AXIS), -_LONGEST_AXIS))
+        elif not to_end:
+            x = e.prefix(x, axis, stop)
     return x
 
 

@@ -65,6 +65,20 @@ class Tracer(Emitter):
             return self.reshape(elements[0], x.dims)
         return x
 
+    def prefix(self, x: Value, axis: int, length: Size) -> Value:
+        """The start of an axis, as a table of positions is cut to the length of the input."""
+        part = self.slice(x, axis, 0, length)
+        if x.dims[axis] > 1 and part.dims[axis] < 0 and is_length(length):
+            self._known["prefix", part.dims[axis], dim_of(length)] = length
+        return part
+
+    def matched(self, x: Value, other: Value) -> Value:
+        """A prefix broadcasts with the size that it was cut to only by being as long, so it can take its name."""
+        for back in range(1, min(x.rank, other.rank) + 1):
+            if length := self._known.get(("prefix", x.dims[-back], other.dims[-back])):
+                x = self.require_size(x, x.rank - back, length)
+        return x
+
     def widened(self, x: Value) -> Value:
         """float16 as float32. Between two ops, a value keeps the precision that it was computed in."""
         return self._known.get(("wide", x)) or (self.cast(x, np.float32) if x.dtype == np.float16 else x)
