@@ -27,8 +27,11 @@ class TensorSpec(_Fields):
 
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    read = Region(nodes=graph.main.nodes).reads()
-    return _specs(graph, graph.input_names, graph.main.params, set(read))
+    read = {value for name, value in zip(graph.output_names, graph.main.results) if name is not OFFSETS}
+    for node in reversed(graph.main.nodes):
+        if node.op.name != "slice" or node.output in read:  # a slice of no offsets hands on no LoD
+            read.update(Region(nodes=[node]).reads())
+    return _specs(graph, graph.input_names, graph.main.params, read)
 
 
 def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:

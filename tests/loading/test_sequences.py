@@ -154,3 +154,11 @@ def test_two_directions_over_the_same_sequences_become_one_layer(same_offsets):
     (_, expected), (nodes, y) = build([]), build(directions.RULES)
     assert nodes == (2 if same_offsets else 5)
     np.testing.assert_allclose(y, expected, atol=1e-6)
+
+
+def test_lod_that_only_a_reshape_hands_on_may_be_left_out():
+    model = Builder(version=1_008_005).feed("x", [-1, -1], lod_level=1)
+    predictor = Predictor(model.op("reshape2", {"X": "x"}, {"Out": "y"}, shape=[-1, 2]).fetch("y").program)
+    assert predictor.run([rows(1, 2)])[0].lod == [[0, 1, 3]]
+    (y,) = predictor.run([np.asarray(rows(1, 2))])
+    assert (type(y), y.shape) == (np.ndarray, (3, 2))
