@@ -58,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
             if target:
                 write_outputs(target, outputs, made_from)
             return result | {"outputs": [_summary(name, output) for name, output in outputs.items()]}
+        except _engines.SchedulerLost:
+            raise
         except Exception as error:  # the readers of zip, numpy and images raise many kinds for a damaged file
             return result | {"status": "failed", "file": None, "error": describe(error)}
 
@@ -92,7 +94,8 @@ def _in_order(engine: _engines.Engine, process: Callable[[Path], Result], files:
             yield started.popleft().result()
     finally:
         for future in started:
-            future.cancel()
+            if not future.cancel():
+                future.add_done_callback(lambda ended: ended.exception())  # or the pool would log it as unread
 
 
 def _targets(inputs: list[Path], output: Path | None) -> dict[Path, Path | None]:

@@ -19,6 +19,11 @@ from oarlock.runtime import predictor as predictor_module
 from oarlock.threadpool import ThreadPool
 
 X = np.ones((1, 3), np.float32)
+LOOPBACK = {  # the scheduler has an HTTP server even with no dashboard
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture
@@ -87,11 +92,8 @@ def test_every_input_gets_its_output_though_a_worker_is_killed(doubler, tmp_path
             assert time.monotonic() < deadline and run.poll() is None
             time.sleep(0.005)
 
-    # The scheduler has an HTTP server even with no dashboard.
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet, "local_directory": tmp_path}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, local_directory=tmp_path, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
         open(tmp_path / "report.json", "w+") as report,
     ):
@@ -105,9 +107,10 @@ def test_every_input_gets_its_output_though_a_worker_is_killed(doubler, tmp_path
         run = subprocess.Popen([*command, "--scheduler", cluster.scheduler_address], stdout=report)
         try:
             wait_for(lambda: len(list(out.glob("*.npz"))) >= 5)
-            os.kill(victim, signal.SIGSTOP)  # so that it is sure to die with tasks in hand
+            os.kill(victim, signal.SIGSTOP)  # so that it is sure to die with tasks or results in hand
             try:
-                wait_for(lambda: cluster.scheduler.workers[address].processing)
+                worker = cluster.scheduler.workers[address]
+                wait_for(lambda: worker.processing or worker.has_what)
             finally:
                 os.kill(victim, signal.SIGKILL)
             assert run.wait(60) == 1
@@ -119,3 +122,19 @@ def test_every_input_gets_its_output_though_a_worker_is_killed(doubler, tmp_path
     assert len(os.listdir(out)) == count
     for n in range(count):
         np.testing.assert_array_equal(np.load(out / f"{n}.npy.npz")["y"], 2 * n * X)
+
+
+def test_a_lost_scheduler_ends_the_command(doubler, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    np.save(tmp_path / "a.npy", X)
+    command = [sys.executable, "-m", "oarlock.runtime.cli", "run", doubler(), tmp_path / "a.npy", "--scheduler"]
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as cluster:
+        address, deadline = cluster.scheduler_address, time.monotonic() + 60
+        run = subprocess.Popen([*command, address], stderr=subprocess.PIPE, text=True)
+        while not cluster.scheduler.tasks and run.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+    try:
+        assert run.communicate(timeout=60)[1] == f"oarlock run: lost the scheduler at {address}\n"
+    finally:
+        run.kill()
+    assert run.returncode == 1
