@@ -9,7 +9,7 @@ from ..emit import Emitter, Size
 from ..foreign import call
 from .op import OnnxOp, lowers
 
-_Draw = Callable[[np.random.Generator, list[int]], np.ndarray]
+_Draw = Callable[["np.random.Generator", list[int]], np.ndarray]  # quoted, since numpy.random is slow to import
 _NORMAL: _Draw = lambda generator, shape: generator.standard_normal(shape, np.float32)  # noqa: E731
 _UNIFORM: _Draw = lambda generator, shape: generator.random(shape, np.float32)  # noqa: E731
 

@@ -10,7 +10,7 @@ from ..foreign import call
 from .op import PaddleOp, lowers
 
 
-def _drawn(e: Emitter, op: PaddleOp, draw: Callable[[np.random.Generator, list[int]], np.ndarray]) -> Value:
+def _drawn(e: Emitter, op: PaddleOp, draw: Callable[["np.random.Generator", list[int]], np.ndarray]) -> Value:
     """As in Paddle, a seed other than 0 gives the same numbers on every run."""
     sizes, seed = op.sizes("shape", [], "ShapeTensor", "ShapeTensorList"), op.integer("seed", 0) % 2**32
     dtype = op.dtype("dtype", np.float32)
