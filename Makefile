@@ -1,7 +1,7 @@
 # Each target does all of its own set-up, given Python 3.10+ and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
-# For bench-paddle alone: Paddle 1.8.5 has no wheel for anything newer.
+# For bench-paddle alone: Paddle 1.8.5 and Paddle-Lite have no wheel for anything newer.
 OLD_PYTHON ?= python3.7
 PADDLES := $(addprefix .peers/paddle-,1.8.5 2.6.2 3.3.1)
 
@@ -39,7 +39,7 @@ bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 .peers/paddle-%/ready:
 	$(if $(filter 1.%,$*),$(OLD_PYTHON),$(PYTHON)) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --upgrade pip setuptools
-	$(@D)/bin/python -m pip install --quiet paddlepaddle==$* $(if $(filter 3.%,$*),,'protobuf<3.21')
+	$(@D)/bin/python -m pip install --quiet paddlepaddle==$* $(if $(filter 3.%,$*),,'protobuf<3.21') $(if $(filter 1.%,$*),paddlelite==2.12)
 	@touch $@
 
 bench-tasks: $(VENV)/with-bench

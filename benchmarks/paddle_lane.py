@@ -78,6 +78,53 @@ def load_paddle(folder: Path, inputs: dict, setting: dict) -> tuple[str, Run]:
     return f"Paddle {paddle.__version__}", run
 
 
+def load_native(folder: Path, inputs: dict, setting: dict) -> tuple[str, Run]:
+    """The older predictor of 1.x, which runs some models that the optimising one cannot."""
+    import paddle
+
+    api, files = paddle.fluid.core, model_files(folder)
+    config = api.NativeConfig()
+    config.model_dir, config.prog_file, config.param_file = ["", *files] if len(files) == 2 else [*files, "", ""]
+    config.specify_input_name = True
+    config.set_cpu_math_library_num_threads(setting["threads"])
+    predictor = api.create_paddle_predictor(config)
+
+    def run() -> list:
+        return [
+            y.as_ndarray() for y in predictor.run([api.PaddleTensor(x, name, lod) for name, (x, lod) in inputs.items()])
+        ]
+
+    return f"Paddle {paddle.__version__}, native predictor", run
+
+
+def load_lite(folder: Path, inputs: dict, setting: dict) -> tuple[str, Run]:
+    from paddlelite import lite
+
+    config, files, kinds = lite.CxxConfig(), model_files(folder), lite.PrecisionType
+    for put, name in zip(
+        [config.set_model_file, config.set_param_file] if files[1:] else [config.set_model_dir], files
+    ):
+        put(name)
+    targets = (lite.TargetType.X86, lite.TargetType.Host)
+    config.set_valid_places([lite.Place(target, kind) for target in targets for kind in (kinds.FP32, kinds.INT64)])
+    config.set_threads(setting["threads"])
+    predictor = lite.create_paddle_predictor(config)
+    feeds, outputs = {name: predictor.get_input_by_name(name) for name in inputs}, len(predictor.get_output_names())
+
+    def run() -> list:
+        for name, (array, lod) in inputs.items():
+            feeds[name].from_numpy(array)
+            if lod:
+                feeds[name].set_lod(lod)
+        predictor.run()
+        return [predictor.get_output(index).numpy().copy() for index in range(outputs)]
+
+    return f"Paddle-Lite {predictor.get_version()}", run
+
+
+LOADERS = {"oarlock": load_oarlock, "inference": load_paddle, "native": load_native, "lite": load_lite}
+
+
 def seconds_a_run(run: Run) -> float:
     run()
     start, count = time.perf_counter(), 0
@@ -98,9 +145,9 @@ def main() -> None:
         else:
             case = Path(request["case"])
             inputs, expected = read_case(case)
-            title, run = (load_paddle if request["setting"] else load_oarlock)(case.parent, inputs, request["setting"])
+            title, run = LOADERS[request["setting"]["kind"]](case.parent, inputs, request["setting"])
             for _ in range(2):  # some optimised predictors are right only the first time
-                for got, want in zip(run(), expected):
+                for got, want in zip(run() or [[]], expected):
                     np.testing.assert_allclose(np.ravel(got), want.ravel(), rtol=1e-3, atol=1e-3)
             runs.append(run)
             reply = [title, len(runs) - 1]

@@ -16,10 +16,15 @@ from contenders import CORES
 from report import machine, table
 
 FLUID = Path(__file__).resolve().parents[1] / "tests" / "models" / "fluid"
-SETTINGS = [
-    {"threads": threads, "oneDNN": onednn, "passes": passes}
-    for threads, (onednn, passes) in product(sorted({1, CORES}), [(False, True), (True, True), (False, False)])
+_KINDS: list[dict[str, Any]] = [
+    *(
+        {"kind": "inference", "oneDNN": onednn, "passes": passes}
+        for onednn, passes in [(False, True), (True, True), (False, False)]
+    ),
+    {"kind": "native"},
+    {"kind": "lite"},
 ]
+SETTINGS = [{**kind, "threads": threads} for kind, threads in product(_KINDS, sorted({1, CORES}))]
 
 
 class Lane(NamedTuple):
@@ -65,8 +70,8 @@ def race(case: Path, pythons: list[str], rounds: int) -> tuple[float, float, str
         sys.exit(f"None of these Paddles runs {case.parent}")
     with ExitStack() as stack:
         lanes = []
-        for _, python, setting in [(0, sys.executable, {}), *tried[:3]]:
-            process = start(python, stack) if setting else start(python, stack, log=None)
+        for _, python, setting in [(0, sys.executable, {"kind": "oarlock"}), *tried[:3]]:
+            process = start(python, stack) if lanes else start(python, stack, log=None)
             title, number = ask(process, {"case": str(case), "setting": setting}) or sys.exit(f"{case} failed")
             words = [title, f"{setting.get('threads')} thread(s)", *(key for key in setting if setting[key] is True)]
             lanes.append(Lane(process, ", ".join(words), number))
