@@ -44,7 +44,7 @@ def extension(source: str) -> Extension:
     return Extension(
         name,
         [source, *files(*C_SOURCES.get(name, []))],
-        depends=files("threadpool/include/*", "threadpool/core/trace.h", "threadpool/_trace_hooks.pxd", *headers),
+        depends=files("threadpool/include/*", "threadpool/core/*.h", "threadpool/_trace_hooks.pxd", *headers),
         include_dirs=[*visible, "threadpool/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=[*C_FLAGS, "-O2", "-Wno-sign-compare", "-Wno-unused-function"],

@@ -46,8 +46,8 @@ cdef extern from "arena.h" nogil:
 cdef extern from "admission.h" nogil:
     ctypedef struct Ticket:
         pass
-    void admit(Ticket*, double, int, double)
-    void dismiss(Ticket*)
+    void admit(const oarlock_api*, Ticket*, double, int, double)
+    void dismiss(const oarlock_api*, Ticket*)
 
 cdef extern from * nogil:
     int __ATOMIC_RELAXED
@@ -359,7 +359,7 @@ cdef class Program:
         cdef bint large = expect(&self.memory, given) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(&ticket, expect(&self.work, given), ctx.lanes, min(PATIENCE, frame.deadline - now()))
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, min(PATIENCE, frame.deadline - now()))
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:
@@ -373,7 +373,7 @@ cdef class Program:
                 learn(&self.work, given, frame.work)
         pool.leave()
         if large and self.is_bounded:
-            dismiss(&ticket)
+            dismiss(pool, &ticket)
 
     cdef int run_steps(self, Frame* frame) noexcept nogil:
         cdef const Step* step

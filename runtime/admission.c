@@ -39,22 +39,28 @@ static void wait_for_place(Ticket *ticket, double seconds)
     pthread_cond_destroy(&woken);
 }
 
-void admit(Ticket *ticket, double work, int places, double seconds)
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds)
 {
-    *ticket = (Ticket){.work = work, .places = places};
+    *ticket = (Ticket){.work = work, .places = places, .steering.thread = pthread_self()};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
     if (seconds > 0 && !has_place(ticket)) wait_for_place(ticket, seconds);
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);
+    hooks_in(pool)->steering_undo(&ticket->steering);
 }
 
-void dismiss(Ticket *ticket)
+void dismiss(const oarlock_api *pool, Ticket *ticket)
 {
     pthread_mutex_lock(&lock);
     Ticket **link = link_to(ticket);
     if (*link) *link = ticket->next; /* in a forked child, it is not there */
-    for (Ticket *t = *link; t; t = t->next)
-        if (!t->admitted && has_place(t)) t->admitted = 1, pthread_cond_signal(t->woken);
+    int woken = 0;
+    for (Ticket *t = *link; t; t = t->next) {
+        if (t->admitted || !has_place(t)) continue;
+        if (!woken++) hooks_in(pool)->steer_to_this_cpu(&t->steering, t->places); /* which this run is leaving */
+        t->admitted = 1;
+        pthread_cond_signal(t->woken);
+    }
     pthread_mutex_unlock(&lock);
 }

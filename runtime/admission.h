@@ -6,7 +6,7 @@
 #ifndef OARLOCK_ADMISSION_H
 #define OARLOCK_ADMISSION_H
 
-#include <pthread.h>
+#include "../threadpool/core/hooks.h"
 
 /* On the run's stack, from admit until dismiss. */
 typedef struct Ticket {
@@ -14,11 +14,12 @@ typedef struct Ticket {
     double work;
     int places, admitted;
     pthread_cond_t *woken;
+    Steering steering;
 } Ticket;
 
 /* Waits until fewer than `places` peers are ahead. It goes on regardless once `seconds` have passed, so that a run
  * which is stuck holds nobody up for long. */
-void admit(Ticket *ticket, double work, int places, double seconds);
-void dismiss(Ticket *ticket);
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds);
+void dismiss(const oarlock_api *pool, Ticket *ticket);
 
 #endif

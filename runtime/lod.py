@@ -43,14 +43,15 @@ def checked_offsets(lod: list[Any], shape: tuple[int, ...]) -> list[np.ndarray]:
     levels, count, counted = [], shape[0] if shape else 0, "rows"
     for index in reversed(range(len(lod))):
         offsets = np.asarray(lod[index])
-        if offsets.ndim != 1 or offsets.dtype.kind not in "iu":
+        if offsets.ndim != 1 or not offsets.size or offsets.dtype.kind not in "iu":
             raise ValueError(f"LoD is a list of lists of integer offsets, such as [[0, {count}]]; got {lod!r:.80}")
-        if offsets[0] != 0 or offsets[-1] != count or (offsets[1:] < offsets[:-1]).any():
+        listed = offsets.tolist()  # usually short, and then numpy's comparisons would cost more than the run
+        if listed[0] != 0 or listed[-1] != count or listed != sorted(listed):
             hint = " (these look like lengths)" if offsets.sum() == count else ""
             raise ValueError(
                 f"LoD level {index} must be offsets that rise from 0 to {count}, the number of {counted}; "
                 f"got {lod[index]!r:.80}{hint}"
             )
-        levels.append(offsets.astype(np.int64))
+        levels.append(offsets.astype(np.int64, order="C"))
         count, counted = len(offsets) - 1, f"sequences in level {index}"
     return levels[::-1]

@@ -1,8 +1,8 @@
-# core/trace.h, for the extensions that do not link the core.
+# core/hooks.h, for the extensions that do not link the core.
 
 from libc.stdint cimport int64_t, uint64_t
 
-cdef extern from "../core/trace.h" nogil:  # from the folder of oarlock.h, which every extension searches
+cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which every extension searches
     ctypedef int64_t Nanos
     Nanos clock_now()
 

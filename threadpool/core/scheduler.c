@@ -3,11 +3,11 @@
 
 #include "forks.h"
 #include "helpers.h"
+#include "hooks.h"
 #include "loop.h"
 #include "monitor.h"
 #include "permits.h"
 #include "stand_ins.h"
-#include "trace.h"
 
 unsigned scheduler_generation;
 
@@ -15,6 +15,8 @@ static int num_lanes(void)
 {
     return permits.total;
 }
+
+static const Hooks hooks = {&trace_hooks, steer_to_this_cpu, steering_undo};
 
 const oarlock_api scheduler_api = {
     .version = OARLOCK_API_VERSION,
@@ -27,7 +29,7 @@ const oarlock_api scheduler_api = {
     .parallel_for = loop_run,
     .spawn = fork_spawn,
     .join = fork_join,
-    .internal = &trace_hooks,
+    .internal = &hooks,
 };
 
 /* Not hidden: threadpoolctl knows a library by its symbols. */

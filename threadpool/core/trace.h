@@ -24,11 +24,6 @@ typedef struct {
     size_t (*close)(void);
 } TraceHooks;
 
-static inline const TraceHooks *trace_hooks_in(const oarlock_api *api)
-{
-    return api->internal;
-}
-
 PRIVATE extern const TraceHooks trace_hooks;
 PRIVATE extern atomic_bool trace_is_open;
 
