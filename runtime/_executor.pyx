@@ -61,7 +61,6 @@ cdef const TraceHooks* trace = trace_hooks_in(pool)
 cdef object malloc_handler = new_malloc_handler()
 
 cdef double SIGNAL_CHECK = 0.05  # seconds that a loop runs between looks for Ctrl-C, each of which takes the GIL
-cdef double PATIENCE = 2  # seconds that a large run waits at most to be admitted
 
 cpdef enum Action:
     COMPUTE  # run a kernel
@@ -359,7 +358,7 @@ cdef class Program:
         cdef bint large = expect(&self.memory, given) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, min(PATIENCE, frame.deadline - now()))
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.deadline - now())
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:
@@ -371,9 +370,9 @@ cdef class Program:
             if ctx.status == OK and (large or needed >= LARGE_RUN):
                 learn(&self.memory, given, needed)
                 learn(&self.work, given, frame.work)
-        pool.leave()
         if large and self.is_bounded:
-            dismiss(pool, &ticket)
+            dismiss(pool, &ticket)  # first, so that the next run is in line for the permit by the time that it is free
+        pool.leave()
 
     cdef int run_steps(self, Frame* frame) noexcept nogil:
         cdef const Step* step

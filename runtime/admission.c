@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-enum { PEER_RATIO = 8 };
+enum { PEER_RATIO = 8, PATIENCE = 2 /* seconds */ };
 
 /* Taken twice by a run that lasts a millisecond at the least. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -19,11 +19,15 @@ static Ticket **link_to(const Ticket *ticket)
     return link;
 }
 
+static int are_peers(const Ticket *a, const Ticket *b)
+{
+    return a->work <= b->work * PEER_RATIO && b->work <= a->work * PEER_RATIO;
+}
+
 static int has_place(const Ticket *ticket)
 {
     int ahead = 0;
-    for (const Ticket *t = first; t != ticket && ahead < ticket->places; t = t->next)
-        ahead += t->work <= ticket->work * PEER_RATIO && ticket->work <= t->work * PEER_RATIO;
+    for (const Ticket *t = first; t != ticket && ahead < ticket->places; t = t->next) ahead += are_peers(t, ticket);
     return ahead < ticket->places;
 }
 
@@ -44,7 +48,10 @@ void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, dou
     *ticket = (Ticket){.work = work, .places = places, .steering.thread = pthread_self()};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
-    if (seconds > 0 && !has_place(ticket)) wait_for_place(ticket, seconds);
+    for (ticket->moved = !has_place(ticket); ticket->moved && !ticket->admitted && seconds > 0; seconds -= PATIENCE) {
+        ticket->moved = 0;
+        wait_for_place(ticket, seconds < PATIENCE ? seconds : PATIENCE);
+    }
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);
     hooks_in(pool)->steering_undo(&ticket->steering);
@@ -57,6 +64,7 @@ void dismiss(const oarlock_api *pool, Ticket *ticket)
     if (*link) *link = ticket->next; /* in a forked child, it is not there */
     int woken = 0;
     for (Ticket *t = *link; t; t = t->next) {
+        t->moved |= are_peers(t, ticket);
         if (t->admitted || !has_place(t)) continue;
         if (!woken++) hooks_in(pool)->steer_to_this_cpu(&t->steering, t->places); /* which this run is leaving */
         t->admitted = 1;

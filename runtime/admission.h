@@ -12,13 +12,13 @@
 typedef struct Ticket {
     struct Ticket *next;
     double work;
-    int places, admitted;
+    int places, admitted, moved; /* moved: a peer ahead has finished */
     pthread_cond_t *woken;
     Steering steering;
 } Ticket;
 
-/* Waits until fewer than `places` peers are ahead. It goes on regardless once `seconds` have passed, so that a run
- * which is stuck holds nobody up for long. */
+/* Waits until fewer than `places` peers are ahead. It goes on regardless once `seconds` have passed, or if no peer
+ * has finished for a while, so that a run which is stuck holds nobody up for long. */
 void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds);
 void dismiss(const oarlock_api *pool, Ticket *ticket);
 

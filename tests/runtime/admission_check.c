@@ -6,7 +6,7 @@
 
 #include "admission.c"
 
-enum { PLACES = 2, THREADS = 12, FOREVER = 1000 };
+enum { PLACES = 2, THREADS = 12, AN_AGE = 1000 };
 static atomic_int inside, most_inside, steered;
 
 static void steer(Steering *steering, int busy_cpus) { steering->cpu = 1, steered++; }
@@ -17,7 +17,7 @@ static void *run_often(void *unused)
 {
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, PLACES, FOREVER);
+        admit(&pool, &ticket, 100 + turn, PLACES, AN_AGE);
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -38,13 +38,13 @@ static void peers_take_turns(void)
 static void others_pass_full_places(void)
 {
     Ticket stuck[PLACES], passing;
-    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, FOREVER);
-    admit(&pool, &passing, 10, PLACES, FOREVER), dismiss(&pool, &passing);
-    admit(&pool, &passing, 100000, PLACES, FOREVER), dismiss(&pool, &passing);
+    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, AN_AGE);
+    admit(&pool, &passing, 10, PLACES, AN_AGE), dismiss(&pool, &passing);
+    admit(&pool, &passing, 100000, PLACES, AN_AGE), dismiss(&pool, &passing);
     admit(&pool, &passing, 1000, PLACES, 0.01), dismiss(&pool, &passing);
     const pid_t child = fork();
     if (!child) {
-        admit(&pool, &passing, 1000, PLACES, FOREVER);
+        admit(&pool, &passing, 1000, PLACES, AN_AGE);
         dismiss(&pool, &stuck[0]), dismiss(&pool, &passing);
         _exit(first != NULL);
     }
