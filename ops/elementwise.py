@@ -28,7 +28,7 @@ FUNCTIONS: dict[str, Callable[[np.ndarray, float, float], np.ndarray]] = {
     "sigmoid": lambda x, a, b: _sigmoid(x),
     "swish": lambda x, a, b: x * _sigmoid(a * x),
     "tanh": lambda x, a, b: np.tanh(x),
-    "gelu": lambda x, a, b: 0.5 * x * (1 + _erf(x / math.sqrt(2))),
+    "gelu": lambda x, a, b: 0.5 * np.maximum(x, -1e4) * (1 + _erf(x / math.sqrt(2))),
     "gelu_tanh": lambda x, a, b: 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
     "erf": lambda x, a, b: _erf(x),
     "exp": lambda x, a, b: np.exp(x),

@@ -28,15 +28,29 @@ INLINE vec error_function(vec x)
     return vec_select(x < 0, tail - 1.0f, 1.0f - tail);
 }
 
+/* max(x, 0) - |x| tail(|x|), where the normal distribution's tail is 2 to the power of a polynomial. That is a minimax
+ * fit, which keeps the result within 1.3e-7 before rounding. */
 INLINE vec gelu(vec x)
 {
-    const vec tail = 0.5f * erf_complement(x * 0.70710678f);
-    return x * vec_select(x < 0, tail, 1.0f - tail);
+    static const float terms[] = {-7.15575514e-4f, 7.90255125e-3f, -5.31334343e-2f, -0.458980889f, -1.15113302f, -1};
+    const vec size = vec_min(vec_splat(8), vec_abs(x));
+    vec power = vec_splat(2.70249111e-5f);
+    UNROLLED(i, 6) power = vec_fma(power, size, vec_splat(terms[i]));
+    return vec_fma(-size, vec_exp2(power), vec_max((vec){0}, x));
 }
 
+/* Four at a time, since one function's chain of steps is longer than a core looks ahead. */
 #define VECTORS(expression)                                                                                            \
-    for (; rows; rows--, x += stride, y += stride)                                                                     \
-        FOR_VECTORS(i, n, count, const vec v = vec_load_part(x + i, n); vec_store_part(y + i, expression, n));         \
+    for (; rows; rows--, x += stride, y += stride) {                                                                   \
+        size_t done = 0;                                                                                               \
+        for (vec four[4]; done + 4 * LANES <= count; done += 4 * LANES) {                                              \
+            UNROLLED(j, 4) { const vec v = vec_load(x + done + j * LANES); four[j] = expression; }                     \
+            UNROLLED(j, 4) vec_store(y + done + j * LANES, four[j]);                                                   \
+        }                                                                                                              \
+        FOR_VECTORS(i, n, count - done,                                                                                \
+            const vec v = vec_load_part(x + done + i, n);                                                              \
+            vec_store_part(y + done + i, expression, n));                                                              \
+    }                                                                                                                  \
     return
 #define SCALARS(expression)                                                                                            \
     for (; rows; rows--, x += stride, y += stride)                                                                     \

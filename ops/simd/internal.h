@@ -64,6 +64,16 @@ INLINE void finish_in_registers(const Epilogue *epilogue, size_t channel, int pi
     }
 }
 
+/* 2^x for x in [-126, 127], within 2 ulp, and 0 for -127. The polynomial is a minimax fit on [-1/2, 1/2]. */
+INLINE vec vec_exp2(vec x)
+{
+    static const float terms[] = {9.67152109e-3f, 5.55073378e-2f, 0.24022242f, 0.693146978f, 1};
+    const vec rounder = vec_splat(12582912.0f + 127), shifted = x + rounder, fraction = x - (shifted - rounder);
+    vec sum = vec_splat(1.32647458e-3f);
+    UNROLLED(i, 5) sum = vec_fma(sum, fraction, vec_splat(terms[i]));
+    return sum * (vec)((uvec)shifted << 23);
+}
+
 /* Within 2 ulp; 0 below -87.3, where the result would be denormal. */
 INLINE vec vec_exp(vec x)
 {

@@ -86,6 +86,10 @@ INLINE float row_peak(const float *x, size_t length)
     return vec_peak(vec_max(even, odd));
 }
 
+/* e^(x - peak), for x up to peak; 0 where that would be denormal. Rounding the exponent costs relative precision only in
+ * results that are too small to count beside 1. */
+INLINE vec exp_below(float peak, vec x) { return vec_exp2(vec_max(vec_splat(-127), (x - peak) * 1.44269504f)); }
+
 void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
 {
     enum { BATCH = 64 };
@@ -108,9 +112,15 @@ void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
         for (size_t r = 0; r < count; r++) {
             const float peak = numbers[r], *from = x + r * length;
             vec total = {0};
-            FOR_VECTORS(i, n, length,
-                const vec power = vec_exp(vec_load_part(from + i, n) - peak);
-                vec_store_part(y + r * length + i, power, n);
+            size_t done = 0;
+            for (vec four[4]; done + 4 * LANES <= length; done += 4 * LANES) {
+                UNROLLED(j, 4) four[j] = exp_below(peak, vec_load(from + done + j * LANES));
+                UNROLLED(j, 4) vec_store(y + r * length + done + j * LANES, four[j]);
+                total += (four[0] + four[1]) + (four[2] + four[3]);
+            }
+            FOR_VECTORS(i, n, length - done,
+                const vec power = exp_below(peak, vec_load_part(from + done + i, n));
+                vec_store_part(y + r * length + done + i, power, n);
                 total += n == LANES ? power : vec_select(first_lanes(n), power, (vec){0}));
             numbers[r] = 1.0f / vec_sum(total);
         }
