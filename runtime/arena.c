@@ -46,11 +46,11 @@ struct Arena {
     Chunk *chunks;
     size_t mapped, limit;
     size_t largest[2][2]; /* the two largest needs, of this epoch and of the last */
-    int epoch_runs;
+    int taken_as_large, epoch_runs;
     time_t epoch_start;
 };
 
-/* Idle arenas, by whether their last run was large, busiest first. Were they mixed, all would grow to the largest.
+/* Idle arenas, for small runs and for large, busiest first. Were they mixed, all would grow to the largest.
  * Slots are swapped whole, so there is no lock to be caught by a fork. */
 static _Atomic(Arena *) shelf[2][SHELF];
 static _Atomic time_t shelved_at[2][SHELF]; /* only a hint, so relaxed */
@@ -207,6 +207,7 @@ Arena *arena_take(int large)
     for (int slot = 0; slot < SHELF && !arena; slot++) arena = unshelve(large, slot);
     if (!arena && (arena = calloc(1, sizeof *arena)))
         arena->limit = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    if (arena) arena->taken_as_large = large;
     return arena;
 }
 
@@ -234,7 +235,8 @@ size_t arena_return(Arena *arena)
         chunk->head.next = NULL;
     }
     const time_t now = time(NULL);
-    const int large = exact >= LARGE_RUN;
+    /* An arena changes shelves only if the forecast was far out, or runs near the limit would mix the two. */
+    const int large = arena->taken_as_large || exact >= 2 * LARGE_RUN;
     trim(arena, larger(recurring_need(arena, need, now), ALWAYS_KEPT));
     sweep(now, large);
     for (int slot = 0; slot < SHELF; slot++) {
