@@ -45,12 +45,13 @@ bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 bench-tasks: $(VENV)/with-bench
 	@"$(BIN)/python" -m pytest -q benchmarks/tasks.py $(ARGS)
 
-# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
-# searches for races, on every supported Python.
+# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, the kernels under
+# sanitizers, and longer searches for races, on every supported Python.
 check-all: lint test $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
 	"$(BIN)/python" benchmarks/native_race.py --rounds 1
+	PYTHON="$(BIN)/python" .ci/sanitize
 	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
 	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 
