@@ -260,11 +260,14 @@ cdef class Program:
     cdef int* results
     cdef int step_count, slot_count, input_count, result_count, most_operands
     cdef size_t threads
+    cdef int lanes
     cdef Rate memory, work  # for each byte of input
     cdef bint is_bounded  # it has no loop and no Python, so its time follows from its size
 
-    def __init__(self, plan, InstructionSet isa, size_t threads):
+    def __init__(self, plan, InstructionSet isa, size_t threads, int lanes=0):
+        """With one thread, `lanes` has steps cut up as they would be for that many cores."""
         cdef Step* step
+        self.lanes = lanes if threads == 1 else 0
         self.threads, self.memory.parts, self.work.parts = threads, 4 * PARTS, 16 * PARTS  # guesses, until a run ends
         self.is_bounded = not any(
             isinstance(planned.kernel, PythonStep) or (planned.action == JUMP and planned.output <= index)
@@ -347,7 +350,7 @@ cdef class Program:
 
     cdef void execute(self, Frame* frame) noexcept nogil:
         cdef Ctx* ctx = &frame.ctx
-        ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, pool.num_lanes(), frame, OK
+        ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, self.lanes or pool.num_lanes(), frame, OK
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
         frame.scratch_count = frame.position = 0
         frame.exception, frame.interrupted = NULL, False

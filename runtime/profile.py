@@ -56,8 +56,8 @@ class Profiler:
         self._isa, self._inputs, self._repeats = chosen(), inputs, repeats
         self._plan = Plan(graph, self._isa)
 
-    def _records(self, threads: int) -> list[_Record]:
-        program = Program(self._plan, self._isa, threads)
+    def _records(self, threads: int, lanes: int = 0) -> list[_Record]:
+        program = Program(self._plan, self._isa, threads, lanes)
         runs = np.zeros((self._repeats + 1, len(self._plan.steps), len(_Record._fields)))
         for records in runs:
             program.run(self._inputs, records)
@@ -79,7 +79,8 @@ class Profiler:
         serial = total - sum(record.shared_seconds for record in records)
 
         def shared(cores: int) -> float:
-            return sum(max(r.shared_seconds / cores, r.chunk_seconds) + r.loops * LOOP_SECONDS for r in records)
+            cut = self._records(threads=1, lanes=cores)
+            return sum(max(r.shared_seconds / cores, r.chunk_seconds) + r.loops * LOOP_SECONDS for r in cut)
 
         return (serial / total, [total / (serial + shared(cores)) for cores in core_counts]) if total else (1.0, [])
 
