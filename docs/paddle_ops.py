@@ -17,8 +17,7 @@ def page() -> str:
     families = defaultdict(list)
     old = {name: lowering for name, lowering in LOWERINGS.items() if not name.startswith("pd_op.")}
     for name, lowering in sorted(old.items()):
-        module = getattr(lowering.translate, "func", lowering.translate).__module__
-        families[module.rpartition(".")[2]].append(name)
+        families[lowering.family].append(name)
     rows = "\n".join(f"| {family.replace('_', ' ')} | {listed(names)} |" for family, names in sorted(families.items()))
     new = [name.removeprefix("pd_op.") for name in supported_ops()]
     return f"""# Paddle's ops

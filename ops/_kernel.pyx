@@ -7,6 +7,7 @@ import numpy as np
 
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
 RANK_LIMIT = MAX_RANK
+cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 
 class ShapeError(Exception):
@@ -66,11 +67,12 @@ cdef int64_t derive(Ctx* ctx, int operation, int64_t a, int64_t b, int64_t c) no
 cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
     cdef Ctx ctx
     ctx.status = OK
-    if dtype not in DTYPES:
+    code = CODES.get(dtype)
+    if code is None:
         raise ShapeError(f"{dtype} tensors are not supported")
     if len(dims) > MAX_RANK:
         raise ShapeError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
-    tensor.dtype = DTYPES.index(dtype)
+    tensor.dtype = code
     tensor.rank = len(dims)
     for axis, size in enumerate(dims):
         tensor.dim[axis] = size

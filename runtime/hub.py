@@ -15,7 +15,6 @@ from .formats import onnx_schema, pir, program_desc
 from .formats.files import find_program, read_file, weight_file
 from .formats.identify import is_onnx
 
-SCHEME = "hf://"
 _ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?")
 
 

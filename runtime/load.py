@@ -8,10 +8,9 @@ from types import ModuleType
 
 import numpy as np
 
-from . import hub
 from .errors import ModelError
 from .formats import pir, program_desc
-from .formats.files import find_program, find_weights, read_file, weight_file
+from .formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
 from .formats.identify import NO_PROGRAM, foreign_format, is_onnx, is_weights
 from .formats.program_desc import VarDesc
 from .formats.weights import parse_weights
@@ -22,10 +21,11 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 def load_graph(model: Source, params: Source | None = None) -> Graph:
     """`model` is a folder, a program file or its bytes. `params` is by default found beside the program."""
-    if isinstance(model, str) and model.startswith(hub.SCHEME):
-        model = hub.fetch_model(model, with_weights=params is None)
-    if isinstance(params, str) and params.startswith(hub.SCHEME):
-        params = hub.fetch_file(params)
+    if is_on_hub(model) or is_on_hub(params):
+        from . import hub
+
+        model = hub.fetch_model(str(model), with_weights=params is None) if is_on_hub(model) else model
+        params = hub.fetch_file(str(params)) if is_on_hub(params) else params
     source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
         with _blaming(source):

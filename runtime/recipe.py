@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from . import hub
 from .compile import Options
+from .formats.files import is_on_hub
 from .load import Source
 
 KEPT = 8  # compiled models that outlive their unpickled predictors, which on a worker last for one task
@@ -28,7 +28,7 @@ def lasting(source: Source) -> Source:
     """The source in a form that outlasts a change of directory, or the reuse of a buffer."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if isinstance(source, str) and source.startswith(hub.SCHEME):
+    if is_on_hub(source):
         return source
     return os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source)
 

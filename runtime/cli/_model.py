@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import hub
 from ..compile import PRECISIONS
-from ..formats.files import find_program
+from ..formats.files import find_program, is_on_hub
 from ..predictor import Predictor
 
 
@@ -25,6 +25,6 @@ def load(arguments: argparse.Namespace) -> Predictor:
 
 
 def program_file(arguments: argparse.Namespace) -> Path:
-    if arguments.model.startswith(hub.SCHEME):
+    if is_on_hub(arguments.model):
         return find_program(Path(hub.fetch_model(arguments.model, with_weights=arguments.params is None)))
     return find_program(Path(arguments.model))

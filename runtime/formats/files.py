@@ -13,6 +13,10 @@ _SUFFIXES = (".json", ".pdmodel", ".onnx")
 _COMBINED_NAMES = ("__params__", "params")
 
 
+def is_on_hub(source: object) -> bool:
+    return isinstance(source, str) and source.startswith("hf://")
+
+
 def read_file(path: Path, limit: int = -1) -> bytes:
     try:
         # Without O_NONBLOCK, opening a FIFO waits for a writer.

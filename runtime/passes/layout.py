@@ -52,6 +52,8 @@ def _permuted(g: Rewriter, value: Value, order: Sequence[int]) -> Value:
     """Transpose a value, which first gains leading axes of size 1 if its rank is too low."""
     if value.rank == len(order) and (fill := _filling(value)):
         return g.like(fill, fill.inputs[0], *(fill.inputs[1 + axis] for axis in order))
+    if value.const is not None:
+        return g.constant(value.const.reshape((1,) * (len(order) - value.rank) + value.dims).transpose(order))
     if value.rank < len(order):
         sizes = [g.add(size, value, axis=axis) for axis in range(value.rank)]
         value = g.add(reshape, value, *[1] * (len(order) - value.rank), *sizes)

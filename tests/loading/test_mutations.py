@@ -5,10 +5,13 @@ import random
 import pytest
 
 from cases import MODELS
+from oarlock.runtime.discover import import_modules
 from oarlock.runtime.errors import ModelError
 from oarlock.runtime.formats.program_desc import MESSAGES
 from oarlock.runtime.load import load_graph
 from oarlock.runtime.lower.paddle.op import LOWERINGS
+
+import_modules("oarlock.runtime.lower.paddle")
 
 PROGRAMS = [*sorted(MODELS.glob("paddle2_ops/*/model.pdmodel")), MODELS / "paddle2" / "unet" / "model.pdmodel"]
 AWKWARD = [0, 1, -1, 2, -2, 3, 7, 2**31 - 1, -(2**31)]

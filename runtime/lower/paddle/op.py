@@ -276,6 +276,11 @@ class Lowering:
     output: str  # the main slot
     ignored: tuple[str, ...]  # this op's own attributes that have no effect on inference
 
+    @property
+    def family(self) -> str:
+        """The name of its module."""
+        return getattr(self.translate, "func", self.translate).__module__.rpartition(".")[2]
+
 
 LOWERINGS: dict[str, Lowering] = {}
 CUSTOM: dict[str, Lowering] = {}  # by users; these win, so that a program outlives a release that adds its op

@@ -1,6 +1,7 @@
 """Walks a ProgramDesc: its feeds, its fetches and the block between them."""
 
 from collections import Counter
+from importlib import import_module
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from ..values import Ragged, lod_of, ragged, rows_of
 from .block import PORTS, lower_block
 from .op import CUSTOM, LOWERINGS, MissingLod, Scope
 
-import_modules(__package__)
-
 MAX_LOD_LEVELS = 8
+# Most models need no other families, and importing those would add a tenth to their time to load.
+_COMMON = [
+    *("activations", "arithmetic", "convolution", "filling", "indexing"),
+    *("normalization", "pooling", "products", "reshaping", "resizing"),
+]
 _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
 
 
@@ -27,7 +31,12 @@ def check_program(program: Program) -> None:
         raise ModelError(f"is a training program, with gradient ops: {_EXPORT}")
     if not any(op.type == "fetch" for op in program.blocks[0].ops):
         raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {_EXPORT}")
-    unsupported = sorted(counts.keys() - LOWERINGS.keys() - CUSTOM.keys() - set(PORTS))
+    needed = counts.keys() - CUSTOM.keys() - set(PORTS)
+    for family in _COMMON:
+        import_module(f".{family}", __package__)
+    if not all(name in LOWERINGS and LOWERINGS[name].family in _COMMON for name in needed):
+        import_modules(__package__)
+    unsupported = sorted(name for name in needed if name not in LOWERINGS)
     if unsupported:
         raise ModelError("unsupported ops: " + ", ".join(f"{name} ({counts[name]})" for name in unsupported))
 
