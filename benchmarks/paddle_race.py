@@ -69,7 +69,7 @@ def race(case: Path, pythons: list[str], rounds: int) -> tuple[float, float, str
     if not tried:
         sys.exit(f"None of these Paddles runs {case.parent}")
     with ExitStack() as stack:
-        lanes = []
+        lanes: list[Lane] = []
         for _, python, setting in [(0, sys.executable, {"kind": "oarlock"}), *tried[:3]]:
             process = start(python, stack) if lanes else start(python, stack, log=None)
             title, number = ask(process, {"case": str(case), "setting": setting}) or sys.exit(f"{case} failed")
