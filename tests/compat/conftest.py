@@ -1,5 +1,6 @@
 """What the shells' tests share: a fresh process, a make-believe GPU, and small models."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def two_gpus(monkeypatch):
     compiled, compile_graph = [], predictor.compile_graph
 
     def record(graph, device, fraction, *rest):
-        compiled.append(SimpleNamespace(graph=graph, device=device, fraction=fraction))
+        compiled.append(SimpleNamespace(graph=copy.copy(graph), device=device, fraction=fraction))
         return compile_graph(graph, "cpu", 0.0, *rest)
 
     monkeypatch.setattr(_gpu, "count_gpus", lambda: 2)
