@@ -73,6 +73,8 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         *(centred(size, stride) for size in (1, 3, 5) for stride in ((1, 1), (2, 2), (2, 1), (1, 2))),
         centred(3, dilation=6),
         centred(7),
+        Window((2, 11), pads=((0, 1), (6, 4))),
+        Window((4, 8), same=True),
         Window((4, 3), (3, 1), ((0, 2), (3, 0)), (1, 2)),
         Window((1, 1), pads=((1, 0), (0, 2))),
         Window((3, 3)),

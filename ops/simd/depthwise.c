@@ -1,7 +1,7 @@
 /* Depthwise convolution. Weights are [rows][cols][channels padded to MAX_LANES]; a vector spans channels. */
 #include "internal.h"
 
-enum { PIXELS = 8, MAX_SIZE = 7 };
+enum { PIXELS = 8, MAX_SIZE = 7, PART = 4 };
 
 /* The part of one output row that is being computed, with its window clipped to the image's rows. */
 typedef struct {
@@ -11,8 +11,8 @@ typedef struct {
     ptrdiff_t rows, x_row, padded;
 } Strip;
 
-/* PIXELS outputs by `n` channels. With a constant size, each input is loaded once a row; size 0 takes any window.
- * `edge` checks every column. */
+/* PIXELS outputs by `n` channels. With a constant size, each input is loaded once a row; size 0 takes any window,
+ * and size PART any that is not dilated, that many columns at a time. `edge` checks every column. */
 INLINE void block(const int size, const int stride, const int edge, const Strip *s, ptrdiff_t col, size_t channel,
                   size_t n)
 {
@@ -24,20 +24,21 @@ INLINE void block(const int size, const int stride, const int edge, const Strip 
     vec sums[PIXELS];
     UNROLLED(p, PIXELS) sums[p] = (vec){0};
     for (ptrdiff_t rows = s->rows; rows > 0; rows--, x += s->x_row) {
-        if (size) {
+        ptrdiff_t done = 0;
+        for (; size && (size == PART ? done + PART <= job->cols.size : !done); done += size) {
             vec w[MAX_SIZE];
             UNROLLED(j, size) w[j] = vec_load(weights), weights += s->padded;
-            const float *from = x;
+            const float *from = x + done * channels;
             UNROLLED(i, (PIXELS - 1) * stride + size) {
-                const vec pixel = !edge || (size_t)(left + i) < width ? vec_load_part(from, n) : (vec){0};
+                const vec pixel = !edge || (size_t)(left + done + i) < width ? vec_load_part(from, n) : (vec){0};
                 from += channels;
                 __asm__("" : "+r"(from)); /* else the compiler spills a table of offsets */
                 UNROLLED(j, size) if (i >= j && (i - j) % stride == 0 && (i - j) / stride < PIXELS)
                     sums[(i - j) / stride] = vec_fma(pixel, w[j], sums[(i - j) / stride]);
             }
-            continue;
         }
-        for (ptrdiff_t j = 0; j < job->cols.size; j++, weights += s->padded) {
+        if (size && size != PART) continue;
+        for (ptrdiff_t j = done; j < job->cols.size; j++, weights += s->padded) {
             const vec w = vec_load(weights);
             UNROLLED(p, PIXELS) {
                 const ptrdiff_t i = p * job->cols.stride + j * job->cols.dilation;
@@ -71,14 +72,15 @@ typedef void Blocks(const Strip *s, ptrdiff_t first, ptrdiff_t stop);
     {                                                                                                                  \
         blocks(size, stride, s, first, stop);                                                                          \
     }
-BLOCKS(3, 1) BLOCKS(3, 2) BLOCKS(5, 1) BLOCKS(5, 2) BLOCKS(7, 1) BLOCKS(0, 1)
+BLOCKS(3, 1) BLOCKS(3, 2) BLOCKS(5, 1) BLOCKS(5, 2) BLOCKS(7, 1) BLOCKS(4, 1) BLOCKS(0, 1)
 
 static Blocks *pick_blocks(const Axis *cols)
 {
     if (cols->dilation > 1 || cols->stride > 2) return blocks_0_1;
     if (cols->size == 3) return cols->stride == 1 ? blocks_3_1 : blocks_3_2;
     if (cols->size == 5) return cols->stride == 1 ? blocks_5_1 : blocks_5_2;
-    return cols->size == 7 && cols->stride == 1 ? blocks_7_1 : blocks_0_1;
+    if (cols->stride == 2) return blocks_0_1;
+    return cols->size == 7 ? blocks_7_1 : blocks_4_1;
 }
 
 /* Items are ordered (image, output row, segment). */
