@@ -69,10 +69,6 @@ cpdef enum Action:
     JUMP  # go to step `output`
 
 cdef enum:
-    # In vector operations, which take about 0.3 ns on a Zen 4 core. Below SHARED_COST, fetching the other cores' cache
-    # lines takes longer than their help saves.
-    SHARED_COST = 8000
-    CHUNK_COST = 2000
     MAX_SCRATCH = 8  # blocks in one step; a reduction's tree of 2^40 elements takes 7
 
 
@@ -96,21 +92,7 @@ cdef struct Record:  # of one step in a profiled run; the fields are those of pr
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
 
 
-cdef struct Rate:  # what a recent run used: a hint, so its accesses are relaxed
-    size_t parts
-
-
-cdef enum:
-    PARTS = 1024  # of a Rate, in 1
-
-
-cdef inline double expect(Rate* rate, size_t given) noexcept nogil:
-    return <double>given * __atomic_load_n(&rate.parts, __ATOMIC_RELAXED) / PARTS
-
-
-cdef inline void learn(Rate* rate, size_t given, double used) noexcept nogil:
-    if not 0.8 * used <= expect(rate, given) <= 1.25 * used:  # seldom, so that cores don't fight for the line
-        __atomic_store_n(&rate.parts, <size_t>min(used * PARTS / given, 1e18), __ATOMIC_RELAXED)
+include "_rates.pxi"
 
 
 cdef struct Frame:
@@ -130,59 +112,6 @@ cdef struct Frame:
     double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
     double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
-
-
-cdef struct Loop:
-    RangeFn body
-    void* job
-    size_t items, grain, taken  # for a loop on a limited number of threads
-
-
-cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef uint64_t mode = flush_denormals()
-    (<Loop*>arg).body((<Loop*>arg).job, lane, start, stop)
-    restore_float_mode(mode)
-
-
-cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) noexcept nogil:
-    """A loop over n seats draws at most n threads, and they share out the real items here."""
-    cdef Loop* loop = <Loop*>arg
-    cdef size_t start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)  # the pool's join orders the rest
-    while start < loop.items:
-        run_range(loop, lane, start, min(start + loop.grain, loop.items))
-        start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)
-
-
-cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
-    cdef Frame* frame = <Frame*>ctx.owner
-    frame.work += items * cost
-    if items <= unit or items * cost < SHARED_COST:
-        body(job, 0, 0, items)
-        return
-    cdef Loop loop = Loop(body, job, items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, 0)
-    cdef double start = now() if frame.records else 0
-    if frame.threads == 1:
-        body(job, 0, 0, items)
-    else:
-        share(frame, &loop, unit)
-    if frame.records:
-        record_loop(&frame.records[frame.position], now() - start, ceil_div(items, loop.grain))
-
-
-cdef void record_loop(Record* record, double seconds, size_t chunks) noexcept nogil:
-    record.loops += 1
-    record.shared_seconds += seconds
-    record.chunk_seconds += seconds / chunks
-
-
-cdef void share(Frame* frame, Loop* loop, size_t unit) noexcept nogil:
-    restore_float_mode(frame.float_mode)
-    if 0 < frame.threads < <size_t>frame.ctx.lanes:
-        loop.grain = max(loop.grain, loop.items // (frame.threads * 8) // unit * unit)
-        pool.parallel_for(frame.threads, 1, take_ranges, loop)
-    else:
-        pool.parallel_for(loop.items, loop.grain, run_range, loop)
-    flush_denormals()
 
 
 cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
@@ -225,28 +154,12 @@ cdef inline double now() noexcept nogil:
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
-cdef void record_step(Frame* frame, const Step* step, double seconds) noexcept nogil:
-    cdef Record* record = &frame.records[frame.position]
-    cdef int i
-    record.seconds += seconds
-    if step.action != COMPUTE:
-        return
-    cdef const Tensor* y = &frame.slots[step.output].tensor
-    record.outputs += elements(y)
-    record.depth = frame.operands[0].dim[frame.operands[0].rank - 1] if frame.operands[0].rank else 1
-    if step.input_count > 1 and frame.operands[1].rank > 2:
-        record.second, record.third = frame.operands[1].dim[1], frame.operands[1].dim[2]
-    if frame.viewed:
-        return
-    record.moved_bytes += byte_size(y)
-    for i in range(step.input_count):
-        record.moved_bytes += byte_size(frame.operands[i])
-
-
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
 
+include "_records.pxi"
+include "_sharing.pxi"
 include "_python_steps.pxi"
 
 

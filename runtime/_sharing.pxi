@@ -1,0 +1,54 @@
+# How a kernel's loop is shared between cores.
+
+cdef enum:
+    # In vector operations, which take about 0.3 ns on a Zen 4 core. Below SHARED_COST, fetching the other cores' cache
+    # lines takes longer than their help saves.
+    SHARED_COST = 8000
+    CHUNK_COST = 2000
+
+
+cdef struct Loop:
+    RangeFn body
+    void* job
+    size_t items, grain, taken  # for a loop on a limited number of threads
+
+
+cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef uint64_t mode = flush_denormals()
+    (<Loop*>arg).body((<Loop*>arg).job, lane, start, stop)
+    restore_float_mode(mode)
+
+
+cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) noexcept nogil:
+    """A loop over n seats draws at most n threads, and they share out the real items here."""
+    cdef Loop* loop = <Loop*>arg
+    cdef size_t start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)  # the pool's join orders the rest
+    while start < loop.items:
+        run_range(loop, lane, start, min(start + loop.grain, loop.items))
+        start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)
+
+
+cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
+    cdef Frame* frame = <Frame*>ctx.owner
+    frame.work += items * cost
+    if items <= unit or items * cost < SHARED_COST:
+        body(job, 0, 0, items)
+        return
+    cdef Loop loop = Loop(body, job, items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, 0)
+    cdef double start = now() if frame.records else 0
+    if frame.threads == 1:
+        body(job, 0, 0, items)
+    else:
+        share(frame, &loop, unit)
+    if frame.records:
+        record_loop(&frame.records[frame.position], now() - start, ceil_div(items, loop.grain))
+
+
+cdef void share(Frame* frame, Loop* loop, size_t unit) noexcept nogil:
+    restore_float_mode(frame.float_mode)
+    if 0 < frame.threads < <size_t>frame.ctx.lanes:
+        loop.grain = max(loop.grain, loop.items // (frame.threads * 8) // unit * unit)
+        pool.parallel_for(frame.threads, 1, take_ranges, loop)
+    else:
+        pool.parallel_for(loop.items, loop.grain, run_range, loop)
+    flush_denormals()
