@@ -8,6 +8,9 @@ import pytest
 from oarlock.runtime import InputError, ModelError, Predictor
 from onnx_models.build import check, model, noise, steps
 
+# 1.23, the last for Python 3.10, pools, breaks ties and broadcasts a norm's scale differently.
+pytest.importorskip("onnxruntime", minversion="1.32")
+
 
 def check_node(node, shapes, opset=19, outputs="y", **weights):
     """On an input x of each shape: with only its channels fixed, and then with all of the first shape fixed."""
