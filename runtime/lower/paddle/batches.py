@@ -5,15 +5,16 @@ import numpy as np
 from ....ops.ragged import take_ranges
 from ...ir import Value
 from ..emit import END, Emitter, Size
+from ..offsets import lengths_of, offsets_of
 from .op import PaddleOp
 
 
 def offsets_of_counts(e: Emitter, counts: Value) -> Value:
-    return e.scan(e.concat([e.pack([0]), e.flatten(e.indices(counts), 0, counts.rank)], 0), 0)
+    return offsets_of(e, e.flatten(e.indices(counts), 0, counts.rank))
 
 
 def counts_of_offsets(e: Emitter, offsets: Value, dtype: type = np.int32) -> Value:
-    return e.cast(e.sub(e.slice(offsets, 0, 1, END), e.slice(offsets, 0, 0, -1)), dtype)
+    return e.cast(lengths_of(e, offsets), dtype)
 
 
 def read_offsets(e: Emitter, op: PaddleOp, slot: str) -> Value:

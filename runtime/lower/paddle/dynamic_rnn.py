@@ -9,7 +9,8 @@ from ....ops.ragged import take_ranges
 from ...ir import Value
 from ..arrays import TensorArray
 from ..control import Item, loop
-from ..emit import END, Emitter, Size
+from ..emit import Emitter, Size
+from ..offsets import lengths_of, offsets_of
 from ..values import Lod, Ragged, lod_of, ragged, rows_of
 from .op import PaddleOp, lowers
 from .tensor_arrays import position
@@ -33,21 +34,13 @@ class RankTable:
         return e.gather(self.lod[-1], self.order, 0)
 
 
-def _lengths(e: Emitter, offsets: Value) -> Value:
-    return e.sub(e.slice(offsets, 0, 1, END), e.slice(offsets, 0, 0, -1))
-
-
-def _offsets(e: Emitter, lengths: Value) -> Value:
-    return e.concat([e.pack([0]), e.scan(lengths, 0)], 0)
-
-
 def _pick(e: Emitter, rows: Value, lod: Lod, items: Value) -> Value | Ragged:
     """Those sequences of the outermost level, or without LoD those rows."""
     if not lod:
         return e.gather(rows, items, 0)
     starts, stops, picked = items, e.add(items, 1), []
     for offsets in lod:
-        picked.append(_offsets(e, e.graph.add(take_ranges, _lengths(e, offsets), starts, e.sub(stops, starts))))
+        picked.append(offsets_of(e, e.graph.add(take_ranges, lengths_of(e, offsets), starts, e.sub(stops, starts))))
         starts, stops = e.gather(offsets, starts, 0), e.gather(offsets, stops, 0)
     return Ragged(e.graph.add(take_ranges, rows, starts, e.sub(stops, starts)), tuple(picked))
 
@@ -55,7 +48,7 @@ def _pick(e: Emitter, rows: Value, lod: Lod, items: Value) -> Value | Ragged:
 def _restore(e: Emitter, parts: TensorArray, items: Value) -> Value | Ragged:
     """The inverse of picking `items`, a permutation, a part at a time."""
     rows, count = parts.concat(e, 0), e.size(items, 0)
-    lod = tuple(_offsets(e, parts.sequence_lengths(e, level)) for level in range(len(parts.heaps) - 1))
+    lod = tuple(offsets_of(e, parts.sequence_lengths(e, level)) for level in range(len(parts.heaps) - 1))
     if lod:
         lod = (e.require_size(lod[0], 0, e.compute("add", count, 1)), *lod[1:])
     return _pick(e, rows if lod else e.require_size(rows, 0, count), lod, e.scatter(items, items, e.count_up(count)))
@@ -67,7 +60,7 @@ def _rank_table(e: Emitter, op: PaddleOp) -> RankTable:
     if level < 0:
         raise op.refuse("level")
     op.skip("X")
-    lengths = _lengths(e, op.offsets("X", level))
+    lengths = lengths_of(e, op.offsets("X", level))
     order = e.top_k(lengths, e.size(lengths, 0), 0)
     return RankTable(op.lod()[: level + 1], order, e.gather(lengths, order, 0))
 
