@@ -7,38 +7,32 @@ import numpy as np
 
 from ...discover import import_modules
 from ...errors import ModelError
-from ...formats.program_desc import DENSE_TENSOR, DTYPES, Block, Program
-from ...ir import OFFSETS, Graph, Value
+from ...formats.program_desc import Block, Program
+from ...ir import Graph
 from ..arrays import TensorArray
 from ..emit import Emitter
-from ..values import Ragged, lod_of, ragged, rows_of
 from .block import PORTS, lower_block
+from .interface import declare_input, declare_output, refuse_training, refuse_unsupported
 from .op import CUSTOM, LOWERINGS, MissingLod, Scope
 
-MAX_LOD_LEVELS = 8
 # Most models need no other families, and importing those would add a tenth to their time to load.
 _COMMON = [
     *("activations", "arithmetic", "convolution", "filling", "indexing"),
     *("normalization", "pooling", "products", "reshaping", "resizing"),
 ]
-_EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
 
 
 def check_program(program: Program) -> None:
     """Refuses what can be seen without the weights, naming every unsupported op at once."""
     counts = Counter(op.type for block in program.blocks for op in block.ops)
-    if any(name.endswith("_grad") for name in counts):
-        raise ModelError(f"is a training program, with gradient ops: {_EXPORT}")
-    if not any(op.type == "fetch" for op in program.blocks[0].ops):
-        raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {_EXPORT}")
+    has_gradients = any(name.endswith("_grad") for name in counts)
+    refuse_training(has_gradients, any(op.type == "fetch" for op in program.blocks[0].ops))
     needed = counts.keys() - CUSTOM.keys() - set(PORTS)
     for family in _COMMON:
         import_module(f".{family}", __package__)
     if not all(name in LOWERINGS and LOWERINGS[name].family in _COMMON for name in needed):
         import_modules(__package__)
-    unsupported = sorted(name for name in needed if name not in LOWERINGS)
-    if unsupported:
-        raise ModelError("unsupported ops: " + ", ".join(f"{name} ({counts[name]})" for name in unsupported))
+    refuse_unsupported((name for name in needed if name not in LOWERINGS), counts)
 
 
 def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
@@ -53,17 +47,13 @@ def _lower(program: Program, weights: dict[str, np.ndarray], least_levels: int) 
     graph, block = Graph(), program.blocks[0]
     scope: Scope = {name: graph.constant(array) for name, array in weights.items()}
     for name in _port_names(block, "feed"):
-        scope[name] = _declare_input(graph, block, name, least_levels)
+        scope[name] = declare_input(graph, name, block.vars.get(name), least_levels)
     lower_block(Emitter(graph), program, block, scope)
     for name in _port_names(block, "fetch"):
         value = scope.get(name, "which nothing has written")
         if isinstance(value, TensorArray):
             raise ModelError(f"fetches {name!r}, which is a tensor array: stack or concatenate it before the export")
-        if not isinstance(value, Value | Ragged):
-            raise ModelError(f"fetches {name!r}, {value if isinstance(value, str) else 'which is not a tensor'}")
-        graph.output(name, rows_of(value))
-        for offsets in lod_of(value):
-            graph.output(OFFSETS, offsets)
+        declare_output(graph, name, value)
     return graph
 
 
@@ -78,17 +68,3 @@ def _port_names(block: Block, kind: str) -> list[str]:
                 raise ModelError(f"is damaged: a {kind} op needs one variable and a position (col) of its own")
             by_column[column] = names[0]
     return [by_column[column] for column in sorted(by_column)]
-
-
-def _declare_input(graph: Graph, block: Block, name: str, least_levels: int) -> Value | Ragged:
-    var = block.vars.get(name)
-    if any(name == known and known is not OFFSETS for known in graph.input_names):
-        raise ModelError(f"input {name!r} is fed twice")
-    if var is None or var.kind != DENSE_TENSOR or var.dtype_code not in DTYPES:
-        raise ModelError(f"input {name!r} is not declared as a dense tensor of a supported type")
-    if var.lod_level > MAX_LOD_LEVELS:
-        raise ModelError(f"input {name!r} declares {var.lod_level} LoD levels; the limit is {MAX_LOD_LEVELS}")
-    levels = max(var.lod_level, least_levels) if var.dims else 0
-    dims = (-1, *var.dims[1:]) if var.lod_level > 0 and levels else var.dims
-    rows = graph.input(name, DTYPES[var.dtype_code], dims)
-    return ragged(rows, tuple(graph.input(OFFSETS, np.int64, [-1]) for _ in range(levels)))
