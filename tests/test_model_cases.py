@@ -83,3 +83,9 @@ def test_an_id_out_of_range_names_the_op(wrong):
     inputs, _ = load_case(folder / "case0.npz")
     with pytest.raises(InputError, match=f"lookup_table 'embedding_.*index {wrong} is outside"):
         Predictor(folder).run(inputs | {"mark_id": LoDTensor([[wrong]], [[0, 1]])})
+
+
+def test_no_program_names_the_machine_that_wrote_it():
+    programs = [*MODELS.rglob("__model__"), *MODELS.rglob("*.pdmodel")]
+    assert programs
+    assert [path for path in programs if b'File "' in path.read_bytes()] == [], "empty their op_callstack attributes"
