@@ -109,3 +109,24 @@ cdef extern from "Python.h":
     object PyCFunction_NewEx(PyMethodDef* definition, PyObject* owner, object module_name)
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* definition)
     void PyType_Modified(PyTypeObject* owner)
+
+cdef extern from "fork_gate.h" nogil:
+    """
+    /* For a thread of our own. Between these two it has the GIL, and the same thread state throughout. */
+    static inline void attach_thread(void)
+    {
+        PyThreadState *state = new_thread_state(PyThreadState_New, PyInterpreterState_Main());
+        if (!state)
+            Py_FatalError("no memory for a thread state");
+        PyEval_RestoreThread(state);
+    }
+
+    static inline void detach_thread(void)
+    {
+        PyThreadState_Clear(PyThreadState_Get());
+        PyThreadState_DeleteCurrent();
+    }
+    """
+    bint fork_gate_install()
+    void attach_thread()
+    void detach_thread()

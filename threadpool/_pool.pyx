@@ -218,7 +218,13 @@ def _set_process_pools(_Pool shared not None, _Pool io not None):
     pool_share_time(shared.opened())
 
 
-cdef void report_stalls() noexcept with gil:
+cdef void report_stalls() noexcept nogil:
+    attach_thread()
+    log_stalls()
+    detach_thread()
+
+
+cdef void log_stalls() noexcept with gil:
     cdef _Pool pool
     cdef Worker* worker
     for pool in live_pools():
@@ -326,7 +332,7 @@ def _stop_all():
 include "_submit.pxi"
 
 monitor_on_stall(report_stalls)
-if not scheduler_init(count_cores()):
+if not (scheduler_init(count_cores()) and fork_gate_install()):
     raise MemoryError()
 _CORES = permits.total
 _C_API = PyCapsule_New(<void*>&scheduler_api, OARLOCK_API_CAPSULE, NULL)

@@ -8,8 +8,13 @@ cdef dict loaded_modules = sys.modules
 cdef object offer_gil = eval("lambda: None", {})
 
 
-cdef void serve(Worker* worker) noexcept with gil:
-    # One thread state lasts for the whole of this call.
+cdef void serve(Worker* worker) noexcept nogil:
+    attach_thread()
+    run_tasks(worker)
+    detach_thread()
+
+
+cdef void run_tasks(Worker* worker) noexcept with gil:
     cdef Thread* thread = &this_thread
     cdef bint called
     cdef void* task

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "../../../threadpool/fork_gate.h"
 #include "internal.h"
 
 #define FUNCTIONS(F)                                                                                            \
@@ -17,7 +18,8 @@
     F(PyGILState_GetThisThreadState) F(PyEval_SaveThread) F(PyEval_RestoreThread) F(PyThreadState_Clear)        \
     F(PyThreadState_DeleteCurrent) F(PyRun_StringFlags) F(PyDict_New) F(PyDict_GetItemString)                   \
     F(PyDict_SetItemString) F(PyUnicode_DecodeFSDefault) F(PyBytes_AsString) F(PyLong_AsVoidPtr) F(PyErr_Clear) \
-    F(Py_DecRef) F(PyOS_BeforeFork) F(PyOS_AfterFork_Parent) F(PyOS_AfterFork_Child)
+    F(Py_DecRef) F(PyOS_BeforeFork) F(PyOS_AfterFork_Parent) F(PyOS_AfterFork_Child) F(PyThreadState_New)    \
+    F(PyInterpreterState_Main)
 
 static struct {
 #define FIELD(name) __typeof__(name) *name;
@@ -81,13 +83,11 @@ static void drop_thread_state(void *state)
     py.PyThreadState_DeleteCurrent();
 }
 
-/* Otherwise each call on a C thread would make a thread state and destroy it. */
+/* Comes before anything that takes the GIL. Otherwise that would make a thread state outside the gate, each time. */
 static void keep_thread_state(void)
 {
-    if (py.PyGILState_GetThisThreadState())
-        return;
-    py.PyGILState_Ensure();
-    pthread_setspecific(kept_state, py.PyEval_SaveThread());
+    if (!py.PyGILState_GetThisThreadState())
+        pthread_setspecific(kept_state, new_thread_state(py.PyThreadState_New, py.PyInterpreterState_Main()));
 }
 
 static bool load_libpython(void)
@@ -111,7 +111,9 @@ static bool bind_functions(void)
     FUNCTIONS(BIND)
     if (strncmp(py.Py_GetVersion(), PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")))
         return fail("this library is for Python " PYTHON_VERSION ", but the process has %s", py.Py_GetVersion());
-    return bound = !pthread_key_create(&kept_state, drop_thread_state) || fail("no thread-local keys are left");
+    if (pthread_key_create(&kept_state, drop_thread_state))
+        return fail("no thread-local keys are left");
+    return bound = fork_gate_install() || fail("out of memory");
 }
 
 /* As the environment's own `python` starts, but leaving the locale, stdio and signals as the program has them. */
@@ -232,8 +234,10 @@ const Bridge *python_bridge(void)
 
 void python_release(Model *model)
 {
-    if (model && py.Py_IsInitialized())
+    if (model && py.Py_IsInitialized()) {
+        keep_thread_state();
         bridge->release(model);
+    }
 }
 
 void python_lock(pthread_mutex_t *mutex)
