@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "headroom.h"
+
 /* AddressSanitizer sees a chunk as one allocation, so all of it is poisoned but the blocks in use. A header then also
  * separates two blocks, and the functions that read headers are exempt from the checks. */
 #ifdef __SANITIZE_ADDRESS__
@@ -45,6 +47,8 @@ _Static_assert(sizeof(Chunk) <= CHUNK_RECORD, "a chunk's record fits its room");
 struct Arena {
     Chunk *chunks;
     size_t mapped, limit;
+    size_t promised, unclaimed; /* to this step by headroom.h; and results too small, so far, to ask it about */
+    int starved;                /* this run was refused memory */
     size_t largest[2][2]; /* the two largest needs, of this epoch and of the last */
     int taken_as_large, epoch_runs;
     time_t epoch_start;
@@ -61,9 +65,22 @@ static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static Header *header_of(const void *block) { return (Header *)((char *)block - LINE); }
 
-static Chunk *map_chunk(Arena *arena, size_t least)
+static int claim(Arena *arena, size_t bytes)
 {
-    const size_t bytes = larger(round_up(least + CHUNK_RECORD, HUGE_PAGE), CHUNK_BYTES);
+    const int granted = headroom_claim(bytes);
+    if (granted) arena->promised += bytes;
+    else arena->starved = 1;
+    return granted;
+}
+
+void arena_settle(Arena *arena)
+{
+    if (arena->promised) headroom_settle(arena->promised);
+    arena->promised = 0;
+}
+
+static Chunk *map_exactly(Arena *arena, size_t bytes)
+{
     if (arena->mapped + bytes > arena->limit) return NULL;
     Chunk *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (chunk == MAP_FAILED) return NULL;
@@ -76,16 +93,29 @@ static Chunk *map_chunk(Arena *arena, size_t least)
     return chunk;
 }
 
-UNCHECKED static void *first_fit(Chunk *chunk, size_t bytes)
+static Chunk *map_chunk(Arena *arena, size_t least)
+{
+    const size_t bytes = round_up(least + CHUNK_RECORD, HUGE_PAGE);
+    Chunk *chunk = map_exactly(arena, larger(bytes, CHUNK_BYTES));
+    return chunk || bytes >= CHUNK_BYTES ? chunk : map_exactly(arena, bytes); /* address space may be capped */
+}
+
+/* Null if there is no gap, or no memory behind it. */
+UNCHECKED static void *first_fit(Arena *arena, Chunk *chunk, size_t bytes)
 {
     for (Header *before = &chunk->head; before; before = before->next) {
         const char *limit = before->next ? (char *)before->next : (char *)chunk + chunk->bytes;
         if ((size_t)(limit - before->end) < bytes) continue;
+        const size_t reach = before->end + bytes - (char *)chunk;
+        if (reach > chunk->touched) {
+            if (!claim(arena, round_up(reach, HUGE_PAGE) - chunk->touched)) return NULL;
+            chunk->touched = round_up(reach, HUGE_PAGE);
+        }
         Header *header = (Header *)before->end;
         *header = (Header){before, before->next, before->end + bytes, before->end + bytes, 1};
         if (before->next) before->next->previous = header;
         before->next = header;
-        chunk->needed = larger(chunk->needed, header->end - (char *)chunk);
+        chunk->needed = larger(chunk->needed, reach);
         return (char *)header + LINE;
     }
     return NULL;
@@ -103,28 +133,41 @@ static void unmap_chunk(Arena *arena, Chunk **link)
 static void *place(Arena *arena, size_t bytes)
 {
     for (Chunk **link = &arena->chunks; *link || (*link = map_chunk(arena, bytes)); link = &(*link)->next) {
-        void *block = first_fit(*link, bytes);
-        if (block) return block;
+        void *block = first_fit(arena, *link, bytes);
+        if (block || arena->starved) return block;
     }
     return NULL;
 }
 
-int arena_could_hold(const Arena *arena, size_t bytes) { return bytes <= arena->limit; }
+static void free_idle_arenas(void);
+
+/* What no block uses still takes memory, and counts against the limit. */
+static void make_room(Arena *arena)
+{
+    for (Chunk **link = &arena->chunks; *link;)
+        if ((*link)->head.next) link = &(*link)->next;
+        else unmap_chunk(arena, link);
+    free_idle_arenas();
+    arena->starved = 0;
+}
+
+int arena_could_hold(Arena *arena, size_t bytes)
+{
+    if (bytes > arena->limit) return 0;
+    if ((arena->unclaimed += bytes) < MB) return 1;
+    bytes = arena->unclaimed, arena->unclaimed = 0;
+    return claim(arena, bytes) || (make_room(arena), claim(arena, bytes));
+}
 
 static void *place_or_make_room(Arena *arena, size_t bytes)
 {
     void *block = place(arena, bytes);
-    if (block) return block;
-    /* Empty chunks that are too small for this block still count against the limit. */
-    for (Chunk **link = &arena->chunks; *link;)
-        if ((*link)->head.next) link = &(*link)->next;
-        else unmap_chunk(arena, link);
-    return place(arena, bytes);
+    return block ? block : (make_room(arena), place(arena, bytes));
 }
 
 void *arena_allocate(Arena *arena, size_t bytes)
 {
-    void *block = arena_could_hold(arena, bytes) ? place_or_make_room(arena, LINE + round_up(bytes, LINE)) : NULL;
+    void *block = bytes <= arena->limit ? place_or_make_room(arena, LINE + round_up(bytes, LINE)) : NULL;
     UNPOISON(block, block ? bytes : 0);
     return block;
 }
@@ -201,6 +244,11 @@ static Arena *unshelve(int large, int slot)
     return atomic_exchange_explicit(&shelf[large][slot], NULL, memory_order_acquire);
 }
 
+static void free_idle_arenas(void)
+{
+    for (int slot = 0; slot < 2 * SHELF; slot++) destroy(unshelve(slot / SHELF, slot % SHELF));
+}
+
 Arena *arena_take(int large)
 {
     Arena *arena = NULL;
@@ -228,16 +276,16 @@ size_t arena_return(Arena *arena)
     for (Chunk *chunk = arena->chunks; chunk; chunk = chunk->next) {
         exact += chunk->needed;
         POISON(chunk->head.end, larger(chunk->needed, CHUNK_RECORD) - CHUNK_RECORD);
-        chunk->needed = round_up(chunk->needed, HUGE_PAGE);
-        chunk->touched = larger(chunk->touched, chunk->needed);
-        need += chunk->needed;
+        need += round_up(chunk->needed, HUGE_PAGE);
         chunk->needed = 0;
         chunk->head.next = NULL;
     }
     const time_t now = time(NULL);
     /* An arena changes shelves only if the forecast was far out, or runs near the limit would mix the two. */
     const int large = arena->taken_as_large || exact >= 2 * LARGE_RUN;
-    trim(arena, larger(recurring_need(arena, need, now), ALWAYS_KEPT));
+    trim(arena, arena->starved ? 0 : larger(recurring_need(arena, need, now), ALWAYS_KEPT));
+    arena_settle(arena);
+    arena->unclaimed = arena->starved = 0;
     sweep(now, large);
     for (int slot = 0; slot < SHELF; slot++) {
         Arena *empty = NULL;

@@ -14,10 +14,12 @@ enum { LARGE_RUN = 4 << 20 }; /* bytes */
 Arena *arena_take(int large);      /* for a run that is expected to be so, or not; null if out of memory */
 size_t arena_return(Arena *arena); /* frees every block, and tells how many bytes the run needed */
 
-/* Whether the machine has that much memory at all. */
-int arena_could_hold(const Arena *arena, size_t bytes);
+/* Claims memory (headroom.h) that the caller will get from malloc. False if there is not that much. */
+int arena_could_hold(Arena *arena, size_t bytes);
+/* Says that what has been allocated has been written to, so that the system now counts it. */
+void arena_settle(Arena *arena);
 
-/* A block on a cache line, with one reference. Null if out of memory, or if the run would exceed the machine's. */
+/* A block on a cache line, with one reference. Null if the machine or a cgroup has too little memory left. */
 void *arena_allocate(Arena *arena, size_t bytes);
 void block_retain(void *block);
 void block_release(void *block);

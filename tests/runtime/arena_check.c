@@ -4,6 +4,11 @@
 
 #include "arena.c"
 
+/* In place of headroom.c: a machine on which only promises take memory. */
+static size_t unpromised = SIZE_MAX / 2;
+int headroom_claim(size_t bytes) { return bytes <= unpromised && (unpromised -= bytes, 1); }
+void headroom_settle(size_t bytes) { unpromised += bytes; }
+
 static void blocks_never_overlap(void)
 {
     enum { COUNT = 40 };
@@ -51,9 +56,33 @@ static void only_live_blocks_count_against_the_limit(void)
     arena_return(arena);
 }
 
+static void runs_share_the_memory_that_is_left(void)
+{
+    free_idle_arenas();
+    unpromised = 100 * MB;
+    Arena *first = arena_take(1), *second = arena_take(1), *idle = arena_take(0);
+    assert(arena_allocate(idle, 1));
+    arena_return(idle);
+    void *block = arena_allocate(first, 60 * MB);
+    assert(block && !arena_allocate(second, 60 * MB) && !arena_could_hold(second, 60 * MB));
+    assert(!shelf[0][0]); /* it was given up before anything was refused */
+    arena_return(second);
+    assert(!second->chunks);
+    block_release(block);
+    assert(arena_allocate(first, 60 * MB) == block); /* with no second claim */
+    int results = 0;
+    while (arena_could_hold(first, MB / 4)) results++;
+    assert(results > 4 * 36 && results < 4 * 40);
+    arena_settle(first);
+    assert(unpromised == 100 * MB);
+    arena_return(first);
+    assert(unpromised == 100 * MB);
+}
+
 int main(void)
 {
     blocks_never_overlap();
     the_last_reference_frees();
     only_live_blocks_count_against_the_limit();
+    runs_share_the_memory_that_is_left();
 }
