@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 from ._kernel cimport *
-from ._strided cimport Piece, Walk, add_axis, broadcast_walk, run_walk, start_walk
+from ._strided cimport Piece, Walk, add_axis, broadcast_walk, row_bytes, run_walk, start_walk
 
 
 cdef void copy_rows(
@@ -194,7 +194,7 @@ cdef class Slice(AlongAxis):
         y.dim[self.axis] = ceil_div(max((stop - start) * sign, 0), self.step * sign)
         if self.step != 1 or not is_known(y) or volume(y, 0, self.axis) != 1:
             return OK
-        y.data += start * volume(y, self.axis + 1, y.rank) * item_size(y.dtype)
+        y.data += start * row_bytes(y, self.axis + 1)
         return VIEW
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -216,10 +216,6 @@ cdef struct Job:
     Tensor** x
     int count, axis
     Tensor* y
-
-
-cdef inline size_t row_bytes(const Tensor* x, int axis) noexcept nogil:
-    return volume(x, axis, x.rank) * item_size(x.dtype)
 
 
 cdef void concat_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:

@@ -3,10 +3,7 @@
 from libc.string cimport memcpy, memset
 
 from ._kernel cimport *
-
-
-cdef inline size_t row_bytes(const Tensor* x) noexcept nogil:
-    return volume(x, 1, x.rank) * item_size(x.dtype)
+from ._strided cimport row_bytes
 
 
 cdef class TakeRanges(Kernel):
@@ -29,11 +26,11 @@ cdef class TakeRanges(Kernel):
         y.dim[0] = total
         if elements(x[1]) != 1:
             return OK
-        y.data += (<int64_t*>x[1].data)[0] * row_bytes(y)
+        y.data += (<int64_t*>x[1].data)[0] * row_bytes(y, 1)
         return VIEW
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef size_t width = row_bytes(y), size, i
+        cdef size_t width = row_bytes(y, 1), size, i
         cdef char* target = y.data
         for i in range(elements(x[1])):
             size = (<int64_t*>x[2].data)[i] * width
@@ -61,7 +58,7 @@ cdef class Put(Kernel):
         return APPENDED if at >= x[0].dim[0] else OK
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef size_t width = row_bytes(y), kept = x[0].dim[0] * width, at = (<int64_t*>x[1].data)[0] * width
+        cdef size_t width = row_bytes(y, 1), kept = x[0].dim[0] * width, at = (<int64_t*>x[1].data)[0] * width
         if y.data != x[0].data:
             memcpy(y.data, x[0].data, kept)
         if at > kept:

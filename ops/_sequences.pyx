@@ -5,6 +5,7 @@ from libc.string cimport memcpy, memset
 
 from ._kernel cimport *
 from ._offsets cimport check_offsets, check_sequences, sequence_count
+from ._strided cimport row_bytes
 
 
 cdef struct Job:
@@ -26,7 +27,7 @@ cdef inline Job start_job(Ctx* ctx, Tensor** x, Tensor* y) noexcept nogil:
     cdef Job job
     memset(&job, 0, sizeof(job))
     job.simd, job.x, job.y, job.offsets = ctx.simd, x[0].data, y.data, <const int64_t*>x[1].data
-    job.row = volume(x[0], 1, x[0].rank) * item_size(x[0].dtype)
+    job.row = row_bytes(x[0], 1)
     return job
 
 

@@ -2,7 +2,7 @@
 
 from libc.stddef cimport ptrdiff_t
 
-from ._kernel cimport MAX_RANK, Ctx, Tensor, ceil_div, item_size
+from ._kernel cimport MAX_RANK, Ctx, Tensor, ceil_div, item_size, volume
 
 
 cdef struct Piece:
@@ -27,6 +27,10 @@ cdef struct Walk:
     ptrdiff_t stride[3][MAX_RANK + 2]
     ptrdiff_t origin  # of the first operand
     size_t block_rows, block_cols
+
+
+cdef inline size_t row_bytes(const Tensor* x, int axis) noexcept nogil:
+    return volume(x, axis, x.rank) * item_size(x.dtype)
 
 
 cdef inline void start_walk(Walk* walk, Ctx* ctx, Tensor** x, int operands, Tensor* y) noexcept nogil:

@@ -48,7 +48,7 @@ def lower_op(emit: Emitter, program: Program, block: Block, desc: OpDesc, scope:
         if names and len(values) != len(names):
             raise op.error(f"gives {len(values)} results, but names {len(names)}")
         for name, value in zip(names, values):
-            written[name] = ragged(value, shared_lod(op, slot, value)) if isinstance(value, Value) else value
+            written[name] = ragged(value, shared_lod(emit, op, slot, value)) if isinstance(value, Value) else value
     _mark_unproduced(desc, scope)
     scope.update(written)
 

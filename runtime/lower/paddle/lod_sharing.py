@@ -49,7 +49,7 @@ _DATA_SLOTS = ("X", "Input", "Ids", "Logits", "In")
 _OWN_SLOT = {"index_sample": "Index"}
 
 
-def shared_lod(op: PaddleOp, slot: str, output: Value) -> Lod:
+def shared_lod(e: Emitter, op: PaddleOp, slot: str, output: Value) -> Lod:
     """The LoD of an output in `slot` whose lowering gave it none."""
     source = _OWN_SLOT.get(op.type) or next((name for name in _DATA_SLOTS if op.desc.inputs.get(name)), "")
     lod, rewritten = op.lod(source), op.program.written_since(2, 3)
@@ -58,9 +58,9 @@ def shared_lod(op: PaddleOp, slot: str, output: Value) -> Lod:
     x = op.inputs(source)[0]
     if op.type in _RESHAPES:
         sizes_are_inputs = any(op.desc.inputs.get(name) for name in ("Shape", "ShapeTensor"))
-        return lod if rewritten or sizes_are_inputs else _if_rows_stay(op._emit, lod, x, output)
+        return lod if rewritten or sizes_are_inputs else _if_rows_stay(e, lod, x, output)
     if op.type == "concat" and op.axis("axis", x.rank, 0, "AxisTensor") == 0:
-        return _joined(op)
+        return _joined(e, op)
     if op.type in _LEAVES_ROWS:
         return lod if _LEAVES_ROWS[op.type](op, x) else ()
     return lod if op.type in _ALWAYS or x.dims[:1] == output.dims[:1] else ()
@@ -93,9 +93,9 @@ def _if_rows_stay(e: Emitter, lod: Lod, x: Value, y: Value) -> Lod:
     return tuple(e.slice(offsets, 0, 0, e.mul(stay, END)) for offsets in lod)
 
 
-def _joined(op: PaddleOp) -> Lod:
+def _joined(e: Emitter, op: PaddleOp) -> Lod:
     """The sequences of each input, one after another."""
-    e, parts = op._emit, op.with_lod("X")
+    parts = op.with_lod("X")
     lods = [lod_of(part) for part in parts]
     if any(len(lod) != len(lods[0]) for lod in lods):
         return lods[0]
