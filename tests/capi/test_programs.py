@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from capi.c_programs import SANITIZED, STRICT, build, execute, write_case
+from manual import examples
 from oarlock.runtime.capi import get_include, get_library
 from oarlock.runtime.cli import _c_flags
 from oarlock.runtime.compat._gpu import count_gpus
 
 SSD, SMALL = "fluid/mobilenet_ssd", "fluid_ops/gather"
 TWINS = "fluid_ops/layer_norm", "fluid_ops/prelu"  # which take the same input
-DOCS = Path(__file__).parents[2] / "docs/c-api.md"
 
 
 def test_the_original_test_passes_and_the_leak_checker_can_fail(tmp_path):
@@ -79,7 +79,7 @@ def test_a_python_with_no_shared_library_is_linked_in(tmp_path, monkeypatch):
 
 
 def test_the_manuals_example_builds_as_it_says(tmp_path):
-    (tmp_path / "app.c").write_text(re.search(r"```c\n(.*?)```", DOCS.read_text(), re.DOTALL)[1])
+    (tmp_path / "app.c").write_text(examples("c-api.md", "c")[0])
     command = f"cc {' '.join(STRICT)} app.c $({shlex.quote(sys.executable)} -m oarlock.runtime.cli c-flags) -o app"
     subprocess.run(command, shell=True, cwd=tmp_path, check=True)
     model, _ = write_case(tmp_path, "fluid/human_segmentation")

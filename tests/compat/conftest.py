@@ -1,9 +1,6 @@
 """What the shells' tests share: a fresh process, a make-believe GPU, and small models."""
 
 import copy
-import os
-import subprocess
-import sys
 import textwrap
 from types import SimpleNamespace
 
@@ -12,6 +9,7 @@ import pytest
 from cases import MODELS, load_case
 from oarlock.runtime import predictor
 from oarlock.runtime.compat import _gpu
+from processes import run_python
 
 
 @pytest.fixture
@@ -19,12 +17,7 @@ def script(tmp_path):
     """Runs code in a new interpreter, which must end cleanly, and returns what it printed."""
 
     def run(code, *arguments, path=()):
-        search = [*map(str, path), *filter(None, [os.environ.get("PYTHONPATH")])]
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(search), "PYTHONUTF8": "1"}
-        command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout.strip()
+        return run_python("-c", textwrap.dedent(code), *arguments, cwd=tmp_path, path=path).stdout.strip()
 
     return run
 

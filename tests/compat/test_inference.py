@@ -1,5 +1,6 @@
 """Paddle Inference: configs, handles, and the inputs that Paddle lets pass."""
 
+import re
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from cases import MODELS, assert_same_outputs, load_case
 from loading.programs import Builder
+from manual import section
 from oarlock.runtime import InputError, ModelError
 from oarlock.runtime.compat.inference import (
     Config,
@@ -167,3 +169,10 @@ def test_a_pool_has_predictors_with_their_own_handles(resnet):
 
 def test_sizes_of_data_types():
     assert [get_num_bytes_of_data_type(dtype) for dtype in DataType] == [4, 8, 4, 1, 1, 2, 1, 8, 2]
+
+
+def test_every_option_without_an_effect_is_in_the_manual():
+    listed = set(re.findall(r"`(\w+)`", section("paddle.md", "Options that have no effect")))
+    idle = {name for name, method in vars(Config).items() if "Has no effect" in (method.__doc__ or "")}
+    assert "enable_mkldnn" in idle
+    assert {name.replace("onednn", "mkldnn") for name in idle} <= listed

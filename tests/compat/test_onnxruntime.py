@@ -3,7 +3,6 @@
 import queue
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,12 +10,11 @@ import onnxruntime as real
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as real_errors
 
-from hub_files import MINILM, hub_file
+from manual import section
 from oarlock.runtime import predictor
 from oarlock.runtime.compat import onnxruntime as ours
 from oarlock.runtime.compat.onnxruntime.capi import onnxruntime_pybind11_state as errors
 
-PAGE = (Path(__file__).parents[2] / "docs" / "onnxruntime.md").read_text()
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 MODEL = """
     <ir_version: 8, opset_import: ["" : 17], producer_name: "maker", model_version: 7, doc_string: "adds",
@@ -77,7 +75,8 @@ def test_every_public_name_is_the_originals(sessions):
 def test_options_have_the_same_defaults_and_are_all_in_the_manual(name):
     mine, theirs = (fields(getattr(module, name)()) for module in (ours, real))
     assert mine == {key: getattr(value, "value", value) for key, value in theirs.items()}
-    assert set(mine) <= set(re.findall(r"(\w+)`", PAGE.partition("## Options that act")[2]))
+    listed = section("onnxruntime.md", "Options that act") + section("onnxruntime.md", "Options that have no effect")
+    assert set(mine) <= set(re.findall(r"(\w+)`", listed))
     with pytest.raises(AttributeError):
         getattr(ours, name)().intra_op_threads = 1
 
@@ -224,10 +223,3 @@ def test_install_wins_over_the_real_one(script):
         print(onnxruntime.InferenceSession is compat.onnxruntime.InferenceSession, onnxruntime.__version__)
     """
     assert script(code) == "True 1.32.0"
-
-
-def test_the_manuals_examples_run_in_order(script):
-    hub_file(MINILM, "onnx/model.onnx")
-    examples = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
-    assert len(examples) == 3
-    assert script("\n".join([*examples, "print('done')"])) == "done"

@@ -1,13 +1,11 @@
 """The models that the end-to-end tests share, and a way to run a script as a user would."""
 
-import os
-import subprocess
-import sys
 
 import pytest
 
 import ppocr_models
 from oarlock.runtime import Predictor
+from processes import run_python
 
 
 @pytest.fixture(scope="session")
@@ -27,11 +25,8 @@ def predictors(ppocr):
 def run_script(request, tmp_path):
     """Runs a script of the checkout from another folder, and checks its exit status."""
 
-    def run(script, *arguments, status=0, **environment):
-        command = [sys.executable, request.config.rootpath / script, *map(str, arguments)]
-        environment = {**os.environ, "COLUMNS": "200", "PYTHONUTF8": "1", **environment}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
-        assert done.returncode == status, done.stdout + done.stderr
+    def run(script, *arguments, **options):
+        done = run_python(request.config.rootpath / script, *arguments, cwd=tmp_path, **options)
         assert "Traceback" not in done.stderr
         return done
 

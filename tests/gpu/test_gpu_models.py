@@ -2,12 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import networks
 import numpy as np
 import pytest
 
 import ppocr_models
 from cases import MODELS, assert_same_outputs, load_case, public_model
+from gpu import networks
 from oarlock.runtime import Predictor
 from oarlock.runtime.compile import compile_graph
 from pages import text_batch

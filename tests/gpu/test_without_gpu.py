@@ -4,10 +4,10 @@ import random
 import sys
 from pathlib import Path
 
-import networks
 import numpy as np
 import pytest
 
+from gpu import networks
 from oarlock.ops.elementwise import RELU, binary, cast, unary
 from oarlock.ops.movement import reshape
 from oarlock.runtime import Predictor
