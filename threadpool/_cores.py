@@ -23,21 +23,22 @@ def _requested() -> Iterator[int]:
 
 def cgroup_limits(process: Path) -> Iterator[int]:
     """The CPU quota, rounded up to whole cores, of each cgroup that holds a process, given its folder in /proc."""
-    for folder in _cgroup_folders(process):
+    for folder in cgroup_folders(process, "cpu"):
         fields = _read(folder / "cpu.max") or _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
         if found := re.fullmatch(r"([1-9]\d*)\s+([1-9]\d*)\s*", fields):  # no quota is "max" in v2 and -1 in v1
             yield math.ceil(int(found[1]) / int(found[2]))
 
 
-def _cgroup_folders(process: Path) -> Iterator[Path]:
+def cgroup_folders(process: Path, controller: str) -> Iterator[Path]:
+    """Those that may hold a process to one controller's limits."""
     groups = {}
     for controllers, group in re.findall(r"^\d+:([^:\n]*):(.*)$", _read(process / "cgroup"), re.MULTILINE):
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             groups["cgroup" if controllers else "cgroup2"] = PurePosixPath(group)
 
     mount = r"^\S+ \S+ \S+ (\S+) (\S+) .*- (cgroup2?) \S+ (\S+)$"
     for root, mount_point, kind, options in re.findall(mount, _read(process / "mountinfo"), re.MULTILINE):
-        if kind not in groups or (kind == "cgroup" and "cpu" not in options.split(",")):
+        if kind not in groups or (kind == "cgroup" and controller not in options.split(",")):
             continue
         # A container sees only part of the tree. If our group is not in that part, the mount's top is all we can read.
         group, root = groups[kind], _unescape(root)
