@@ -33,7 +33,9 @@ class ThreadPool(_pool._Pool, Executor):
         """The pool that Async and every Predictor share."""
         return _instance
 
-    def RunAndGetException(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> _pool.Future:
+    def RunAndGetException(
+        self, fn: Callable[..., object], /, *args: Any, **kwargs: Any
+    ) -> "_pool.Future[BaseException | None]":
         """Like Run, but the future's result is the exception that `fn` raised, or None."""
         return self.submit(_exception_from, fn, args, kwargs)
 
