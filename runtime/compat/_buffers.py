@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ._dtypes import DataType, data_type, numpy_type
 from ._engine import shaped
-from ._handles import DataType, data_type, whole_numbers
+from ._handles import whole_numbers
 
 
 def _bytes_of(array: np.ndarray) -> np.ndarray:
@@ -109,5 +110,4 @@ class PaddleTensor:
         return self._view(self.name).copy()
 
     def _view(self, name: str) -> np.ndarray:
-        dtype = np.dtype(DataType(self.dtype).name.lower())
-        return shaped(name, self.data._elements(dtype), whole_numbers(self.shape))
+        return shaped(name, self.data._elements(numpy_type(self.dtype)), whole_numbers(self.shape))

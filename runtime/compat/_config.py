@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import copy
 import enum
-import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..compile import Options
-from ..passes import DEFAULT_PASSES
 from . import _gpu
-from ._engine import Engine, Files
-
-PathName = str | os.PathLike[str]
-
-# Those of Paddle's passes that we have too, and the part of our "epilogues" pass that does their work.
-_FUSIONS = {
-    "conv_bn_fuse_pass": "conv_epilogues",
-    "conv2d_bn_fuse_pass": "conv_epilogues",
-    "fc_fuse_pass": "dense_epilogues",
-    "matmul_add_act_fuse_pass": "dense_epilogues",
-}
+from ._engine import Engine
+from ._files import Files, PathName, buffered_files
+from ._pass_builder import PassBuilder
+from ._threads import CapsThreads
 
 
 class PrecisionType(enum.IntEnum):
@@ -33,13 +24,8 @@ class PrecisionType(enum.IntEnum):
     Bfloat16 = 3
 
 
-def thread_count(count: int) -> int:
-    """Paddle runs on one thread when it is given fewer."""
-    return max(1, min(operator.index(count), 2**31 - 1))
-
-
 @dataclass
-class NativeConfig:
+class NativeConfig(CapsThreads):
     """`model_dir` wins over the two files."""
 
     model_dir: PathName = ""
@@ -49,50 +35,13 @@ class NativeConfig:
     device: int = 0
     fraction_of_gpu_memory: float = -1.0
     specify_input_name: bool = False
-    _threads: int = field(default=0, init=False, repr=False)  # 0 until it is set
-
-    def set_cpu_math_library_num_threads(self, count: int) -> None:
-        """The most cores that one run may use. Left alone, a run uses all that are free."""
-        self._threads = thread_count(count)
-
-    def cpu_math_library_num_threads(self) -> int:
-        return self._threads or 1
+    _threads: int = field(default=0, init=False, repr=False)
 
     def _load(self) -> Engine:
         files = Files(os.fspath(self.prog_file), os.fspath(self.param_file) or None)
         device = f"cuda:{self.device}" if self.use_gpu and _gpu.gpu_or_warning() else "cpu"
         options = Options(device, max(self.fraction_of_gpu_memory, 0.0), threads=self._threads)
         return Engine(Files(os.fspath(self.model_dir)) if self.model_dir else files, options)
-
-
-class PassBuilder:
-    """Lists only those of Paddle's passes that we have."""
-
-    def __init__(self) -> None:
-        self._names = list(_FUSIONS)
-
-    def all_passes(self) -> list[str]:
-        return list(self._names)
-
-    def set_passes(self, names: Iterable[str]) -> None:
-        self._names = list(names)
-
-    def append_pass(self, name: str) -> None:
-        self._names.append(name)
-
-    def insert_pass(self, index: int, name: str) -> None:
-        self._names.insert(index, name)
-
-    def delete_pass(self, name: str) -> None:
-        """A pass that Paddle has renamed goes under both names."""
-        self._names = [kept for kept in self._names if _FUSIONS.get(kept, kept) != _FUSIONS.get(name, name)]
-
-    def _passes(self) -> tuple[str, ...]:
-        kept = sorted({_FUSIONS[name] for name in self._names if name in _FUSIONS})
-        if len(kept) == 2:
-            return DEFAULT_PASSES
-        part = kept[0] if kept else "dense_weights"
-        return tuple(part if name == "epilogues" else name for name in DEFAULT_PASSES)
 
 
 def _no_effect(flag: str | None = None, value: bool | None = None) -> Callable[..., None]:
@@ -111,7 +60,7 @@ def _getter(flag: str) -> Callable[[Config], bool]:
     return lambda self: self._flags.get(flag, False)
 
 
-class Config:
+class Config(CapsThreads):
     """Config(), Config(other), Config(folder), Config(program, weights) or Config(folder, prefix)."""
 
     Precision = PrecisionType
@@ -120,7 +69,7 @@ class Config:
     def __init__(self, model: Config | PathName = "", params_file: PathName | None = None) -> None:
         self._model_dir = self._prog_file = self._params_file = ""
         self._buffers: Files | None = None
-        self._use_gpu, self._device_id, self._pool_mb, self._precision = False, 0, 100, "float32"
+        self._use_gpu, self._device_id, self._pool_mb = False, 0, 100
         self._threads, self._ir_optim, self._builder = 0, True, PassBuilder()
         self._flags = {"mkldnn": True}
         if isinstance(model, Config):
@@ -163,9 +112,8 @@ class Config:
     def enable_use_gpu(
         self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: int = PrecisionType.Float32
     ) -> None:
-        """Without CuPy and a device, warns once and stays on the CPU."""
+        """Without CuPy and a device, warns once and stays on the CPU. A GPU computes in float32 in any mode."""
         self._use_gpu, self._device_id, self._pool_mb = _gpu.gpu_or_warning(), device_id, memory_pool_init_size_mb
-        self._precision = "float16" if precision_mode == PrecisionType.Half else "float32"
 
     def disable_gpu(self) -> None:
         self._use_gpu = False
@@ -188,13 +136,6 @@ class Config:
 
     def enable_custom_device(self, device_type: str, *arguments: Any, **keywords: Any) -> None:
         _gpu.warn_once(f"there are no kernels for the device {device_type!r}: running on the CPU")
-
-    def set_cpu_math_library_num_threads(self, count: int) -> None:
-        """The most cores that one run may use. Left alone, a run uses all that are free."""
-        self._threads = thread_count(count)
-
-    def cpu_math_library_num_threads(self) -> int:
-        return self._threads or 1
 
     def switch_ir_optim(self, x: bool = True) -> None:
         self._ir_optim = bool(x)
@@ -244,7 +185,6 @@ class Config:
     def _options(self) -> Options:
         return Options(
             device=f"cuda:{self._device_id}" if self._use_gpu else "cpu",
-            precision=self._precision if self._use_gpu else "float32",
             threads=self._threads,
             passes=self._builder._passes() if self._ir_optim else (),
         )
@@ -263,10 +203,3 @@ class AnalysisConfig(Config):
         super().__init__(model, params_file)
         if not isinstance(model, Config):
             self._flags = {"feed_fetch": True}
-
-
-def buffered_files(prog: bytes, prog_size: int, params: bytes, params_size: int) -> Files:
-    for name, data, size in (("program", prog, prog_size), ("weights", params, params_size)):
-        if not 0 <= size <= memoryview(data).nbytes:
-            raise ValueError(f"the size of the {name} is given as {size}, but the buffer has {len(data)} bytes")
-    return Files(bytes(prog)[:prog_size], bytes(params)[:params_size])

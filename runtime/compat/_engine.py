@@ -4,32 +4,21 @@ Paddle checks nothing against what a model declares, and programs rely on that: 
 image size and are fed every other.
 """
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..compile import Options
 from ..errors import InputError, ModelError
-from ..formats.files import find_program, find_weights, read_file, weight_file
-from ..formats.program_desc import MESSAGES, parse_program
 from ..lod import LoDTensor
 from ..ports import TensorSpec
 from ..predictor import Predictor
-
-Axes = frozenset[tuple[str, int]]  # an input's name, and one of its axes
-
-
-class Files(NamedTuple):
-    """Paths or contents, as Predictor takes them."""
-
-    model: str | bytes
-    params: str | bytes | None = None
+from ._files import Axes, Files, with_free_axes
 
 
 def lod_of(tensor: Any) -> list[list[int]]:
@@ -71,7 +60,7 @@ class Engine:
         free, predictor = self._freed
         if not axes <= free:
             with suppress(ModelError, OSError):  # the predictor that we have then refuses the input, by name
-                files = _with_free_axes(self._files, free | axes, self._loaded_at)
+                files = with_free_axes(self._files, free | axes, self._loaded_at)
                 predictor = Predictor._with_options(*files, self._options)
                 self._freed = free | axes, predictor
         try:
@@ -93,26 +82,3 @@ def _fitted(spec: TensorSpec, array: np.ndarray, lod: Sequence[Any]) -> np.ndarr
     if not (spec.lod_level and lod):
         return array
     return LoDTensor(array, lod)
-
-
-def _with_free_axes(files: Files, axes: Axes, loaded_at: int) -> Files:
-    """A copy of a ProgramDesc that declares these sizes unknown."""
-    model, params = files
-    path = None if isinstance(model, bytes) else find_program(Path(model))
-    data = read_file(path) if path else model
-    assert isinstance(data, bytes)
-    stored = [var.name for var in parse_program(data).stored_vars()]
-    if path and stored and params is None:
-        params = str(find_weights(path, stored))
-    sources = [path] if path else []
-    if isinstance(params, str):
-        sources += [weight_file(Path(params), name) for name in stored] if os.path.isdir(params) else [Path(params)]
-    if any(source.stat().st_ctime_ns > loaded_at for source in sources):
-        raise ModelError("the files have changed, and may hold another model")
-    program = MESSAGES["Program"].FromString(data)
-    for var in program.blocks[0].vars:
-        dims = var.type.dense.tensor.dims
-        for axis in range(len(dims)):
-            if (var.name.decode(errors="replace"), axis) in axes:
-                dims[axis] = -1
-    return Files(program.SerializeToString(), params)

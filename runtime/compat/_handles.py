@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -10,28 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..errors import InputError
+from ._dtypes import DataType, data_type
 from ._engine import Engine, lod_of, shaped
 from ._mailbox import Mailbox
 
 T = TypeVar("T")
-
-
-class DataType(enum.IntEnum):
-    FLOAT32 = 0
-    INT64 = 1
-    INT32 = 2
-    UINT8 = 3
-    INT8 = 4
-    FLOAT16 = 5
-    BOOL = 6
-    FLOAT64 = 7
-    BFLOAT16 = 8
-
-
-def data_type(dtype: np.dtype) -> DataType:
-    if dtype.name.upper() not in DataType.__members__:
-        raise TypeError(f"Paddle's tensors have no {dtype}; expected one of {', '.join(DataType.__members__).lower()}")
-    return DataType[dtype.name.upper()]
 
 
 def whole_numbers(numbers: Iterable[Any]) -> list[int]:

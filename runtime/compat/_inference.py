@@ -11,8 +11,9 @@ import numpy as np
 from ..errors import InputError
 from ..lod import LoDTensor
 from ._config import Config
+from ._dtypes import DataType, numpy_type
 from ._engine import lod_of
-from ._handles import DataType, PredictorBase, Tensor, named
+from ._handles import PredictorBase, Tensor, named
 
 VERSION = "3.0.0"  # the first that reads both program formats: clients choose their calls by it
 
@@ -91,4 +92,4 @@ def get_version() -> str:
 
 
 def get_num_bytes_of_data_type(dtype: DataType) -> int:
-    return 2 if dtype == DataType.BFLOAT16 else np.dtype(DataType(dtype).name.lower()).itemsize
+    return 2 if dtype == DataType.BFLOAT16 else numpy_type(dtype).itemsize

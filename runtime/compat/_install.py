@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from . import _paddle_modules, onnxruntime
-from ._paddle_modules import public
+from ._paddle_modules import outside_inference, public
 from .onnxruntime.capi import onnxruntime_pybind11_state
 
 _PACKAGES = ("paddle", "paddlelite", "onnxruntime")
@@ -16,7 +16,7 @@ _PACKAGES = ("paddle", "paddlelite", "onnxruntime")
 def _outside(name: str) -> str:
     if name.startswith("onnxruntime."):
         return f"{name} is not among the parts of onnxruntime that oarlock offers"
-    return f"{name} is outside inference, which is all that oarlock offers in place of {name.partition('.')[0]}"
+    return outside_inference(name, name.partition(".")[0])
 
 
 class _Shell(ModuleType):

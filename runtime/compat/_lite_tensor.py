@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _handles
+from ._dtypes import data_type
 from ._lite_places import PrecisionType, TargetType
 
 _PRECISIONS = {
@@ -64,7 +65,7 @@ class Tensor:
 
     def mutable_data(self, dtype: Any = np.float32) -> np.ndarray:
         """The elements themselves, flat. They are zeros after a change of dtype or a resize to more of them."""
-        _handles.data_type(np.dtype(dtype))
+        data_type(np.dtype(dtype))
         count, array = self.dims().production(), getattr(self._memory, "array", None)
         if array is None or array.dtype != dtype or array.size < count:
             array = self._memory.array = np.zeros(count, dtype)

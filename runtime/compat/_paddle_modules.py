@@ -21,8 +21,12 @@ _IMPORTED_ONLY = {
 }
 
 
+def outside_inference(name: str, package: str) -> str:
+    return f"{name} is outside inference, which is all that oarlock offers in place of {package}"
+
+
 def _refuse(name: str) -> NoReturn:
-    raise NotImplementedError(f"{name} is outside inference, which is all that oarlock offers in place of paddle")
+    raise NotImplementedError(outside_inference(name, "paddle"))
 
 
 def _placeholder(module: str, name: str) -> type:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from ...threadpool import _affinity
 from ...threadpool._pool import _set_core_limit
-from ._config import thread_count
+from ._threads import thread_count
 
 
 class PowerMode(enum.IntEnum):

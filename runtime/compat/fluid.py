@@ -2,7 +2,7 @@
 
 from ._buffers import PaddleBuf, PaddleTensor
 from ._config import AnalysisConfig, NativeConfig
-from ._handles import DataType as PaddleDType
+from ._dtypes import DataType as PaddleDType
 from ._handles import Tensor as ZeroCopyTensor
 from ._paddle_predictor import PaddlePredictor, create_paddle_predictor
 

@@ -1,7 +1,8 @@
 """Paddle Inference: `paddle.inference`, of Paddle 2 and 3."""
 
 from ._config import Config, PrecisionType
-from ._handles import DataType, Tensor
+from ._dtypes import DataType
+from ._handles import Tensor
 from ._inference import PlaceType, Predictor, PredictorPool, create_predictor, get_num_bytes_of_data_type, get_version
 
 __all__ = [

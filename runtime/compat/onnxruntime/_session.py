@@ -19,9 +19,9 @@ from ...formats.files import read_file
 from ...passes import DEFAULT_PASSES
 from ...ports import TensorSpec
 from ...predictor import Predictor
-from ._build import Providers, chosen_providers, device_of
 from ._descriptions import ModelMetadata, NodeArg, node_arg, read_metadata
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from ._providers import Providers, chosen_providers, device_of
 from .capi import onnxruntime_pybind11_state as errors
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|that is supported")

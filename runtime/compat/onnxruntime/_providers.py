@@ -1,4 +1,4 @@
-"""What ONNX Runtime says of itself, and how a session's providers are chosen."""
+"""The execution providers that there are, and how a session's are chosen."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,22 +20,6 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     return "GPU" if _gpu.count_gpus() else "CPU"
-
-
-def disable_telemetry_events() -> None:
-    """Has no effect: nothing is ever reported."""
-
-
-def enable_telemetry_events() -> None:
-    """Has no effect: nothing is ever reported."""
-
-
-def set_default_logger_severity(level: int, /) -> None:
-    """Has no effect: nothing is logged."""
-
-
-def set_default_logger_verbosity(level: int, /) -> None:
-    """Has no effect: nothing is logged."""
 
 
 def chosen_providers(providers: Providers | None, options: Sequence[dict] | None) -> dict[str, dict[str, str]]:
