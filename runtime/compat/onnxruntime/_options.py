@@ -1,6 +1,7 @@
-"""The options of a session and of a run. Slots make a misspelt one an AttributeError, as in ONNX Runtime."""
+"""The options of a session and of a run."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -22,33 +23,20 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-_LOGGING = {"log_severity_level": -1, "log_verbosity_level": 0, "logid": ""}
-_SESSION_DEFAULTS = {
-    **_LOGGING,
-    "enable_cpu_mem_arena": True,
-    "enable_mem_pattern": True,
-    "enable_mem_reuse": True,
-    "enable_profiling": False,
-    "execution_mode": ExecutionMode.ORT_SEQUENTIAL,
-    "execution_order": ExecutionOrder.DEFAULT,
-    "graph_optimization_level": GraphOptimizationLevel.ORT_ENABLE_ALL,
-    "inter_op_num_threads": 0,
-    "intra_op_num_threads": 0,
-    "optimized_model_filepath": "",
-    "profile_file_prefix": "onnxruntime_profile_",
-    "use_deterministic_compute": False,
-    "use_per_session_threads": True,
-}
-_RUN_DEFAULTS = {**_LOGGING, "only_execute_path_to_fetches": False, "terminate": False}
-
-
 class _Options:
-    __slots__ = ("_entries",)
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _entries: dict[str, str]
 
-    def __init__(self, defaults: dict[str, object]) -> None:
-        self._entries: dict[str, str] = {}
-        for name, default in defaults.items():
-            setattr(self, name, default)
+    def __init__(self) -> None:
+        vars(self)["_entries"] = {}
+
+    if not TYPE_CHECKING:  # or any misspelt option would pass
+
+        def __setattr__(self, name: str, value: object) -> None:
+            getattr(self, name)  # a misspelt option is an AttributeError, as in ONNX Runtime
+            super().__setattr__(name, value)
 
     def _entry(self, key: str) -> str:
         if key not in self._entries:
@@ -59,12 +47,19 @@ class _Options:
 class SessionOptions(_Options):
     """`intra_op_num_threads` and `graph_optimization_level` act. The manual says why the others need not."""
 
-    __slots__ = tuple(_SESSION_DEFAULTS)
-    graph_optimization_level: GraphOptimizationLevel
-    intra_op_num_threads: int
-
-    def __init__(self) -> None:
-        super().__init__(_SESSION_DEFAULTS)
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    inter_op_num_threads: int = 0
+    intra_op_num_threads: int = 0
+    optimized_model_filepath: str = ""
+    profile_file_prefix: str = "onnxruntime_profile_"
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value
@@ -76,11 +71,8 @@ class SessionOptions(_Options):
 class RunOptions(_Options):
     """Of these, `terminate` acts."""
 
-    __slots__ = tuple(_RUN_DEFAULTS)
-    terminate: bool
-
-    def __init__(self) -> None:
-        super().__init__(_RUN_DEFAULTS)
+    only_execute_path_to_fetches: bool = False
+    terminate: bool = False
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value
