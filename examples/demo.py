@@ -89,7 +89,7 @@ def sharing_table(predictor: Predictor) -> Table:
     cores = ThreadPool.GetInstance().stats()["cores"]
     numbers = [Column(name, justify="right") for name in ("Calling threads", "Lines a second", "Chunks", "Busy")]
     title = f"One predictor, sample lines, {cores} {'core' if cores == 1 else 'cores'}"
-    caption = "Callers compute too; workers help when a core is free."
+    caption = "Callers compute too; helpers join in when a core is free."
     table = Table(*numbers[:2], "Computed by", *numbers[2:], title=title, caption=caption, box=box.ROUNDED)
     batches = sample_batches()
     for callers in (1, CALLERS):

@@ -21,7 +21,7 @@ from pictures import PictureError, open_picture
 from text_boxes import Box, crop, find_boxes, reading_order
 
 CALLERS = 5
-PAGE_STRIDE, PAGE_MARGIN = 32, 16
+PAGE_STRIDE, PAGE_MARGIN, MAX_SIDE = 32, 16, 1600
 PAGE_MEAN, PAGE_STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 LINE_HEIGHT, ANGLE_WIDTH, LEAST_WIDTH = 48, 192, 96
 SURE_OF_ANGLE, LEAST_CONFIDENCE = 0.9, 0.5
@@ -57,7 +57,7 @@ def load(path: Path, role: str) -> tuple[Predictor, int]:
 class Pipeline:
     """Holds nothing that changes, so any number of threads may call read()."""
 
-    def __init__(self, models: dict[str, Path], characters: Path, max_side: int) -> None:
+    def __init__(self, models: dict[str, Path], characters: Path, max_side: int = MAX_SIDE) -> None:
         self.detector, _ = load(models["det"], "det")
         self.classifier, _ = load(models["cls"], "cls")
         self.recogniser, classes = load(models["rec"], "rec")
@@ -127,7 +127,9 @@ def parse_arguments() -> argparse.Namespace:
     for role, name in ROLES.items():
         parser.add_argument(f"--{role}", type=Path, metavar="FOLDER", help=f"the {name}")
     parser.add_argument("--characters", type=Path, metavar="FILE", help="the recogniser's list, one character a line")
-    parser.add_argument("--max-side", type=int, default=1600, help="shrink larger images to detect (default: 1600)")
+    parser.add_argument(
+        "--max-side", type=int, default=MAX_SIDE, metavar="N", help="shrink images to detect (default: %(default)s)"
+    )
     parser.add_argument("--json", action="store_true", help="print an object an image, with boxes and confidences")
     arguments = parser.parse_intermixed_args()
     if not arguments.models.is_dir():

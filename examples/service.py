@@ -29,7 +29,6 @@ FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "TIFF"]  # Pillow hands some of the oth
 PAGES_AT_ONCE = 8  # bounds the memory of decoded pictures; the pool already bounds the cores
 MOST_REQUESTS = 128  # bounds the memory of the bodies that wait
 PATIENCE = 60.0  # seconds for a body to arrive, or stalled clients would keep every place
-DETECTED_SIDE = 1600
 
 
 class Refusal(Exception):
@@ -127,7 +126,7 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         models = {role: find_model(arguments.models, role) for role in ROLES}
-        pipeline = Pipeline(models, find_characters(arguments.models), DETECTED_SIDE)
+        pipeline = Pipeline(models, find_characters(arguments.models))
         service = Service(pipeline, Embedder(arguments.embedder))
         listener = socket.create_server((arguments.host, arguments.port))
     except (SetupError, ModelError, OSError, OverflowError) as error:
