@@ -9,6 +9,7 @@ import pytest
 from oarlock.runtime import LoDTensor
 
 MODELS = Path(__file__).parent / "models"
+LINE_READER = Path(__file__).parents[1] / "examples" / "line_reader"
 
 
 def load_case(path):

@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cases import MODELS, assert_same_outputs, load_case, public_model
+from cases import LINE_READER, MODELS, assert_same_outputs, load_case, public_model
 from oarlock.ops._isa import available
 from oarlock.runtime import InputError, LoDTensor, Predictor
 
-ROOT = MODELS.parents[1]
-FOLDERS = [*sorted(case.parent for case in MODELS.rglob("case0.npz")), ROOT / "examples" / "line_reader"]
+FOLDERS = [*sorted(case.parent for case in MODELS.rglob("case0.npz")), LINE_READER]
 PUBLIC = ["blazeface_ssd", "digits_mlp", "face_mask_ssd", "lac_seg", "pp_humanseg_v2_lite"]
 NETWORKS = sorted(
     case.parent for family in ("fluid", "paddle2", "paddle3") for case in MODELS.glob(f"{family}/*/case0.npz")

@@ -1,11 +1,11 @@
 """Paddle's multi-thread test of its native predictor, step for step, and with the outputs checked."""
 
-import threading
 
 import numpy as np
 import pytest
 
 from cases import MODELS, assert_same_outputs, load_case
+from compat.threads import run_threads
 from oarlock.runtime.compat.fluid import CreatePaddlePredictor, NativeConfig, PaddleDType, PaddleTensor
 
 FOLDER = MODELS / "fluid" / "human_segmentation"
@@ -48,9 +48,5 @@ def test_each_thread_runs_its_own_predictor_on_shared_inputs(num_threads):
             assert_same_outputs([outputs[0].as_ndarray()], expected)
             passed.append(True)
 
-    threads = [threading.Thread(target=work, args=(predictor,)) for predictor in predictors]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    run_threads(work, predictors)
     assert len(passed) == num_threads * REPEAT

@@ -3,15 +3,8 @@
 import threading
 import time
 
+from compat.threads import run_threads
 from oarlock.threadpool import Async, ThreadPool
-
-
-def run_threads(target, arguments):
-    threads = [threading.Thread(target=target, args=(argument,)) for argument in arguments]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
 
 
 def test_concurrent_init(script):

@@ -4,8 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from cases import MODELS, load_case, public_model
-from demo import MODEL as LINE_READER
+from cases import LINE_READER, MODELS, load_case, public_model
 from oarlock.runtime import Predictor
 from pages import text_batch
 from ppocr_models import ONNX, TOLERANCE

@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cases import MODELS, load_case
-from demo import MODEL as LINE_READER
+from cases import LINE_READER, MODELS, load_case
 from oarlock.runtime import Predictor
 from pages import text_batch
 

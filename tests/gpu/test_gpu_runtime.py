@@ -4,12 +4,11 @@ import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cases import load_case
+from cases import LINE_READER, load_case
 from oarlock.ops.elementwise import Function, binary, cast, unary
 from oarlock.ops.movement import expand, gather, reshape
 from oarlock.ops.pooling import reduce
@@ -17,7 +16,6 @@ from oarlock.runtime import InputError, Predictor
 from oarlock.runtime.compile import compile_graph
 from oarlock.runtime.ir import Graph, Region
 
-LINE_READER = Path(__file__).parents[2] / "examples" / "line_reader"
 MB = 1 << 20
 
 

@@ -2,11 +2,11 @@
 
 import random
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from cases import LINE_READER
 from gpu import networks
 from oarlock.ops.elementwise import RELU, binary, cast, unary
 from oarlock.ops.movement import reshape
@@ -16,8 +16,6 @@ from oarlock.runtime.ir import Graph
 from oarlock.runtime.lower.emit import Emitter
 from oarlock.runtime.lower.foreign import call
 from oarlock.runtime.passes.places import Placement
-
-LINE_READER = Path(__file__).parents[2] / "examples" / "line_reader"
 
 
 def steps(placement):
