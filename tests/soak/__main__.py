@@ -1,0 +1,55 @@
+"""Many threads use oarlock in every way at once. Fails on a wrong answer, a lost task, or memory that grows."""
+
+import argparse
+import faulthandler
+import os
+import sys
+import warnings
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+# glibc counts what each thread has freed into its own cache as still in use, which would hide a small leak.
+NO_THREAD_CACHES = "glibc.malloc.tcache_count=0"
+
+
+def positive(kind):
+    def number(text):
+        if not 0 < kind(text) < float("inf"):
+            raise ValueError
+        return kind(text)
+
+    return number
+
+
+def main():
+    if NO_THREAD_CACHES not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
+        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{NO_THREAD_CACHES}".lstrip(":")
+        os.execv(sys.executable, sys.orig_argv)
+    sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "benchmarks")]
+    from soak.faults import FAULTS
+    from soak.rounds import Soak
+
+    parser = argparse.ArgumentParser("tests/soak", description=__doc__)
+    parser.add_argument("--minutes", type=positive(float), default=30, help="how long (default: 30)")
+    parser.add_argument("--threads", type=positive(int), default=50, help="callers (default: 50)")
+    parser.add_argument("--seed", type=int, default=0, help="of the inputs, and of each thread's choices (default: 0)")
+    parser.add_argument(
+        "--patience", type=positive(float), default=120, help="seconds in which some work must end (default: 120)"
+    )
+    parser.add_argument("--no-ppocr", action="store_true", help="leave out PP-OCR, even if it has been fetched")
+    parser.add_argument("--inject", choices=FAULTS, help="a fault, which must make the soak fail")
+    options = parser.parse_args()
+
+    faulthandler.enable()
+    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
+    soak = Soak(options)
+    failures = soak.run()
+    soak.print_summary()
+    print(*(f"FAILED: {failure}" for failure in failures[:5]), sep="\n", end="\n" * bool(failures))
+    if failures:
+        sys.stdout.flush()
+        os._exit(1)  # an ordinary exit would wait for a lost task
+    print("Passed.")
+
+
+main()
