@@ -14,6 +14,14 @@ ALLOWED = frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") 
 _lock = threading.Lock()
 
 
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 def capacities() -> dict[int, int]:
     """How fast each allowed CPU is, against the others. Empty unless Linux says so for them all."""
     try:

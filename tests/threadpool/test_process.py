@@ -278,3 +278,17 @@ def test_a_fork_fails_unfinished_maps_and_combinations_and_renews_executors(size
         print(status, next(results))
     """
     assert sized_script(code).split() == ["1", "0", "True"]
+
+
+def test_a_child_can_confine_its_threads_though_the_parent_was_doing_so(script):
+    code = """
+        import signal
+        from oarlock.threadpool import _affinity
+        _affinity._lock.acquire()
+        if not os.fork():
+            signal.alarm(20)
+            _affinity.confine_threads(_affinity.ALLOWED)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert script(code) == "0"
