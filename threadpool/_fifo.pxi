@@ -81,14 +81,7 @@ cdef class _Fifo:
                     latch_reset(&sleeper.latch, 1)
                     sleeper.next, self.sleepers = self.sleepers, &sleeper
             if future is None:
-                with nogil:
-                    handover_released()
-                    if thread_spin_on(&sleeper.latch):
-                        handover_await()
-                    else:
-                        while not latch_sleep(&sleeper.latch, FOREVER):
-                            pass
-                handover_acquired(&this_thread.backoff)
+                await_latch(&sleeper.latch, True, FOREVER)
             elif future.start():
                 runs_bytecode = PyFunction_Check(future.fn)
                 future.settle(FINISHED, future.call())

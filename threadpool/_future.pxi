@@ -1,4 +1,4 @@
-# Future: a task's call, its outcome, and waiting for it. Part of _pool.pyx.
+# Future: a task's call, its state, and waiting for it. Part of _pool.pyx.
 #
 # A future's critical section guards its fields. That is the GIL where there is one, and like the GIL it is lost
 # whenever Python code runs, so none comes between a test of the state and its store. The lock that
@@ -10,49 +10,6 @@ cdef enum:
 cdef tuple STATE_NAMES = ("PENDING", "RUNNING", "CANCELLED", "CANCELLED_AND_NOTIFIED", "FINISHED")
 
 cdef Nanos SIGNAL_CHECK = 50 * MILLISECOND  # a signal may be delivered to some other thread, and not end our sleep
-
-
-@cython.final
-cdef class _Failure:
-    """An exception as an outcome. The finalizer lives here so that a future that succeeds pays nothing for it."""
-
-    cdef object error
-    cdef bint unread  # only ever cleared once shared, so threads may race to do it
-    cdef unsigned generation
-
-    def __del__(self):
-        if self.unread and self.generation == scheduler_generation:
-            POOL_LOGGER.error("a task failed, and nobody read its exception", exc_info=self.error)
-
-    cdef object read(self):
-        self.unread = False
-        return self.error
-
-
-cdef _Failure failure(error, bint must_be_read):
-    cdef _Failure made = _Failure.__new__(_Failure)
-    made.error, made.unread, made.generation = error, must_be_read, scheduler_generation
-    return made
-
-
-cdef inline object outcome_of(PyObject* returned, bint must_be_read):
-    """Takes over what a call returned. A `try` round the call itself would cost every call that succeeds."""
-    if returned == NULL:
-        return pending_failure(must_be_read)
-    result = <object>returned
-    Py_DECREF(result)
-    return result
-
-
-cdef object pending_failure(bint must_be_read):
-    try:
-        raise_pending()
-    except BaseException as error:
-        return failure(error, must_be_read)
-
-
-cdef inline bint is_failure(outcome) noexcept:
-    return type(outcome) is _Failure
 
 
 @cython.final
@@ -371,23 +328,13 @@ cdef class _Future:
     cdef inline object call(self):
         """Makes the call, and returns its outcome. The arguments are freed before a waiter can see that."""
         cdef tuple names
-        cdef PyObject* lone
-        cdef PyObject* returned
-        cdef size_t positional
         with cython.critical_section(self):
             fn, args, names = self.fn, self.args, self.names
             self.fn = self.args = self.names = None
             if self.state != RUNNING:  # someone has called set_result()
                 return None
         cdef Nanos start = trace_begin()
-        if self.lone_argument:
-            lone = <PyObject*>args
-            returned = PyObject_Vectorcall(fn, &lone, 1, NULL)
-        elif names is None:
-            returned = PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(args), len(<tuple>args), NULL)
-        else:
-            positional = len(<tuple>args) - len(names)
-            returned = PyObject_Vectorcall(fn, PySequence_Fast_ITEMS(args), positional, <PyObject*>names)
+        cdef PyObject* returned = call_with_one(fn, args) if self.lone_argument else call_with_tuple(fn, args, names)
         outcome = outcome_of(returned, self.reports)
         if start:
             trace_task(start, fn)
@@ -405,13 +352,7 @@ cdef class _Future:
         thread_wait_begin()
         try:
             while self.current_state() < CANCELLED and (left := FOREVER if end == FOREVER else end - clock_now()) > 0:
-                with nogil:
-                    handover_released()
-                    if spins and thread_spin_on(&self.latch):
-                        handover_await()
-                    else:
-                        latch_sleep(&self.latch, min(left, longest))
-                handover_acquired(&this_thread.backoff)
+                await_latch(&self.latch, spins, min(left, longest))
                 spins = False
                 PyErr_CheckSignals()
         finally:
@@ -474,6 +415,18 @@ cdef void trace_task(Nanos start, fn) noexcept:
 
 cdef object left_in_parent():
     return BrokenExecutor("this task was left in the parent process by a fork")
+
+
+cdef inline void await_latch(Latch* latch, bint spins, Nanos timeout) noexcept:
+    """Lets go of the GIL meanwhile. With a timeout it may return early, as it does for a signal."""
+    with nogil:
+        handover_released()
+        if spins and thread_spin_on(latch):
+            handover_await()
+        else:
+            while not latch_sleep(latch, timeout) and timeout == FOREVER:
+                pass
+    handover_acquired(&this_thread.backoff)
 
 
 cdef Nanos deadline(timeout) except -1:

@@ -23,7 +23,7 @@ def parallel_for(n: int, body: Callable[[int, int], object], grain: int | None =
     if grain is not None and (grain := operator.index(grain)) < 1:
         raise ValueError(f"grain must be 1 or more, but it is {grain}")
     if (native_loop := as_loop(body)) is not None:
-        native_loop(n, grain)
+        native_loop(n, grain or 1)
     elif not callable(body):
         raise TypeError(f"body must be callable, but it is {body!r}")
     elif n:

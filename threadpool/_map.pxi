@@ -200,15 +200,10 @@ cdef class _Map:
 
     cdef inline int run_item(self, Py_ssize_t index) except -1:
         cdef _Future signal = None
-        cdef PyObject* lone
         cdef PyObject* returned
         with cython.critical_section(self):
             item = self.exchange(index, None)
-        if self.unpacks:
-            returned = PyObject_Vectorcall(self.fn, PySequence_Fast_ITEMS(item), len(<tuple>item), NULL)
-        else:
-            lone = <PyObject*>item
-            returned = PyObject_Vectorcall(self.fn, &lone, 1, NULL)
+        returned = call_with_tuple(self.fn, item, None) if self.unpacks else call_with_one(self.fn, item)
         outcome = outcome_of(returned, True)
         item = None
         with cython.critical_section(self):

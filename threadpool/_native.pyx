@@ -6,7 +6,6 @@ from libc.stdint cimport INT32_MAX, int32_t, uintptr_t
 
 from oarlock_api cimport *
 
-import operator
 import sys
 
 from ._pointers import Kind, describe
@@ -43,14 +42,11 @@ cdef class _Loop:
     cdef void* body
     cdef bint narrow
 
-    def __call__(self, n, grain=None):
-        n, grain = operator.index(n), 1 if grain is None else operator.index(grain)
-        if grain < 1:
-            raise ValueError(f"grain must be 1 or more, but it is {grain}")
+    def __call__(self, n, grain):
         limit = INT32_MAX if self.narrow else sys.maxsize
         if n > limit:
             raise OverflowError(f"the body's start and stop hold {limit} at most, but n is {n}")
-        cdef size_t items = max(n, 0), least = min(grain, limit)
+        cdef size_t items = n, least = min(grain, limit)
         with nogil:
             pool.parallel_for(items, least, call_narrow if self.narrow else call_wide, self.body)
 

@@ -32,7 +32,9 @@ cdef object LOGGER = logging.getLogger("concurrent.futures")
 cdef object POOL_LOGGER = logging.getLogger("oarlock.threadpool")
 
 include "_context.pxi"
+include "_outcome.pxi"
 include "_future.pxi"
+include "_batch.pxi"
 include "_worker.pxi"
 include "_map.pxi"
 include "_group.pxi"
@@ -40,54 +42,6 @@ include "_fifo.pxi"
 
 cdef set pools = set()  # weak references
 cdef _Pool shared_pool = None, io_pool = None
-
-# The critical section of `ledger` guards these, every batch, and each pool's `batch` and `closed`.
-cdef object ledger = object()
-cdef Py_ssize_t unfinished = 0  # tasks, over all pools; valid only through count_unfinished
-cdef unsigned unfinished_generation = 0
-cdef bint exiting = False
-cdef list handed_on = []  # a future for each task that one which holds up exit has submitted to another pool
-
-
-cdef inline Py_ssize_t count_unfinished(int change) noexcept:
-    global unfinished, unfinished_generation
-    if unfinished_generation != scheduler_generation:
-        unfinished, unfinished_generation = 0, scheduler_generation
-    unfinished += change
-    return unfinished
-
-
-@cython.final
-cdef class _Batch:
-    """The tasks submitted to a pool between two calls of drain(), and all that those submit to it in turn."""
-
-    cdef Py_ssize_t size
-    cdef unsigned generation
-    cdef _Future ended  # set by drain
-    cdef _Batch later  # which counts this batch as one of its tasks
-    cdef bint holds_up_exit
-
-    def __cinit__(self):
-        self.generation = scheduler_generation
-
-    cdef inline void add(self) noexcept:
-        self.size += 1
-        count_unfinished(1)
-
-    cdef inline int remove(self) except -1:
-        cdef _Batch batch = self, later
-        if self.generation != scheduler_generation:
-            return 0
-        while True:
-            with cython.critical_section(ledger):
-                if batch is self:
-                    count_unfinished(-1)
-                batch.size -= 1
-                if batch.size or batch.later is None:
-                    return 0
-                later, batch.later = batch.later, None
-            batch.ended.settle(FINISHED, None)
-            batch = later
 
 
 cdef class _Pool:
@@ -237,30 +191,6 @@ cdef void log_stalls() noexcept with gil:
             POOL_LOGGER.warning("%s", describe_stall(name, threads))
 
 
-@cython.final
-cdef class blocking:
-    """Marks a wait in a task, as `with blocking():`, so that the pool starts another task in its place at once."""
-
-    cdef list threads  # one for each open `with`
-
-    def __cinit__(self):
-        self.threads = []
-
-    def __init__(self):
-        pass
-
-    def __enter__(self):
-        self.threads.append(PyThread_get_thread_ident())
-        thread_block_begin()
-
-    def __exit__(self, kind, error, traceback):
-        thread = PyThread_get_thread_ident()
-        if thread not in self.threads:
-            raise RuntimeError("blocking() must end on the thread where it began")
-        self.threads.remove(thread)
-        thread_block_end()
-
-
 cdef dict stats_row(str name, Stats stats):
     return dict(name=name, tasks=stats.tasks, steals=stats.steals, chunks=stats.chunks, busy_seconds=stats.busy / 1e9)
 
@@ -291,44 +221,7 @@ cdef list live_pools():
     return [pool for reference in pools.copy() if (pool := reference()) is not None]
 
 
-def _drain_all():
-    """Waits for the tasks submitted so far, and for those that they submit to any pool."""
-    cdef _Pool pool
-    with cython.critical_section(ledger):
-        live = live_pools()
-        for pool in live:
-            pool.renew_batch_after_fork()
-            pool.batch.holds_up_exit = True
-    for pool in live:
-        pool._drain()
-        with cython.critical_section(ledger):
-            pool.batch.holds_up_exit = False  # an empty batch is not replaced
-    while handed_on:
-        handed_on.pop().wait()
-
-
-cdef bint any_unfinished() noexcept:
-    with cython.critical_section(ledger):
-        return count_unfinished(0) > 0
-
-
-def _stop_all():
-    """Finishes every task and ends every worker, so that none asks for the GIL while the interpreter is torn down."""
-    global exiting
-    with cython.critical_section(ledger):
-        exiting = True
-    try:
-        while any_unfinished():
-            _drain_all()
-            time.sleep(0)
-        for pool in live_pools():
-            pool._close()
-        while workers_alive():
-            time.sleep(0.0002)
-    finally:
-        permits_stop_waiting()
-
-
+include "_exit.pxi"
 include "_submit.pxi"
 
 monitor_on_stall(report_stalls)

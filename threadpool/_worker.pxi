@@ -1,4 +1,4 @@
-# What a ThreadPool's threads do: run queued tasks, and run in place the ones that they wait for. Part of _pool.pyx.
+# What a ThreadPool's threads do: run queued tasks, run in place those that they wait for, and block. Part of _pool.pyx.
 
 cdef int MAX_INLINE_DEPTH = 32  # in tasks, each of which takes C stack
 cdef int WAITERS_SHARE = 5  # waiters may use a fifth of Python's recursion limit; the rest is for the task itself
@@ -109,3 +109,27 @@ cdef int drop_ended_tasks() except -1:
             break
         take_from_queue(task)
     return 0
+
+
+@cython.final
+cdef class blocking:
+    """Marks a wait in a task, as `with blocking():`, so that the pool starts another task in its place at once."""
+
+    cdef list threads  # one for each open `with`
+
+    def __cinit__(self):
+        self.threads = []
+
+    def __init__(self):
+        pass
+
+    def __enter__(self):
+        self.threads.append(PyThread_get_thread_ident())
+        thread_block_begin()
+
+    def __exit__(self, kind, error, traceback):
+        thread = PyThread_get_thread_ident()
+        if thread not in self.threads:
+            raise RuntimeError("blocking() must end on the thread where it began")
+        self.threads.remove(thread)
+        thread_block_end()

@@ -13,7 +13,7 @@ import cffi
 import numpy as np
 import pytest
 
-from oarlock.threadpool import _pool
+from oarlock.threadpool import _pool, parallel_for
 from oarlock.threadpool._native import as_loop, as_task
 
 pytestmark = pytest.mark.timeout(100)
@@ -81,9 +81,9 @@ def test_other_objects_are_not_native(fn):
 
 
 @pytest.mark.parametrize("name", ["mark", "mark_narrow"])
-@pytest.mark.parametrize(("n", "grain"), [(0, 1), (-5, 1), (1, None), (99_999, None), (5000, 7), (10, 10**30)])
+@pytest.mark.parametrize(("n", "grain"), [(0, 1), (1, None), (99_999, None), (5000, 7), (10, 10**30)])
 def test_a_loop_covers_each_item_once(library, name, n, grain):
-    as_loop(getattr(library, name))(n, grain)
+    parallel_for(n, getattr(library, name), grain)
     assert library.take_marks(n)
 
 
@@ -93,7 +93,9 @@ def test_a_loop_refuses_what_its_body_cannot_take(library):
     with pytest.raises(OverflowError, match="2147483647 at most"):
         as_loop(library.mark_narrow)(2**31, 1)
     with pytest.raises(ValueError, match="grain"):
-        as_loop(library.mark)(5, 0)
+        parallel_for(5, library.mark, 0)
+    with pytest.raises(ValueError, match="n must be 0 or more"):
+        parallel_for(-5, library.mark)
 
 
 def test_undeclared_null_and_gil_bound_pointers(path):
