@@ -1,17 +1,21 @@
 """Runs one kernel on constants, at load, on the calling thread."""
 
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
-
 from ._kernel cimport *
 
 import numpy as np
 
 from ._kernel import DTYPES
 
+include "_operands.pxi"
+
+cdef size_t MOST_SCRATCH = 1 << 28  # bytes
+
 
 cdef void* scratch(Ctx* ctx, size_t size) noexcept with gil:
-    """`owner` is the list that keeps the blocks."""
+    """`owner` is the list that keeps the blocks. Scratch that is too large leaves the op to run time."""
     try:
+        if size > MOST_SCRATCH:
+            raise MemoryError
         block = aligned_floats(ceil_div(size, sizeof(float)))
         (<list>ctx.owner).append(block)
         return array_data(block)
@@ -26,41 +30,30 @@ cdef void serial_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cos
 
 def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
     """A prepared kernel's result, or None if it may exceed `limit` elements. Raises ValueError for unfit operands."""
-    cdef int count = len(arrays), outcome, i
-    cdef Tensor* tensors = <Tensor*>PyMem_Calloc(count + 1, sizeof(Tensor) + sizeof(Tensor*))
-    if tensors == NULL:
-        raise MemoryError
-    cdef Tensor** x = <Tensor**>(tensors + count + 1)
-    cdef Tensor* y = tensors + count
+    cdef Operands t = Operands(len(arrays))
+    cdef Tensor* y = t.y
     cdef uint64_t mode
     cdef Ctx ctx
-    try:
-        held = [np.require(array, requirements="CA") for array in arrays]
-        ctx.simd, ctx.lanes, ctx.owner, ctx.status = isa.simd, 1, <void*>held, OK
-        ctx.scratch, ctx.parallel_for, ctx.derive = scratch, serial_for, NULL
-        for i in range(count):
-            x[i] = &tensors[i]
-            describe_operand(x[i], held[i].dtype, held[i].shape)
-            x[i].data = array_data(held[i])
-        outcome = kernel.shape(&ctx, x, count, y)
-        if ctx.status != OK or check_limits(&ctx, y) != OK:
-            raise ValueError(ctx.message.decode(errors="replace"))
-        if elements(y) > limit:
-            return None
-        dims = [y.dim[i] for i in range(y.rank)]
-        if outcome == VIEW:
-            start = y.data - x[0].data
-            data = held[0].reshape(-1).view(np.uint8)[start : start + elements(y) * item_size(y.dtype)]
-            return data.view(DTYPES[y.dtype]).reshape(dims)
-        result = np.empty(dims, DTYPES[y.dtype])
-        y.data = array_data(result)
-        if result.size:
-            with nogil:
-                mode = flush_denormals()
-                kernel.run(&ctx, x, count, y)
-                restore_float_mode(mode)
-        if ctx.status != OK:
-            raise ValueError(ctx.message.decode(errors="replace")) if ctx.status == FAILED else MemoryError
-        return result[: y.dim[0]] if y.rank else result
-    finally:
-        PyMem_Free(tensors)
+    ctx.simd, ctx.lanes, ctx.owner, ctx.status = isa.simd, 1, <void*>t.held, OK
+    ctx.scratch, ctx.parallel_for, ctx.derive = scratch, serial_for, NULL
+    for index, array in enumerate(arrays):
+        t.describe(index, array.dtype, array.shape, np.require(array, requirements="CA"))
+    cdef int outcome = t.apply_rule(kernel, &ctx, ValueError)
+    if elements(y) > limit:
+        return None
+    if outcome == VIEW:
+        start = y.data - t.x[0].data
+        data = t.held[0].reshape(-1).view(np.uint8)[start : start + elements(y) * item_size(y.dtype)]
+        return data.view(DTYPES[y.dtype]).reshape(t.result_dims())
+    result = np.empty(t.result_dims(), DTYPES[y.dtype])
+    y.data = array_data(result)
+    if result.size:
+        with nogil:
+            mode = flush_denormals()
+            kernel.run(&ctx, t.x, t.count, y)
+            restore_float_mode(mode)
+    if ctx.status == FAILED:
+        raise ValueError(ctx.message.decode(errors="replace"))
+    if ctx.status != OK:
+        return None
+    return result[: y.dim[0]] if y.rank and y.dim[0] < len(result) else result

@@ -1,7 +1,6 @@
 """The base of every kernel, and its shape rule's use at load."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 import numpy as np
 
@@ -103,6 +102,9 @@ cdef int choose(tuple options, name) except -1:
     return options.index(name)
 
 
+include "_operands.pxi"
+
+
 cdef class Kernel:
     def __cinit__(self):
         self.absorbed = ()
@@ -118,28 +120,16 @@ cdef class Kernel:
 
     def infer(self, operands, Symbols symbols):
         """The result's dtype and dims, and the unknown size that it holds (or 0)."""
-        cdef int count = len(operands), i
-        cdef Tensor* tensors = <Tensor*>PyMem_Calloc(count + 1, sizeof(Tensor) + sizeof(Tensor*))
-        if tensors == NULL:
-            raise MemoryError
-        cdef Tensor** x = <Tensor**>(tensors + count + 1)
-        cdef Tensor* y = tensors + count
+        if not operands:
+            raise ShapeError("an op needs an input")
+        cdef Operands t = Operands(len(operands))
         cdef Ctx ctx
+        cdef int i
         ctx.derive, ctx.owner, ctx.status = derive, <void*>symbols, OK
-        try:
-            if count == 0:
-                raise ShapeError("an op needs an input")
-            held = []
-            for i, operand in enumerate(operands):
-                x[i] = &tensors[i]
-                describe_operand(x[i], operand.dtype, operand.dims)
-                x[i].symbol = operand.symbol
-                if operand.const is not None and operand.const.size == 1:  # rules read nothing but sizes
-                    held.append(operand.const.copy())
-                    x[i].data = array_data(held[-1])
-            self.shape(&ctx, x, count, y)
-            if ctx.status != OK or check_limits(&ctx, y) != OK:
-                raise ShapeError(ctx.message.decode())
-            return DTYPES[y.dtype], tuple([y.dim[i] for i in range(y.rank)]), y.symbol
-        finally:
-            PyMem_Free(tensors)
+        for i, operand in enumerate(operands):
+            array = operand.const
+            # Rules read nothing but sizes.
+            t.describe(i, operand.dtype, operand.dims, array.copy() if array is not None and array.size == 1 else None)
+            t.x[i].symbol = operand.symbol
+        t.apply_rule(self, &ctx, ShapeError)
+        return DTYPES[t.y.dtype], t.result_dims(), t.y.symbol
