@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ..ops._kernel import DTYPES, RANK_LIMIT
 from ..ops.registry import Op
 from .errors import ModelError
-from .ir import IF, MAX_NESTING, Graph, Node, Region, Value
+from .ir import IF, Graph, Node, Region, Value
+from .limits import MAX_NESTING
 
 
 def check(graph: Graph) -> None:

@@ -7,17 +7,18 @@ import numpy as np
 
 from .errors import InputError
 from .lod import LoDTensor, checked_offsets
+from .memory import require_memory
 from .ports import TensorSpec
 
 Feeds = Mapping[str, Any] | Sequence[Any] | np.ndarray | LoDTensor
 _NO_OFFSETS = np.zeros(0, np.int64)
 
 
-def bind(specs: Sequence[TensorSpec], feeds: Feeds) -> list[np.ndarray]:
+def bind(specs: Sequence[TensorSpec], feeds: Feeds, copy: bool = False) -> list[np.ndarray]:
     """One contiguous array for each input, in order, each followed by its levels of offsets."""
     arrays = []
     for spec, feed in zip(specs, _in_order(specs, feeds)):
-        arrays.append(_convert(spec, feed))
+        arrays.append(_convert(spec, feed, copy))
         if spec.lod_level or isinstance(feed, LoDTensor):
             arrays += _offsets(spec, feed.lod if isinstance(feed, LoDTensor) else [], arrays[-1].shape)
     return arrays
@@ -62,13 +63,13 @@ def _shape_text(shape: Sequence[int | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def _convert(spec: TensorSpec, feed: Any) -> np.ndarray:
+def _convert(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
     try:
         array = np.asarray(feed)
     except (ValueError, TypeError) as error:
         raise InputError(f"input {spec.name!r}: expected an array of {spec.dtype}; {error}") from None
     if array.dtype != spec.dtype:
-        array = _change_width(spec, array)
+        array, copy = _change_width(spec, array), False
     if array.ndim != len(spec.shape):
         raise InputError(
             f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {_shape_text(spec.shape)}; "
@@ -80,7 +81,15 @@ def _convert(spec: TensorSpec, feed: Any) -> np.ndarray:
                 f"input {spec.name!r}: expected shape {_shape_text(spec.shape)}, got {_shape_text(array.shape)}"
             )
     flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else array.copy()
+    if flags.c_contiguous and flags.aligned and not copy:
+        return array
+    _require_room(spec, array)
+    return array.copy()
+
+
+def _require_room(spec: TensorSpec, array: np.ndarray) -> None:
+    """A view, such as a broadcast or a mapped file, may stand for more than there is memory for."""
+    require_memory(array.size * spec.dtype.itemsize, f"input {spec.name!r}")
 
 
 def _change_width(spec: TensorSpec, array: np.ndarray) -> np.ndarray:
@@ -88,6 +97,7 @@ def _change_width(spec: TensorSpec, array: np.ndarray) -> np.ndarray:
     if expected != given:
         hint = " (if it is an image, scale it as the model expects)" if (expected, given) == ("f", "i") else ""
         raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype}{hint}")
+    _require_room(spec, array)
     try:
         with np.errstate(all="ignore", over="raise"):
             converted = array.astype(spec.dtype, order="C")

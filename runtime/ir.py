@@ -8,30 +8,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..ops import elementwise, matmul, movement, normalize
-from ..ops._folding import evaluate
-from ..ops._isa import chosen
 from ..ops._kernel import ShapeError, Symbols
-from ..ops.foreign import foreign
 from ..ops.movement import size
-from ..ops.pooling import reduce, scan
 from ..ops.registry import Attrs, Op
 from .errors import ModelError
-
-# Folding that makes a constant larger than this many elements, and than its inputs, is left to run time.
-FOLD_LIMIT = 1 << 20
-JOIN_LIMIT = 1 << 26  # the most that several inputs count for together, or a few dozen concats would fill the memory
-# Their references cost no more than their operands and results do. The others' may pad, loop in Python or trust their
-# indices, and only the data may tell their results' sizes, so their kernels fold them.
-_PLAIN_FAMILIES = {family.__name__ for family in (elementwise, matmul, movement, normalize)}
-MAX_NESTING = 64
-# Counting each time that a loop's body is lowered again. It bounds the work that a small file can ask for.
-MAX_REGIONS = 20_000
+from .folding import Folder
+from .limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES, lowering_bytes
+from .memory import require_memory
 
 
 class _Offsets(str):
@@ -125,6 +112,10 @@ class Graph:
         self._current = self.main
         self._depth = self._regions = 0
         self._made: list[Node] = []  # in use or not
+        self.file_bytes = lowering_bytes.get()
+        self._folder = Folder(self.file_bytes)
+        self._added = self._rewritten_bytes = 0
+        self._most_added = min(NODES.of(self.file_bytes), MAX_NODES)
 
     def input(self, name: str, dtype: Any, dims: Sequence[int]) -> Value:
         """Declare the next input. Any negative dim is unknown."""
@@ -143,22 +134,44 @@ class Graph:
         array = np.asarray(array, dtype)
         return Value(array.dtype, array.shape, const=array)
 
+    def rewritten(self, array: Any, dtype: Any = None) -> Value:
+        """A constant that a pass has computed. Each of the nodes that share a weight may get a copy of its own."""
+        array = np.asarray(array, dtype)
+        if array.base is None:
+            self._rewritten_bytes += array.nbytes
+            REWRITTEN_BYTES.enforce(self._rewritten_bytes, self.file_bytes, self.origin)
+            require_memory(array.nbytes, self.origin)  # for the next one
+        return self.constant(array)
+
     def size(self, x: Value, axis: int) -> Value:
         return self.add(size, x, axis=axis)
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """Append an op and return its result. A bare int stands for a constant size."""
         inputs = [x if isinstance(x, Value) else self.constant([x], np.int64) for x in operands]
+        self._added += 1 + len(inputs) // 8
+        if self._added > self._most_added:
+            NODES.enforce(self._added, self.file_bytes, self.origin)
+            raise ModelError(f"{self.origin}: a model is limited to {MAX_NODES:,} nodes once it is lowered")
         output = self.infer(op, inputs, attrs, self.origin)
-        try:
-            folded = _fold(op, inputs, attrs, output.dims)
-        except ValueError as error:
-            raise ModelError(f"{self.origin}: {error}") from None
+        folded = self._fold(op, inputs, attrs, output)
         if folded is not None:
             return self.constant(folded, output.dtype)
         output.node = Node(op, inputs, attrs, self.origin, [output])
         self._append(output.node)
         return output
+
+    def _fold(self, op: Op, inputs: list[Value], attrs: Attrs, output: Value) -> np.ndarray | None:
+        if op is size:
+            length = inputs[0].dims[attrs["axis"]]
+            return np.array([length]) if length >= 0 else None
+        for x in inputs:
+            if x.const is None:
+                return None
+        try:
+            return self._folder.fold(op, inputs, attrs, output, self.origin)
+        except ValueError as error:
+            raise ModelError(f"{self.origin}: {error}") from None
 
     def infer(self, op: Op, inputs: list[Value], attrs: Attrs, origin: str) -> Value:
         """The result's type, by the shape rule that every run will use."""
@@ -233,26 +246,3 @@ def _arity(op: Op) -> range:
     """How many inputs an op may have, by its reference's signature."""
     spec = inspect.getfullargspec(op.reference)
     return range(len(spec.args) - len(spec.defaults or ()), sys.maxsize if spec.varargs else len(spec.args) + 1)
-
-
-def _fold(op: Op, inputs: list[Value], attrs: Attrs, dims: tuple[int, ...]) -> np.ndarray | None:
-    if op is size:
-        length = inputs[0].dims[attrs["axis"]]
-        return np.array([length]) if length >= 0 else None
-    arrays = [x.const for x in inputs if x.const is not None]
-    if len(arrays) < len(inputs) or op is foreign:
-        return None
-    sizes = [array.size for array in arrays]
-    limit = max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT))
-    if op.reference.__module__ in _PLAIN_FAMILIES or op in (reduce, scan):
-        # Even for an empty result, numpy may allocate along its other axes.
-        if prod(max(dim, 1) for dim in dims) > limit:
-            return None
-        with np.errstate(all="ignore"):
-            return np.asarray(op.reference(*arrays, **attrs))
-    entry = op.pick(inputs, attrs, "cpu")
-    if entry is None:
-        return None
-    kernel, isa = entry.build(**attrs), chosen()
-    kernel.prepare(inputs, isa)
-    return evaluate(kernel, arrays, isa, limit)

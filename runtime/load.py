@@ -1,22 +1,30 @@
 """From what the user names (a folder, files or bytes) to a graph. Every error is given its file's name here."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .audit import limit_packing, limit_tensors
 from .errors import ModelError
-from .formats import pir, program_desc
-from .formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
-from .formats.identify import NO_PROGRAM, foreign_format, is_onnx, is_weights
-from .formats.program_desc import VarDesc
-from .formats.weights import parse_weights
+from .formats.files import find_program, find_weights, is_on_hub, weight_file
+from .formats.parse import parse_file
 from .ir import Graph
+from .limits import lowering_bytes
+
+if TYPE_CHECKING:
+    from .formats import pir, program_desc
+    from .formats.program_desc import VarDesc
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+_OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave out the second argument"
 
 
 def load_graph(model: Source, params: Source | None = None) -> Graph:
@@ -28,53 +36,45 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
         params = hub.fetch_file(str(params)) if is_on_hub(params) else params
     source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
-        with _blaming(source):
+        with blaming(source):
             source = find_program(source)
-    with _blaming(source):
-        data = read_file(source) if isinstance(source, Path) else source
-        # The contents tell the format, whatever the file is called.
-        if is_onnx(data):
-            return _load_onnx(data, source, weights)
-        if is_weights(data):
-            raise ModelError(NO_PROGRAM)
-        data = _contents(data)
-    # Each format's lowerings are imported when first needed, which shortens a process's start.
-    if pir.is_json(data):
-        from .lower.pir import program as pir_lowering
+    with blaming(source):
+        program, size = parse_file(source)
+        if program.format == "onnx":
+            if weights is not None:
+                raise ModelError(_OWN_WEIGHTS)
+            from .lower.onnx.model import lower_model
 
-        return _load_paddle(pir.parse_program, pir_lowering, data, source, weights)
-    from .lower.paddle import program as paddle_lowering
-
-    return _load_paddle(program_desc.parse_program, paddle_lowering, data, source, weights)
-
-
-def _load_onnx(data: bytes, source: Path | bytes, params: Path | bytes | None) -> Graph:
-    from .formats import onnx_model
-    from .lower.onnx.model import lower_model
-
-    if params is not None:
-        raise ModelError("is an ONNX model, which holds or names its own weights: leave out the second argument")
-    return lower_model(onnx_model.parse_model(data, source if isinstance(source, Path) else None))
+            return _lower(size, lower_model, program)
+    return _load_paddle(program, size, source, weights)
 
 
 def _load_paddle(
-    parse: Callable[[bytes], program_desc.Program | pir.Program],
-    lowering: ModuleType,
-    data: bytes,
-    source: Path | bytes,
-    params: Path | bytes | None,
+    program: program_desc.Program | pir.Program, size: int, source: Path | bytes, params: Path | bytes | None
 ) -> Graph:
     """Every generation keeps its weights in the same way."""
-    with _blaming(source):
-        program = parse(data)
+    from .formats.weights import parse_weights
+
+    # Each format's lowerings are imported when first needed, which shortens a process's start.
+    lowering = import_module(f".lower.{program.format}.program", __package__)
+    with blaming(source):
         lowering.check_program(program)
         parts = _weight_sources(source, params, program.stored_vars())
     weights: dict[str, np.ndarray] = {}
     for part, variables in parts:
-        with _blaming(part, "weights"):
-            weights |= parse_weights(_contents(part, may_be_empty=not variables), variables)
-    with _blaming(source):
-        return lowering.lower_program(program, weights)
+        with blaming(part, "weights"):
+            weights |= parse_weights(part, variables)
+    with blaming(source):
+        return _lower(size + sum(array.nbytes for array in weights.values()), lowering.lower_program, program, weights)
+
+
+def _lower(file_bytes: int, lowering: Callable[..., Graph], *parsed: Any) -> Graph:
+    context = copy_context()
+    context.run(lowering_bytes.set, file_bytes)
+    graph = context.run(lowering, *parsed)
+    limit_tensors(graph)
+    limit_packing(graph)
+    return graph
 
 
 def _normalised(source: Source) -> Path | bytes:
@@ -96,18 +96,11 @@ def _weight_sources(
     return [(params, stored)]
 
 
-def _contents(source: Path | bytes, may_be_empty: bool = False) -> bytes:
-    data = read_file(source) if isinstance(source, Path) else source
-    verdict = foreign_format(data) if data or not may_be_empty else None
-    if verdict:
-        raise ModelError(verdict)
-    return data
-
-
 @contextmanager
-def _blaming(source: Path | bytes, role: str = "program") -> Iterator[None]:
+def blaming(source: Source, role: str = "program") -> Iterator[None]:
+    """Begins each ModelError with the file's name."""
     try:
         yield
     except ModelError as error:
-        file = source if isinstance(source, Path) else f"the {role} in memory"
+        file = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {role} in memory"
         raise ModelError(f"{file}: {error}") from error.__cause__

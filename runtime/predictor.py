@@ -11,9 +11,11 @@ import numpy as np
 
 from ..threadpool import Async, Future
 from ._executor import return_free_memory
+from .audit import limit_packing
 from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
-from .load import Source, load_graph
+from .load import Source, blaming, load_graph
+from .memory import require_memory
 from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
 from .recipe import Recipe, compile_once, lasting
@@ -56,7 +58,9 @@ class Predictor:
 
     def _load(self, model: Source, params: Source | None, options: Options) -> None:
         graph = load_graph(model, params)
-        prepare_graph(graph, options)
+        with blaming(model):
+            prepare_graph(graph, options)
+            require_memory(limit_packing(graph), "packing the weights")
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
         self._steps_by_place = pick_kernels(graph, options.places)
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
@@ -104,9 +108,9 @@ class Predictor:
         """
         return self._run(bind(self._inputs, inputs), _deadline(timeout))
 
-    def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future:
+    def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future[list[Any]]:
         """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays."""
-        return Async(self._run, [array.copy() for array in bind(self._inputs, inputs)], _deadline(timeout))
+        return Async(self._run, bind(self._inputs, inputs, copy=True), _deadline(timeout))
 
     def _run(self, arrays: list[np.ndarray], deadline: float) -> list[Any]:
         return attach_lod(self._outputs, self._model.run(arrays, deadline=deadline))

@@ -2,10 +2,17 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from io import BufferedIOBase, BytesIO
+from math import prod
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import ModelError
+from ..limits import MAX_PROGRAM_BYTES, limit_tensor
+from ..memory import require_memory
 from .identify import NO_PROGRAM, is_weights
 
 _PROGRAM_NAMES = ("__model__", "model")
@@ -17,17 +24,58 @@ def is_on_hub(source: object) -> bool:
     return isinstance(source, str) and source.startswith("hf://")
 
 
-def read_file(path: Path, limit: int = -1) -> bytes:
+@contextmanager
+def opened(source: Path | bytes) -> Iterator[BufferedIOBase]:
+    """A fault in opening it or in reading it is a ModelError."""
+    if isinstance(source, bytes):
+        yield BytesIO(source)
+        return
     try:
-        # Without O_NONBLOCK, opening a FIFO waits for a writer.
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return file.read(limit)
+        with _open(source) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise ModelError("is not a regular file")
+            yield file
     except FileNotFoundError:
         raise ModelError("is missing") from None
-    except (OSError, ValueError) as error:
-        raise ModelError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
-    raise ModelError("is not a regular file")
+    except OSError as error:
+        raise ModelError(f"cannot be read: {error.strerror}") from None
+
+
+def _open(path: Path) -> BufferedIOBase:
+    try:
+        # Without O_NONBLOCK, opening a FIFO waits for a writer.
+        return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    except ValueError as error:  # a name that no file can have
+        raise ModelError(f"cannot be read: {error}") from None
+
+
+def size_of(file: BufferedIOBase) -> int:
+    """Leaves the file at its start."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return size
+
+
+def read_file(source: Path | bytes) -> bytes:
+    """A whole program, or anything smaller."""
+    with opened(source) as file:
+        size = size_of(file)
+        if size > MAX_PROGRAM_BYTES:
+            raise ModelError(f"has {size:,} bytes, but a program is limited to 2 GiB, apart from its files of weights")
+        require_memory(2 * size, "reading the program")  # the text, and at least as much again once it is parsed
+        return file.read()
+
+
+def read_array(file: BufferedIOBase, dtype: np.dtype, dims: Sequence[int], name: str) -> np.ndarray:
+    """Straight into its own memory. The caller has checked that the file is long enough."""
+    size = prod(dims) * dtype.itemsize
+    limit_tensor(size, f"weight {name!r}")
+    require_memory(size, f"weight {name!r}")
+    array = np.empty(dims, dtype)
+    if file.readinto(array.reshape(-1).view(np.uint8).data) != size:
+        raise ModelError(f"was cut short while weight {name!r} was read")
+    # Kernels take a bool's byte to be 0 or 1.
+    return np.not_equal(array.view(np.uint8), 0, out=array) if dtype.kind == "b" else array
 
 
 def find_program(path: Path) -> Path:
@@ -94,8 +142,8 @@ def _programs(entries: list[Path]) -> list[Path]:
 
 
 def _head(file: Path) -> bytes:
-    with suppress(ModelError):
-        return read_file(file, 512)
+    with suppress(ModelError), opened(file) as contents:
+        return contents.read(512)
     return b""
 
 

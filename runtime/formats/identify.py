@@ -1,7 +1,8 @@
-"""Recognises, by their first bytes, ONNX models, and the files that get mistaken for a model or its weights."""
+"""Recognises, by their first bytes, ONNX models, JSON, and the files that get mistaken for a model or its weights."""
 
 import re
 
+HEAD = 4096  # bytes that are enough to tell
 _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
 NO_PROGRAM = f"holds only weights, as a checkpoint does, and is not a Paddle program: name their program, or {_EXPORT}"
 _ONNX = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42\x72]"  # its IR version, and the tag of another field
@@ -21,6 +22,11 @@ _SIGNATURES = {
 
 def is_onnx(data: bytes) -> bool:
     return bool(re.match(_ONNX, data))
+
+
+def is_json(data: bytes) -> bool:
+    """In any of JSON's encodings. A ProgramDesc may begin with a newline and a brace, but never goes on like this."""
+    return bool(re.match(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*\{\s*["}]', data[:HEAD].replace(b"\0", b"")))
 
 
 def is_weights(data: bytes) -> bool:

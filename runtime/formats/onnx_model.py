@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from ..errors import ModelError
+from ..limits import MAX_FILE_NESTING, limit_ops
+from ..memory import require_memory
 from .onnx_schema import MESSAGES, text
 from .onnx_tensors import DTYPES, TensorReader, dtype_name
+from .schema import decode
 
 
 @dataclass(frozen=True)
@@ -65,25 +68,43 @@ class FunctionDesc:
 
 @dataclass
 class Model:
+    format: ClassVar[Literal["onnx"]] = "onnx"
     graph: GraphDesc
     opset: int  # of the standard domain; 0 if the model does not import it
     functions: dict[str, FunctionDesc]  # by the type of the nodes that call them
     metadata: dict[str, str]
     unsupported_types: dict[str, str]  # each with the name of the first value that has it
+    external_bytes: int = 0
 
 
 def parse_model(data: bytes, path: Path | None) -> Model:
     """`path` is where the data came from, if that is a file."""
     try:
-        message = MESSAGES["Model"].FromString(data)
+        message = decode(MESSAGES["Model"], data)
     except DecodeError:
         raise ModelError("does not parse as an ONNX model: it is truncated or damaged") from None
     if not message.graph.outputs or not message.opsets:
         raise ModelError("is truncated or damaged: an ONNX model needs a graph with outputs, and an opset")
-    parser, opset = _Parser(TensorReader(path)), _standard_opset(message.opsets)
+    require_memory(len(data), "reading the weights")
+    tensors = TensorReader(path)
+    parser, opset = _Parser(tensors), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
-    return Model(parser.graph(message.graph), opset, functions, metadata, parser.unsupported_types)
+    graph = parser.graph(message.graph)
+    if functions:  # a few that call each other can stand for any number of nodes
+        limit_ops(_expanded(graph, functions, {}, 0))
+    return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
+
+
+def _expanded(graph: GraphDesc, functions: dict[str, FunctionDesc], counts: dict[str, int], depth: int) -> int:
+    """How many nodes a graph stands for. Calls that recur or nest too deep are left for the lowering to refuse."""
+    total = 0
+    for node in graph.walk():
+        if node.type in functions and node.type not in counts and depth < MAX_FILE_NESTING:
+            counts[node.type] = 0
+            counts[node.type] = _expanded(functions[node.type].body, functions, counts, depth + 1)
+        total += 1 + counts.get(node.type, 0)
+    return total
 
 
 _STANDARD = (b"", b"ai.onnx")
@@ -103,6 +124,7 @@ class _Parser:
 
     def __init__(self, tensors: TensorReader) -> None:
         self._tensors = tensors
+        self._node_count = 0
         self.unsupported_types: dict[str, str] = {}
 
     def graph(self, graph: Any) -> GraphDesc:
@@ -110,13 +132,18 @@ class _Parser:
             self.unsupported_types.setdefault("sparse", text(sparse.values.name))
         weights = {text(tensor.name): self._tensor(tensor, tensor.name) for tensor in graph.weights}
         inputs, outputs = ([self._port(port) for port in ports] for ports in (graph.inputs, graph.outputs))
-        return GraphDesc([self._node(node) for node in graph.nodes], inputs, outputs, weights)
+        return GraphDesc(self._nodes(graph.nodes), inputs, outputs, weights)
 
     def function(self, function: Any, opset: int) -> FunctionDesc:
         inputs, outputs = ([Port(text(n), None, None) for n in names] for names in (function.inputs, function.outputs))
-        body = GraphDesc([self._node(node) for node in function.nodes], inputs, outputs)
+        body = GraphDesc(self._nodes(function.nodes), inputs, outputs)
         defaults = {text(attr.name): self._attribute(attr, function.name) for attr in function.defaults}
         return FunctionDesc(body, defaults, _standard_opset(function.opsets) or opset)
+
+    def _nodes(self, nodes: Any) -> list[NodeDesc]:
+        self._node_count += len(nodes)
+        limit_ops(self._node_count)
+        return [self._node(node) for node in nodes]
 
     def _node(self, node: Any) -> NodeDesc:
         owner = node.outputs[0] if node.outputs else node.name

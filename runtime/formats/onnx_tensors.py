@@ -1,6 +1,7 @@
 """ONNX's stored tensors: their dtypes, and their data, in the model's file or in others beside it."""
 
 import os
+from collections.abc import Hashable
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from .files import read_file, weight_file
+from ..limits import EXTERNAL_BYTES
+from .files import opened, read_array, weight_file
 from .onnx_schema import text
 
 DTYPES = {
@@ -34,49 +36,54 @@ class TensorReader:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._files: dict[str, memoryview] = {}
+        self._located: dict[str, Path] = {}
+        self._files: set[tuple[int, int]] = set()  # the device and inode of each
+        self._arrays: dict[Hashable, np.ndarray] = {}  # tied weights name the same bytes
+        self._bytes_stored = self._bytes_read = 0
+
+    @property
+    def external_bytes(self) -> int:
+        return min(self._bytes_stored, self._bytes_read)
 
     def read(self, tensor: Any) -> np.ndarray:
         """The tensor's dtype is one of DTYPES."""
+        dims = tuple(tensor.dims)
         try:
-            return self._elements(tensor).reshape(tuple(tensor.dims))
+            if len(dims) > 32 or min(dims, default=0) < 0:
+                raise ModelError("its shape is damaged")
+            return (self._external if tensor.location == _EXTERNAL else _internal)(tensor, DTYPES[tensor.dtype], dims)
         except ValueError as error:
             raise ModelError(f"tensor {text(tensor.name)!r}: {error}") from None
 
-    def _elements(self, tensor: Any) -> np.ndarray:
-        dtype = DTYPES[tensor.dtype]
-        if len(tensor.dims) > 32 or min(tensor.dims, default=0) < 0:
-            raise ModelError("its shape is damaged")
-        size = prod(tensor.dims) * dtype.itemsize
-        if tensor.location == _EXTERNAL:
-            data = self._external({text(entry.key): text(entry.value) for entry in tensor.external}, size)
-        elif tensor.HasField("raw"):
-            data = tensor.raw
-        else:
-            listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
-            data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
-        if len(data) != size:
-            raise ModelError(f"{dtype}{list(tensor.dims)} takes {size} bytes, but {len(data)} are stored")
-        if dtype.kind == "b":  # kernels take a bool's byte to be 0 or 1
-            return np.frombuffer(data, np.uint8) != 0
-        return np.frombuffer(data, dtype)
-
-    def _external(self, entries: dict[str, str], size: int) -> bytes:
-        """A copy, so that one small weight does not keep a whole file in memory."""
-        name = entries.get("location", "")
-        if name not in self._files:
-            path = self._locate(name)
-            try:
-                self._files[name] = memoryview(read_file(path))
-            except ModelError as error:
-                raise ModelError(f"its external data, {name!r}, {error}") from None
+    def _external(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+        entries = {text(entry.key): text(entry.value) for entry in tensor.external}
+        name, size = entries.get("location", ""), prod(dims) * dtype.itemsize
         start, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or size
-        if min(start, length) < 0 or start + length > len(self._files[name]):
-            raise ModelError(
-                f"its external data, {name!r}, is cut short: "
-                f"expected {length} bytes from byte {start} on, but it has {len(self._files[name])} in all"
-            )
-        return bytes(self._files[name][start : start + length])
+        if name not in self._located:
+            self._located[name] = self._locate(name)
+        try:
+            with opened(self._located[name]) as file:
+                status = os.fstat(file.fileno())
+                identity, stored = (status.st_dev, status.st_ino), status.st_size
+                if min(start, length) < 0 or start + length > stored:
+                    raise ModelError(
+                        f"is cut short: expected {length} bytes from byte {start} on, but it has {stored} in all"
+                    )
+                key = identity, start, dtype, dims
+                if length == size and key not in self._arrays:
+                    self._count(identity, stored, size)
+                    file.seek(start)
+                    self._arrays[key] = read_array(file, dtype, dims, text(tensor.name))
+        except ModelError as error:
+            raise ModelError(f"its external data, {name!r}, {error}") from None
+        _require_size(dtype, dims, length)
+        return self._arrays[key]
+
+    def _count(self, identity: tuple[int, int], stored: int, size: int) -> None:
+        self._bytes_stored += 0 if identity in self._files else stored
+        self._files.add(identity)
+        self._bytes_read += size
+        EXTERNAL_BYTES.enforce(self._bytes_read, self._bytes_stored, "is read too often")
 
     def _locate(self, name: str) -> Path:
         """A link may lead where the model's own link does: a Hugging Face cache keeps both in a folder of blobs."""
@@ -88,3 +95,19 @@ class TensorReader:
         if not inside and target.parent != Path(os.path.realpath(self._path)).parent:
             raise ModelError(f"its external data, {name!r}, is a link that leads out of the model's folder")
         return path
+
+
+def _internal(tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+    if tensor.HasField("raw"):
+        data = tensor.raw
+    else:
+        listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
+        data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
+    _require_size(dtype, dims, len(data))
+    # Kernels take a bool's byte to be 0 or 1.
+    return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)
+
+
+def _require_size(dtype: np.dtype, dims: tuple[int, ...], stored: int) -> None:
+    if (size := prod(dims) * dtype.itemsize) != stored:
+        raise ModelError(f"{dtype}{list(dims)} takes {size} bytes, but {stored} are stored")

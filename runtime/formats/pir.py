@@ -4,13 +4,15 @@ Versions 1 to 4 differ in the widths of attributes, which JSON doesn't keep, and
 """
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf, nan
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from ..errors import ModelError
+from ..limits import MAX_FILE_NESTING, limit_ops
+from ..memory import require_memory
+from .identify import is_json as is_json
 from .program_desc import DENSE_TENSOR, DTYPES, VarDesc
 
 T = TypeVar("T")
@@ -19,7 +21,6 @@ NEWEST_VERSION = 4
 ABSENT = 0  # the id of an optional operand or result that is left out
 TENSOR_ARRAY = 13  # as in a ProgramDesc
 UNKNOWN = -2  # the code of a kind of variable, or of element, that has none here; -1 is an undefined dtype
-_DEEPEST_NESTING = 32
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
 _KINDS = {"0.t_dtensor": DENSE_TENSOR, "1.t_dense_tensor_array": TENSOR_ARRAY}
@@ -58,6 +59,7 @@ class Block:
 
 @dataclass(slots=True)
 class Program:
+    format: ClassVar[Literal["pir"]] = "pir"
     main: Block
     types: dict[int, Type]  # by id; each is named for its id, as %7 or, in a list, %7.0
     version: int
@@ -79,12 +81,8 @@ def is_weight(op: Op) -> bool:
     return op.persistable and op.name in ("builtin.parameter", "pd_op.data")
 
 
-def is_json(data: bytes) -> bool:
-    """In any of JSON's encodings. A ProgramDesc may begin with a newline and a brace, but never goes on like this."""
-    return bool(re.match(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*\{\s*["}]', data[:4096].replace(b"\0", b"")))
-
-
 def parse_program(data: bytes) -> Program:
+    require_memory(10 * len(data), "parsing the program")  # JSON takes that much as Python's objects
     try:
         document = json.loads(data)
     except RecursionError:
@@ -115,14 +113,17 @@ class _Reader:
     def __init__(self) -> None:
         self.types: dict[int, Type] = {}
         self.place = "the program"
+        self._op_count = 0
 
     def regions(self, owner: Any, depth: int) -> list[Block]:
-        if depth > _DEEPEST_NESTING:
-            raise ModelError(f"has loops or branches nested more than {_DEEPEST_NESTING} deep")
+        if depth > MAX_FILE_NESTING:
+            raise ModelError(f"has loops or branches nested more than {MAX_FILE_NESTING} deep")
         return [self._block(region["blocks"], depth) for region in owner.get("regions", ())]
 
     def _block(self, blocks: Any, depth: int) -> Block:
         (block,) = blocks or [{"args": [], "ops": []}]
+        self._op_count += len(block["ops"])
+        limit_ops(self._op_count)
         args = [self._define(arg["#"], arg["TT"]) for arg in block["args"]]
         return Block(args, [self._op(op, depth) for op in block["ops"]])
 

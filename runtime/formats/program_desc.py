@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ..errors import ModelError
-from .schema import message_classes
+from ..limits import limit_ops
+from .schema import decode, message_classes
 
 MESSAGES = message_classes(
     "oarlock.paddle",
@@ -78,6 +79,7 @@ class Block:
 
 @dataclass(slots=True)
 class Program:
+    format: ClassVar[Literal["paddle"]] = "paddle"
     blocks: list[Block]
     version: int  # major * 1,000,000 + minor * 1,000 + patch, or 0 if the exporter didn't say
     has_op_versions: bool
@@ -95,7 +97,8 @@ class Program:
 
 def parse_program(data: bytes) -> Program:
     try:
-        message = MESSAGES["Program"].FromString(data)
+        message = decode(MESSAGES["Program"], data)
+        limit_ops(sum(len(block.ops) for block in message.blocks))
         blocks = [_block(block) for block in message.blocks]
     except (DecodeError, UnicodeDecodeError):
         raise ModelError("is truncated or damaged, or is not a Paddle program: it does not parse as one") from None

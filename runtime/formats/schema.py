@@ -3,6 +3,7 @@
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 _Field = descriptor_pb2.FieldDescriptorProto
 # No strings or enums: bytes are never decoded unasked, and an unknown enum value would be dropped in silence.
@@ -31,3 +32,13 @@ def message_classes(package: str, messages: dict[str, str]) -> dict[str, Any]:
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{package}.{name}")) for name in messages}
+
+
+def decode(message_class: Any, data: bytes) -> Any:
+    """Protobuf reports a want of memory as it does a damaged message, but for the words."""
+    try:
+        return message_class.FromString(data)
+    except DecodeError as error:
+        if "alloc failed" in str(error).lower():
+            raise MemoryError(f"no memory to parse a program of {len(data):,} bytes") from None
+        raise

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import onnx_model, pir, program_desc
-from .files import find_program, read_file
-from .identify import is_onnx
+from .files import find_program
+from .parse import parse_file
 
 
 class Survey(NamedTuple):
@@ -20,17 +20,14 @@ class Survey(NamedTuple):
 def survey(model: Path) -> Survey:
     """Raises ModelError if the file cannot be parsed. Paddle's weights are counted as declared, and not read."""
     file = find_program(model)
-    data = read_file(file)
-    if is_onnx(data):
-        onnx = onnx_model.parse_model(data, file)
-        weights = [(array.size, array.nbytes) for array in onnx.graph.weights.values()]
-        return Survey(file, f"ONNX, opset {onnx.opset}", Counter(node.type for node in onnx.graph.walk()), weights)
-    if pir.is_json(data):
-        new = pir.parse_program(data)
-        return Survey(file, "Paddle PIR", Counter(op.name for op in new.main.walk()), _sizes(new.stored_vars()))
-    old = program_desc.parse_program(data)
-    ops = Counter(op.type for block in old.blocks for op in block.ops)
-    return Survey(file, "Paddle ProgramDesc", ops, _sizes(old.stored_vars()))
+    program, _ = parse_file(file)
+    if isinstance(program, onnx_model.Model):
+        weights = [(array.size, array.nbytes) for array in program.graph.weights.values()]
+        return Survey(file, f"ONNX, opset {program.opset}", Counter(op.type for op in program.graph.walk()), weights)
+    if isinstance(program, pir.Program):
+        return Survey(file, "Paddle PIR", Counter(op.name for op in program.main.walk()), _sizes(program.stored_vars()))
+    ops = Counter(op.type for block in program.blocks for op in block.ops)
+    return Survey(file, "Paddle ProgramDesc", ops, _sizes(program.stored_vars()))
 
 
 def _sizes(variables: list[program_desc.VarDesc]) -> list[tuple[int, int]]:

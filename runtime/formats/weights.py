@@ -1,31 +1,39 @@
 """Paddle's weight files: tensor records back to back, with no names, count or checksum."""
 
 from collections.abc import Sequence
+from io import SEEK_CUR, BufferedIOBase
 from math import prod
+from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from ..errors import ModelError
+from .files import opened, read_array, size_of
+from .identify import HEAD, foreign_format
 from .program_desc import DENSE_TENSOR, DTYPES, MESSAGES, VarDesc
 
 _MAX_RANK = 9  # Paddle's own limit
+_LONGEST_HEADER = 4096  # bytes; one of that rank has about a hundred
 
 
-def parse_weights(data: bytes, variables: Sequence[VarDesc]) -> dict[str, np.ndarray]:
+def parse_weights(source: Path | bytes, variables: Sequence[VarDesc]) -> dict[str, np.ndarray]:
     """One record for each variable, which must match its declaration; the last must end the file."""
-    records = _Records(data)
-    weights = {var.name: records.read(var) for var in variables}
+    with opened(source) as file:
+        head = file.read(HEAD)
+        if (head or variables) and (verdict := foreign_format(head)):
+            raise ModelError(verdict)
+        records = _Records(file)
+        weights = {var.name: records.read(var) for var in variables}
     if records.rest:
-        raise ModelError(
-            f"is overlong, or belongs to another program: {len(records.rest):,} bytes follow the last weight"
-        )
+        raise ModelError(f"is overlong, or belongs to another program: {records.rest:,} bytes follow the last weight")
     return weights
 
 
 class _Records:
-    def __init__(self, data: bytes) -> None:
-        self.rest = memoryview(data)
+    def __init__(self, file: BufferedIOBase) -> None:
+        self.rest = size_of(file)  # bytes
+        self._file = file
         self._name = ""
 
     def read(self, var: VarDesc) -> np.ndarray:
@@ -43,9 +51,11 @@ class _Records:
                 f"does not match the program: weight {var.name!r} is declared {dtype}{list(var.dims)}, "
                 f"but stored as {DTYPES.get(code, 'an unknown type')}{dims[:_MAX_RANK]}"
             )
-        elements = np.frombuffer(self._take(prod(dims) * dtype.itemsize), dtype)
+        self._take(prod(dims) * dtype.itemsize)
         try:
-            return elements.reshape(dims).copy()  # records are not aligned
+            return read_array(self._file, dtype, dims, var.name)
+        except ModelError:
+            raise
         except ValueError:  # no elements, but sizes that overflow
             raise self._damaged() from None
 
@@ -56,23 +66,24 @@ class _Records:
         if levels > _MAX_RANK:
             raise self._damaged()
         for _ in range(levels):
-            self._take(self._unsigned(8))
-        if self._unsigned(4):
+            self._file.seek(self._take(self._unsigned(8)), SEEK_CUR)
+        if self._unsigned(4) or (length := self._take(self._unsigned(4))) > _LONGEST_HEADER:
             raise self._damaged()
         try:
-            tensor = MESSAGES["Tensor"].FromString(bytes(self._take(self._unsigned(4))))
+            tensor = MESSAGES["Tensor"].FromString(self._file.read(length))
         except DecodeError:
             raise self._damaged() from None
         return tensor.dtype, tensor.dims[:]
 
     def _unsigned(self, width: int) -> int:
-        return int.from_bytes(self._take(width), "little")
+        return int.from_bytes(self._file.read(self._take(width)), "little")
 
-    def _take(self, count: int) -> memoryview:
-        if count > len(self.rest):
-            raise ModelError(f"is truncated: weight {self._name!r} lacks at least {count - len(self.rest):,} bytes")
-        taken, self.rest = self.rest[:count], self.rest[count:]
-        return taken
+    def _take(self, count: int) -> int:
+        """Counts bytes that are about to be read."""
+        if count > self.rest:
+            raise ModelError(f"is truncated: weight {self._name!r} lacks at least {count - self.rest:,} bytes")
+        self.rest -= count
+        return count
 
     def _damaged(self) -> ModelError:
         return ModelError(f"is damaged, or is not a Paddle weights file: weight {self._name!r} has no valid header")

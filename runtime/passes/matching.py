@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ops.elementwise import binary
 from ..ir import Node, Value
+from ..limits import FOLD_LIMIT
 
 
 def either_way(node: Node | None, kind: str) -> Iterator[tuple[Value, Value]]:
@@ -21,6 +22,8 @@ def per_channel(value: Value, of: Value) -> np.ndarray | None:
     if array is None or value.rank > of.rank or any(dim != 1 for dim in value.dims[:-1]):
         return None
     if array.size not in (1, of.dims[-1]) or not np.isfinite(array).all():
+        return None
+    if of.dims[-1] > max(array.size, FOLD_LIMIT):  # a file may declare any number of channels
         return None
     return np.full(of.dims[-1], array.ravel())
 

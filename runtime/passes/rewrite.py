@@ -22,7 +22,7 @@ class Rewriter:
 
     def __init__(self, graph: Graph, rules: Iterable["Rule"]) -> None:
         self.graph = graph
-        self.constant = graph.constant
+        self.constant = graph.rewritten
         self._rules: dict[object, list[Rule]] = {}
         for each in rules:
             for op in each.ops:
@@ -34,7 +34,7 @@ class Rewriter:
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """As Graph.add, but what is already computed is used again."""
-        inputs = [x if isinstance(x, Value) else self.constant([x], "int64") for x in operands]
+        inputs = [x if isinstance(x, Value) else self.graph.constant([x], "int64") for x in operands]
         signature = _signature(op, inputs, attrs)
         result = self._earlier(signature) or self.graph.add(op, *inputs, **attrs)
         if signature:

@@ -169,7 +169,7 @@ def test_declared_sizes_are_not_allocated():
     model = Builder().weight("w", vast).fetch("w")
     header = record(vast[:0, :0])[:16] + struct.pack("<i", 10) + b"\x08\x05" + b"\x10\x80\x80\x40" * 2
     assert f"lacks at least {2**42:,} bytes" in refusal(model.program, header)
-    filled = Builder().op("fill_constant", {}, {"Out": "y"}, shape=[2**20, 2**20], value=1.0).fetch("y")
+    filled = Builder().op("fill_constant", {}, {"Out": "y"}, shape=[2**16, 2**16], value=1.0).fetch("y")
     assert load_graph(filled.program).main.results[0].const is None
 
 

@@ -1,0 +1,97 @@
+"""Computes at load the ops whose inputs are constant, as far as the model's allowances go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ..ops import elementwise, matmul, movement
+from ..ops._folding import evaluate
+from ..ops._isa import chosen
+from ..ops.registry import Attrs, Op, Operand
+from .limits import FOLD_LIMIT, FOLDED_BYTES, FOLDED_WORK, JOIN_LIMIT
+from .memory import require_memory
+
+# Their references cost no more than their operands and results do. The others' may pad, loop in Python or trust their
+# indices, and only the data may tell their results' sizes, so their kernels fold them.
+_PLAIN_FAMILIES = {family.__name__ for family in (elementwise, matmul, movement)}
+_PLAIN = {"softmax", "layer_norm", "reduce", "scan"}
+_VIEWS = {"reshape", "transpose", "slice", "expand"}
+# These search or recur, so their work may be as much as the square of their operands' size.
+_SEARCHES = {
+    *("attention", "suppress", "viterbi", "beam_step", "beam_paths"),
+    *("recur_packed", "recur_padded", "roi_align", "pool_bins"),
+}
+_FEW = 64  # elements. Lowerings need such constants, as shapes and axes, so they are never rationed.
+# Work is counted in multiply-adds. These are about what an element costs in numpy, at worst, in that unit.
+_ELEMENT_WORK, _FUNCTION_WORK = 8, 128
+
+
+def multiply_adds(op: Op, inputs: Sequence[Operand], attrs: Attrs, elements: int) -> int:
+    """Of a product or a window with that many results; 0 for other ops. Unknown sizes count as 1."""
+    if op.name in ("matmul", "dense"):
+        return elements * max(inputs[0].dims[-1], 1)
+    if op.name == "conv":
+        return elements * prod(inputs[1].dims[:3])
+    if op.name == "conv_transpose":
+        return known_elements(inputs[0].dims) * prod(inputs[1].dims[:2]) * inputs[1].dims[3] // attrs["groups"]
+    if op.name == "pool":
+        return elements * prod(map(min, attrs["window"].size, (max(n, 1) for n in inputs[0].dims[1:3])))
+    return 0
+
+
+def known_elements(dims: Sequence[int]) -> int:
+    """Unknown sizes count as 1."""
+    return prod(dims) if min(dims, default=0) >= 0 else prod([dim for dim in dims if dim >= 0])
+
+
+class Folder:
+    """Keeps the account of one graph."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self._bytes, self._work = FOLDED_BYTES.of(file_bytes), FOLDED_WORK.of(file_bytes)
+
+    def fold(self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str) -> np.ndarray | None:
+        """The inputs are constant. None leaves the op to run time. Raises ValueError for unfit operands."""
+        arrays = [x.const for x in inputs if x.const is not None]
+        sizes, item = [array.size for array in arrays], output.dtype.itemsize
+        limit = max(min(max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT)), self._bytes // item), _FEW)
+        # Even for an empty result, numpy may allocate along its other axes.
+        elements = prod([dim for dim in output.dims if dim > 0])
+        if elements > limit:
+            return None
+        each = 1 if output.dtype == np.float32 else _ELEMENT_WORK  # numpy multiplies integers one by one
+        work = _work(op, arrays, elements) + each * multiply_adds(op, inputs, attrs, elements)
+        if work > max(self._work, 8 * _FEW * _FUNCTION_WORK):
+            return None
+        self._work -= work
+        if op.name not in _VIEWS:
+            require_memory(elements * item, where)
+        if op.reference.__module__ in _PLAIN_FAMILIES or op.name in _PLAIN:
+            with np.errstate(all="ignore"):
+                result = np.asarray(op.reference(*arrays, **attrs))
+        elif entry := op.pick(inputs, attrs, "cpu"):
+            kernel, isa = entry.build(**attrs), chosen()
+            kernel.prepare(inputs, isa)
+            result = evaluate(kernel, arrays, isa, limit)
+        else:
+            return None
+        if result is not None:
+            # A view counts too, since the plan copies it; and a result that was cut short keeps all its room.
+            kept = result.base if min(output.dims, default=0) < 0 and result.base is not None else result
+            self._bytes -= getattr(kept, "nbytes", result.nbytes)
+        return result
+
+
+def _work(op: Op, arrays: list[np.ndarray], elements: int) -> int:
+    if op.name in _VIEWS:
+        return elements
+    if op.name == "gather" and arrays[0].flags.c_contiguous:  # or else numpy copies it first
+        return elements * _ELEMENT_WORK
+    touched = elements + sum([array.size for array in arrays])
+    if op.name in _SEARCHES:
+        return touched**2
+    is_cheap = op.reference.__module__ in _PLAIN_FAMILIES and op.name not in ("unary", "elementary")
+    return touched * (_ELEMENT_WORK if is_cheap else _FUNCTION_WORK)

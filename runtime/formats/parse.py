@@ -1,0 +1,34 @@
+"""Tells a program's format from its contents, whatever the file is called, and parses it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import ModelError
+from .files import opened, read_file
+from .identify import HEAD, NO_PROGRAM, foreign_format, is_json, is_onnx, is_weights
+
+if TYPE_CHECKING:
+    from . import onnx_model, pir, program_desc
+
+
+def parse_file(source: Path | bytes) -> tuple[onnx_model.Model | pir.Program | program_desc.Program, int]:
+    """The program, and the bytes that were read for it. Only its own format's parser is imported."""
+    with opened(source) as file:
+        head = file.read(HEAD)
+    if not is_onnx(head) and (verdict := NO_PROGRAM if is_weights(head) else foreign_format(head)):
+        raise ModelError(verdict)
+    data = read_file(source)
+    if is_onnx(head):
+        from . import onnx_model
+
+        model = onnx_model.parse_model(data, source if isinstance(source, Path) else None)
+        return model, len(data) + model.external_bytes
+    if is_json(head):
+        from . import pir
+
+        return pir.parse_program(data), len(data)
+    from . import program_desc
+
+    return program_desc.parse_program(data), len(data)
