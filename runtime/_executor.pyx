@@ -35,7 +35,8 @@ cdef extern from "arena.h" nogil:
     ctypedef struct Arena
     Arena* arena_take(int)
     size_t arena_return(Arena*)
-    bint arena_could_hold(const Arena*, size_t)
+    bint arena_could_hold(Arena*, size_t)
+    void arena_settle(Arena*)
     void* arena_allocate(Arena*, size_t)
     void block_retain(void*)
     void block_release(void*)
@@ -158,6 +159,7 @@ cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
 
+include "_headroom.pxi"
 include "_records.pxi"
 include "_sharing.pxi"
 include "_python_steps.pxi"
@@ -308,6 +310,7 @@ cdef class Program:
             if step.action == COMPUTE:
                 traced = trace.begin()
                 self.compute(frame, step)
+                arena_settle(frame.arena)
                 if traced:
                     trace.end(traced, TRACE_STEP, step.name)
             elif step.action == JUMP:
