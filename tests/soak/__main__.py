@@ -8,8 +8,9 @@ import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# glibc counts what each thread has freed into its own cache as still in use, which would hide a small leak.
-NO_THREAD_CACHES = "glibc.malloc.tcache_count=0"
+# Left alone, glibc keeps freed memory in each thread's cache, and at the top of each thread's heap, where malloc_trim
+# does not reach. Both are bounded, but they fill over minutes, and so look like a leak or hide one.
+TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.trim_threshold=131072:glibc.malloc.mmap_threshold=4194304"
 
 
 def positive(kind):
@@ -22,8 +23,8 @@ def positive(kind):
 
 
 def main():
-    if NO_THREAD_CACHES not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
-        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{NO_THREAD_CACHES}".lstrip(":")
+    if TUNABLES not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
+        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{TUNABLES}".lstrip(":")
         os.execv(sys.executable, sys.orig_argv)
     sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "benchmarks")]
     from soak.faults import FAULTS

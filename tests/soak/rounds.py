@@ -1,12 +1,13 @@
 """The soak from start to end: its rounds, its verdict and its summary."""
 
 import pickle
+import sys
 import time
 
 import numpy as np
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, Progress, TaskProgressColumn
 from rich.table import Table
 
 from oarlock.runtime.recipe import KEPT
@@ -32,9 +33,9 @@ class Soak:
 
     def run(self):
         """Returns the failures. The first ends the soak."""
-        console, rng = Console(stderr=True), np.random.default_rng(self.options.seed)
+        rng = np.random.default_rng(self.options.seed)
         start, share = time.monotonic(), self.seconds / self.rounds
-        with Progress(console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as bar:
+        with progress_bar() as bar:
             task = bar.add_task("Soaking", total=self.seconds)
 
             def show_progress():
@@ -53,8 +54,8 @@ class Soak:
                 self.measure(time.monotonic() - start)
                 news = f"Round {number} of {self.rounds}: {self.calls[-1]:,} calls, {self.readings[-1][RSS]:.0f} MB"
                 bar.update(task, description=news)
-                if self.rests and not console.is_terminal:
-                    console.print(news)
+                if self.rests and bar.disable:
+                    print(news, file=sys.stderr)
         return self.crowd.failures + [
             f"not flat: {gauge.name} grew by {rise:,.1f}, and {gauge.allowed:,} is allowed"
             for gauge, rise in self.growths().items()
@@ -94,6 +95,13 @@ class Soak:
             limits = [f"{g.allowed * MB / calls:.3g}" if g in growths and "MB" in g.name else "" for g in GAUGES]
             rows.append(["which is, in bytes a call", "", *limits])
         console.print(table(["Minutes", "Model calls", *(gauge.name for gauge in GAUGES)], rows))
+
+
+def progress_bar():
+    """With no clock, thread or history of speeds: rich's samples and caches would show in the gauges."""
+    columns = "{task.description}", BarColumn(), TaskProgressColumn()
+    options = {"auto_refresh": False, "speed_estimate_period": 0, "transient": True, "disable": not sys.stderr.isatty()}
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False, **options)
 
 
 def figure(value):
