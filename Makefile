@@ -9,7 +9,7 @@ BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test lint docs bench bench-paddle bench-tasks check-all clean
+.PHONY: demo test sanitize fuzz soak lint docs bench bench-paddle bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -18,6 +18,16 @@ demo: $(VENV)/with-examples
 test: $(VENV)/with-test
 	@"$(BIN)/python" benchmarks/ppocr_models.py || echo "The tests that need them will be skipped."
 	"$(BIN)/python" -m pytest $(ARGS)
+
+sanitize: $(VENV)/with-fuzz
+	PYTHON="$(BIN)/python" .ci/sanitize
+
+fuzz: $(VENV)/with-fuzz
+	PYTHON="$(BIN)/python" .ci/fuzz $(ARGS)
+
+soak: $(VENV)/with-test
+	@"$(BIN)/python" benchmarks/ppocr_models.py || echo "The soak will do without them."
+	"$(BIN)/python" tests/soak $(ARGS)
 
 # mypy needs a folder that is really named oarlock.
 lint: $(VENV)/with-lint
@@ -45,13 +55,12 @@ bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 bench-tasks: $(VENV)/with-bench
 	@"$(BIN)/python" -m pytest -q benchmarks/tasks.py $(ARGS)
 
-# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, the kernels under
-# sanitizers, and longer searches for races, on every supported Python.
-check-all: lint test $(VENV)/with-bench
+# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
+# searches for races, on every supported Python.
+check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
 	"$(BIN)/python" benchmarks/native_race.py --rounds 1
-	PYTHON="$(BIN)/python" .ci/sanitize
 	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
 	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 

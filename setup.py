@@ -47,6 +47,7 @@ def extension(source: str) -> Extension:
         depends=files("threadpool/include/*", "threadpool/core/*.h", "threadpool/_trace_hooks.pxd", *headers),
         include_dirs=[*visible, "threadpool/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        libraries=["m"],  # left to Python's own link, its symbols would have no version for auditwheel to check
         extra_compile_args=[*C_FLAGS, "-O2", "-Wno-sign-compare", "-Wno-unused-function"],
         extra_link_args=["-pthread"],
     )
@@ -59,7 +60,7 @@ def c_library() -> list[Extension]:
     library = Extension(
         C_LIBRARY,
         sources,
-        depends=files("runtime/capi/*/*.h"),
+        depends=files("runtime/capi/*/*.h", "threadpool/*.h"),
         define_macros=[(f"PYTHON_{name}", f'"{sysconfig.get_config_var(key) or ""}"') for name, key in python.items()],
         libraries=["dl"],
         extra_compile_args=[*C_FLAGS, "-O2", "-fvisibility=hidden"],
