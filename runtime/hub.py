@@ -5,13 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.parse import unquote
 
-from google.protobuf.message import DecodeError, Message
-
 from .errors import ModelError
-from .formats import onnx_schema, pir, program_desc
+from .formats.companions import external_files, stored_names
 from .formats.files import find_program, read_file, weight_file
 from .formats.identify import is_onnx
 
@@ -25,7 +22,7 @@ def fetch_model(address: str, with_weights: bool = True) -> Path:
         program = repository.program()
         data = read_file(program)
         if is_onnx(data):
-            for name in _external_files(data):
+            for name in external_files(data):
                 repository.beside(program, name)
         elif with_weights:
             _fetch_paddle_weights(repository, program, data)
@@ -90,35 +87,11 @@ class _Repository:
             return [file.relative_to(root).as_posix() for file in Path(root).rglob("*") if file.is_file()]
 
 
-def _external_files(data: bytes) -> list[str]:
-    """Damage is left for the loader to report."""
-    with suppress(DecodeError):
-        if b"\x0a\x08location\x12" in data:  # the key, as it is stored; most models are spared a second parse
-            return sorted(set(_locations(onnx_schema.MESSAGES["Model"].FromString(data))))
-    return []
-
-
-def _locations(message: Any) -> Iterator[str]:
-    if isinstance(message, onnx_schema.MESSAGES["Tensor"]):
-        entries = message.external if message.location else []
-        yield from (onnx_schema.text(entry.value) for entry in entries if entry.key == b"location")
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for part in [value] if isinstance(value, Message) else value:
-                yield from _locations(part)
-
-
 def _fetch_paddle_weights(repository: _Repository, program: Path, data: bytes) -> None:
     """In the order in which find_weights looks."""
     from huggingface_hub.errors import EntryNotFoundError
 
-    try:
-        parsed = pir.parse_program(data) if pir.is_json(data) else program_desc.parse_program(data)
-        names = [var.name for var in parsed.stored_vars()]
-    except ModelError:  # the loader says what the file is
-        return
-    if not names:
+    if not (names := stored_names(data)):
         return
     combined = [name for name in (f"{program.stem}.pdiparams", "__params__", "params") if name not in names]
     for name in combined:

@@ -13,13 +13,14 @@ import math
 import os
 import time
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...threadpool import ThreadPool, trace
 from ..feeds import bind
+from ..ports import TensorSpec
+from ._arguments import add_json_argument, path
 from ._images import ImageOptions
 from ._info import version
 from ._inputs import read_inputs
@@ -28,7 +29,7 @@ from ._model import add_model_arguments, load, program_file
 from ._output import describe, print_error, print_json, print_table, progress
 from ._peers import PEERS, Race, difference, run_peer
 from ._steps import print_profile, profile
-from ._timing import Schedule, measure, resident_bytes
+from ._timing import Schedule, measure, memory_since, resident_bytes
 
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2}
 TRACED_REPEATS = 10
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="such as 1x3x640x640; with no name, for every input that it fits; may be repeated",
     )
-    given.add_argument("--input", metavar="FILE", type=Path, help="real inputs, in any file that `run` takes")
+    given.add_argument("--input", metavar="FILE", type=path, help="real inputs, in any file that `run` takes")
     for flag, least, default, meaning in [
         ("--warmup", 0, 5, "untimed runs of each caller"),
         ("--repeats", 1, 100, "timed runs of each caller"),
@@ -54,10 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ]:
         count = partial(_count, least)
         parser.add_argument(flag, metavar="N", type=count, default=default, help=f"{meaning} (default: {default})")
-    parser.add_argument("--against", metavar="PEER[,PEER]", type=_peers, default=[], help=" or ".join(PEERS))
-    parser.add_argument("--trace", metavar="FILE", type=Path, help="write a timeline of some more runs, for Perfetto")
+    racing = f"race {' or '.join(PEERS)}, and compare the answers"
+    parser.add_argument("--against", metavar="PEER[,PEER]", type=_peers, default=[], help=racing)
+    parser.add_argument("--trace", metavar="FILE", type=path, help="write a timeline of some more runs, for Perfetto")
     parser.add_argument("--no-profile", action="store_true", help="leave out the per-step profile")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+    add_json_argument(parser)
 
 
 def _count(least: int, text: str) -> int:
@@ -81,18 +83,14 @@ def run(arguments: argparse.Namespace) -> int:
     before, start = resident_bytes(), time.perf_counter()
     predictor = load(arguments)
     ours: dict[str, Any] = {"name": "oarlock", "version": version(), "load_ms": (time.perf_counter() - start) * 1e3}
-    if arguments.input:
-        try:
-            inputs = read_inputs(arguments.input, predictor.inputs, ImageOptions())
-        except Exception as error:  # as in `run`
-            raise ValueError(f"{arguments.input}: {describe(error)}") from error
-    else:
-        inputs = make_up(predictor.inputs, dict(arguments.shape))
+    inputs = _inputs(arguments, predictor.inputs)
     arrays, call = bind(predictor.inputs, inputs), partial(predictor.run, inputs)
     outputs = {spec.name: np.asarray(output) for spec, output in zip(predictor.outputs, call())}
+    if arguments.trace:
+        arguments.trace.open("a").close()  # or a bad path would be found only after the timing, and lose its figures
     with progress("oarlock", schedule.callers * (schedule.warmup + schedule.repeats)) as advance:
         ours |= measure(call, schedule, advance)
-    ours |= {"memory_bytes": resident_bytes() - before, "peak_memory_bytes": resident_bytes("VmHWM")}
+    ours |= memory_since(before)
     if arguments.trace:
         with trace(arguments.trace):
             measure(call, Schedule(0, min(schedule.repeats, TRACED_REPEATS), schedule.callers))
@@ -116,6 +114,15 @@ def run(arguments: argparse.Namespace) -> int:
     for runtime in failed:
         print_error("oarlock bench", f"{runtime['name']}: {runtime['error']}")
     return 1 if failed else 0
+
+
+def _inputs(arguments: argparse.Namespace, specs: list[TensorSpec]) -> dict[str, Any]:
+    if not arguments.input:
+        return make_up(specs, dict(arguments.shape))
+    try:
+        return read_inputs(arguments.input, specs, ImageOptions())
+    except Exception as error:  # as in `run`
+        raise ValueError(f"{arguments.input}: {describe(error, arguments.input)}") from error
 
 
 def _race(name: str, race: Race, ours: dict[str, np.ndarray], tolerance: float) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -51,13 +52,13 @@ def _numbers(text: str) -> tuple[float, ...]:
         numbers = tuple(float(Fraction(part)) for part in text.split(","))
     except (ValueError, ArithmeticError):
         numbers = ()
-    if len(numbers) not in (1, 3):
+    if len(numbers) not in (1, 3) or max(map(abs, numbers)) > float(np.finfo(np.float32).max):
         raise argparse.ArgumentTypeError(f"expected one number or three, such as 1/255 or 0.5,0.4,0.3; got {text!r}")
     return numbers
 
 
 def _divisors(text: str) -> tuple[float, ...]:
-    if not all(numbers := _numbers(text)):
+    if not np.array(numbers := _numbers(text), np.float32).all():
         raise argparse.ArgumentTypeError("cannot divide by 0")
     return numbers
 
@@ -71,7 +72,10 @@ def read_image(path: Path, spec: TensorSpec, options: ImageOptions) -> np.ndarra
     with Image.open(path, formats=sorted(set(_FORMATS.values()))) as opened:
         if opened.mode.startswith(("I", "F")):
             raise InputError("has more than 8 bits a pixel: scale it as the model expects, and save it as .npy")
-        image = (ImageOps.exif_transpose(opened) or opened).convert("L" if channels == 1 else "RGB")
+        opened.load()
+        with suppress(SyntaxError):  # EXIF that is not EXIF, which viewers ignore too
+            ImageOps.exif_transpose(opened, in_place=True)
+        image = opened.convert("L" if channels == 1 else "RGB")
     image = image.resize(options.size or (width or image.width, height or image.height), Image.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image))[..., :: -1 if options.bgr else 1]
     given = [numbers for numbers in (options.scale, options.mean, options.std) if numbers]

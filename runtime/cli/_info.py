@@ -16,6 +16,7 @@ from ...ops._isa import available, chosen
 from ...threadpool import ThreadPool
 from ...threadpool._cores import _requested, cgroup_limits
 from ..compat._gpu import count_gpus
+from ._arguments import add_json_argument
 from ._output import print_json, print_table
 
 _REASONS = {
@@ -27,7 +28,7 @@ _REASONS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+    add_json_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -45,6 +45,8 @@ def read_inputs(path: Path, specs: Sequence[TensorSpec], images: _images.ImageOp
 def _read_archive(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Any]:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         arrays = dict(archive)
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise InputError("is a zip file, but not one from numpy.savez (if it is a spreadsheet, save it as CSV)")
     names = [spec.name for spec in specs]
     unnamed = [f"arr_{index}" for index in range(len(names))]  # as numpy.savez calls its positional arguments
     if len(arrays) == len(names) == 1 or (list(arrays) == unnamed and set(names) != set(unnamed)):

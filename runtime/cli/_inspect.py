@@ -15,6 +15,7 @@ from ..errors import ModelError
 from ..formats.survey import survey
 from ..ports import TensorSpec
 from ..predictor import Predictor
+from ._arguments import add_json_argument
 from ._model import add_source_arguments, program_file
 from ._output import print_json, print_table, printable
 
@@ -22,7 +23,7 @@ from ._output import print_json, print_table, printable
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     parser.add_argument("--no-plan", action="store_true", help="leave out the compiled plan")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+    add_json_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

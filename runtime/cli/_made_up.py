@@ -16,9 +16,9 @@ Shape = tuple[int, ...]
 
 def named_shape(text: str) -> tuple[str, Shape]:
     name, _, sizes = text.rpartition("=")
-    if not re.fullmatch(r"\d{1,12}([x,]\d{1,12})*", sizes):
+    if not re.fullmatch(r"\d{1,12}([xX,]\d{1,12})*", sizes):
         raise argparse.ArgumentTypeError(f"expected sizes such as 1x3x640x640 or NAME=1x128; got {text!r}")
-    return name, tuple(map(int, re.split("[x,]", sizes)))
+    return name, tuple(map(int, re.split("[xX,]", sizes)))
 
 
 def make_up(specs: Sequence[TensorSpec], shapes: dict[str, Shape]) -> dict[str, Any]:

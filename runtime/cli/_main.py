@@ -6,11 +6,14 @@ A subcommand is a module with a docstring, whose first line is its summary, `add
 
 import argparse
 import importlib
+import io
 import os
+import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ._output import describe, print_error
 
@@ -19,45 +22,69 @@ COMMANDS = {"inspect": "._inspect", "run": "._run", "bench": "._bench", "info": 
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that `--mean -1,0,1` has a value, as from 3.14 on
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+        print_error(self.prog, f"{message} (see `{self.prog} --help`)")
+        self.exit(2)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     from ._info import version
 
-    parser = _Parser(prog="oarlock", description="Runs Paddle and ONNX models on one scheduler.", allow_abbrev=False)
+    parser = _Parser(prog="oarlock", description="Runs Paddle and ONNX models on one scheduler.")
     parser.add_argument("--version", action="version", version=f"oarlock {version()}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
     for name, home in COMMANDS.items():
         module = importlib.import_module(home, __package__)
         text = module.__doc__ or ""
-        command = commands.add_parser(
-            name,
-            help=text.partition("\n")[0],
-            description=text,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        command = commands.add_parser(name, help=text.partition("\n")[0], description=text)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    return parser
+        command.set_defaults(run=module.run, command=name)
+    arguments, unplaced = parser.parse_known_args(argv)
+    if unplaced:  # inputs on both sides of an option, which only the subcommand's own parser can gather
+        rest = list(argv)
+        rest.remove(arguments.command)
+        return commands.choices[arguments.command].parse_intermixed_args(rest)
+    return arguments
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed, as by `>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     command = "oarlock"
+    _prepare_streams()
     try:
-        arguments = _parser().parse_args(argv)
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
         command += f" {arguments.command}"
-        status = arguments.run(arguments)
-        sys.stdout.flush()
-        return status or 0
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata and palettes that change no pixel
+            return arguments.run(arguments) or 0
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        _drop_unwritten_output()
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print_error(command, describe(error))
+        _drop_unwritten_output()
         return 1
+
+
+def _drop_unwritten_output() -> None:
+    """Or the flush at exit would complain again."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

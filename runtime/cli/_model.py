@@ -5,19 +5,24 @@ from pathlib import Path
 
 from .. import hub
 from ..compile import PRECISIONS
-from ..formats.files import find_program, is_on_hub
+from ..formats.companions import external_files, stored_names
+from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
+from ..formats.identify import is_onnx
 from ..predictor import Predictor
+from ._arguments import not_empty
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model's folder, or its program or .onnx file")
-    parser.add_argument("--params", metavar="PATH", help="Paddle's weights, if not beside the program")
+    parser.add_argument(
+        "model", metavar="MODEL", type=not_empty, help="a model's folder, program or .onnx file, or an hf:// address"
+    )
+    parser.add_argument("--params", metavar="PATH", type=not_empty, help="Paddle's weights, if not beside the program")
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     parser.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
-    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="default: float32")
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of weights (default: float32)")
 
 
 def load(arguments: argparse.Namespace) -> Predictor:
@@ -28,3 +33,17 @@ def program_file(arguments: argparse.Namespace) -> Path:
     if is_on_hub(arguments.model):
         return find_program(Path(hub.fetch_model(arguments.model, with_weights=arguments.params is None)))
     return find_program(Path(arguments.model))
+
+
+def model_files(arguments: argparse.Namespace) -> list[Path]:
+    """All that the model is loaded from."""
+    program = program_file(arguments)
+    data = read_file(program)
+    if is_onnx(data):
+        return [program, *(weight_file(program.parent, name) for name in external_files(data))]
+    if not (names := stored_names(data)):
+        return [program]
+    if is_on_hub(arguments.params):
+        return [program, hub.fetch_file(arguments.params)]
+    weights = Path(arguments.params) if arguments.params else find_weights(program, names)
+    return [program, *((weight_file(weights, name) for name in names) if weights.is_dir() else [weights])]

@@ -7,12 +7,20 @@ from contextlib import contextmanager
 from typing import Any
 
 
+class Fatal(OSError):
+    """Ends the command, since it is no fault of one input's."""
+
+
 def printable(text: object) -> str:
     """Names come from untrusted files, and must not be able to drive the terminal or break a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, named: object = None) -> str:
+    """`named` is a file that the line starts with already."""
+    if isinstance(error, OSError) and error.strerror:
+        is_news = error.filename and str(error.filename) != str(named)
+        return f"{error.filename}: {error.strerror}" if is_news else error.strerror
     return str(error) or type(error).__name__
 
 

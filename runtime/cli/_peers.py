@@ -3,16 +3,18 @@
 import importlib
 import multiprocessing
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._timing import Schedule, measure, resident_bytes
+from ._timing import Schedule, measure, memory_since, resident_bytes
 
 Call = Callable[[], list[np.ndarray]]
 FLOOR = 1e-2  # an output that is all smaller than this, such as the map of an image with no text, is mostly rounding
@@ -56,7 +58,8 @@ PEERS = {"onnxruntime": _load_onnxruntime, "openvino": _load_openvino}
 
 def run_peer(name: str, race: Race) -> tuple[dict[str, Any], list[np.ndarray]]:
     """Its figures and its outputs."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    end_quietly = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches both processes
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_quietly) as process:
         return process.submit(_in_own_process, name, race).result()
 
 
@@ -73,7 +76,7 @@ def _in_own_process(name: str, race: Race) -> tuple[dict[str, Any], list[np.ndar
         figures |= measure(call, race.schedule)
     except Exception as error:  # a peer's own classes may not pickle, or would import it into the parent
         raise RuntimeError(str(error)) from None
-    return figures | {"memory_bytes": resident_bytes() - before, "peak_memory_bytes": resident_bytes("VmHWM")}, outputs
+    return figures | memory_since(before), outputs
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray) -> float:

@@ -1,15 +1,17 @@
 """Run a model on files: .npy, .npz, images, or text files of numbers.
 
-Each file is one run, and they run concurrently. A model with several inputs, or
-with LoD, takes .npz files. A bad file is reported, the rest finish, and the
-status is 1.
+Each file is one run, and they run concurrently. A bad file is reported, the
+rest finish, and the status is 1.
+
+A model with several inputs, or with LoD, takes .npz files: an array under each
+input's name (`oarlock inspect` lists them), and its offsets under NAME.lod0,
+NAME.lod1 and so on. Text is numbers separated by spaces, commas or lines.
 
   oarlock run model.onnx sample.npy rows.csv
   oarlock run resnet/ photos/ --size 224x224 --mean 0.5 --std 0.5 --output results/
 """
 
 import argparse
-import math
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,34 +19,36 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from . import _engines
+from ._arguments import add_json_argument, not_empty, path
 from ._images import add_image_arguments, image_options
 from ._inputs import SUFFIXES, read_inputs
 from ._model import add_model_arguments, load
-from ._output import describe, print_error, print_json, print_table, printable, progress
+from ._output import Fatal, describe, print_error, print_json, print_table, printable, progress
 from ._results import is_done, stamp, stamp_of_job, write_outputs
+from ._summary import summarise, summary_row
 
-SHOWN = 10  # an output with no more values than this is printed whole
 Result = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("inputs", metavar="INPUT", type=Path, nargs="+", help="a file, or a folder of them")
+    parser.add_argument("inputs", metavar="INPUT", type=path, nargs="+", help="a file, or a folder of them")
     parser.add_argument(
-        "-o", "--output", metavar="FOLDER", type=Path, help="write an .npz for each input, and skip those that are done"
+        "-o", "--output", metavar="FOLDER", type=path, help="write an .npz for each input, and skip those that are done"
     )
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
+    parser.add_argument("--scheduler", metavar="ADDRESS", type=not_empty, help="run on this Dask scheduler's workers")
+    add_json_argument(parser)
     add_image_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    targets, predictor, images = _targets(arguments.inputs, arguments.output), load(arguments), image_options(arguments)
-    job, names = stamp_of_job(arguments) if arguments.output else b"", [spec.name for spec in predictor.outputs]
+    targets, predictor = _targets(arguments.inputs, arguments.output), load(arguments)
+    images, names = image_options(arguments), [spec.name for spec in predictor.outputs]
+    job = stamp_of_job(arguments) if arguments.output else b""
     if arguments.output:
+        if arguments.output.is_file():
+            raise ValueError(f"{arguments.output}: is a file, but --output takes a folder")
         arguments.output.mkdir(parents=True, exist_ok=True)
 
     def process(file: Path) -> Result:
@@ -54,14 +58,16 @@ def run(arguments: argparse.Namespace) -> int:
             made_from = stamp([file], job) if file.exists() else b"missing"
             if target and is_done(target, made_from):
                 return result | {"status": "skipped"}
+            if target and not os.access(arguments.output, os.W_OK):
+                raise Fatal(f"{arguments.output}: the folder cannot be written to")
             outputs = dict(zip(names, engine.run(read_inputs(file, predictor.inputs, images))))
             if target:
                 write_outputs(target, outputs, made_from)
-            return result | {"outputs": [_summary(name, output) for name, output in outputs.items()]}
-        except _engines.SchedulerLost:
+            return result | {"outputs": [summarise(name, output) for name, output in outputs.items()]}
+        except Fatal:
             raise
         except Exception as error:  # the readers of zip, numpy and images raise many kinds for a damaged file
-            return result | {"status": "failed", "file": None, "error": describe(error)}
+            return result | {"status": "failed", "file": None, "error": describe(error, file)}
 
     results, counts = [], Counter(done=0, skipped=0, failed=0)
     place = _engines.cluster(predictor, arguments.scheduler) if arguments.scheduler else _engines.local(predictor)
@@ -74,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
                 results.append(result)
             elif result["status"] == "done":
                 print(printable(result["input"] + (f" -> {result['file']}" if result["file"] else "")))
-                print_table(["", *_summary_row(summary)] for summary in result["outputs"])
+                print_table(["", *summary_row(summary)] for summary in result["outputs"])
             advance()
     if arguments.json:
         print_json({**counts, "results": results})
@@ -85,13 +91,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _in_order(engine: _engines.Engine, process: Callable[[Path], Result], files: Iterable[Path]) -> Iterator[Result]:
     started: deque[Future[Result]] = deque()
+
+    def finish_until(left: int) -> Iterator[Result]:
+        while len(started) > left:
+            yield started[0].result()
+            started.popleft()  # only now, so that Ctrl-C during the wait leaves it to the clean-up
+
     try:
         for file in files:
             started.append(engine.start(process, file))
-            if len(started) >= engine.width:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
+            yield from finish_until(engine.width - 1)
+        yield from finish_until(0)
     finally:
         for future in started:
             if not future.cancel():
@@ -101,13 +111,13 @@ def _in_order(engine: _engines.Engine, process: Callable[[Path], Result], files:
 def _targets(inputs: list[Path], output: Path | None) -> dict[Path, Path | None]:
     """Each input file, and where its outputs go."""
     names: dict[Path, Path] = {}
-    for path in inputs:
-        if not path.is_dir():
-            names[path] = Path(path.name)
-        elif found := {file: file.relative_to(path) for file in _walk(path, output)}:
+    for given in inputs:
+        if not given.is_dir():
+            names[given] = Path(given.name)
+        elif found := {file: file.relative_to(given) for file in _walk(given, output)}:
             names |= found
         else:
-            raise ValueError(f"{path}: holds no inputs: expected files named {', '.join(sorted(SUFFIXES))}")
+            raise ValueError(f"{given}: holds no inputs: expected files named {', '.join(sorted(SUFFIXES))}")
     if output is None:
         return dict.fromkeys(names)
     owners: dict[Path, Path] = {}
@@ -127,30 +137,3 @@ def _walk(folder: Path, output: Path | None) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder, onerror=fail):
         folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() != avoided)
         yield from (Path(parent, n) for n in sorted(files) if n[0] != "." and Path(n).suffix.lower() in SUFFIXES)
-
-
-def _summary(name: str, output: Any) -> dict[str, Any]:
-    array = np.asarray(output)
-    summary = {"name": name, "dtype": array.dtype.name, "shape": array.shape, "lod": getattr(output, "lod", [])}
-    with np.errstate(all="ignore"):
-        figures = (array.min(), array.mean(dtype=np.float64), array.max()) if array.size else (np.float64("nan"),) * 3
-    summary |= dict(zip(("min", "mean", "max"), map(_plain, figures)))
-    summary["argmax"] = int(array.argmax()) if array.size else None
-    return summary | {"values": [*map(_plain, array.flat)] if array.size <= SHOWN else None}
-
-
-def _plain(number: Any) -> float | None:
-    """JSON has no NaN and no infinity."""
-    return number.item() if math.isfinite(number) else None
-
-
-def _summary_row(summary: dict[str, Any]) -> list[str]:
-    def text(number: float | None) -> str:
-        return "non-finite" if number is None else f"{number:.6g}" if isinstance(number, float) else str(number)
-
-    if summary["values"] is None:
-        figures = ", ".join(f"{name} {text(summary[name])}" for name in ("min", "mean", "max", "argmax"))
-    else:
-        figures = " ".join(map(text, summary["values"]))
-    sequences = f"{len(summary['lod'][0]) - 1} sequence(s)" if summary["lod"] else ""
-    return [summary["name"], summary["dtype"], str(list(summary["shape"])), figures, sequences]

@@ -2,7 +2,6 @@
 
 import argparse
 from collections import defaultdict
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ def profile(arguments: argparse.Namespace, arrays: list[np.ndarray]) -> dict[str
     steps, (serial, speedups) = profiler.steps(), profiler.scaling(*CORES)
     fields = ("text", "kernel", "origin", "flops", "moved_bytes")
     return {
-        "steps": [{"ms": step.seconds * 1e3} | {name: asdict(step)[name] for name in fields} for step in steps],
+        "steps": [{"ms": step.seconds * 1e3} | {name: getattr(step, name) for name in fields} for step in steps],
         "peak_flops_per_second": peaks.flops,
         "peak_bytes_per_second": peaks.memory_bytes,
         "serial_fraction": serial,

@@ -22,11 +22,12 @@ _TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 def read_text(path: Path, spec: TensorSpec) -> np.ndarray:
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError("is not an .npy, an .npz, an image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
+        raise InputError("is not an .npy, an .npz, a known image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
     rows = _rows(text.translate(_TYPESET))
     if not rows:
         raise InputError("holds no numbers")
     _check_cells(rows)
+    _check_first_row(rows)
     values = [_value(line, cell, spec.dtype) for line, cells in rows for cell in cells]
     array = np.array(values, np.float64 if spec.dtype.kind == "f" else spec.dtype)
     return array.reshape(_shape(len(rows), len(rows[0][1]), spec))
@@ -82,6 +83,14 @@ def _check_cells(rows: list[Row]) -> None:
     if commas and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
         line, cell = commas[0]
         raise InputError(f"line {line}: the comma in {cell!r:.40} is ambiguous: use decimal points and no grouping")
+
+
+def _check_first_row(rows: list[Row]) -> None:
+    """Unless it is told otherwise, pandas numbers the columns, and writes every float with a point or an exponent."""
+    (line, first), *rest = rows
+    is_numbering = len(first) > 1 and first == [str(column) for column in range(len(first))]
+    if is_numbering and rest and not any(cell.lstrip("-").isdecimal() for _, cells in rest for cell in cells):
+        raise InputError(f"line {line} may be column names: remove it (header=False), or if it is data write 0 as 0.0")
 
 
 def _value(line: int, cell: str, dtype: np.dtype) -> float | int:

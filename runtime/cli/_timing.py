@@ -22,6 +22,10 @@ def resident_bytes(field: str = "VmRSS") -> int:
     return int(found[1]) * 1024 if found else 0
 
 
+def memory_since(before: int) -> dict[str, int]:
+    return {"memory_bytes": resident_bytes() - before, "peak_memory_bytes": resident_bytes("VmHWM")}
+
+
 def measure(call: Callable[[], object], schedule: Schedule, advance: Callable[[], object] = int) -> dict[str, Any]:
     ready, stop = Barrier(schedule.callers), Event()
 

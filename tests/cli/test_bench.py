@@ -36,10 +36,15 @@ def test_figures_profile_and_trace(oarlock, doubler, tmp_path):
     assert "GFLOP/s" in oarlock("bench", doubler(), "--repeats", 1).out
 
 
+def test_a_bad_path_for_the_trace_is_found_before_the_timing(oarlock, doubler, tmp_path):
+    printed = oarlock("bench", doubler(), "--repeats", 10**12, "--trace", tmp_path / "absent/run.json", status=1)
+    assert printed.err.endswith("absent/run.json: No such file or directory\n")
+
+
 def test_shapes(oarlock, doubler, tmp_path):
     model = doubler([-1, 3, -1])
     assert "--shape x=1x3xN" in oarlock("bench", model, status=1).err
-    for shape in ("2x3x5", "x=2,3,5"):
+    for shape in ("2x3X5", "x=2,3,5"):
         assert "x [2, 3, 5]" in oarlock("bench", model, "--shape", shape, *BRIEFLY).out
     for shape, message in [("2x4x5", "fits no input"), ("z=1", "names 'z'"), ("x=1x4x1", "expected shape")]:
         assert message in oarlock("bench", model, "--shape", shape, status=1).err

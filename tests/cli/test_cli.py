@@ -130,6 +130,16 @@ def test_a_closed_pipe_ends_it_quietly():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize(
+    ("redirection", "status", "error"), [(">&-", 0, ""), (">/dev/full", 1, "oarlock info: No space left on device\n")]
+)
+def test_stdout_may_be_closed_or_full(redirection, status, error):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    command = f"{shlex.join(COMMAND)} info {redirection}"
+    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (status, error)
+
+
 def test_a_malformed_thread_count_is_one_line():
     environment = {**os.environ, "OARLOCK_NUM_THREADS": "many"}
     done = subprocess.run([*COMMAND, "info"], env=environment, capture_output=True, text=True, timeout=60)

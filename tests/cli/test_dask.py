@@ -2,8 +2,10 @@
 
 import copy
 import json
+import logging
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +18,7 @@ import pytest
 
 from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime import predictor as predictor_module
+from oarlock.runtime.cli import _engines, _run
 from oarlock.threadpool import ThreadPool
 
 X = np.ones((1, 3), np.float32)
@@ -124,7 +127,8 @@ def test_every_input_gets_its_output_though_a_worker_is_killed(doubler, tmp_path
         np.testing.assert_array_equal(np.load(out / f"{n}.npy.npz")["y"], 2 * n * X)
 
 
-def test_a_lost_scheduler_ends_the_command(doubler, tmp_path):
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_lost_scheduler_or_ctrl_c_ends_the_command(doubler, tmp_path, interrupted):
     distributed = pytest.importorskip("distributed")
     np.save(tmp_path / "a.npy", X)
     command = [sys.executable, "-m", "oarlock.runtime.cli", "run", doubler(), tmp_path / "a.npy", "--scheduler"]
@@ -133,8 +137,42 @@ def test_a_lost_scheduler_ends_the_command(doubler, tmp_path):
         run = subprocess.Popen([*command, address], stderr=subprocess.PIPE, text=True)
         while not cluster.scheduler.tasks and run.poll() is None and time.monotonic() < deadline:
             time.sleep(0.01)
+        if interrupted:
+            run.send_signal(signal.SIGINT)
+            run.wait(60)
     try:
-        assert run.communicate(timeout=60)[1] == f"oarlock run: lost the scheduler at {address}\n"
+        ending = run.communicate(timeout=60)[1], run.returncode
     finally:
         run.kill()
-    assert run.returncode == 1
+    assert ending == (("", 130) if interrupted else (f"oarlock run: lost the scheduler at {address}\n", 1))
+
+
+def test_sequences_and_mistaken_addresses(oarlock, doubler, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    np.savez(tmp_path / "a.npz", **{"x": X, "x.lod0": [0, 0, 1]})
+    command = ["run", doubler(lod_level=1), tmp_path / "a.npz", "--json", "--scheduler"]
+    with distributed.LocalCluster(n_workers=1, local_directory=tmp_path, **LOOPBACK) as cluster:
+        (result,) = json.loads(oarlock(*command, cluster.scheduler_address).out)["results"]
+        assert (result["outputs"][0]["lod"], result["outputs"][0]["values"]) == ([[0, 0, 1]], [2, 2, 2])
+        assert "is a Dask worker" in oarlock(*command, *cluster.scheduler.workers, status=1).err
+        for malformed in ("127.0.0.1", "127.0.0.1:port", cluster.scheduler_address.replace("tcp", "http")):
+            assert f"scheduler at {malformed}: " in oarlock(*command, malformed, status=1).err
+        monkeypatch.setattr(_engines, "CONNECT_SECONDS", 0.5)
+        web_server = f"127.0.0.1:{cluster.scheduler.http_server.port}"
+        assert f"at {web_server}" in oarlock(*command, web_server, status=1).err
+
+
+def test_a_worker_that_lacks_the_model_says_so(oarlock, doubler, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+
+    def load_and_delete(arguments):
+        predictor = Predictor(arguments.model)
+        shutil.rmtree(arguments.model)
+        return predictor
+
+    np.save(tmp_path / "a.npy", X)
+    monkeypatch.setattr(_run, "load", load_and_delete)
+    settings = {"n_workers": 1, "local_directory": tmp_path, "silence_logs": logging.CRITICAL, **LOOPBACK}
+    with distributed.LocalCluster(**settings) as cluster:
+        printed = oarlock("run", doubler(), tmp_path / "a.npy", "--scheduler", cluster.scheduler_address, status=1)
+    assert f"a worker cannot load the model: {tmp_path / 'model'}: is missing" in printed.err

@@ -65,7 +65,7 @@ def models() -> None:
     try:
         predictor = Predictor(Path("model"), device="cpu", precision="float16").clone()
         (output,) = predictor.run({"x": LoDTensor(twice(X), [[0, 1]])}, timeout=1)
-        predictor.submit([output]).get()
+        assert_type(predictor.submit([output]), Future[list[Any]])
     except (ModelError, InputError):
         return
     assert_type(predictor.inputs[0].shape, tuple[int | None, ...])
