@@ -189,8 +189,6 @@ def test_a_want_of_address_space_breaks_nothing(tmp_path):
 @pytest.fixture(params=["machine", "cgroup", "cgroup2"])
 def only_100_mb(request, tmp_path):
     """Files like those of /proc and /sys, which say that so much is free."""
-    if not hasattr(memory._executor, "watch_memory"):
-        pytest.skip("needs the executor's side")
     kind, group = request.param, tmp_path / "groups"
     (group / "inner").mkdir(parents=True)
     (tmp_path / "self").mkdir()
