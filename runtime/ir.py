@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache
+from inspect import CO_VARARGS
 from typing import Any
 
 import numpy as np
@@ -29,29 +28,28 @@ class _Offsets(str):
 OFFSETS = _Offsets("LoD")
 
 
-@dataclass(eq=False)
+# These classes are written out because a load makes thousands of each, and a dataclass is slow to define.
 class Value:
     """A tensor that is assigned once. A negative dim names an unknown size: equal names, equal sizes."""
 
-    dtype: np.dtype
-    dims: tuple[int, ...]
-    const: np.ndarray | None = None
-    node: Node | None = None  # the producer; None for constants and a region's parameters
-    symbol: int = 0  # the unknown size that this one-element tensor holds, if it is known to hold one
+    __slots__ = ("const", "dims", "dtype", "node", "rank", "symbol")
 
-    @property
-    def rank(self) -> int:
-        return len(self.dims)
+    def __init__(
+        self, dtype: np.dtype, dims: tuple[int, ...], const: np.ndarray | None = None, symbol: int = 0
+    ) -> None:
+        self.dtype, self.dims, self.rank, self.const = dtype, dims, len(dims), const
+        self.symbol = symbol  # the unknown size that this one-element tensor holds, if it is known to hold one
+        self.node: Node | None = None  # the producer; None for constants and a region's parameters
 
     def __repr__(self) -> str:
         return f"{self.dtype}[{', '.join(str(dim) if dim >= 0 else '?' for dim in self.dims)}]"
 
 
-@dataclass(frozen=True)
 class Control:
     """An op that runs regions. The executor implements it, so it has no kernel."""
 
-    name: str
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
 # if(condition): runs one of two regions, which take no parameters; its results are the outputs.
@@ -60,28 +58,29 @@ IF = Control("if")
 LOOP = Control("loop")
 
 
-@dataclass(eq=False)
 class Node:
-    op: Op | Control
-    inputs: list[Value]
-    attrs: Attrs
-    origin: str  # the model's own op and variable, for messages
-    outputs: list[Value] = field(default_factory=list)
-    regions: tuple[Region, ...] = ()
+    __slots__ = ("attrs", "inputs", "op", "origin", "output", "outputs", "regions")
 
-    @property
-    def output(self) -> Value:
-        (only,) = self.outputs
-        return only
+    def __init__(
+        self,
+        op: Op | Control,
+        inputs: list[Value],
+        attrs: Attrs,
+        origin: str,
+        outputs: list[Value],
+        regions: tuple[Region, ...] = (),
+    ) -> None:
+        self.op, self.inputs, self.attrs, self.outputs, self.regions = op, inputs, attrs, outputs, regions
+        self.origin = origin  # the model's own op and variable, for messages
+        if len(outputs) == 1:
+            self.output = outputs[0]
 
 
-@dataclass(eq=False)
 class Region:
     """Nodes in running order. They may also read the values of enclosing regions."""
 
-    params: list[Value] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
-    results: list[Value] = field(default_factory=list)
+    def __init__(self, params: Sequence[Value] = (), nodes: Sequence[Node] = (), results: Sequence[Value] = ()) -> None:
+        self.params, self.nodes, self.results = list(params), list(nodes), list(results)
 
     def walk(self) -> Iterator[Node]:
         for node in self.nodes:
@@ -112,6 +111,7 @@ class Graph:
         self._current = self.main
         self._depth = self._regions = 0
         self._made: list[Node] = []  # in use or not
+        self._sizes: dict[int, Value] = {}
         self.file_bytes = lowering_bytes.get()
         self._folder = Folder(self.file_bytes)
         self._added = self._rewritten_bytes = 0
@@ -132,7 +132,12 @@ class Graph:
 
     def constant(self, array: Any, dtype: Any = None) -> Value:
         array = np.asarray(array, dtype)
-        return Value(array.dtype, array.shape, const=array)
+        return Value(array.dtype, array.shape, array)
+
+    def fixed_size(self, length: int) -> Value:
+        if length not in self._sizes:
+            self._sizes[length] = self.constant([length], np.int64)
+        return self._sizes[length]
 
     def rewritten(self, array: Any, dtype: Any = None) -> Value:
         """A constant that a pass has computed. Each of the nodes that share a weight may get a copy of its own."""
@@ -148,7 +153,7 @@ class Graph:
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """Append an op and return its result. A bare int stands for a constant size."""
-        inputs = [x if isinstance(x, Value) else self.constant([x], np.int64) for x in operands]
+        inputs = [x if isinstance(x, Value) else self.fixed_size(x) for x in operands]
         self._added += 1 + len(inputs) // 8
         if self._added > self._most_added:
             NODES.enforce(self._added, self.file_bytes, self.origin)
@@ -181,7 +186,7 @@ class Graph:
             dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
         except (ShapeError, OverflowError, ValueError) as error:
             raise ModelError(f"{origin}: {error}") from None
-        return Value(dtype, dims, symbol=symbol)
+        return Value(dtype, dims, None, symbol)
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:
@@ -244,5 +249,5 @@ class Graph:
 @cache
 def _arity(op: Op) -> range:
     """How many inputs an op may have, by its reference's signature."""
-    spec = inspect.getfullargspec(op.reference)
-    return range(len(spec.args) - len(spec.defaults or ()), sys.maxsize if spec.varargs else len(spec.args) + 1)
+    code, optional = op.reference.__code__, len(op.reference.__defaults__ or ())
+    return range(code.co_argcount - optional, sys.maxsize if code.co_flags & CO_VARARGS else code.co_argcount + 1)

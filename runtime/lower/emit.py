@@ -24,11 +24,12 @@ _LONGEST_SIZE_LIST = 32
 class Emitter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._origins: dict[tuple[Value, int], tuple[Value, int]] = {}  # or a chain would be followed from each link
 
     # Arithmetic. A number or an array takes the other operand's dtype.
 
     def binary(self, kind: str, a: Operand, b: Operand) -> Value:
-        dtype = next((x.dtype for x in (a, b) if isinstance(x, Value)), np.dtype(np.int64))
+        dtype = _dtype_of(a, b)
         return self.graph.add(binary, self.tensor(a, dtype), self.tensor(b, dtype), kind=kind)
 
     def add(self, a: Operand, b: Operand) -> Value:
@@ -57,7 +58,7 @@ class Emitter:
         return self.graph.add(unary, x, function=Function(kind, a, b))
 
     def where(self, condition: Value, a: Operand, b: Operand) -> Value:
-        dtype = next((x.dtype for x in (a, b) if isinstance(x, Value)), np.dtype(np.int64))
+        dtype = _dtype_of(a, b)
         return self.graph.add(where, self.cast(condition, bool), self.tensor(a, dtype), self.tensor(b, dtype))
 
     def logical_not(self, x: Value) -> Value:
@@ -166,7 +167,7 @@ class Emitter:
         part = self.graph.add(slice_, x, start, stop, axis=axis, step=step)
         if part.const is None and part.rank == 1 and _is_size_list(part):
             # The fixed sizes in a shape stay constants, whatever its other sizes are.
-            origins = [_trace(part, index) for index in range(part.dims[0])]
+            origins = [self._origin(part, index) for index in range(part.dims[0])]
             known = [value.const.flat[index] for value, index in origins if value.const is not None]
             if len(known) == len(origins):
                 return self.graph.constant(known, part.dtype)
@@ -247,7 +248,11 @@ class Emitter:
             x = self.reshape(x, [1])
         if not _is_size_list(x):
             raise ModelError(f"{self.graph.origin}: sizes must be a short, fixed number of integers, got {x}")
-        return [self._element(*_trace(x, index)) for index in range(prod(x.dims))]
+        return [self._element(*self._origin(x, index)) for index in range(prod(x.dims))]
+
+    def _origin(self, x: Value, index: int) -> tuple[Value, int]:
+        origin = self._origins[x, index] = _trace(x, index, self._origins)
+        return origin
 
     def _element(self, x: Value, index: int) -> Size:
         if x.const is not None:
@@ -265,6 +270,10 @@ def dim_of(n: Size) -> int | None:
     return n.symbol or None
 
 
+def _dtype_of(a: Operand, b: Operand) -> np.dtype:
+    return a.dtype if isinstance(a, Value) else b.dtype if isinstance(b, Value) else np.dtype(np.int64)
+
+
 def _is_number(x: Operand, number: int) -> bool:
     return isinstance(x, int | float) and x == number
 
@@ -273,9 +282,11 @@ def _is_size_list(x: Value) -> bool:
     return x.dtype in (np.int32, np.int64) and min(x.dims, default=0) >= 0 and prod(x.dims) <= _LONGEST_SIZE_LIST
 
 
-def _trace(x: Value, index: int) -> tuple[Value, int]:
+def _trace(x: Value, index: int, known: dict[tuple[Value, int], tuple[Value, int]]) -> tuple[Value, int]:
     """Follows one element of a list of sizes back through the nodes that only move it."""
     while (node := x.node) and node.inputs and _is_size_list(source := node.inputs[0]):
+        if (x, index) in known:
+            return known[x, index]
         if node.op is concat and x.rank == 1:
             for source in node.inputs:
                 if index < source.dims[0]:

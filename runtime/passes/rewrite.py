@@ -1,6 +1,6 @@
 """Applies small rules to a graph until none fires, computes nothing twice, and removes what is left unused."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -15,6 +15,7 @@ from .sizes import postpone_sizes
 MAX_SWEEPS = 16  # real models settle in three or four; stopping early only leaves a graph less optimised
 # The ops that exporters repeat, mostly on shapes and masks.
 _SHARED = {binary, cast, concat, count_up, expand, gather, nonzero, reduce, reshape, slice_, transpose, unary, where}
+_Uses = defaultdict[Value, int]
 
 
 class Rewriter:
@@ -27,19 +28,26 @@ class Rewriter:
         for each in rules:
             for op in each.ops:
                 self._rules.setdefault(op, []).append(each)
-        self._uses: Counter[Value] = Counter()
+        self._uses: _Uses = defaultdict(int)
         self._replaced: dict[Value, Value] = {}
-        self._enclosing: set[Node] = set()
+        self._local: set[Node] | None = None  # the nodes of the region that is being swept, if it is a nested one
         self._computed: dict[Hashable, Value] = {}  # by _signature, in the open regions
+        self._signatures: list[Hashable] = []  # those that the innermost has added
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """As Graph.add, but what is already computed is used again."""
-        inputs = [x if isinstance(x, Value) else self.graph.constant([x], "int64") for x in operands]
+        inputs = [x if isinstance(x, Value) else self.graph.fixed_size(x) for x in operands]
         signature = _signature(op, inputs, attrs)
-        result = self._earlier(signature) or self.graph.add(op, *inputs, **attrs)
+        if result := signature and self._earlier(signature):
+            return result
+        result = self.graph.add(op, *inputs, **attrs)
         if signature:
-            self._computed[signature] = result
+            self._remember(signature, result)
         return result
+
+    def _remember(self, signature: Hashable, value: Value) -> None:
+        self._computed[signature] = value
+        self._signatures.append(signature)
 
     def _earlier(self, signature: Hashable) -> Value | None:
         value = self._computed.get(signature)
@@ -51,7 +59,10 @@ class Rewriter:
         `reads` is for a pattern that reads the value several times.
         Never one in an enclosing region: fused into a loop's body, it would run on every trip.
         """
-        return producer(value, *ops) if self._uses[value] == reads and value.node not in self._enclosing else None
+        node = value.node
+        if node is None or node.op not in ops or self._uses[value] != reads:
+            return None
+        return node if self._local is None or node in self._local else None
 
     def like(self, node: Node, *inputs: Value, **changes: Any) -> Value:
         """Emit a copy of a node, with other inputs or attributes."""
@@ -63,41 +74,57 @@ class Rewriter:
 
     def run(self) -> None:
         for _ in range(MAX_SWEEPS):
-            _prune(self.graph.main, set())
-            self.graph.free_unused()
-            postpone_sizes(self.graph.main)
-            self._uses, self._replaced = Counter(self.graph.main.reads()), {}
-            self._sweep(self.graph.main)
+            self._tidy()
+            self._replaced = {}
+            self._sweep(self.graph.main, None)
             if not self._replaced:
                 return
-        _prune(self.graph.main, set())
+        _prune(self.graph.main, defaultdict(int))
 
-    def _sweep(self, region: Region) -> None:
+    def _tidy(self) -> None:
+        main, self._uses = self.graph.main, defaultdict(int)
+        reads_sizes = _prune(main, self._uses)
+        self.graph.free_unused()
+        if reads_sizes:
+            postpone_sizes(main)
+            self._uses = defaultdict(int)
+            _prune(main, self._uses)
+
+    def _sweep(self, region: Region, local: set[Node] | None) -> None:
+        outer = self._local, self._signatures
+        self._local, self._signatures = local, []
         nodes, region.nodes = region.nodes, []
-        outer, self._computed = self._computed, dict(self._computed)
+        kept, replaced, uses = region.nodes, self._replaced, self._uses
         for node in nodes:
             before = node.inputs
-            node.inputs = [self._replaced.get(value, value) for value in before]
+            if replaced:
+                node.inputs = [replaced.get(value, value) for value in before]
             for inner in node.regions:
-                self._enclosing.update(region.nodes)
                 with self.graph.inside(inner):
-                    self._sweep(inner)
-                self._enclosing.difference_update(region.nodes)
-            self.graph.origin, emitted = node.origin, len(region.nodes)
+                    self._sweep(inner, set(inner.nodes))
+            self.graph.origin, emitted = node.origin, len(kept)
             signature = _signature(node.op, node.inputs, node.attrs)
-            result = self._earlier(signature) or self._rewrite(node, before)
+            result = (signature and self._earlier(signature)) or self._rewrite(node, before)
             if result is None:
                 if signature:
-                    self._computed[signature] = node.output
-                region.nodes.append(node)
+                    self._remember(signature, node.output)
+                kept.append(node)
                 continue
-            for new in region.nodes[emitted:]:
-                self._uses.update(new.inputs)
-            self._uses[result] += self._uses.pop(node.output, 0)
-            self._replaced[node.output] = result
+            for new in kept[emitted:]:
+                for value in new.inputs:
+                    uses[value] += 1
+                if local is not None:
+                    local.add(new)
+            uses[result] += uses.pop(node.output, 0)
+            replaced[node.output] = result
             self._release(node)
-        region.results = [self._replaced.get(value, value) for value in region.results]
-        self._computed = outer
+        region.results = [replaced.get(value, value) for value in region.results]
+        if local is None:
+            self._computed.clear()
+        else:
+            for added in self._signatures:
+                self._computed.pop(added, None)
+        self._local, self._signatures = outer
 
     def _rewrite(self, node: Node, before: list[Value]) -> Value | None:
         for each in self._rules.get(node.op, ()):
@@ -107,8 +134,10 @@ class Rewriter:
         if before == node.inputs:
             return None
         # What is newly known about an input may sharpen the output's type, or fold it.
-        sharper = any(a.dims != b.dims or a.const is not b.const for a, b in zip(before, node.inputs))
-        return self.like(node) if sharper and isinstance(node.op, Op) else None
+        for old, new in zip(before, node.inputs):
+            if (old.dims != new.dims or old.const is not new.const) and isinstance(node.op, Op):
+                return self.like(node)
+        return None
 
     def _release(self, node: Node) -> None:
         dead = [node]
@@ -132,26 +161,32 @@ def rule(rules: list[Rule], *ops: Op) -> Callable[[Callable[[Rewriter, Node], Va
 
 
 def producer(value: Value, *ops: Op) -> Node | None:
-    return value.node if value.node and value.node.op in ops else None
+    node = value.node
+    return node if node and node.op in ops else None
 
 
-def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> Hashable:
+def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> tuple[Hashable, ...] | None:
     """Equal for nodes that are known to give equal results; None for an op that is not shared."""
     if op is size:
         return size, inputs[0].dims[attrs["axis"]]
     if op not in _SHARED:
         return None
     operands = [x if x.const is None or x.const.size > 8 else (x.dtype, x.dims, x.const.tobytes()) for x in inputs]
-    return op, *operands, *sorted(attrs.items())
+    return op, *operands, *(sorted(attrs.items()) if len(attrs) > 1 else attrs.items())
 
 
-def _prune(region: Region, live: set[Value]) -> None:
-    live.update(region.results)
-    kept = []
+def _prune(region: Region, uses: _Uses) -> bool:
+    """Removes what nothing reads, and counts the reads of the rest. Tells whether any of those reads a size."""
+    for value in region.results:
+        uses[value] += 1
+    kept, reads_sizes, live = [], False, uses.keys()
     for node in reversed(region.nodes):
         if not live.isdisjoint(node.outputs):
             kept.append(node)
-            live.update(node.inputs)
+            reads_sizes |= node.op is size
+            for value in node.inputs:
+                uses[value] += 1
             for inner in node.regions:
-                _prune(inner, live)
+                reads_sizes |= _prune(inner, uses)
     region.nodes = kept[::-1]
+    return reads_sizes

@@ -1,0 +1,84 @@
+"""A load's work and memory grow linearly. They are counted, since a clock is too noisy to tell."""
+
+import gc
+import sys
+import tracemalloc
+from itertools import count
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from limits.dialects import Desc, Onnx, Pir
+from load_scaling import FORMATS, SHAPES, write_model
+from oarlock.runtime import ModelError, Predictor
+
+
+def cost(model):
+    """The calls of functions, Python's and built in, and the most bytes that were allocated at once."""
+    calls = count()
+    tracemalloc.start()
+    sys.setprofile(lambda *_: next(calls))
+    try:
+        Predictor(model)
+        return next(calls), tracemalloc.get_traced_memory()[1]
+    finally:
+        sys.setprofile(None)
+        tracemalloc.stop()
+
+
+def assert_linear(make):
+    """Twice the further nodes cost twice as much, give or take a table that doubles."""
+    small, middle, large = map(make, (5, 15, 35))
+    Predictor(small)  # which imports what it needs
+    first, second = np.diff([cost(model) for model in (small, middle, large)], axis=0)
+    calls, memory = second / first
+    assert 1.9 < calls < 2.1 and memory < 2.8
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("format", FORMATS)
+def test_networks(tmp_path, format, shape):
+    assert_linear(lambda blocks: write_model(tmp_path, format, shape, blocks, channels=8))
+
+
+def fan(m, n):
+    x = m.input(-1, 4)
+    return m.concat(*(m.mul(x, m.fill(4, value=2 + index)) for index in range(n)))
+
+
+def branches(m, n):
+    def side(kind):
+        return helper.make_graph([helper.make_node(kind, [x], ["y"])], kind, [], [helper.ValueInfoProto(name="y")])
+
+    condition = m.op("Cast", x := m.input(1), to=9)
+    for _ in range(n):
+        x = m.op("Tanh", m.op("If", condition, then_branch=side("Abs"), else_branch=side("Neg")))
+    return x
+
+
+def sliced_sizes(m, n):
+    x = m.op("cast", {"X": m.input(4)}, out_dtype=3)
+    for index in range(n):
+        x = m.op("cast", {"X": x}, out_dtype=2 + index % 2)
+        x = m.op("slice", {"Input": x}, axes=[0], starts=[0], ends=[4])
+    return x
+
+
+@pytest.mark.parametrize(("dialect", "build"), [(Pir, fan), (Onnx, branches), (Desc, sliced_sizes)])
+def test_other_graphs(dialect, build):
+    assert_linear(lambda n: (model := dialect()).finish(build(model, n)))
+
+
+@pytest.mark.parametrize("thresholds", [(123, 4, 5), (0, 4, 5), (10**6, 4, 5)])
+def test_a_load_leaves_the_collector_as_it_was(thresholds):
+    usual, model = gc.get_threshold(), Onnx()
+    gc.set_threshold(*thresholds)
+    try:
+        before = gc.get_threshold()
+        Predictor(model.finish(fan(model, 2)))
+        with pytest.raises(ModelError):
+            Predictor(b"damaged")
+        assert gc.get_threshold() == before
+    finally:
+        gc.set_threshold(*usual)
