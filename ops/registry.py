@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,14 +22,12 @@ Attrs = dict[str, Any]
 Accepts = Callable[[Sequence[Operand], Attrs], bool]
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     inputs: tuple[np.ndarray, ...]
     attrs: Attrs
 
 
-@dataclass(frozen=True)
-class KernelEntry:
+class KernelEntry(NamedTuple):
     """One way to run an op. `build(**attrs)` makes the kernel."""
 
     name: str

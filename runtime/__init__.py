@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from .collector import collecting_rarely as _collecting_rarely
 from .errors import InputError, ModelError
 from .lod import LoDTensor
 
@@ -18,7 +19,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+        with _collecting_rarely():
+            globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -22,7 +22,7 @@ def limit_tensors(graph: Graph) -> None:
     for node in graph.main.walk():
         for output in node.outputs:
             limit_tensor(_bytes(output), node.origin)
-        if isinstance(node.op, Op) and all(x.const is not None or x in unfolded for x in node.inputs):
+        if isinstance(node.op, Op) and unfolded.issuperset([x for x in node.inputs if x.const is None]):
             unfolded.add(node.output)
             total += _bytes(node.output)
             work += multiply_adds(node.op, node.inputs, node.attrs, known_elements(node.output.dims))

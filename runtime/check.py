@@ -17,9 +17,9 @@ def check(graph: Graph) -> None:
 
 
 def _fits(actual: Value, declared: Value) -> bool:
-    if (actual.dtype, actual.rank) != (declared.dtype, declared.rank):
+    if actual.rank != declared.rank or actual.dtype != declared.dtype:
         return False
-    return all(a == b or a < 0 or b < 0 for a, b in zip(actual.dims, declared.dims))
+    return actual.dims == declared.dims or all(a == b or a < 0 or b < 0 for a, b in zip(actual.dims, declared.dims))
 
 
 def _require(holds: bool, where: str, fault: str) -> None:
@@ -28,8 +28,8 @@ def _require(holds: bool, where: str, fault: str) -> None:
 
 
 def _require_types(where: str, what: str, actual: Sequence[Value], declared: Sequence[Value]) -> None:
-    holds = len(actual) == len(declared) and all(map(_fits, actual, declared))
-    _require(holds, where, f"{what}: expected {list(declared)}, got {list(actual)}" if not holds else "")
+    if len(actual) != len(declared) or not all(map(_fits, actual, declared)):
+        raise ModelError(f"{where}: {what}: expected {list(declared)}, got {list(actual)}")
 
 
 def _require_supported(where: str, values: Sequence[Value]) -> None:
@@ -57,7 +57,9 @@ def _check_region(graph: Graph, region: Region, visible: set[Value], assigned: s
         own.extend(values)
 
     def read(values: list[Value], where: str) -> None:
-        _require(all(x.const is not None or x in visible for x in values), where, "a value is read outside its scope")
+        for x in values:
+            if x.const is None and x not in visible:
+                raise ModelError(f"{where}: a value is read outside its scope")
 
     assign(region.params, "a region's parameters")
     for node in region.nodes:

@@ -25,6 +25,7 @@ _SEARCHES = {
     *("recur_packed", "recur_padded", "roi_align", "pool_bins"),
 }
 _FEW = 64  # elements. Lowerings need such constants, as shapes and axes, so they are never rationed.
+_FEW_MOVED = 1024  # elements; a bias or a scale
 # Work is counted in multiply-adds. These are about what an element costs in numpy, at worst, in that unit.
 _ELEMENT_WORK, _FUNCTION_WORK = 8, 128
 
@@ -56,10 +57,13 @@ class Folder:
     def fold(self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str) -> np.ndarray | None:
         """The inputs are constant. None leaves the op to run time. Raises ValueError for unfit operands."""
         arrays = [x.const for x in inputs if x.const is not None]
+        if op.name in ("reshape", "transpose") and arrays[0].size <= _FEW_MOVED:  # most folds, and they cost nothing
+            return op.reference(*arrays, **attrs)
         sizes, item = [array.size for array in arrays], output.dtype.itemsize
         limit = max(min(max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT)), self._bytes // item), _FEW)
+        is_plain = op.reference.__module__ in _PLAIN_FAMILIES or op.name in _PLAIN
         # Even for an empty result, numpy may allocate along its other axes.
-        elements = prod([dim for dim in output.dims if dim > 0])
+        elements = known_elements([dim or 1 for dim in output.dims] if is_plain else output.dims)
         if elements > limit:
             return None
         each = 1 if output.dtype == np.float32 else _ELEMENT_WORK  # numpy multiplies integers one by one
@@ -69,7 +73,7 @@ class Folder:
         self._work -= work
         if op.name not in _VIEWS:
             require_memory(elements * item, where)
-        if op.reference.__module__ in _PLAIN_FAMILIES or op.name in _PLAIN:
+        if is_plain:
             with np.errstate(all="ignore"):
                 result = np.asarray(op.reference(*arrays, **attrs))
         elif entry := op.pick(inputs, attrs, "cpu"):

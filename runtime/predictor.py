@@ -12,6 +12,7 @@ import numpy as np
 from ..threadpool import Async, Future
 from ._executor import return_free_memory
 from .audit import limit_packing
+from .collector import collecting_rarely
 from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
 from .load import Source, blaming, load_graph
@@ -56,6 +57,7 @@ class Predictor:
         predictor._load(model, params, options)
         return predictor
 
+    @collecting_rarely()
     def _load(self, model: Source, params: Source | None, options: Options) -> None:
         graph = load_graph(model, params)
         with blaming(model):

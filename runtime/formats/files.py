@@ -69,8 +69,8 @@ def read_file(source: Path | bytes) -> bytes:
 def read_array(file: BufferedIOBase, dtype: np.dtype, dims: Sequence[int], name: str) -> np.ndarray:
     """Straight into its own memory. The caller has checked that the file is long enough."""
     size = prod(dims) * dtype.itemsize
-    limit_tensor(size, f"weight {name!r}")
-    require_memory(size, f"weight {name!r}")
+    limit_tensor(size, where := f"weight {name!r}")
+    require_memory(size, where)
     array = np.empty(dims, dtype)
     if file.readinto(array.reshape(-1).view(np.uint8).data) != size:
         raise ModelError(f"was cut short while weight {name!r} was read")

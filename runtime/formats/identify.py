@@ -21,12 +21,13 @@ _SIGNATURES = {
 
 
 def is_onnx(data: bytes) -> bool:
-    return bool(re.match(_ONNX, data))
+    return data[:1] == b"\x08" and bool(re.match(_ONNX, data))
 
 
 def is_json(data: bytes) -> bool:
     """In any of JSON's encodings. A ProgramDesc may begin with a newline and a brace, but never goes on like this."""
-    return bool(re.match(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*\{\s*["}]', data[:HEAD].replace(b"\0", b"")))
+    text = data[:HEAD].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").lstrip()  # less any byte order mark
+    return text[:1] == b"{" and text[1:].lstrip()[:1] in (b'"', b"}")
 
 
 def is_weights(data: bytes) -> bool:

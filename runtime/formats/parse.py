@@ -12,20 +12,28 @@ from .identify import HEAD, NO_PROGRAM, foreign_format, is_json, is_onnx, is_wei
 if TYPE_CHECKING:
     from . import onnx_model, pir, program_desc
 
+    Parsed = onnx_model.Model | pir.Program | program_desc.Program
 
-def parse_file(source: Path | bytes) -> tuple[onnx_model.Model | pir.Program | program_desc.Program, int]:
+
+def parse_file(source: Path | bytes) -> tuple[Parsed, int]:
     """The program, and the bytes that were read for it. Only its own format's parser is imported."""
-    with opened(source) as file:
-        head = file.read(HEAD)
-    if not is_onnx(head) and (verdict := NO_PROGRAM if is_weights(head) else foreign_format(head)):
-        raise ModelError(verdict)
-    data = read_file(source)
-    if is_onnx(head):
+    try:
+        return _parse(read_file(source), source)
+    except ModelError:
+        with opened(source) as file:
+            head = file.read(HEAD)
+        if not is_onnx(head) and (verdict := NO_PROGRAM if is_weights(head) else foreign_format(head)):
+            raise ModelError(verdict) from None
+        raise
+
+
+def _parse(data: bytes, source: Path | bytes) -> tuple[Parsed, int]:
+    if is_onnx(data):
         from . import onnx_model
 
         model = onnx_model.parse_model(data, source if isinstance(source, Path) else None)
         return model, len(data) + model.external_bytes
-    if is_json(head):
+    if is_json(data):
         from . import pir
 
         return pir.parse_program(data), len(data)

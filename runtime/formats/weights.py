@@ -20,13 +20,18 @@ _LONGEST_HEADER = 4096  # bytes; one of that rank has about a hundred
 def parse_weights(source: Path | bytes, variables: Sequence[VarDesc]) -> dict[str, np.ndarray]:
     """One record for each variable, which must match its declaration; the last must end the file."""
     with opened(source) as file:
-        head = file.read(HEAD)
-        if (head or variables) and (verdict := foreign_format(head)):
-            raise ModelError(verdict)
         records = _Records(file)
-        weights = {var.name: records.read(var) for var in variables}
-    if records.rest:
-        raise ModelError(f"is overlong, or belongs to another program: {records.rest:,} bytes follow the last weight")
+        try:
+            weights = {var.name: records.read(var) for var in variables}
+            if records.rest:
+                raise ModelError(
+                    f"is overlong, or belongs to another program: {records.rest:,} bytes follow the last weight"
+                )
+        except ModelError:
+            file.seek(0)
+            if verdict := foreign_format(file.read(HEAD)):
+                raise ModelError(verdict) from None
+            raise
     return weights
 
 
