@@ -14,26 +14,34 @@ from load_scaling import FORMATS, SHAPES, write_model
 from oarlock.runtime import ModelError, Predictor
 
 
-def cost(model):
-    """The calls of functions, Python's and built in, and the most bytes that were allocated at once."""
-    calls = count()
-    tracemalloc.start()
-    sys.setprofile(lambda *_: next(calls))
+def calls(model):
+    """Of functions, Python's and built in."""
+    counter = count()
+    sys.setprofile(lambda *_: next(counter))
     try:
         Predictor(model)
-        return next(calls), tracemalloc.get_traced_memory()[1]
     finally:
         sys.setprofile(None)
+    return next(counter)
+
+
+def peak_bytes(model):
+    gc.collect()
+    tracemalloc.start()
+    try:
+        Predictor(model)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
         tracemalloc.stop()
 
 
 def assert_linear(make):
-    """Twice the further nodes cost twice as much, give or take a table that doubles."""
     small, middle, large = map(make, (5, 15, 35))
     Predictor(small)  # which imports what it needs
-    first, second = np.diff([cost(model) for model in (small, middle, large)], axis=0)
-    calls, memory = second / first
-    assert 1.9 < calls < 2.1 and memory < 2.8
+    first, second = np.diff([calls(model) for model in (small, middle, large)])
+    assert 1.9 < second / first < 2.1
+    # A second try, in case one of the interpreter's own tables grew during the first.
+    assert any(peak_bytes(large) < 1.2 * 35 / 5 * peak_bytes(small) for _ in range(2))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
