@@ -33,11 +33,15 @@ cdef extern from "kernel.h" nogil:
     ctypedef struct Axis:
         ptrdiff_t size, stride, dilation, pad, length "in", out
 
+    ctypedef struct Tiling:
+        ptrdiff_t taps, outputs, tiles
+
     ctypedef struct ConvJob:
         const float* x
         const float* residual
         float* y
         Axis rows, cols
+        Tiling down, across
         size_t pixels, channels, outputs, groups, scratch_bytes, first_tile, tiles
         Packed weights
         Epilogue epilogue

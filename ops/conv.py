@@ -7,7 +7,7 @@ import numpy as np
 from ._conv import ConvRule, DirectConv
 from ._conv_transpose import ConvTranspose
 from ._depthwise import DepthwiseConv
-from ._winograd import WinogradConv
+from ._winograd import WinogradConv, pays
 from .epilogue import Epilogue, sample_epilogue
 from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
 from .window import Pair, Window, centred
@@ -41,18 +41,8 @@ def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 
 def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    window = attrs["window"]
-    if not on_fixed_weights(operands, attrs) or attrs["groups"] != 1 or attrs.get("planar"):
-        return False
-    inputs, outputs = operands[1].dims[2:]
-    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)) or min(inputs, outputs) < 16:
-        return False  # below 16 channels the transforms cost more than they save
-    if inputs * outputs <= 128 * 128:
-        return True
-    # The transformed weights are four times as many, and of full precision. Fetching them must pay for itself.
-    rows, cols = operands[0].dims[1:3] if len(operands[0].dims) == 4 else (0, 0)
-    is_large = min(rows, cols) < 0 or rows * cols >= 100
-    return is_large and inputs * outputs <= 512 * 512 and operands[1].dtype == np.float32
+    is_plain = on_fixed_weights(operands, attrs) and attrs["groups"] == 1 and not attrs.get("planar")
+    return is_plain and pays(attrs["window"], *operands[:2])
 
 
 conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
@@ -88,6 +78,10 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         yield _conv_case((1, 5, 210, 1 + index % 5), 70, window, index)
         first = _conv_case((2, 11, 59, 3), 16, window, index)
         yield case(first.inputs[0].transpose(0, 3, 1, 2), *first.inputs[1:], **first.attrs, planar=True)
+    for index, size in enumerate([(2, 2), (4, 4), (5, 5), (3, 7), (1, 3), (1, 5), (7, 1), (1, 11), (6, 3)]):
+        for dilation in [(1, 1), (2, 3)]:
+            yield _conv_case((2, 23, 35, 67), 70, Window(size, dilation=dilation, same=True), index)
+    yield _conv_case((1, 1, 700, 250), 200, Window((1, 7), pads=((0, 0), (3, 9))), 1)
     yield _conv_case((1, 1, 1, 32), 32, centred(3), 1)
     yield _conv_case((1, 2, 3, 20), 20, centred(5), 2, groups=20)
     yield _conv_case((1, 5, 5, 4), 8, centred(3), 2, groups=4)

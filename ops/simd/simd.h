@@ -28,6 +28,10 @@ typedef struct { const float *data; size_t depth, cols, width, panels, floats, t
 
 typedef struct { ptrdiff_t size, stride, dilation, pad, in, out; } Axis; /* pad: before the first pixel */
 
+/* How Winograd's method cuts an axis: the window into pieces of `taps` (3 to 5, or 1 for a window of 1), and the output
+ * into `tiles` of `outputs` pixels (7 - taps, or 1). */
+typedef struct { ptrdiff_t taps, outputs, tiles; } Tiling;
+
 enum { CONV_UNIT = 24, CONV_BLOCK = 96 }; /* output pixels: a multiple of every tile's rows; the most in one go */
 
 typedef struct {
@@ -42,6 +46,7 @@ typedef struct {
     int by_panel; /* an item is one panel for CONV_UNIT pixels, rather than all panels */
     char *scratch;
     size_t scratch_bytes; /* for each lane */
+    Tiling down, across;
     size_t first_tile, tiles; /* Winograd in stages: those in hand, whose planes all lanes share in scratch */
 } ConvJob;
 

@@ -1,25 +1,27 @@
-/* 3x3 convolution as Winograd F(4x4, 3x3): 36 products a 4x4 tile, where the direct form needs 144. A few tiles at a
- * time are transformed, multiplied and transformed back, so that they never leave the cache. Where it is the weights
- * that don't fit the cache, each stage runs on many tiles instead, so that the weights are read once. */
+/* Convolution by Winograd's method, with six points along each axis of the window that is longer than one: a 4x4 tile
+ * of a 3x3 convolution takes 36 products, where the direct form needs 144. A few tiles at a time are transformed,
+ * multiplied and transformed back, so that they never leave the cache. Where it is the weights that don't fit the
+ * cache, each stage runs on many tiles instead, so that the weights are read once. */
 #include "internal.h"
 
-enum { PLANES = 36 };
+/* Scratch holds the inputs' planes, each [tiles][pieces of the window][channels], and then the products'. */
+typedef struct { size_t planes, tiles, in_row, out_row, in_plane, out_plane; } Layout;
 
-/* Scratch holds the inputs' planes and then the products', each [tiles][padded channels]. */
-typedef struct { size_t tiles, in_row, out_row, in_plane, out_plane; } Layout;
+static int points(const Tiling *tiling) { return tiling->taps + tiling->outputs - 1; }
 
 static Layout lay_out(const ConvJob *job)
 {
-    const size_t tiles = job->tiles ? job->tiles : round_up(8, job->weights.tile_rows);
-    const size_t in = round_up(job->channels, LANES), out = round_up(job->outputs, LANES);
+    const size_t planes = points(&job->down) * points(&job->across);
+    const size_t tiles = job->tiles ? job->tiles : planes == 6 ? CONV_UNIT : round_up(8, job->weights.tile_rows);
+    const size_t in = round_up(job->weights.depth + -job->channels % LANES, LANES), out = round_up(job->outputs, LANES);
     /* The extra cache line keeps the planes out of each other's cache sets. */
-    return (Layout){tiles, in, out, tiles * in + MAX_LANES, tiles * out + MAX_LANES};
+    return (Layout){planes, tiles, in, out, tiles * in + MAX_LANES, tiles * out + MAX_LANES};
 }
 
 size_t K(winograd_scratch)(const ConvJob *job)
 {
     const Layout layout = lay_out(job);
-    return PLANES * (layout.in_plane + layout.out_plane) * sizeof(float);
+    return layout.planes * (layout.in_plane + layout.out_plane) * sizeof(float);
 }
 
 /* The transforms interpolate at 0, NEAR, -NEAR, FAR, -FAR and infinity, as the weights' does in _winograd.pyx. These
@@ -40,35 +42,57 @@ INLINE void spread(const vec d[6], vec t[6])
     t[5] = plus(d[1] + d[5], -2.5f, d[3]);
 }
 
-INLINE void collect(const vec m[6], vec y[4])
+/* Two, three or four outputs; the rest of y is meaningless. The point at infinity belongs to the last. */
+INLINE void collect(int outputs, const vec m[6], vec y[4])
 {
     const vec a = m[1] + m[2], b = m[1] - m[2], c = m[3] + m[4], d = m[3] - m[4];
     y[0] = m[0] + a + c;
-    y[1] = plus(b * NEAR, FAR, d);
-    y[2] = plus(a * 0.5f, 2, c);
+    y[1] = plus(outputs == 2 ? plus(m[5], NEAR, b) : b * NEAR, FAR, d);
+    y[2] = plus(outputs == 3 ? plus(m[5], 0.5f, a) : a * 0.5f, 2, c);
     y[3] = plus(plus(m[5], NEAR / 2, b), FAR * 2, d);
 }
 
 typedef struct { ptrdiff_t image, row, col; } Corner; /* a tile's first output pixel */
 
-static Corner corner_of(const ConvJob *job, size_t tile)
+/* A dilated tile's pixels lie apart, and its neighbours fill the gaps. */
+static ptrdiff_t first_output(const Tiling *tiling, const Axis *axis, size_t tile)
 {
-    const size_t across = (job->cols.out + 3) / 4, down = (job->rows.out + 3) / 4;
-    return (Corner){tile / across / down, tile / across % down * 4, tile % across * 4};
+    if (axis->dilation == 1) return tile * tiling->outputs;
+    return tile / axis->dilation * axis->dilation * tiling->outputs + tile % axis->dilation;
 }
 
-INLINE void spread_channels(const int edge, const ConvJob *job, const float *x, ptrdiff_t top, ptrdiff_t left, size_t n,
-                            float *planes, size_t plane)
+static Corner corner_of(const ConvJob *job, size_t tile)
 {
-    const size_t height = job->rows.in, width = job->cols.in, channels = job->channels;
+    const size_t row = tile / job->across.tiles;
+    return (Corner){row / job->down.tiles, first_output(&job->down, &job->rows, row % job->down.tiles),
+                    first_output(&job->across, &job->cols, tile % job->across.tiles)};
+}
+
+/* Bit i says whether point i of a tile that begins at `first` is inside the image. */
+static unsigned inside(const Tiling *tiling, const Axis *axis, ptrdiff_t first)
+{
+    const int count = points(tiling);
+    if (first >= 0 && first + (count - 1) * axis->dilation < axis->in) return (1 << count) - 1;
+    unsigned bits = 0;
+    for (int i = 0; i < count; i++) bits |= ((size_t)(first + i * axis->dilation) < (size_t)axis->in) << i;
+    return bits;
+}
+
+enum { ALL_SIX = 63 };
+
+INLINE void spread_line(const float *x, size_t step, unsigned present, size_t n, vec t[6])
+{
+    vec d[6];
+    UNROLLED(j, 6) d[j] = present >> j & 1 ? vec_load_part(x + j * step, n) : (vec){0};
+    spread(d, t);
+}
+
+INLINE void spread_square(const float *x, size_t row_step, size_t col_step, unsigned rows, unsigned cols, size_t n,
+                          float *planes, size_t plane)
+{
     vec half[6][6], d[6], t[6];
-    for (int i = 0; i < 6; i++, x += width * channels) {
-        UNROLLED(j, 6) {
-            const int inside = !edge || ((size_t)(top + i) < height && (size_t)(left + j) < width);
-            d[j] = inside ? vec_load_part(x + j * channels, n) : (vec){0};
-        }
-        spread(d, half[i]);
-    }
+    for (int i = 0; i < 6; i++, x += row_step)
+        spread_line(x, col_step, rows == ALL_SIX || rows >> i & 1 ? cols : 0, n, half[i]);
     for (int j = 0; j < 6; j++, planes += plane) {
         UNROLLED(i, 6) d[i] = half[i][j];
         spread(d, t);
@@ -76,45 +100,87 @@ INLINE void spread_channels(const int edge, const ConvJob *job, const float *x, 
     }
 }
 
-static void spread_tile(const ConvJob *job, Corner corner, float *planes, size_t plane)
+/* It writes whole vectors, so the pieces go in order. */
+static void spread_piece(const ConvJob *job, ptrdiff_t image, ptrdiff_t top, ptrdiff_t left, float *planes, size_t plane)
 {
-    const ptrdiff_t top = corner.row - job->rows.pad, left = corner.col - job->cols.pad, channels = job->channels;
-    const float *x = job->x + ((corner.image * job->rows.in + top) * job->cols.in + left) * channels;
-    if (top >= 0 && left >= 0 && top + 6 <= job->rows.in && left + 6 <= job->cols.in)
-        FOR_VECTORS(c, n, job->channels, spread_channels(0, job, x + c, top, left, n, planes + c, plane));
-    else
-        FOR_VECTORS(c, n, job->channels, spread_channels(1, job, x + c, top, left, n, planes + c, plane));
+    const ptrdiff_t channels = job->channels;
+    const float *x = job->x + ((image * job->rows.in + top) * job->cols.in + left) * channels;
+    const size_t row_step = job->rows.dilation * job->cols.in * channels, col_step = job->cols.dilation * channels;
+    const unsigned rows = inside(&job->down, &job->rows, top), cols = inside(&job->across, &job->cols, left);
+    if (job->down.taps == 1 || job->across.taps == 1) {
+        const size_t step = job->down.taps == 1 ? col_step : row_step;
+        vec t[6];
+        FOR_VECTORS(c, n, job->channels, spread_line(x + c, step, rows * cols, n, t);
+                    UNROLLED(i, 6) vec_store(planes + c + i * plane, t[i]));
+    } else if ((rows & cols) == ALL_SIX) {
+        FOR_VECTORS(c, n, job->channels, spread_square(x + c, row_step, col_step, ALL_SIX, ALL_SIX, n, planes + c, plane));
+    } else {
+        FOR_VECTORS(c, n, job->channels, spread_square(x + c, row_step, col_step, rows, cols, n, planes + c, plane));
+    }
 }
 
-INLINE void collect_channels(const ConvJob *job, const float *planes, size_t plane, size_t at, int rows, int cols,
-                             size_t channel, size_t n)
+static void spread_tile(const ConvJob *job, Corner corner, float *planes, size_t plane)
 {
-    const size_t outputs = job->outputs;
-    const vec bias = vec_load(job->epilogue.bias + channel);
-    vec half[6][4], m[6], y[4];
+    for (ptrdiff_t i = 0; i < job->rows.size; i += job->down.taps)
+        for (ptrdiff_t j = 0; j < job->cols.size; j += job->across.taps, planes += job->channels)
+            spread_piece(job, corner.image, corner.row - job->rows.pad + i * job->rows.dilation,
+                         corner.col - job->cols.pad + j * job->cols.dilation, planes, plane);
+}
+
+/* A tile's outputs along one axis: how many it makes, how many of those the image has, and the floats between them. */
+typedef struct { int outputs, count; size_t step; } Line;
+
+static Line line_of(const Tiling *tiling, const Axis *axis, ptrdiff_t first, size_t pixel)
+{
+    int count = tiling->outputs;
+    while (first + (count - 1) * axis->dilation >= axis->out) count--;
+    return (Line){tiling->outputs, count, axis->dilation * pixel};
+}
+
+INLINE void collect_line(const ConvJob *job, const vec m[6], Line line, size_t at, size_t channel, size_t n)
+{
+    vec y[4];
+    collect(line.outputs, m, y);
+    UNROLLED(j, 4) y[j] += vec_load(job->epilogue.bias + channel);
+    if (job->residual) UNROLLED(j, 4) if (j < line.count) y[j] += vec_load_part(job->residual + at + j * line.step, n);
+    finish_in_registers(&job->epilogue, channel, 4, 1, y);
+    UNROLLED(j, 4) if (j < line.count) vec_store_part(job->y + at + j * line.step, y[j], n);
+}
+
+INLINE void collect_square(const ConvJob *job, const float *planes, size_t plane, Line rows, Line cols, size_t at,
+                           size_t channel, size_t n)
+{
+    vec half[6][4], m[6];
     for (int j = 0; j < 6; j++, planes += plane) {
         UNROLLED(i, 6) m[i] = vec_load(planes + i * 6 * plane);
-        collect(m, half[j]);
+        collect(rows.outputs, m, half[j]);
     }
-    for (int i = 0; i < rows; i++, at += job->cols.out * outputs) {
+    for (int i = 0; i < rows.count; i++, at += rows.step) {
         UNROLLED(j, 6) m[j] = half[j][i];
-        collect(m, y);
-        UNROLLED(j, 4) y[j] += bias;
-        if (job->residual) UNROLLED(j, 4) if (j < cols) y[j] += vec_load_part(job->residual + at + j * outputs, n);
-        finish_in_registers(&job->epilogue, channel, 4, 1, y);
-        UNROLLED(j, 4) if (j < cols) vec_store_part(job->y + at + j * outputs, y[j], n);
+        collect_line(job, m, cols, at, channel, n);
     }
 }
 
 static void collect_tile(const ConvJob *job, Corner corner, const float *planes, size_t plane)
 {
-    const int rows = MIN(4, job->rows.out - corner.row), cols = MIN(4, job->cols.out - corner.col);
     const size_t outputs = job->outputs;
     const size_t at = ((corner.image * job->rows.out + corner.row) * job->cols.out + corner.col) * outputs;
-    FOR_VECTORS(c, n, outputs, collect_channels(job, planes + c, plane, at + c, rows, cols, c, n));
+    const Line rows = line_of(&job->down, &job->rows, corner.row, job->cols.out * outputs);
+    const Line cols = line_of(&job->across, &job->cols, corner.col, outputs);
+    if (rows.outputs == 1 || cols.outputs == 1) {
+        const Line line = rows.outputs == 1 ? cols : rows;
+        vec m[6];
+        FOR_VECTORS(c, n, outputs, UNROLLED(i, 6) m[i] = vec_load(planes + c + i * plane);
+                    collect_line(job, m, line, at + c, c, n));
+    } else if (rows.count == 4 && cols.count == 4) {
+        const Line down = {4, 4, rows.step}, across = {4, 4, cols.step};
+        FOR_VECTORS(c, n, outputs, collect_square(job, planes + c, plane, down, across, at + c, c, n));
+    } else {
+        FOR_VECTORS(c, n, outputs, collect_square(job, planes + c, plane, rows, cols, at + c, c, n));
+    }
     if (is_late(&job->epilogue))
-        for (int i = 0; i < rows; i++)
-            K(finish_late)(&job->epilogue, cols, 0, outputs, job->y + at + i * job->cols.out * outputs, outputs);
+        for (int i = 0; i < rows.count; i++)
+            K(finish_late)(&job->epilogue, cols.count, 0, outputs, job->y + at + i * rows.step, cols.step);
 }
 
 /* An item is one tile. */
@@ -122,14 +188,14 @@ void K(winograd)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
     const Layout l = lay_out(job);
-    float *inputs = (float *)(job->scratch + lane * job->scratch_bytes), *products = inputs + PLANES * l.in_plane;
+    float *inputs = (float *)(job->scratch + lane * job->scratch_bytes), *products = inputs + l.planes * l.in_plane;
     for (size_t first = start; first < stop; first += l.tiles) {
         const size_t count = MIN(l.tiles, stop - first);
         for (size_t t = 0; t < count; t++)
             spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, l.in_plane);
         Packed weights = job->weights;
         weights.cols = l.out_row; /* the padding's products are zeros, and whole vectors store faster */
-        for (int p = 0; p < PLANES; p++, weights.data += weights.floats)
+        for (size_t p = 0; p < l.planes; p++, weights.data += weights.floats)
             K(gemm)(&weights, NULL, count, inputs + p * l.in_plane, l.in_row, products + p * l.out_plane, l.out_row);
         for (size_t t = 0; t < count; t++)
             collect_tile(job, corner_of(job, first + t), products + t * l.out_row, l.out_plane);
@@ -149,7 +215,7 @@ void K(winograd_multiply)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
     const Layout l = lay_out(job);
-    float *inputs = (float *)job->scratch, *products = inputs + PLANES * l.in_plane;
+    float *inputs = (float *)job->scratch, *products = inputs + l.planes * l.in_plane;
     for (size_t item = start; item < stop; item++) {
         const size_t plane = item / job->weights.panels, col = item % job->weights.panels * job->weights.width;
         Packed panel = job->weights;
@@ -164,7 +230,7 @@ void K(winograd_collect)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
     const Layout l = lay_out(job);
-    const float *products = (float *)job->scratch + PLANES * l.in_plane;
+    const float *products = (float *)job->scratch + l.planes * l.in_plane;
     for (size_t t = start; t < stop; t++)
         collect_tile(job, corner_of(job, job->first_tile + t), products + t * l.out_row, l.out_plane);
 }

@@ -85,14 +85,17 @@ static void depthwise(const Simd *simd, size_t n, int variant, float *y)
 
 static void winograd(const Simd *simd, size_t n, int variant, float *y)
 {
-    ConvJob job = job_of(axis_of(10, 3, 1, 1), axis_of(1 + variant % 14, 3, 1, 1), 1 + variant % 9, n, variant, y);
-    job.weights = pack_matrices(simd, 36, job.channels, n, 0);
-    const size_t tiles = 3 * ((job.cols.out + 3) / 4);
+    const ptrdiff_t rows = variant % 5 ? 3 : 1, cols = 3 + variant % 3, each = 7 - cols, planes = rows == 1 ? 6 : 36;
+    ConvJob job = job_of(axis_of(10, rows, 1, 1), axis_of(2 + variant % 13, cols, 1, 1), 1 + variant % 9, n, variant, y);
+    job.weights = pack_matrices(simd, planes, job.channels, n, 0);
+    job.down = rows == 1 ? (Tiling){1, 1, 10} : (Tiling){3, 4, 3};
+    job.across = (Tiling){cols, each, (job.cols.out + each - 1) / each};
+    const size_t tiles = job.down.tiles * job.across.tiles;
     if (variant % 2) return run_job(simd->winograd, &job, simd->winograd_scratch(&job), tiles);
     job.tiles = tiles;
     job.scratch = malloc(simd->winograd_scratch(&job));
     simd->winograd_spread(&job, 0, 0, tiles);
-    simd->winograd_multiply(&job, 0, 0, 36 * job.weights.panels);
+    simd->winograd_multiply(&job, 0, 0, planes * job.weights.panels);
     simd->winograd_collect(&job, 0, 0, tiles);
     free(job.scratch);
 }

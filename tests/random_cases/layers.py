@@ -12,9 +12,9 @@ class Layers(Draws):
     def image(self, channels):
         return self.noise(self.pick([1] * 6 + [2, 2, 3, 0]), self.between(1, 13), self.length(), channels)
 
-    def window(self, x, size=None, plain=False, dilated=True):
-        stride = (1, 1) if plain else self.pick([(1, 1), (2, 2), self.pair(1, 4)])
-        dilation = self.pair(1, 3) if dilated and not plain and self.between(0, 2) == 0 else (1, 1)
+    def window(self, x, size=None, unstrided=False, dilated=True):
+        stride = (1, 1) if unstrided else self.pick([(1, 1), (2, 2), self.pair(1, 4)])
+        dilation = self.pair(1, 3) if dilated and self.between(0, 2) == 0 else (1, 1)
         pads, same, ceil = (self.pair(0, 4), self.pair(0, 4)), self.between(0, 3) == 0, self.between(0, 3) == 0
         pads = self.pick([pads, pads, ((0, 0), (0, 0))])
         window = Window(
@@ -44,7 +44,8 @@ class Layers(Draws):
         x, outputs = self.image(groups * depth), groups * each
         if kind == "deep":
             x = x[:1, :6, :8]
-        window = self.window(x, (3, 3), plain=True) if kind in ("winograd", "staged") else self.window(x)
+        size = self.pick([(3, 3), self.pair(1, 7)]) if kind in ("winograd", "staged") else None
+        window = self.window(x, size, unstrided=bool(size))
         shape = (len(x), window.count(0, x.shape[1]), window.count(1, x.shape[2]), outputs)
         operands = [self.filter(window.size, depth, outputs), *[self.noise(*shape)] * self.flag()]
         attrs = {"window": window, "groups": groups, "epilogue": self.epilogue(outputs), "planar": kind == "planar"}
