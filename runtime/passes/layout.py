@@ -182,6 +182,22 @@ def _through_merge(g: Rewriter, node: Node) -> Value | None:
 
 
 @rule(RULES, reshape)
+def _shuffled_channels(g: Rewriter, node: Node) -> Value | None:
+    """Channels that are split into groups, interleaved and merged again can be so within each pixel."""
+    swap = producer(node.inputs[0], transpose)
+    split = swap and swap.attrs["order"] == (0, 2, 1, 3, 4) and producer(swap.inputs[0], reshape)
+    if not split or _order_of(x := split.inputs[0]) != TO_NCHW or node.output.dims != x.dims:
+        return None
+    batch, groups, each, rows, cols = split.output.dims
+    if (batch, groups * each, rows, cols) != x.dims or min(groups, each) < 1:
+        return None
+    image = _permuted(g, x, TO_NHWC)
+    pixels = [g.add(size, image, axis=axis) for axis in range(3)]
+    swapped = g.add(transpose, g.add(reshape, image, *pixels, groups, each), order=(0, 1, 2, 4, 3))
+    return g.add(transpose, g.add(reshape, swapped, *pixels, groups * each), order=TO_NCHW)
+
+
+@rule(RULES, reshape)
 def _batched_transpose(g: Rewriter, node: Node) -> Value | None:
     """An exporter merges the leading axes of attention's keys to swap the last two, and then parts them again."""
     swap = producer(node.inputs[0], transpose)
@@ -237,12 +253,13 @@ def _pad_in_window(g: Rewriter, node: Node) -> Value | None:
     """Zeros that are joined to an image's sides become the convolution's own padding."""
     (x, *rest), window = node.inputs, node.attrs["window"]
     joined = producer(x, concat)
-    if not joined or window.same or node.attrs.get("planar") or (axis := joined.attrs["axis"]) not in (1, 2):
+    if not joined or window.same or (side := joined.attrs["axis"] - 1 - node.attrs.get("planar", 0)) not in (0, 1):
         return None
+    axis = joined.attrs["axis"]
     before, after = (_zeros_width(joined.inputs[end], axis) for end in (0, -1))
     middle, pads = joined.inputs[bool(before) : len(joined.inputs) - bool(after)], list(window.pads)
-    pads[axis - 1] = (pads[axis - 1][0] + before, pads[axis - 1][1] + after)
-    if len(middle) != 1 or not middle[0].dims[axis] or not before + after or max(pads[axis - 1]) > _WIDEST_PAD:
+    pads[side] = (pads[side][0] + before, pads[side][1] + after)
+    if len(middle) != 1 or not middle[0].dims[axis] or not before + after or max(pads[side]) > _WIDEST_PAD:
         return None
     return g.like(node, *middle, *rest, window=replace(window, pads=tuple(pads)))
 

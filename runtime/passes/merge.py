@@ -1,4 +1,4 @@
-"""Multiplies the weights of two products in a row, where the one product that results is less work than both."""
+"""Rearranges linear steps in a row, where that is less work."""
 
 from dataclasses import replace
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from ...ops.conv import conv
 from ...ops.matmul import dense
+from ...ops.pooling import reduce
 from ...ops.window import Window
 from ..ir import Node, Value
-from .rewrite import Rewriter, Rule, rule
+from .rewrite import Rewriter, Rule, producer, rule
 
 RULES: list[Rule] = []
 _MOST_WORK = 1 << 27  # multiply-adds at load
@@ -39,3 +40,15 @@ def _two_products(g: Rewriter, node: Node) -> Value | None:
         epilogue = replace(epilogue, bias=(np.einsum("i,io->o", inner, b, dtype=float) + outer).astype(np.float32))
     joined = np.einsum("...i,io->...o", a, b)  # einsum, since BLAS would wake its own threads
     return g.like(first, first.inputs[0], g.constant(joined), *node.inputs[2:], epilogue=epilogue)
+
+
+@rule(RULES, reduce)
+def _mean_of_a_product(g: Rewriter, node: Node) -> Value | None:
+    """mean(x a + c) == mean(x) a + c, over pixels. Squeeze-excite then need not wait for a widened image."""
+    product = producer(node.inputs[0], conv)
+    if not product or (node.attrs["kind"], node.attrs["axes"]) != ("mean", (1, 3)) or not _is_plain(product):
+        return None
+    x, w, *residual = product.inputs
+    if residual or product.attrs["window"] != Window((1, 1)) or product.attrs.get("planar") or w.dims[2] > w.dims[3]:
+        return None
+    return g.like(product, g.like(node, x), w) if product.attrs["epilogue"].is_linear else None

@@ -12,6 +12,7 @@ from ...ops.matmul import matmul
 from ...ops.normalize import layer_norm
 from ...ops.pooling import reduce
 from ..ir import Node, Value
+from ..limits import FOLD_LIMIT
 from .matching import either_way, is_moderate, number, per_channel, scaled, shifted
 from .rewrite import Rewriter, Rule, producer, rule
 
@@ -149,7 +150,7 @@ def _layer_norm(g: Rewriter, node: Node) -> Value | None:
     if not root or root.attrs["function"].kind != "sqrt" or not difference:
         return None
     x, variance = difference[0], shifted(root.inputs[0].node)
-    if not variance or _row_mean_of(difference[1]) is not x or x.dims[-1] < 1:
+    if not variance or _row_mean_of(difference[1]) is not x or not 1 <= x.dims[-1] <= FOLD_LIMIT:
         return None
     squares = _row_mean_of(variance[0])
     power = _operands(squares, "pow")

@@ -9,10 +9,13 @@ from oarlock.ops.epilogue import Epilogue
 from oarlock.ops.matmul import matmul
 from oarlock.ops.movement import reshape, transpose
 from oarlock.ops.normalize import layer_norm, softmax
+from oarlock.ops.pooling import reduce
 from oarlock.ops.window import Window
-from oarlock.runtime.passes import combine, epilogues, layout
+from oarlock.runtime.passes import combine, epilogues, layout, merge
 
-RULES = {rule.apply.__name__.lstrip("_"): rule for module in (layout, epilogues, combine) for rule in module.RULES}
+RULES = {
+    rule.apply.__name__.lstrip("_"): rule for module in (layout, epilogues, merge, combine) for rule in module.RULES
+}
 CASES = []
 
 
@@ -222,6 +225,29 @@ def zeros_on_two_sides(b, hit):
     return [b.conv(b.concat([b.full([2, 1, 8, 6], 0 if hit else 1, np.float32), x], 1), 4, stride=(2, 2))]
 
 
+@shows("pad_in_window", "conv")
+def zeros_beside_planes(b, hit):
+    x = b.concat([b.input(2, 3, 5, 6), b.full([2, 3, 5, 1], 0 if hit else 1, np.float32)], 3)
+    return [b.conv(b.nhwc(x), 4, stride=(2, 2))]
+
+
+@shows("shuffled_channels", "size", "reshape", "transpose", "reshape")
+def two_groups(b, hit):
+    x = b.nchw(image(b, unknown=(1,)))
+    split = b.reshape(x, [2, 2, 3, b.size(x, 2), 6] if hit else [2, 3, 2, 6, b.size(x, 2)])
+    return [b.nhwc(b.reshape(b.transpose(split, 0, 2, 1, 3, 4), b.shape(x)))]
+
+
+@shows("two_products", "conv")
+def no_bottleneck(b, hit):
+    return [b.conv(b.conv(image(b), 8 if hit else 1), 4, size=1)]
+
+
+@shows("mean_of_a_product", "reduce", "conv")
+def pointwise_and_linear(b, hit):
+    return [b.op(reduce, b.conv(image(b), 8, size=1 if hit else 3), axes=(1, 3), kind="mean")]
+
+
 @shows("through_merge", "reshape")
 def patches(b, hit):
     x = b.nchw(image(b))
@@ -404,6 +430,15 @@ def test_a_block_keeps_one_transpose():
         x = b.unary("clamp", b.add(b.mul(x, b.weights(8, 1, 1)), b.weights(8, 1, 1)), 0, 6)
     b.check(x)
     assert b.ops() == ["conv", "conv", "conv", "transpose"]
+
+
+def test_an_image_is_enlarged_just_before_it_is_read():
+    b = Builder()
+    x = image(b)
+    wide, narrow = b.conv(x, 8), b.conv(x, 2)
+    other = b.op(softmax, x, axis=3)
+    b.check(other, b.op(softmax, wide, axis=3), b.op(softmax, narrow, axis=3))
+    assert [node.output.dims[3] for node in b.graph.main.nodes] == [2, 6, 8, 8, 2]
 
 
 def test_constants_fold_and_unused_nodes_go():
