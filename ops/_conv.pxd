@@ -1,8 +1,9 @@
-from ._kernel cimport ConvJob, Ctx, Epilogue, InstructionSet, Kernel, Packed, Simd, Tensor
+from ._kernel cimport ConvJob, Ctx, Epilogue, InstructionSet, Packed, Simd, Tensor
+from ._rows cimport RowKernel, Rows
 from ._window cimport Slide
 
 
-cdef class Weighted(Kernel):
+cdef class Weighted(RowKernel):
     cdef object stages  # the epilogue, as Python has it
     cdef Py_ssize_t stage_channels  # the length of its arrays, or -1 if it has none
     cdef list arrays  # own the memory of the two structs below
@@ -21,7 +22,6 @@ cdef class Weighted(Kernel):
 cdef class ConvRule(Weighted):
     cdef Slide rows, cols
     cdef long groups
-    cdef bint planar
 
     cdef int check_filter(self, Ctx* ctx, const Tensor* x, const Tensor* w) noexcept nogil
-    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil
+    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y, Rows rows) noexcept nogil

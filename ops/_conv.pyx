@@ -1,12 +1,12 @@
 """What kernels with packed weights and an epilogue share; convolution's shape rule; the direct kernel."""
 
 from ._kernel cimport *
-from ._window cimport check_image, count_windows, place_windows, read_slide
+from ._window cimport check_image, count_windows, place_windows, read_slide, rows_under
 
 import numpy as np
 
 
-cdef class Weighted(Kernel):
+cdef class Weighted(RowKernel):
     def __init__(self, epilogue):
         shapes = {stage.shape for stage in (epilogue.bias, epilogue.scale, epilogue.shift) if stage is not None}
         if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
@@ -58,6 +58,7 @@ cdef class Weighted(Kernel):
             packed.view(np.float16)[:] = floats
             self.weights.half, self.weights.floats = True, self.weights.floats // 2
         self.arrays.append(packed)
+        self.weight_bytes = packed.nbytes
         self.weights.data = <float*>array_data(packed)
         return 0
 
@@ -115,11 +116,23 @@ cdef class ConvRule(Weighted):
         y.dim[3] = x[1].dim[3]
         return self.check_output(ctx, x, count, y)
 
-    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil:
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
+
+    cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
+        return rows_under(place_windows(&self.rows, x[0].dim[1], y.dim[1]), rows)
+
+    cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y, Rows rows) noexcept nogil:
+        """A job whose output begins at the first of the rows. Its input is whole, so the padding may be negative."""
         cdef ConvJob job = self.start_job(x, count, y)
         job.rows = place_windows(&self.rows, x[0].dim[1 + self.planar], y.dim[1])
         job.cols = place_windows(&self.cols, x[0].dim[2 + self.planar], y.dim[2])
         job.channels, job.groups, job.planar = x[1].dim[2] * self.groups, self.groups, self.planar
+        job.rows.pad, job.rows.out = job.rows.pad - rows.first * job.rows.stride, rows.stop - rows.first
+        job.pixels = y.dim[0] * job.rows.out * job.cols.out
+        job.y += rows.first * volume(y, 2, 4)
+        if job.residual:
+            job.residual += rows.first * volume(y, 2, 4)
         return job
 
 
@@ -139,15 +152,14 @@ cdef class DirectConv(ConvRule):
         self.pack_matrices(w.reshape(-1, self.groups, outputs // self.groups).swapaxes(0, 1), isa)
         self.pack_epilogue(outputs, 1)
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef ConvJob job = self.window_job(x, count, y)
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef ConvJob job = self.window_job(x, count, y, rows)
         if not is_shallow(&job):
             return self.multiply(ctx, &job)
         cdef size_t cost = min(job.cols.out, CONV_BLOCK) * (job.weights.depth + 8) * ceil_div(job.outputs, MAX_LANES)
+        cdef size_t items = y.dim[0] * job.rows.out * ceil_div(job.cols.out, CONV_BLOCK)
         job.scratch_bytes = self.simd.shallow_scratch(&job)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         if job.scratch:
-            ctx.parallel_for(
-                ctx, self.simd.shallow_conv, &job, volume(y, 0, 2) * ceil_div(job.cols.out, CONV_BLOCK), cost, 4
-            )
+            ctx.parallel_for(ctx, self.simd.shallow_conv, &job, items, cost, 4)
         return ctx.status

@@ -8,6 +8,7 @@ from libc.string cimport memset
 
 from ._conv cimport ConvRule
 from ._kernel cimport *
+from ._rows cimport Rows
 from ._window cimport Slide
 
 
@@ -131,6 +132,7 @@ cdef class ConvTranspose(ConvRule):
         self.extra_rows, self.extra_cols = extra
         plain = window.dilation == (1, 1) and not any([*window.pads[0], *window.pads[1], *extra])
         self.tiles = groups == 1 and window.size == window.stride and plain
+        self.row_unit = self.rows.size if self.tiles else 0
 
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
@@ -152,15 +154,22 @@ cdef class ConvTranspose(ConvRule):
         y.dim[3] = x[1].dim[3]
         return self.check_output(ctx, x, 2, y)
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job = Job(self.simd, self.window_job(x, 2, y))
+    cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
+        cdef int64_t first = ceil_div(max(rows.first + self.rows.before - self.rows.span + 1, 0), self.rows.stride)
+        return Rows(first, (rows.stop - 1 + self.rows.before) // self.rows.stride + 1)
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef Job job = Job(self.simd, self.window_job(x, 2, y, rows))
+        job.conv.rows.pad = self.rows.before + rows.first
+        cdef size_t lines = y.dim[0] * job.conv.rows.out
         cdef size_t reach = min(x[0].dim[2], CONV_BLOCK + self.cols.span // self.cols.stride + 1)
         cdef size_t cost = reach * self.groups * (self.weights.floats // MAX_LANES + 8), blocks = blocks_across(&job.conv)
         job.conv.scratch_bytes = reach * self.weights.cols * sizeof(float)
         job.conv.scratch = lane_scratch(ctx, &job.conv.scratch_bytes)
         if job.conv.scratch and self.tiles:
-            ctx.parallel_for(ctx, tile_blocks, &job, volume(x[0], 0, 2) * blocks, cost * self.rows.size, 1)
+            job.conv.x += rows.first // self.rows.size * volume(x[0], 2, 4)
+            ctx.parallel_for(ctx, tile_blocks, &job, lines // self.rows.size * blocks, cost * self.rows.size, 1)
         elif job.conv.scratch:
             cost *= ceil_div(self.rows.size, self.rows.stride)
-            ctx.parallel_for(ctx, sum_blocks, &job, volume(y, 0, 2) * blocks, cost, 1)
+            ctx.parallel_for(ctx, sum_blocks, &job, lines * blocks, cost, 1)
         return ctx.status

@@ -2,6 +2,7 @@
 
 from ._conv cimport ConvRule
 from ._kernel cimport *
+from ._rows cimport Rows
 
 import numpy as np
 
@@ -10,12 +11,13 @@ cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const.reshape(-1, self.groups)
         self.weights.data = self.keep(np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)]))
+        self.weight_bytes = w.size * sizeof(float)
         self.simd = isa.for_width(self.groups)
         self.pack_epilogue(self.groups, 1)
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef ConvJob job = self.window_job(x, count, y)
-        cdef size_t items = volume(y, 0, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef ConvJob job = self.window_job(x, count, y, rows)
+        cdef size_t items = y.dim[0] * job.rows.out * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
         cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
         cdef size_t cost = min(job.cols.out, DEPTHWISE_SEGMENT) * ceil_div(job.channels, MAX_LANES) * (taps + 8)
         ctx.parallel_for(ctx, self.simd.depthwise, &job, items, cost, 1)

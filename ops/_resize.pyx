@@ -1,6 +1,7 @@
 """Shape rule and kernel of image resizing: each source row is resampled once, and pairs of those are blended."""
 
 from ._kernel cimport *
+from ._rows cimport RowKernel, Rows, sliced
 from ._window cimport check_image
 
 cdef enum:
@@ -10,7 +11,7 @@ cdef enum:
 cdef struct Job:
     const Simd* simd
     Tensor* x
-    Tensor* y
+    Tensor* y  # the rows that are wanted
     Tap* rows
     Tap* cols
     char* scratch
@@ -53,7 +54,7 @@ cdef void linear_rows(void* arg, int lane, size_t start, size_t stop) noexcept n
         )
 
 
-cdef class Resize(Kernel):
+cdef class Resize(RowKernel):
     cdef bint linear
     cdef int mapping
     cdef float factor[2]  # 0 where not given
@@ -86,34 +87,45 @@ cdef class Resize(Kernel):
             check_float(ctx, y)
         return ctx.status
 
-    cdef void find_taps(self, int axis, int64_t length, int64_t count, Tap* taps) noexcept nogil:
+    cdef void find_taps(self, int axis, int64_t length, int64_t count, Rows wanted, Tap* taps) noexcept nogil:
         cdef float ratio = self.step[axis] if self.step[axis] else <float>length / <float>count, half = 0.5, source
         cdef bint centred = self.mapping == HALF_PIXEL and count > 1
         cdef int64_t i
         if self.mapping == CORNERS:
             ratio = <float>(length - 1) / <float>max(count - 1, 1)
-        for i in range(count):
+        for i in range(wanted.first, wanted.stop):
             source = (<float>i + half) * ratio - half if centred else <float>i * ratio
             if not self.linear and self.mapping != ASYMMETRIC:
                 source += half
             source = min(max(source, 0), <float>(length - 1))
-            taps[i].low = min(<int64_t>source, length - 1)
-            taps[i].high, taps[i].weight = min(taps[i].low + 1, length - 1), source - <float>taps[i].low
+            taps.low = min(<int64_t>source, length - 1)
+            taps.high, taps.weight = min(taps.low + 1, length - 1), source - <float>taps.low
+            taps += 1
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
+
+    cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
+        cdef Tap first, last
+        self.find_taps(0, x[0].dim[1], y.dim[1], Rows(rows.first, rows.first + 1), &first)
+        self.find_taps(0, x[0].dim[1], y.dim[1], Rows(rows.stop - 1, rows.stop), &last)
+        return Rows(first.low, (last.high if self.linear else last.low) + 1)
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef Tensor band = sliced(y, rows)
         cdef Job job
-        job.simd, job.x, job.y = ctx.simd, x[0], y
-        job.rows = <Tap*>ctx.scratch(ctx, (y.dim[1] + y.dim[2]) * sizeof(Tap))
+        job.simd, job.x, job.y = ctx.simd, x[0], &band
+        job.rows = <Tap*>ctx.scratch(ctx, (band.dim[1] + y.dim[2]) * sizeof(Tap))
         job.scratch_bytes = 2 * volume(y, 2, 4) * sizeof(float) * self.linear
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         if ctx.status != OK:
             return ctx.status
-        job.cols = job.rows + y.dim[1]
-        self.find_taps(0, x[0].dim[1], y.dim[1], job.rows)
-        self.find_taps(1, x[0].dim[2], y.dim[2], job.cols)
+        job.cols = job.rows + band.dim[1]
+        self.find_taps(0, x[0].dim[1], y.dim[1], rows, job.rows)
+        self.find_taps(1, x[0].dim[2], y.dim[2], Rows(0, y.dim[2]), job.cols)
         cdef size_t cost = 2 * y.dim[2] * ceil_div(y.dim[3], MAX_LANES)
         if self.linear:
-            ctx.parallel_for(ctx, linear_rows, &job, volume(y, 0, 2), cost, 4)
+            ctx.parallel_for(ctx, linear_rows, &job, volume(&band, 0, 2), cost, 4)
         else:
-            ctx.parallel_for(ctx, nearest_rows, &job, volume(y, 0, 2), cost, 1)
+            ctx.parallel_for(ctx, nearest_rows, &job, volume(&band, 0, 2), cost, 1)
         return OK

@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ._kernel cimport CLIPPED, OK, Axis, Ctx, Tensor, fail, quotient, refuse
+from ._rows cimport Rows
 
 
 cdef struct Slide:
@@ -42,6 +43,11 @@ cdef inline int64_t count_windows(Ctx* ctx, const Slide* s, int64_t length) noex
 cdef inline Axis place_windows(const Slide* s, int64_t length, int64_t count) noexcept nogil:
     cdef int64_t pad = max((count - 1) * s.stride + s.span - length, 0) // 2 if s.same else s.before
     return Axis(s.size, s.stride, s.dilation, pad, length, count)
+
+
+cdef inline Rows rows_under(Axis axis, Rows outputs) noexcept nogil:
+    cdef int64_t last = (outputs.stop - 1) * axis.stride + (axis.size - 1) * axis.dilation
+    return Rows(outputs.first * axis.stride - axis.pad, last + 1 - axis.pad)
 
 
 cdef inline int check_image(Ctx* ctx, const Tensor* x) noexcept nogil:

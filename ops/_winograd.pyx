@@ -2,6 +2,7 @@
 
 from ._conv cimport ConvRule
 from ._kernel cimport *
+from ._rows cimport Rows
 
 import numpy as np
 
@@ -66,9 +67,16 @@ cdef class WinogradConv(ConvRule):
         self.planes = planes.shape[0] * planes.shape[1]
         self.pack_matrices(planes.astype(np.float32, "C").reshape(self.planes, -1, w.shape[3]), isa)
         self.pack_epilogue(w.shape[3], 1)
+        self.row_unit = tiling(self.rows.size, 1, 1).outputs * self.rows.dilation
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef ConvJob job = self.window_job(x, count, y)
+    cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
+        cdef ptrdiff_t taps = tiling(self.rows.size, 1, 1).taps
+        rows = ConvRule.source_rows(self, x, y, rows)
+        rows.stop += (ceil_div(self.rows.size, taps) * taps - self.rows.size) * self.rows.dilation  # the zero taps read too
+        return rows
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef ConvJob job = self.window_job(x, count, y, rows)
         job.down = tiling(job.rows.size, job.rows.dilation, job.rows.out)
         job.across = tiling(job.cols.size, job.cols.dilation, job.cols.out)
         cdef size_t tiles = y.dim[0] * job.down.tiles * job.across.tiles, floats = self.planes * job.weights.floats

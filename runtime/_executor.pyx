@@ -15,11 +15,12 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove, memset
 from oarlock_api cimport oarlock_api, oarlock_import
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from ..ops._kernel cimport *
+from ..ops._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
 from ..threadpool._trace_hooks cimport TRACE_STEP, Nanos, TraceHooks, trace_hooks_in
 
 import numpy as np
@@ -69,12 +70,18 @@ cpdef enum Action:
     JUMP_UNLESS  # go to step `output` if the input is false
     JUMP  # go to step `output`
 
+cdef enum Banding:  # how a step can compute a band of rows
+    NEVER
+    SLICED  # as a whole run on slices of its operands
+    WINDOWED  # as a RowKernel
+
 cdef enum:
     MAX_SCRATCH = 8  # blocks in one step; a reduction's tree of 2^40 elements takes 7
 
 
 cdef struct Step:
     Action action
+    Banding banding
     void* kernel
     const char* name  # in a trace
     int* inputs  # slots; ~i is constant i
@@ -90,6 +97,7 @@ cdef struct Slot:
 
 cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
     double seconds, moved_bytes, outputs, depth, second, third
+    double band_rows  # if it ran in a chain
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
 
 
@@ -100,6 +108,7 @@ cdef struct Frame:
     Ctx ctx
     Arena* arena
     Slot* slots
+    Slot* constants
     Tensor** operands
     char** results  # from malloc, so that numpy can own them
     void* scratch[MAX_SCRATCH]
@@ -149,6 +158,26 @@ cdef inline void hold(Slot* slot, void* block) noexcept nogil:
     slot.block = block
 
 
+cdef inline Slot* slot_of(const Frame* frame, int index) noexcept nogil:
+    return &frame.slots[index] if index >= 0 else &frame.constants[~index]
+
+
+cdef bint allocate_output(Frame* frame, const Step* step) noexcept nogil:
+    cdef Slot* output = &frame.slots[step.output]
+    if step.result >= 0:
+        output.tensor.data = frame.results[step.result] = allocate_result(frame, byte_size(&output.tensor))
+    else:
+        output.block = output.tensor.data = <char*>arena_allocate(frame.arena, byte_size(&output.tensor))
+    return output.tensor.data != NULL
+
+
+cdef void discard_output(Frame* frame, const Step* step) noexcept nogil:
+    hold(&frame.slots[step.output], NULL)
+    if step.result >= 0:
+        free(frame.results[step.result])
+        frame.results[step.result] = NULL
+
+
 cdef inline double now() noexcept nogil:
     cdef timespec moment
     clock_gettime(CLOCK_MONOTONIC, &moment)
@@ -162,6 +191,7 @@ cdef cnp.ndarray as_array(const Tensor* t, char* data):
 include "_headroom.pxi"
 include "_records.pxi"
 include "_sharing.pxi"
+include "_bands.pxi"
 include "_python_steps.pxi"
 
 
@@ -176,12 +206,14 @@ cdef class Program:
     cdef int step_count, slot_count, input_count, result_count, most_operands
     cdef size_t threads
     cdef int lanes
+    cdef size_t cache_bytes
     cdef Rate memory, work  # for each byte of input
     cdef bint is_bounded  # it has no loop and no Python, so its time follows from its size
 
-    def __init__(self, plan, InstructionSet isa, size_t threads, int lanes=0):
-        """With one thread, `lanes` has steps cut up as they would be for that many cores."""
+    def __init__(self, plan, InstructionSet isa, size_t threads, int lanes=0, size_t cache_bytes=0):
+        """With one thread, `lanes` has steps cut up as they would be for that many cores, and `cache_bytes` likewise."""
         cdef Step* step
+        self.cache_bytes = cache_bytes or isa.simd.cache_bytes()
         self.lanes = lanes if threads == 1 else 0
         self.threads, self.memory.parts, self.work.parts = threads, 4 * PARTS, 16 * PARTS  # guesses, until a run ends
         self.is_bounded = not any(
@@ -202,6 +234,8 @@ cdef class Program:
         for index, planned in enumerate(plan.steps):
             step = &self.steps[<int>index]
             step.action, step.kernel = planned.action, <void*>planned.kernel
+            if len(planned.inputs) <= MAX_ROW_OPERANDS and planned.by_rows:
+                step.banding = WINDOWED if isinstance(planned.kernel, RowKernel) else SLICED
             name = planned.origin.encode(errors="backslashreplace")
             self.keep.append(name)
             step.name = name
@@ -227,6 +261,7 @@ cdef class Program:
             raise ValueError("the arguments don't fit this program")
         cdef size_t pointers = self.most_operands + self.result_count
         frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + pointers * sizeof(void*))
+        frame.constants = self.constants
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
         frame.results = <char**>(frame.operands + self.most_operands)
         frame.records = <Record*>&records[0, 0] if records is not None and self.step_count else NULL
@@ -250,7 +285,7 @@ cdef class Program:
                 raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
             outputs = []
             for i in range(self.result_count):
-                array = as_array(&self.slot(&frame, self.results[i]).tensor, frame.results[i])
+                array = as_array(&slot_of(&frame, self.results[i]).tensor, frame.results[i])
                 adopt_data(array, malloc_handler)
                 frame.results[i] = NULL
                 outputs.append(array)
@@ -259,9 +294,6 @@ cdef class Program:
             for i in range(self.result_count):
                 free(frame.results[i])
             PyMem_Free(frame.slots)
-
-    cdef inline Slot* slot(self, Frame* frame, int index) noexcept nogil:
-        return &frame.slots[index] if index >= 0 else &self.constants[~index]
 
     cdef void execute(self, Frame* frame) noexcept nogil:
         cdef Ctx* ctx = &frame.ctx
@@ -295,11 +327,11 @@ cdef class Program:
     cdef int run_steps(self, Frame* frame) noexcept nogil:
         cdef const Step* step
         cdef Slot* source
-        cdef int i, following
+        cdef int i, s, following, done
         cdef double start = 0
         cdef Nanos traced
         while frame.position < self.step_count:
-            step, following = &self.steps[frame.position], frame.position + 1
+            step, following, done = &self.steps[frame.position], frame.position + 1, 1
             pool.checkpoint()
             if frame.deadline < INFINITY and now() >= frame.deadline:
                 fail(&frame.ctx, "the run has passed its timeout")
@@ -309,7 +341,8 @@ cdef class Program:
                 start = now()
             if step.action == COMPUTE:
                 traced = trace.begin()
-                self.compute(frame, step)
+                done = self.compute(frame, step)
+                following = frame.position + done
                 arena_settle(frame.arena)
                 if traced:
                     trace.end(traced, TRACE_STEP, step.name)
@@ -318,7 +351,7 @@ cdef class Program:
                 if following <= frame.position:
                     look_for_signals(frame)
             else:
-                source = self.slot(frame, step.inputs[0])
+                source = slot_of(frame, step.inputs[0])
                 if step.action == MOVE:
                     frame.slots[step.output].tensor = source.tensor
                     hold(&frame.slots[step.output], source.block)
@@ -328,34 +361,38 @@ cdef class Program:
                     following = step.output
             if frame.ctx.status != OK:
                 break
-            for i in range(step.dying_count):
-                hold(&frame.slots[step.dying[i]], NULL)
-            if frame.records:
+            for s in range(done):
+                for i in range(step[s].dying_count):
+                    hold(&frame.slots[step[s].dying[i]], NULL)
+            if frame.records and done == 1:
                 record_step(frame, step, now() - start)
             frame.position = following
         return frame.ctx.status
 
-    cdef void compute(self, Frame* frame, const Step* step) noexcept nogil:
+    cdef int compute(self, Frame* frame, const Step* step) noexcept nogil:
+        """Returns how many steps that was: more than one for a chain."""
         cdef Ctx* ctx = &frame.ctx
         cdef Slot* output = &frame.slots[step.output]
         cdef Tensor* y = &output.tensor
         cdef int i
         for i in range(step.input_count):
-            frame.operands[i] = &self.slot(frame, step.inputs[i]).tensor
+            frame.operands[i] = &slot_of(frame, step.inputs[i]).tensor
         cdef int outcome = (<Kernel>step.kernel).shape(ctx, frame.operands, step.input_count, y)
         if ctx.status != OK or check_limits(ctx, y) != OK:
-            return
+            return 1
         frame.viewed = outcome == VIEW
         if frame.viewed:
-            hold(output, self.slot(frame, step.inputs[0]).block)
-            return
+            hold(output, slot_of(frame, step.inputs[0]).block)
+            return 1
+        if step.banding and overflows_cache(frame, y, self.cache_bytes):
+            i = run_in_bands(frame, step, self.step_count - frame.position, self.cache_bytes)
+            if i:
+                return i
         cdef size_t size = byte_size(y)
-        if step.result >= 0:
-            y.data = frame.results[step.result] = allocate_result(frame, size)
-        elif outcome == APPENDED:
+        if step.result < 0 and outcome == APPENDED:
             self.extend_input(frame, step, output)
-        elif not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
-            output.block = y.data = <char*>arena_allocate(frame.arena, size)
+        elif step.result >= 0 or not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
+            allocate_output(frame, step)
         if y.data == NULL:
             out_of_memory(ctx, size)
         elif size:
@@ -365,10 +402,11 @@ cdef class Program:
         while frame.scratch_count:
             frame.scratch_count -= 1
             block_release(frame.scratch[frame.scratch_count])
+        return 1
 
     cdef void extend_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
         """Let the output begin with the first input's own memory, or else leave room for that the next time."""
-        cdef Slot* head = self.slot(frame, step.inputs[0])
+        cdef Slot* head = slot_of(frame, step.inputs[0])
         cdef size_t kept = byte_size(&head.tensor), size = byte_size(&output.tensor)
         if head.block and block_extend(head.block, head.tensor.data + kept, size - kept):
             output.tensor.data = head.tensor.data
@@ -397,7 +435,7 @@ cdef class Program:
         cdef int i
         for i in range(self.result_count):
             if frame.results[i] == NULL:
-                result = &self.slot(frame, self.results[i]).tensor
+                result = &slot_of(frame, self.results[i]).tensor
                 frame.results[i] = allocate_result(frame, byte_size(result))
                 if frame.results[i] == NULL:
                     out_of_memory(&frame.ctx, byte_size(result))

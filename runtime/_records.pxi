@@ -7,19 +7,20 @@ cdef void record_loop(Record* record, double seconds, size_t chunks) noexcept no
     record.chunk_seconds += seconds / chunks
 
 
+cdef void record_sizes(Record* record, Tensor** x, int count, const Tensor* y, bint moves) noexcept nogil:
+    cdef int i
+    record.outputs += elements(y)
+    record.depth = x[0].dim[x[0].rank - 1] if x[0].rank else 1
+    if count > 1 and x[1].rank > 2:
+        record.second, record.third = x[1].dim[1], x[1].dim[2]
+    if moves:
+        record.moved_bytes += byte_size(y)
+        for i in range(count):
+            record.moved_bytes += byte_size(x[i])
+
+
 cdef void record_step(Frame* frame, const Step* step, double seconds) noexcept nogil:
     cdef Record* record = &frame.records[frame.position]
-    cdef int i
     record.seconds += seconds
-    if step.action != COMPUTE:
-        return
-    cdef const Tensor* y = &frame.slots[step.output].tensor
-    record.outputs += elements(y)
-    record.depth = frame.operands[0].dim[frame.operands[0].rank - 1] if frame.operands[0].rank else 1
-    if step.input_count > 1 and frame.operands[1].rank > 2:
-        record.second, record.third = frame.operands[1].dim[1], frame.operands[1].dim[2]
-    if frame.viewed:
-        return
-    record.moved_bytes += byte_size(y)
-    for i in range(step.input_count):
-        record.moved_bytes += byte_size(frame.operands[i])
+    if step.action == COMPUTE:
+        record_sizes(record, frame.operands, step.input_count, &frame.slots[step.output].tensor, not frame.viewed)

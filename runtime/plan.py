@@ -25,6 +25,7 @@ class Step:
     kernel_name: str = "control"
     dying: list[int] = field(default_factory=list)
     result: int = -1
+    by_rows: bool = False  # it can compute any band of an image's rows by itself
 
 
 class Constant(NamedTuple):
@@ -51,6 +52,16 @@ def last_reads(region: Region) -> dict[Node, list[Value]]:
         if value in own:
             dying[node].append(value)
     return dying
+
+
+def _works_by_rows(node: Node) -> bool:
+    if node.output.rank != 4 or node.output.dtype != np.float32:
+        return False
+    if node.op.name in ("concat", "slice", "softmax"):
+        return node.attrs["axis"] > 1
+    if node.op.name in ("binary", "multiply_add", "unary"):
+        return all(x.rank != 3 or x.dims[0] == 1 for x in node.inputs)
+    return node.op.name in ("conv", "conv_transpose", "dense", "layer_norm", "resize")
 
 
 class Plan:
@@ -107,6 +118,7 @@ class Plan:
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
         self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
+        self.steps[-1].by_rows = entry is not None and _works_by_rows(node)
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:
         """To the next step, until the caller says otherwise."""

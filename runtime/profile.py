@@ -28,6 +28,7 @@ class _Record(NamedTuple):
     depth: float  # the first operand's last size
     second: float  # and the second operand's sizes on axes 1 and 2
     third: float
+    band_rows: float
     loops: float
     shared_seconds: float
     chunk_seconds: float
@@ -65,7 +66,14 @@ class Profiler:
 
     def steps(self, threads: int = 0) -> list[StepProfile]:
         return [
-            StepProfile(step.text, step.kernel_name, step.origin, r.seconds, _flops(step.node, r), r.moved_bytes)
+            StepProfile(
+                step.text + "  [in bands]" * bool(r.band_rows),
+                step.kernel_name,
+                step.origin,
+                r.seconds,
+                _flops(step.node, r),
+                r.moved_bytes,
+            )
             for step, r in zip(self._plan.steps, self._records(threads))
         ]
 

@@ -19,7 +19,10 @@ size_t K(conv_scratch)(const ConvJob *job)
     return pieces.taps * CONV_BLOCK * sizeof(float *) + (pieces.depth + copies) * sizeof(float);
 }
 
-static int is_pointwise(const Axis *axis) { return axis->size == 1 && axis->stride == 1 && axis->in == axis->out; }
+static int is_pointwise(const Axis *axis)
+{
+    return axis->size == 1 && axis->stride == 1 && axis->pad <= 0 && axis->out - axis->pad <= axis->in;
+}
 
 typedef struct { const float *zeros; float *spare; } Edges;
 
@@ -63,6 +66,7 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
                              const float **starts)
 {
     if (is_pointwise(&job->rows) && is_pointwise(&job->cols) && !job->planar) {
+        first -= job->rows.pad * job->cols.in; /* a band of rows */
         for (size_t p = 0; p < count; p++) starts[p] = x + (first + p) * job->channels;
         return;
     }

@@ -11,6 +11,7 @@ from ...ops.registry import Op
 from ..check import check
 from ..ir import Graph, Node, Value
 from . import attention, combine, directions, epilogues, halve, layout, merge, recognition
+from .defer import defer_large_images
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
 
@@ -49,4 +50,5 @@ def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:
             Rewriter(graph, rules).run()
     if passes:
         hoist_invariants(graph.main)
+        defer_large_images(graph.main)
     check(graph)

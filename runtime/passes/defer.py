@@ -1,0 +1,39 @@
+"""Moves the steps that enlarge an image to just before their one reader, so that the two can run in bands."""
+
+from collections import Counter
+
+from ...ops.conv import conv
+from ...ops.elementwise import binary, multiply_add, unary
+from ...ops.movement import concat
+from ...ops.resize import resize
+from ..ir import Node, Region, Value
+
+
+def defer_large_images(main: Region) -> None:
+    reads = Counter(main.reads())
+    read_here = {x for node in main.nodes for x in node.inputs}
+    waiting: dict[Value, Node] = {}
+    nodes: list[Node] = []
+    for node in main.nodes:
+        if not node.regions and reads[node.output] == 1 and node.output in read_here and _can_wait(node, waiting):
+            waiting[node.output] = node
+            continue
+        last_first, unplaced = [], [node]
+        while unplaced:
+            last_first.append(unplaced.pop())
+            unplaced += [waiting.pop(x) for x in last_first[-1].inputs if x in waiting]
+        nodes += reversed(last_first)
+    main.nodes = nodes
+
+
+def _can_wait(node: Node, waiting: dict[Value, Node]) -> bool:
+    """Whether its inputs, which must then be kept, are likely to be no larger than its output."""
+    if node.output.rank != 4 or node.output.dims[1] == 1:
+        return False
+    if node.op is resize:
+        return min(node.attrs.get("factor") or [1]) >= 1
+    if node.op is conv:
+        keeps_size = node.attrs["window"].stride == (1, 1) and len(node.inputs) == 2
+        return keeps_size and node.output.dims[3] >= node.inputs[1].dims[2] * node.attrs["groups"]
+    kept = [x for x in node.inputs if x not in waiting and x.const is None and x.dims[1:2] != (1,)]
+    return node.op is concat or (node.op in (binary, multiply_add, unary) and len(kept) <= 1)

@@ -1,0 +1,132 @@
+"""A chain of steps gives the same bits in bands as step by step."""
+
+import numpy as np
+import pytest
+
+from graphs import Builder
+from oarlock.ops._isa import chosen
+from oarlock.ops.conv import conv, conv_transpose
+from oarlock.ops.elementwise import RELU, multiply_add, unary
+from oarlock.ops.epilogue import sample_epilogue
+from oarlock.ops.matmul import dense
+from oarlock.ops.movement import concat
+from oarlock.ops.normalize import layer_norm, softmax
+from oarlock.ops.pooling import pool
+from oarlock.ops.resize import MAPPINGS, resize
+from oarlock.ops.window import Window, centred
+from oarlock.runtime._executor import Program
+from oarlock.runtime.plan import Plan
+from oarlock.runtime.profile import _Record
+
+HUGE_CACHE = 1 << 40
+
+
+class Chains(Builder):
+    """Each layer maps an NHWC image to another."""
+
+    def __init__(self, seed=0):
+        super().__init__()
+        self.random = np.random.default_rng(seed)
+
+    def pick(self, *options):
+        return options[self.random.integers(len(options))]
+
+    def window(self, *strides, dilations=(1, 1, 2)):
+        size, dilation = (self.pick(1, 1, 2, 3, 3, 4, 5, 7), self.pick(1, 3)), (self.pick(*dilations), 1)
+        pads = self.pick(
+            *[((before, after), (size[1] // 2,) * 2) for before, after in [(0, 0), (1, 1), (0, 2), (9, 8)]]
+        )
+        return Window(size, (self.pick(*strides), 1), pads, dilation, same=self.pick(False, True))
+
+    def product(self, op, x, outputs, window, groups=1, *residual, **attrs):
+        depth = x.dims[1 if attrs.get("planar") else 3] // groups
+        w = self.weights(*window.size, depth, outputs, scale=(depth * window.size[0] * window.size[1]) ** -0.5)
+        epilogue = sample_epilogue(outputs, self.pick(0, 1, 2, 3))
+        return self.op(op, x, w, *residual, window=window, groups=groups, epilogue=epilogue, **attrs)
+
+    def convolved(self, x):
+        return self.product(conv, x, self.pick(3, 16, 20), self.window(1, 1, 2, 3))
+
+    def depthwise(self, x):
+        return self.product(conv, x, x.dims[3], self.window(1, 2), x.dims[3])
+
+    def shortcut(self, x):
+        return self.product(conv, self.product(conv, x, 17, centred(1)), x.dims[3], centred(3), 1, x)
+
+    def deconvolved(self, x):
+        window = self.pick(Window((2, 2), (2, 2)), Window((4, 1), (2, 1), ((1, 1), (0, 0))), Window((1, 1), (3, 1)))
+        return self.product(conv_transpose, x, self.pick(1, 9), window)
+
+    def resized(self, x):
+        factor = (self.pick(0.4, 1.5, 2.0), 1.0)
+        return self.op(resize, x, mode=self.pick("nearest", "linear"), mapping=self.pick(*MAPPINGS), factor=factor)
+
+    def pooled(self, x):
+        divisor = self.pick("inside", "padded", "window")
+        return self.op(pool, x, window=self.window(1, 2, dilations=[1]), kind=self.pick("max", "mean"), divisor=divisor)
+
+    def joined(self, x):
+        axis = self.pick(1, 2, 3, 3)
+        part = self.op(unary, self.slice(x, axis, x.dims[axis] // 2, x.dims[axis]), function=RELU)
+        return self.op(concat, part, x, self.input(*x.dims), axis=axis)
+
+    def broadcast(self, x):
+        n, h, w, c = x.dims
+        shapes = (n, 1, 1, c), (c,), (1, h, w, 1), (h, 1, c), (n, h, w, c)
+        return self.op(multiply_add, x, self.input(*self.pick(*shapes)), self.weights(*self.pick(*shapes)))
+
+    def by_pixel(self, x):
+        x = self.op(layer_norm, x, self.weights(x.dims[3]), self.weights(x.dims[3]), epsilon=1e-3)
+        x = self.op(dense, x, self.weights(x.dims[3], 11), epilogue=sample_epilogue(11, 2))
+        return self.op(softmax, x, axis=self.pick(1, 2, 3))
+
+    def run(self, threads, cache_bytes):
+        """The outputs, and how many steps ran in bands."""
+        plan = Plan(self.graph, chosen())
+        records = np.zeros((len(plan.steps), len(_Record._fields)))
+        outputs = Program(plan, chosen(), threads, threads, cache_bytes).run(self.feeds, records)
+        return outputs, np.count_nonzero(records[:, _Record._fields.index("band_rows")])
+
+    def banded_steps(self, *caches):
+        expected, banded = self.run(0, HUGE_CACHE)
+        assert banded == 0
+        for cache_bytes in caches:
+            for threads in (0, 1):
+                outputs, count = self.run(threads, cache_bytes)
+                banded = max(banded, count)
+                for got, want in zip(outputs, expected, strict=True):
+                    np.testing.assert_array_equal(got, want)
+        return banded
+
+
+LAYERS = ["convolved", "depthwise", "shortcut", "deconvolved", "resized", "pooled", "joined", "broadcast", "by_pixel"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_random_chains_give_the_same_bits(layer):
+    chains_in_bands = 0
+    for seed in range(16):
+        b = Chains([seed, LAYERS.index(layer)])
+        x = b.input(b.pick(1, 2), 3, b.pick(301, 410), b.pick(8, 26))
+        images = [b.product(conv, x, 16, centred(3), planar=True)]
+        for name in [b.pick(*LAYERS), layer, b.pick(*LAYERS)]:
+            images.append(getattr(b, name)(images[-1]))
+        b.finish(images[-1], *[b.pick(*images)] * (seed % 4 == 0))
+        chains_in_bands += b.banded_steps(50_000, 200_000) > 0
+    assert chains_in_bands >= 12
+
+
+def test_a_chain_whose_kernel_wants_too_much_scratch_runs_step_by_step():
+    b = Chains()
+    wide = b.op(resize, b.input(1, 8, 2, 1), mode="nearest", mapping="asymmetric", factor=(1.0, 100_000.0))
+    b.finish(b.op(unary, wide, function=RELU))
+    assert b.banded_steps(3 << 20) == 0
+
+
+def test_a_later_step_of_a_chain_reports_its_own_error():
+    b = Chains()
+    x = b.op(unary, b.op(unary, b.input(1, 400, 30, 16), function=RELU), function=RELU)
+    b.graph.origin = "the sum"
+    b.finish(b.binary("add", x, b.input(1, 399, 30, 16, unknown=[1])))
+    with pytest.raises(ValueError, match=r"the sum: .*399"):
+        b.run(0, 100_000)
