@@ -27,6 +27,8 @@ def _short_and_long_axes() -> Iterator[Case]:
 @op(LayerNorm, native=on_float32, weights=(1, 2))
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:
     """Over the last axis; scale and shift are vectors of its length."""
+    if not x.size:  # numpy would warn
+        return x
     centred = x - x.mean(-1, keepdims=True)
     return centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon) * scale + shift
 

@@ -74,6 +74,8 @@ def reduce(x: np.ndarray, *, axes: Pair, kind: str) -> np.ndarray:
     if kind == "mean" and x.dtype.kind != "f":
         total = x.sum(tuple(range(*axes)), np.int64, keepdims=True)
         return BINARY["div"](total, np.array(max(np.prod(x.shape[slice(*axes)], dtype=int), 1))).astype(x.dtype)
+    if kind == "mean" and not x.size:  # numpy would warn
+        return x.sum(tuple(range(*axes)), keepdims=True) * np.nan
     return np.asarray(REDUCERS[kind](x, tuple(range(*axes)), keepdims=True)).astype(x.dtype)
 
 

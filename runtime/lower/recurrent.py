@@ -11,6 +11,7 @@ from ...ops.recurrent import GATES, Cell, recur_padded
 from ..errors import ModelError
 from ..ir import Value
 from .emit import END, Emitter
+from .misfits import shape_of_rank
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def padded_layer(
     kind, first = directions[0].cell.kind, directions[0].state_weights
     if x.rank != 3 or first.rank != 2 or first.dims[1] < 1:
         raise ModelError(f"{e.graph.origin}: needs an input of rank 3 and weights of a fixed size, got {x} and {first}")
-    size, (steps, batch, _) = first.dims[1], e.shape(x)
+    size, (steps, batch, _) = first.dims[1], shape_of_rank(e, x, 3)
     gates = len(order) * size
     rows = e.tensor(np.arange(gates).reshape(-1, size)[[order.index(gate) for gate in GATES[kind]]].ravel(), np.int64)
 

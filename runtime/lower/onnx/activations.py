@@ -91,8 +91,8 @@ def _prelu(e: Emitter, op: OnnxOp) -> Value:
 def _clip(e: Emitter, op: OnnxOp) -> Value:
     x, bounds = op.input(), {"max": op.optional(1), "min": op.optional(2)}
     if x.dtype == np.float32 and all(b is None or b.const is not None for b in bounds.values()):
-        low = op.constant(1).item() if op.optional(1) else op.real("min", -inf)
-        high = op.constant(2).item() if op.optional(2) else op.real("max", inf)
+        low = op.number(1) if op.optional(1) else op.real("min", -inf)
+        high = op.number(2) if op.optional(2) else op.real("max", inf)
         return e.unary("clamp", x, float(low), float(high))
     for kind, name in (("max", "min"), ("min", "max")):
         if bound := bounds[kind]:

@@ -6,6 +6,7 @@ from math import inf
 from ....ops.normalize import softmax
 from ...ir import Value
 from ..emit import END, Emitter, dim_of
+from ..misfits import shape_of_rank
 from .op import OnnxOp, lowers
 from .padding import pad
 from .products import product
@@ -15,7 +16,7 @@ def _heads_apart(e: Emitter, op: OnnxOp, x: Value, count: str) -> Value:
     """As [batch, heads, tokens, depth]."""
     if x.rank == 4:
         return x
-    (batch, tokens, width), heads = e.shape(x), op.integer(count)
+    (batch, tokens, width), heads = shape_of_rank(e, x, 3), op.integer(count)
     return e.transpose(e.reshape(x, [batch, tokens, heads, e.compute("div", width, heads)]), 0, 2, 1, 3)
 
 

@@ -19,7 +19,7 @@ _MOST_SAMPLES = 64
 def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
     boxes, scores = e.require_size(op.input(), 2, 4), op.input(1)
     (most,), least = op.sizes("max_output_boxes_per_class", 2, [0]), op.optional(4)
-    rules = Suppression(max_overlap=op.constant(3).item() if op.optional(3) else 0)
+    rules = Suppression(max_overlap=op.number(3) if op.optional(3) else 0)
     if isinstance(most, int):
         rules = replace(rules, per_class=min(max(most, 0), _MOST_BOXES))
     if least and least.const is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size
+from ..misfits import side_by_side
 from .op import OnnxOp, lowers
 from .sizes import Tracer, is_length
 
@@ -17,7 +18,7 @@ _REDUCTIONS = {"none": "assign", **{kind: kind for kind in ("add", "mul", "max",
 def _slice(e: Tracer, op: OnnxOp) -> Value:
     x, starts, stops = op.input(), op.sizes("starts", 1), op.sizes("ends", 2)
     axes, steps = op.axes(x.rank, range(len(starts)), 3), op.integers("steps", [1] * len(starts), 4)
-    for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+    for axis, start, stop, step in side_by_side(e, axes=axes, starts=starts, ends=stops, steps=steps):
         if step < 0 and start != -1 and not is_length(start):  # unlike Python's, it never lies before the first element
             start = e.compute("max", start, e.compute("sub", 0, e.size(x, axis)))
         if step < 0:  # in ONNX Runtime, the largest integers mean "to the end" either way

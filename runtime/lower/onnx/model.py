@@ -14,14 +14,14 @@ from ...errors import ModelError
 from ...formats.onnx_model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx_tensors import DTYPES, dtype_name
 from ...ir import Graph, Value
+from ...limits import MAX_FILE_NESTING, MAX_OPS
+from ..misfits import refusing_misfits
 from .op import LOWERINGS, OnnxOp
 from .sizes import Tracer
 
 import_modules(__package__)
 
 NEWEST_OPSET = 29
-_DEEPEST = 32  # of calls, branches and loops inside each other
-_MOST_NODES = 500_000  # a few functions that call each other can stand for any number
 _DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 
 
@@ -31,10 +31,11 @@ def lower_model(model: Model) -> Graph:
     graph.metadata = model.metadata
     # Old exporters list every weight as an input too.
     main = replace(model.graph, inputs=[port for port in model.graph.inputs if port.name not in model.graph.weights])
+    declared = Counter(port.name for port in main.inputs)
     for port in main.inputs:
         if port.dtype is None or port.dims is None:
             raise ModelError(f"input {port.name!r} must declare its dtype and rank")
-        if port.name in graph.input_names:
+        if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
         graph.input(port.name, port.dtype, port.dims)
     results = _Scope(model, model.opset).lower_graph(Tracer(graph), main, graph.main.params)
@@ -91,12 +92,12 @@ class _Scope:
     values: ChainMap[str, Value | None] = field(default_factory=ChainMap)  # None for an argument that was left out
     arguments: dict[str, Any] = field(default_factory=dict)  # the attributes of the call that is being expanded
     depth: int = 0
-    budget: Iterator[int] = field(default_factory=lambda: iter(range(1, _MOST_NODES)))
+    budget: Iterator[int] = field(default_factory=lambda: iter(range(1, MAX_OPS + 1)))  # a loop may be lowered again
 
     def lower_graph(self, e: Tracer, graph: GraphDesc, operands: Sequence[Value | None]) -> list[Value]:
         origin = e.graph.origin
-        if self.depth >= _DEEPEST:
-            raise ModelError(f"{origin}: functions, branches and loops are limited to {_DEEPEST} levels")
+        if self.depth >= MAX_FILE_NESTING:
+            raise ModelError(f"{origin}: functions, branches and loops are limited to {MAX_FILE_NESTING} levels")
         if len(operands) != len(graph.inputs):
             raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
         inner = replace(self, values=self.values.new_child(), depth=self.depth + 1)
@@ -116,7 +117,7 @@ class _Scope:
         named = node.name and node.name not in output
         origin = e.graph.origin = f"{node.type} {output!r}" + (f" (node {node.name!r})" if named else "")
         if not next(self.budget, 0):
-            raise ModelError(f"{origin}: a model is limited to {_MOST_NODES} nodes, with its functions expanded")
+            raise ModelError(f"{origin}: a model is limited to {MAX_OPS:,} ops, with its functions expanded")
         for name in node.inputs:
             if name and name not in self.values:
                 raise ModelError(f"{origin}: reads {name!r}, which no earlier node computes")
@@ -143,15 +144,9 @@ class _Scope:
         op = OnnxOp(
             e, node, [x and e.widened(x) for x in operands] if halves else operands, self.opset, self.lower_graph
         )
-        try:
-            with np.errstate(all="ignore"):
-                given = lowering.translate(e, op)
-                results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
-        except ModelError:
-            raise
-        except (ArithmeticError, IndexError, MemoryError, ValueError) as error:
-            # Lowerings assume the ranks and list lengths that the standard demands; a damaged file has others.
-            raise op.error(f"its inputs and attributes do not fit together ({error})") from error
+        with refusing_misfits(e, op.given):
+            given = lowering.translate(e, op)
+            results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
         op.check_all_read()
         return [e.narrowed(result) for result in results] if halves else results
 

@@ -63,6 +63,10 @@ class OnnxOp:
     def refuse(self, name: str) -> ModelError:
         return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
 
+    def given(self) -> dict[str, object]:
+        """Its inputs and attributes, for a message."""
+        return {name: x for name, x in zip(self._desc.inputs, self._operands) if name} | self._desc.attrs
+
     def check_all_read(self) -> None:
         if self._unread:
             raise self.error(f"input {self._desc.inputs[min(self._unread)]!r} is not supported")
@@ -88,6 +92,12 @@ class OnnxOp:
             name = self._desc.inputs[index]
             raise self.error(f"input {name!r} must be known at load, but depends on the model's inputs")
         return array
+
+    def number(self, index: int) -> Any:
+        array = self.constant(index)
+        if array.size != 1:
+            raise self.error(f"input {self._desc.inputs[index]!r} must be one number, got {self.input(index)}")
+        return array.item()
 
     def wants(self, output: int) -> bool:
         return any(self._desc.outputs[output : output + 1])

@@ -46,7 +46,9 @@ def _pad_with_copies(e: Emitter, x: Value, axis: int, before: Size, after: Size,
 def _pad(e: Emitter, op: OnnxOp) -> Value:
     x, pads, mode = op.input(), op.sizes("pads", 1), op.word("mode", "constant reflect edge wrap")
     axes, fill = op.axes(x.rank, range(x.rank), 3), op.optional(2)
-    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+    if len(pads) != 2 * len(axes):
+        raise op.error(f"needs two pads for each of {len(axes)} axes, got {len(pads)}")
+    for axis, before, after in zip(axes, pads, pads[len(axes) :]):
         if mode == "constant":
             x = pad(e, x, axis, before, after, fill if fill and 0 not in fill.dims else op.real("value", 0))
         else:

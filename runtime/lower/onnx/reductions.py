@@ -79,4 +79,4 @@ def _top_k(e: Emitter, op: OnnxOp) -> list[Value]:
 @lowers("CumSum", "CumProd", attrs="exclusive reverse")
 def _running(e: Emitter, op: OnnxOp) -> Value:
     x, kind = op.input(), op.type.removeprefix("Cum").lower()
-    return e.scan(x, op.wrap(int(op.constant(1).item()), x.rank), kind, op.flag("reverse"), op.flag("exclusive"))
+    return e.scan(x, op.wrap(int(op.number(1)), x.rank), kind, op.flag("reverse"), op.flag("exclusive"))

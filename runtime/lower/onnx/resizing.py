@@ -10,6 +10,7 @@ from ....ops.resize import resize
 from ...ir import Value
 from ..control import branch
 from ..emit import Emitter, Size, dim_of
+from ..misfits import side_by_side
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 
@@ -80,7 +81,8 @@ def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
     policy = _policy(op)
     if sizes:
         counts = e.unpack(sizes)
-        factors = [e.div(_real(e, count), _real(e, length)) for count, length in zip(counts, lengths, strict=True)]
+        pairs = side_by_side(e, sizes=counts, axes=lengths)
+        factors = [e.div(_real(e, count), _real(e, length)) for count, length in pairs]
         if policy:
             factors = [e.reduce(policy, e.concat(factors, 0), [0])] * len(axes)
     elif scales:

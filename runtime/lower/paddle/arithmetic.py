@@ -108,8 +108,8 @@ def _close(e: Emitter, op: PaddleOp) -> Value:
     x, y = (e.cast(op.input(slot), np.float64) for slot in ("Input", "Other"))
 
     def tolerance(name: str, default: float) -> Operand:
-        is_text = isinstance(op.desc.attrs.get(name), str)
-        number, tensor = float(op.text(name) if is_text else op.real(name, default)), op.optional(name.title())
+        is_text, tensor = isinstance(op.desc.attrs.get(name), str), op.optional(name.title())
+        number = op.spelled_number(name) if is_text else op.real(name, default)
         return e.reshape(e.cast(tensor, np.float64), []) if tensor else number
 
     bound = e.add(e.mul(e.unary("abs", y), tolerance("rtol", 1e-5)), tolerance("atol", 1e-8))

@@ -1,12 +1,11 @@
 """Lowers ops in order, renaming the variables that they overwrite into values that are assigned once."""
 
-import numpy as np
-
 from ...errors import ModelError
 from ...formats.program_desc import Block, OpDesc, Program
 from ...ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter
+from ..misfits import refusing_misfits
 from ..values import ragged
 from .lod_sharing import shared_lod
 from .op import PaddleOp, Scope, find_lowering
@@ -31,14 +30,8 @@ def lower_op(emit: Emitter, program: Program, block: Block, desc: OpDesc, scope:
     named = names or desc.outputs.get("Out") or next(iter(desc.outputs.values()), None)
     emit.graph.origin = origin or (f"{desc.type} {named[0]!r}" if named else desc.type)
     op = PaddleOp(desc, program, scope, emit, block)
-    try:
-        with np.errstate(all="ignore"):
-            result = lowering.translate(emit, op)
-    except ModelError:
-        raise
-    except (ArithmeticError, LookupError, MemoryError, ValueError) as error:
-        # Lowerings assume the ranks and list lengths that Paddle enforces on export; a damaged file has others.
-        raise op.error(f"its inputs and attributes do not fit together ({error})") from error
+    with refusing_misfits(emit, op.given):
+        result = lowering.translate(emit, op)
     op.check_all_read(lowering.ignored)
     if not lowering.output:  # it has written to the scope itself
         return

@@ -6,6 +6,7 @@ from ....ops.boxes import decode_boxes
 from ....ops.movement import concat, expand, reshape
 from ...ir import Value
 from ..emit import END, Emitter, Operand
+from ..misfits import shape_of_rank
 from ..values import Ragged, ragged
 from .batches import images_of_rows
 from .op import PaddleOp, lowers
@@ -134,7 +135,7 @@ def _yolo_boxes(e: Emitter, op: PaddleOp, fields: Value, anchors: np.ndarray) ->
 def _yolo_box(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x, classes = e.to_nhwc(op.input(), True), op.integer("class_num")
     anchors = np.array(op.integers("anchors")).reshape(-1, 2)
-    (images, rows, cols, _), count = e.shape(x), len(anchors)
+    (images, rows, cols, _), count = shape_of_rank(e, x, 4), len(anchors)
     aware, share = op.flag("iou_aware"), op.real("iou_aware_factor", 0.5)
     x = e.require_size(x, 3, count * (5 + classes + aware))
     cells = e.reshape(e.slice(x, 3, count, END) if aware else x, [images, rows, cols, count, 5 + classes])

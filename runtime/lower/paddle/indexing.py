@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size, dim_of
+from ..misfits import side_by_side
 from .axes import along_given_axis
 from .op import PaddleOp, lowers
 
@@ -18,7 +19,7 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
     starts = op.sizes("starts", [], "StartsTensor", "StartsTensorList")
     stops = op.sizes("ends", [], "EndsTensor", "EndsTensorList")
     steps = op.sizes("strides", [1] * len(axes), "StridesTensor", "StridesTensorList")
-    for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+    for axis, start, stop, step in side_by_side(e, axes=axes, starts=starts, ends=stops, steps=steps):
         if step == 0:
             raise op.refuse("strides")
         forwards = backwards = stop
@@ -164,7 +165,8 @@ def _crop(e: Emitter, op: PaddleOp) -> Value:
     x, like = op.input(), op.optional("Y")
     sizes = op.sizes("shape", [], "ShapeTensor", "Shape")
     starts = op.sizes("offsets", [], "OffsetsTensor", "Offsets") or [0] * x.rank
-    for axis, start, size in zip(range(x.rank), starts, e.shape(like) if like else sizes, strict=True):
+    sizes = e.shape(like) if like else sizes
+    for axis, start, size in side_by_side(e, axes=range(x.rank), offsets=starts, sizes=sizes):
         size = e.replaced(size, -1, e.compute("sub", e.size(x, axis), start))
         x = e.require_size(e.slice(x, axis, start, e.compute("add", start, size)), axis, size)
     return x

@@ -8,9 +8,9 @@ import numpy as np
 from ...errors import ModelError
 from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
 from ...ir import OFFSETS, Graph, Value
+from ...limits import MAX_LOD_LEVELS
 from ..values import Ragged, lod_of, ragged, rows_of
 
-MAX_LOD_LEVELS = 8
 _EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
 
 
@@ -26,6 +26,12 @@ def refuse_unsupported(names: Iterable[str], counts: Counter[str]) -> None:
         raise ModelError("unsupported ops: " + ", ".join(f"{name} ({counts[name]})" for name in unsupported))
 
 
+def refuse_repeated_inputs(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ModelError(f"input {name!r} is fed twice")
+
+
 def declare_output(graph: Graph, name: str, value: object) -> None:
     """`value` is what the scope holds: if a str, the reason why it holds nothing."""
     if not isinstance(value, Value | Ragged):
@@ -36,8 +42,6 @@ def declare_output(graph: Graph, name: str, value: object) -> None:
 
 
 def declare_input(graph: Graph, name: str, var: VarDesc | None, least_levels: int) -> Value | Ragged:
-    if any(name == known and known is not OFFSETS for known in graph.input_names):
-        raise ModelError(f"input {name!r} is fed twice")
     if var is None or var.kind != DENSE_TENSOR or var.dtype_code not in DTYPES:
         raise ModelError(f"input {name!r} is not declared as a dense tensor of a supported type")
     if var.lod_level > MAX_LOD_LEVELS:

@@ -6,6 +6,7 @@ Every read is recorded, so that an attribute or input that no lowering looked at
 import re
 from collections.abc import Callable, Collection, Mapping, MutableMapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,6 +73,14 @@ class PaddleOp:
     def refuse(self, name: str) -> ModelError:
         return self.error(f"attribute {name}={self.desc.attrs.get(name)!r:.80} is not supported")
 
+    def given(self) -> dict[str, object]:
+        """Its inputs and attributes, for a message."""
+        tensors = {slot: [self.scope.get(name) for name in names] for slot, names in self.desc.inputs.items()}
+        inputs = {slot: rows_of(xs[0]) if isinstance(xs[0], Value | Ragged) else xs[0] for slot, xs in tensors.items()}
+        inputs |= {slot: xs for slot, xs in tensors.items() if len(xs) > 1}
+        idle = NO_EFFECT | NEUTRAL.keys()
+        return inputs | {name: value for name, value in self.desc.attrs.items() if name not in idle}
+
     def check_all_read(self, ignored: Collection[str]) -> None:
         for slot in self._unread_inputs:
             raise self.error(f"input {slot} is not supported")
@@ -87,7 +96,8 @@ class PaddleOp:
             self._unread_inputs.pop(slot, None)
 
     def declared(self, name: str) -> VarDesc | None:
-        return next((block.vars[name] for block in (self._block, *self.program.blocks) if name in block.vars), None)
+        blocks = chain([self._block], self.program.blocks)
+        return next((block.vars[name] for block in blocks if name in block.vars), None)
 
     def held(self, slot: str, kind: type[T]) -> T:
         """The one variable in a slot that takes something other than a tensor."""
@@ -155,6 +165,13 @@ class PaddleOp:
 
     def text(self, name: str, default: str | None = None) -> str:
         return self._typed(name, self._attr(name, default), str)
+
+    def spelled_number(self, name: str) -> float:
+        text = self.text(name)
+        try:
+            return float(text)
+        except ValueError:
+            raise self.refuse(name) from None
 
     def texts(self, name: str) -> list[str]:
         return [self._typed(name, text, str) for text in self._listed(name, [])]

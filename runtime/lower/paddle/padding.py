@@ -35,8 +35,9 @@ def _pad_axes(e: Emitter, op: PaddleOp, axes: Sequence[int], pads: list[Size], m
     if len(pads) != 2 * len(axes) or any(isinstance(pad, int) and pad < 0 for pad in pads):
         raise op.refuse("paddings")
     for axis, before, after in zip(axes, pads[::2], pads[1::2]):
+        axis = op.wrap(axis, x.rank)
         if mode == "constant":
-            x = pad_constant(e, x, op.wrap(axis, x.rank), before, after, fill)
+            x = pad_constant(e, x, axis, before, after, fill)
         else:
             x = _pad_with_copies(e, x, axis, before, after, mode)
     return x

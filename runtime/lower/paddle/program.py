@@ -12,7 +12,7 @@ from ...ir import Graph
 from ..arrays import TensorArray
 from ..emit import Emitter
 from .block import PORTS, lower_block
-from .interface import declare_input, declare_output, refuse_training, refuse_unsupported
+from .interface import declare_input, declare_output, refuse_repeated_inputs, refuse_training, refuse_unsupported
 from .op import CUSTOM, LOWERINGS, MissingLod, Scope
 
 # Most models need no other families, and importing those would add a tenth to their time to load.
@@ -46,7 +46,9 @@ def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
 def _lower(program: Program, weights: dict[str, np.ndarray], least_levels: int) -> Graph:
     graph, block = Graph(), program.blocks[0]
     scope: Scope = {name: graph.constant(array) for name, array in weights.items()}
-    for name in _port_names(block, "feed"):
+    fed = _port_names(block, "feed")
+    refuse_repeated_inputs(fed)
+    for name in fed:
         scope[name] = declare_input(graph, name, block.vars.get(name), least_levels)
     lower_block(Emitter(graph), program, block, scope)
     for name in _port_names(block, "fetch"):

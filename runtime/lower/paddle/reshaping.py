@@ -4,6 +4,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size, dim_of
+from ..misfits import shape_of_rank, side_by_side
 from ..shapes import reshaped, tiled, with_kept_sizes
 from .axes import along_given_axis
 from .op import PaddleOp, lowers
@@ -96,7 +97,7 @@ def _roll(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     axes = op.axes(_axes_name(op), x.rank, [])
     y = x if axes else e.flatten(x, 0, x.rank)
-    for axis, shift in zip(axes or [0], op.sizes("shifts", [], "ShiftsTensor"), strict=True):
+    for axis, shift in side_by_side(e, axes=axes or [0], shifts=op.sizes("shifts", [], "ShiftsTensor")):
         length = e.compute("max", e.size(y, axis), 1)
         cut = e.compute("sub", e.compute("mul", e.compute("div", shift, length), length), shift)
         y = e.concat([e.slice(y, axis, cut, END), e.slice(y, axis, 0, cut)], axis)
@@ -133,7 +134,7 @@ def _expand_as(e: Emitter, op: PaddleOp) -> Value:
     x, wanted = op.input(), e.shape(op.input("target_tensor"))
     times = [
         1 if dim_of(want) == dim_of(have) else e.compute("div", want, e.compute("max", have, 1))
-        for want, have in zip(wanted, e.shape(x), strict=True)
+        for want, have in side_by_side(e, sizes=wanted, axes=e.shape(x))
     ]
     return e.reshape(tiled(e, x, times), wanted)
 
@@ -203,7 +204,7 @@ def _pixel_unshuffle(e: Emitter, op: PaddleOp) -> Value:
 def _space_to_depth(e: Emitter, op: PaddleOp) -> Value:
     """Darknet's reorg: it moves depth to space, and then only relabels the result's axes."""
     x, block = op.input(), op.integer("blocksize", 2)
-    batch, channels, rows, cols = e.shape(x)
+    batch, channels, rows, cols = shape_of_rank(e, x, 4)
     y = e.reshape(x, [batch, block, block, e.compute("div", channels, block * block), rows, cols])
     sizes = [e.product([channels, block * block]), e.compute("div", rows, block), e.compute("div", cols, block)]
     return e.reshape(e.transpose(y, 0, 3, 4, 1, 5, 2), [batch, *sizes])

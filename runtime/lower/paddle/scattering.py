@@ -4,6 +4,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter, Size
+from ..misfits import side_by_side
 from .indexing import addressed_rows, plain_indices
 from .op import PaddleOp, lowers
 
@@ -114,4 +115,4 @@ def _set_value(e: Emitter, op: PaddleOp) -> Value:
         tail = e.slice(whole, axis, e.compute("add", e.size(head, axis), e.size(part, axis)), END)
         return e.reshape(e.concat([head, part, tail], axis), e.shape(whole))
 
-    return replaced(x, list(zip(axes, starts, stops, steps, strict=True)))
+    return replaced(x, side_by_side(e, axes=axes, starts=starts, ends=stops, steps=steps))

@@ -11,6 +11,7 @@ from ....ops.ragged import take_ranges
 from ....ops.sequences import neighbours, pool_sequences, repeat_offsets, repeat_sequences, softmax_sequences
 from ...ir import Value
 from ..emit import Emitter, Size
+from ..misfits import shape_of_rank
 from ..offsets import (
     as_vector,
     even_offsets,
@@ -172,7 +173,7 @@ def _reverse(e: Emitter, op: PaddleOp) -> Ragged:
 def _scatter(e: Emitter, op: PaddleOp) -> Value:
     """Sequence i of Ids names columns of row i."""
     x, columns = op.input(), as_vector(e, op.input("Ids"))
-    rows, width = e.shape(x)
+    rows, width = shape_of_rank(e, x, 2)
     inside = e.binary("less_equal", 0, e.binary("min", columns, e.sub(e.compute("sub", width, 1), columns)))
     columns = required(e, columns, inside, "an id is outside its row")
     firsts = for_each_row(e, e.mul(e.count_up(rows), width), fitted(e, op.offsets("Ids"), columns))

@@ -11,6 +11,7 @@ from ....ops.movement import concat, transpose
 from ...ir import Value
 from ..control import branch
 from ..emit import END, Emitter, Size
+from ..misfits import shape_of_rank
 from ..values import Ragged, ragged
 from .batches import count_rows, counts_of_offsets, image_count, offsets_of_counts, read_offsets
 from .box_coding import clip_boxes, corners, read_boxes, repeated_row
@@ -130,7 +131,7 @@ def _nms(e: Emitter, op: PaddleOp) -> Value:
 def _best_proposals(e: Emitter, op: PaddleOp, inclusive: bool) -> tuple[Value, Value]:
     """Boxes [images, best, 4] and their scores, best first."""
     scores = e.flatten(e.to_nhwc(op.input("Scores"), True), 1, 4)
-    images, total = e.shape(scores)
+    images, total = shape_of_rank(e, scores, 2)
     wanted = op.integer("pre_nms_topN")
     best = e.top_k(scores, e.compute("min", total, wanted) if wanted > 0 else total, 1)
     deltas = e.reshape(e.to_nhwc(op.input("BboxDeltas"), True), [e.product([images, total]), 4])

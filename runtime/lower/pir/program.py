@@ -10,7 +10,13 @@ from ...formats.pir import Op, Program, is_weight
 from ...ir import Graph
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
-from ..paddle.interface import declare_input, declare_output, refuse_training, refuse_unsupported
+from ..paddle.interface import (
+    declare_input,
+    declare_output,
+    refuse_repeated_inputs,
+    refuse_training,
+    refuse_unsupported,
+)
 from ..paddle.op import LOWERINGS, MissingLod, Scope
 from .block import DECLARATIONS, STRUCTURES, Walker, spelling_of
 from .spellings import SPELLINGS
@@ -54,10 +60,11 @@ def _lower(program: Program, weights: dict[str, np.ndarray], levels: int) -> Gra
             scope[f"%{op.results[0]}"] = graph.constant(weights[program.tensor(op).name])
         elif op.name == "builtin.parameter":
             scope[f"%{op.results[0]}"] = f"the weight {program.tensor(op).name!r}, which is not stored"
-    for op in _by_column([op for op in program.main.ops if op.name in ("pd_op.data", "pd_op.feed")]):
-        if not is_weight(op):
-            var = program.tensor(op)
-            scope[f"%{op.results[0]}"] = declare_input(graph, var.name, var, levels)
+    ports = _by_column([op for op in program.main.ops if op.name in ("pd_op.data", "pd_op.feed")])
+    fed = [(op, program.tensor(op)) for op in ports if not is_weight(op)]
+    refuse_repeated_inputs(var.name for _, var in fed)
+    for op, var in fed:
+        scope[f"%{op.results[0]}"] = declare_input(graph, var.name, var, levels)
     walker.lower_block(program.main, scope)
     for op in _by_column([op for op in program.main.ops if op.name == "pd_op.fetch"]):
         name, sources = op.attrs.get("name"), walker.variables.of(*op.operands)

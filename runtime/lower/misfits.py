@@ -1,0 +1,52 @@
+"""Refuses the ops of a damaged file, whose ranks and list lengths are not those that exporters enforce."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from ..ir import Value
+from .emit import Emitter, Size
+
+_MOST_SHOWN = 12
+
+
+def side_by_side(e: Emitter, **lists: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """zip, for lists that must be of one length."""
+    if len(set(map(len, lists.values()))) > 1:
+        lengths = ", ".join(f"{len(items)} {name}" for name, items in lists.items())
+        raise ModelError(f"{e.graph.origin}: needs as many of each, but has {lengths}")
+    return list(zip(*lists.values()))
+
+
+def shape_of_rank(e: Emitter, x: Value, rank: int) -> list[Size]:
+    if x.rank != rank:
+        raise ModelError(f"{e.graph.origin}: needs an input of rank {rank}, got {x}")
+    return e.shape(x)
+
+
+@contextmanager
+def refusing_misfits(e: Emitter, given: Callable[[], Mapping[str, object]]) -> Iterator[None]:
+    """For what a lowering assumes unchecked. `given` lists the op's inputs and attributes, for the message."""
+    origin = e.graph.origin
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except ModelError:
+        raise
+    except (ArithmeticError, LookupError, ValueError) as error:
+        shown = ", ".join(f"{name}={value!r:.60}" for name, value in list(given().items())[:_MOST_SHOWN])
+        fault = f"its inputs and attributes do not fit together ({_cause(error)})"
+        raise ModelError(f"{origin}: {fault}: {shown}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ZeroDivisionError):
+        return "a size or count is 0"
+    if isinstance(error, OverflowError):
+        return "a number is too large"
+    if isinstance(error, IndexError) or "to unpack" in str(error):
+        return "an input has the wrong rank, or a list the wrong length"
+    return str(error)
