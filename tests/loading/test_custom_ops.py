@@ -1,13 +1,12 @@
 """Python functions as Paddle ops."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from loading.programs import Builder
+from manual import examples
 from oarlock.runtime import InputError, ModelError, Predictor, custom_op
 from oarlock.runtime.lower.paddle.op import CUSTOM
 
@@ -96,8 +95,8 @@ def test_the_functions_exception_is_the_cause():
 
 
 def test_the_documented_example():
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
-    exec(re.search(r"## Custom ops.*?```python\n(.*?)```", page, re.DOTALL)[1], {})
+    [code] = [block for block in examples("formats.md", "python") if "@custom_op" in block]
+    exec(code, {})
     model = Builder().feed("x", [-1, 2, 1, 3]).declare("y", [-1, 2])
     model.op("scaled_gap", {"X": "x"}, {"Out": "y"}, scale=2.0).fetch("y")
     assert Predictor(model.program).run([X.reshape(1, 2, 1, 3)])[0].tolist() == [[-2, 4]]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnxruntime
-import pytest
 from onnx import numpy_helper, parser
 
 from cases import assert_same_outputs
@@ -38,11 +37,3 @@ def check(made, *feeds):
 def steps(predictor):
     """The op of each step that computes."""
     return [line.partition(" = ")[2].partition("(")[0] for line in predictor.explain().splitlines() if " = " in line]
-
-
-def hub_file(repository, name):
-    hub = pytest.importorskip("huggingface_hub", reason="needs huggingface_hub, for the model hub")
-    try:
-        return hub.hf_hub_download(repository, name)
-    except Exception as error:  # the client has many for a network that is down
-        pytest.skip(f"cannot fetch {repository}/{name} from the model hub: {type(error).__name__}")

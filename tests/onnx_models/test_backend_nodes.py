@@ -3,7 +3,6 @@
 import re
 import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,11 +10,12 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
+from manual import PAGES
 from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.lower.onnx.model import NEWEST_OPSET
 from oarlock.runtime.lower.onnx.op import LOWERINGS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+PAGE = PAGES["onnx.md"].read_text()
 
 
 def as_array(x):

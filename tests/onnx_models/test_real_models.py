@@ -8,10 +8,9 @@ import pytest
 
 import ppocr_models
 from cases import MODELS
+from hub_files import MINILM, hub_file
 from oarlock.runtime import Predictor
-from onnx_models.build import hub_file, noise, peer, steps
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
+from onnx_models.build import noise, peer, steps
 
 
 def check_file(path, feeds, tolerance=1e-4, python_steps=0):
