@@ -3,7 +3,6 @@
 .ci/sanitize runs this where a stray read or write is fatal too. OARLOCK_TEST_SEED draws other cases.
 """
 
-import math
 import os
 import random
 from contextlib import suppress
@@ -20,11 +19,9 @@ from oarlock.runtime.errors import InputError, ModelError
 from oarlock.runtime.harness import ALL_OPS, assert_matches, case_label, expected
 from oarlock.runtime.ir import Graph
 from random_cases import DRAWN_OPS, draw_cases
+from random_cases.awkward import FLOATS, INTEGERS
 
 SEED = int(os.environ.get("OARLOCK_TEST_SEED", 0))
-# Large enough to be refused outright, or small enough to be quick: nothing here asks for gigabytes that it could get.
-INTEGERS = [-(2**63), -(2**31), -9, -1, 0, 1, 2, 3, 9, 70, 2**31, 2**32 + 1, 2**62, 2**63 - 1]
-FLOATS = [math.nan, math.inf, -math.inf, 1e30, -1e30, 3e9, -1.0, 0.0]
 
 
 def spoil_data(x, rng):

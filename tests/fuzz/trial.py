@@ -1,0 +1,62 @@
+"""Loads and runs one sketch, as a user would its files. Whatever is raised from here is a finding."""
+
+import mmap
+import resource
+import warnings
+from contextlib import contextmanager
+
+from fuzz.sketch import feeds_of
+from fuzz.writers import files_of
+from oarlock.runtime import InputError, ModelError, Predictor
+
+RAN = "ran"
+INPUT_REFUSED = "InputError"
+TIMED_OUT = "stopped by its timeout"  # a loop may never end, and still be well formed
+NO_MEMORY = "MemoryError in the run"
+NO_MEMORY_TO_LOAD = "MemoryError in the load"
+REFUSED = "ModelError"
+VAGUELY_REFUSED = "ModelError, with only Python's word for the cause"
+LOADED = (RAN, INPUT_REFUSED, TIMED_OUT, NO_MEMORY)
+OUTCOMES = (*LOADED, NO_MEMORY_TO_LOAD, REFUSED, VAGUELY_REFUSED)
+_SPARE_MEMORY = 96 << 20
+
+
+@contextmanager
+def short_of_memory():
+    """A model that asks for much meets a real lack of it, and so stays quick."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    with open("/proc/self/statm", "rb", buffering=0) as sizes:  # AddressSanitizer reserves terabytes
+        mapped = int(sizes.read(40).split()[0]) * mmap.PAGESIZE
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + _SPARE_MEMORY, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+def load(sketch):
+    return Predictor(*files_of(sketch), precision=sketch.get("precision", "float32"))
+
+
+def try_out(sketch):
+    """One of OUTCOMES."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            predictor = load(sketch)
+        except ModelError as error:
+            return VAGUELY_REFUSED if "do not fit together (" in str(error) else REFUSED
+        except MemoryError:
+            return NO_MEMORY_TO_LOAD
+        try:
+            outputs = predictor.run(feeds_of(sketch), timeout=0.05)
+        except InputError:
+            return INPUT_REFUSED
+        except TimeoutError:
+            return TIMED_OUT
+        except MemoryError:
+            return NO_MEMORY
+    for spec, output in zip(predictor.outputs, outputs, strict=True):
+        assert (output.dtype, len(output.shape)) == (spec.dtype, len(spec.shape)), f"{spec} is {output!r:.200}"
+        assert all(promised in (None, size) for promised, size in zip(spec.shape, output.shape)), (spec, output.shape)
+    return RAN
