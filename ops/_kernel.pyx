@@ -73,8 +73,9 @@ cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
         raise ShapeError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
     tensor.dtype = code
     tensor.rank = len(dims)
-    for axis, size in enumerate(dims):
-        tensor.dim[axis] = size
+    cdef int axis
+    for axis in range(tensor.rank):
+        tensor.dim[axis] = dims[axis]
     if check_limits(&ctx, tensor) != OK:
         raise ShapeError(ctx.message.decode())
     return 0

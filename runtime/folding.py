@@ -45,7 +45,7 @@ def multiply_adds(op: Op, inputs: Sequence[Operand], attrs: Attrs, elements: int
 
 def known_elements(dims: Sequence[int]) -> int:
     """Unknown sizes count as 1."""
-    return prod(dims) if min(dims, default=0) >= 0 else prod([dim for dim in dims if dim >= 0])
+    return prod([dim for dim in dims if dim >= 0])
 
 
 class Folder:

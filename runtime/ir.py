@@ -26,6 +26,7 @@ class _Offsets(str):
 
 # The name of an input or output that holds one LoD level of the tensor before it. Empty offsets stand for no LoD.
 OFFSETS = _Offsets("LoD")
+_dtype_name = cache(str)  # numpy works it out afresh each time, and a plan names thousands
 
 
 # These classes are written out because a load makes thousands of each, and a dataclass is slow to define.
@@ -42,7 +43,7 @@ class Value:
         self.node: Node | None = None  # the producer; None for constants and a region's parameters
 
     def __repr__(self) -> str:
-        return f"{self.dtype}[{', '.join(str(dim) if dim >= 0 else '?' for dim in self.dims)}]"
+        return f"{_dtype_name(self.dtype)}[{', '.join([str(dim) if dim >= 0 else '?' for dim in self.dims])}]"
 
 
 class Control:

@@ -147,8 +147,8 @@ class _Parser:
 
     def _node(self, node: Any) -> NodeDesc:
         owner = node.outputs[0] if node.outputs else node.name
-        attrs = {text(attr.name): self._attribute(attr, owner) for attr in node.attrs}
-        inputs, outputs = list(map(text, node.inputs)), list(map(text, node.outputs))
+        attrs = {text(attr.name): self._attribute(attr, owner) for attr in node.attrs[:]}
+        inputs, outputs = list(map(text, node.inputs[:])), list(map(text, node.outputs[:]))
         return NodeDesc(_qualified(node, node.type), text(node.name), inputs, outputs, attrs)
 
     def _attribute(self, attr: Any, owner: bytes) -> Any:
@@ -167,9 +167,9 @@ class _Parser:
             case 5:
                 return self.graph(attr.g)
             case 6:
-                return list(attr.floats)
+                return attr.floats[:]
             case 7:
-                return list(attr.ints)
+                return attr.ints[:]
             case 8:
                 return list(map(text, attr.strings))
         return None

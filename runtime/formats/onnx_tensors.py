@@ -47,7 +47,7 @@ class TensorReader:
 
     def read(self, tensor: Any) -> np.ndarray:
         """The tensor's dtype is one of DTYPES."""
-        dims = tuple(tensor.dims)
+        dims = tuple(tensor.dims[:])
         try:
             if len(dims) > 32 or min(dims, default=0) < 0:
                 raise ModelError("its shape is damaged")

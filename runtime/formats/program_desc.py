@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -52,8 +52,7 @@ class VarRef:
     name: str
 
 
-@dataclass(slots=True)
-class VarDesc:
+class VarDesc(NamedTuple):
     name: str
     kind: int
     dtype_code: int
@@ -62,16 +61,14 @@ class VarDesc:
     persistable: bool
 
 
-@dataclass(slots=True)
-class OpDesc:
+class OpDesc(NamedTuple):
     type: str
     inputs: dict[str, list[str]]  # variable names by slot; empty slots are left out
     outputs: dict[str, list[str]]
     attrs: dict[str, Any]
 
 
-@dataclass(slots=True)
-class Block:
+class Block(NamedTuple):
     parent: int
     vars: dict[str, VarDesc]
     ops: list[OpDesc]
@@ -117,20 +114,21 @@ def _var(var: Any) -> VarDesc:
     declared = var.type
     dense = declared.dense
     tensor = dense.tensor
-    return VarDesc(var.name.decode(), declared.kind, tensor.dtype, tuple(tensor.dims), dense.lod_level, var.persistable)
+    dims = tuple(tensor.dims[:])  # a slice is one call, where iterating ends in an IndexError
+    return VarDesc(var.name.decode(), declared.kind, tensor.dtype, dims, dense.lod_level, var.persistable)
 
 
 def _op(op: Any) -> OpDesc:
     attrs = {
         name.decode(): _ATTR_VALUES.get(attr.type, _unknown_attr)(attr)
-        for attr in op.attrs
+        for attr in op.attrs[:]
         if (name := attr.name) not in _BOOKKEEPING
     }
-    return OpDesc(op.type.decode(), _slots(op.inputs), _slots(op.outputs), attrs)
+    return OpDesc(op.type.decode(), _slots(op.inputs[:]), _slots(op.outputs[:]), attrs)
 
 
 def _slots(slots: Iterable[Any]) -> dict[str, list[str]]:
-    return {slot.name.decode(): [name.decode() for name in names] for slot in slots if (names := slot.vars)}
+    return {slot.name.decode(): [*map(bytes.decode, names)] for slot in slots if (names := slot.vars[:])}
 
 
 def _scalar(scalar: Any) -> bool | int | float:
