@@ -1,7 +1,6 @@
 """trace(), and the Chrome JSON that it writes."""
 
 import contextlib
-import json
 import os
 import threading
 import warnings
@@ -38,6 +37,8 @@ def _thread_names() -> dict[int | None, str]:
 
 
 def _write(file: TextIO, recording: Any, names: dict[int | None, str]) -> None:
+    import json  # here, since few processes trace
+
     file.write(f'{{"displayTimeUnit": "ns", "otherData": {{"dropped": {recording.dropped}}}, "traceEvents": [\n')
     process = os.getpid()
     file.write(json.dumps({"ph": "M", "name": "process_name", "pid": process, "args": {"name": "oarlock"}}))
