@@ -81,6 +81,12 @@ cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
     return 0
 
 
+def check_operand(dtype, dims):
+    """Raises ShapeError unless a kernel could be given such a tensor."""
+    cdef Tensor tensor
+    describe_operand(&tensor, dtype, dims)
+
+
 cdef char* array_data(array) except? NULL:
     """Valid for as long as the contiguous array lives."""
     cdef Py_buffer view

@@ -1,8 +1,10 @@
 """Holds a whole graph to the limits on what it asks for, before any of that is allocated."""
 
+from collections.abc import Iterator
+
 from ..ops.registry import Op
 from .folding import known_elements, multiply_adds
-from .ir import Graph, Node, Value
+from .ir import Graph, Node, Region, Value
 from .limits import PACKED_BYTES, UNFOLDED_BYTES, UNFOLDED_WORK, limit_tensor
 
 _PACKING = {"conv", "conv_transpose", "dense", "matmul", "recur_packed", "recur_padded"}  # of their second input
@@ -33,19 +35,25 @@ def limit_tensors(graph: Graph) -> None:
 def limit_packing(graph: Graph) -> int:
     """Returns about how many bytes a plan will allocate: each node packs its own weights, and views are copied."""
     total, seen = 0, set()
-    for node in graph.main.walk():
-        before = total
-        for index, x in enumerate(node.inputs):
-            if x.const is None:
-                continue
-            if index == 1 and node.op.name in _PACKING and x.rank > 1:
-                total += _packed_bytes(node, x)
-            elif x.const.base is not None and x not in seen:
-                seen.add(x)
-                total += x.const.nbytes
-        if total > before:
-            PACKED_BYTES.enforce(total, graph.file_bytes, node.origin)
+    for where, value, packer in _constants(graph.main):
+        if packer:
+            total += _packed_bytes(packer, value)
+        elif value.const is not None and value.const.base is not None and value not in seen:
+            seen.add(value)
+            total += value.const.nbytes
+        PACKED_BYTES.enforce(total, graph.file_bytes, where)
     return total
+
+
+def _constants(region: Region, where: str = "the outputs") -> Iterator[tuple[str, Value, Node | None]]:
+    """Each read of a constant, with the node that packs it, if one does."""
+    for node in region.nodes:
+        for index, x in enumerate(node.inputs):
+            if x.const is not None:
+                yield node.origin, x, node if index == 1 and node.op.name in _PACKING and x.rank > 1 else None
+        for inner in node.regions:
+            yield from _constants(inner, node.origin)
+    yield from ((where, x, None) for x in region.results if x.const is not None)
 
 
 def _packed_bytes(node: Node, weights: Value) -> int:

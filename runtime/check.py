@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..ops._kernel import DTYPES, RANK_LIMIT
+from ..ops._kernel import ShapeError, check_operand
 from ..ops.registry import Op
 from .errors import ModelError
 from .ir import IF, Graph, Node, Region, Value
@@ -35,8 +35,10 @@ def _require_types(where: str, what: str, actual: Sequence[Value], declared: Seq
 def _require_supported(where: str, values: Sequence[Value]) -> None:
     """For the values that may reach the executor without meeting a shape rule."""
     for value in values:
-        _require(value.dtype in DTYPES, where, f"{value.dtype} tensors are not supported")
-        _require(value.rank <= RANK_LIMIT, where, f"a tensor is limited to rank {RANK_LIMIT}, got {value.rank}")
+        try:
+            check_operand(value.dtype, value.dims)
+        except (OverflowError, ShapeError) as error:
+            raise ModelError(f"{where}: {error}") from None
 
 
 def _require_proven(where: str, what: str, actual: Sequence[Value], declared: Sequence[Value]) -> None:
@@ -78,7 +80,7 @@ def _check_types(graph: Graph, node: Node) -> None:
     if isinstance(node.op, Op):
         _require_types(where, "the output", [graph.infer(node.op, node.inputs, node.attrs, where)], node.outputs)
         return
-    _require_supported(where, node.outputs)
+    _require_supported(where, [*node.inputs, *node.outputs, *(x for inner in node.regions for x in inner.results)])
     conditions = node.inputs[:1]
     if node.op is IF:
         for branch in node.regions:

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Literal, TypeVar
 from ..errors import ModelError
 from ..limits import MAX_FILE_NESTING, limit_ops
 from ..memory import require_memory
-from .identify import is_json as is_json
 from .program_desc import DENSE_TENSOR, DTYPES, VarDesc
 
 T = TypeVar("T")

@@ -14,6 +14,7 @@ import pytest
 from limits.dialects import DIALECTS, Desc, Onnx
 from loading.programs import record
 from oarlock.runtime import ModelError, Predictor, ir, limits, memory
+from onnx_models.build import model as onnx_model
 
 MB, WIDE = 1 << 20, 1 << 19  # WIDE squared floats are a terabyte
 TENSOR = "a tensor is limited to"
@@ -144,6 +145,20 @@ def test_huge_files_are_refused_unread(tmp_path):
     expected[onnx_with_weights(tmp_path, [MB], range(1000))] = "external data overlap"
     for (message, _), words in zip(under_cap("load_each", *expected), expected.values(), strict=True):
         assert message.startswith("ModelError") and words in message
+
+
+@pytest.mark.parametrize("dims", [(2**31, 0), (1,) * 9])
+@pytest.mark.parametrize("place", ["output", "branch", "loop", "input"])
+def test_tensors_that_no_op_reads_are_limited_too(place, dims):
+    graphs = {
+        "output": "() => (float w) {}",
+        "branch": "(bool c) => (float y) { y = If <then_branch = a () => (w) {}, else_branch = b () => (v) {}> (c) }",
+        "loop": '(int64 n) => (float y) { y = Loop <body = b (i, c, s) => (c, v) {}> (n, "", w) }',
+        "input": f"(float{list(dims)} x) => (float v) {{}}",
+    }
+    made = onnx_model(graphs[place], w=np.zeros(dims, np.float32), v=np.zeros((1,) * len(dims), np.float32))
+    with pytest.raises(ModelError, match=TENSOR):
+        Predictor(made.SerializeToString())
 
 
 def test_tied_external_weights_are_read_once(tmp_path):
