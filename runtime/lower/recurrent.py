@@ -11,7 +11,6 @@ from ...ops.recurrent import GATES, Cell, recur_padded
 from ..errors import ModelError
 from ..ir import Value
 from .emit import END, Emitter
-from .misfits import shape_of_rank
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,10 @@ def padded_layer(
     kind, first = directions[0].cell.kind, directions[0].state_weights
     if x.rank != 3 or first.rank != 2 or first.dims[1] < 1:
         raise ModelError(f"{e.graph.origin}: needs an input of rank 3 and weights of a fixed size, got {x} and {first}")
-    size, (steps, batch, _) = first.dims[1], shape_of_rank(e, x, 3)
+    size, (steps, batch, _) = first.dims[1], e.shape(x)
     gates = len(order) * size
-    rows = e.tensor(np.arange(gates).reshape(-1, size)[[order.index(gate) for gate in GATES[kind]]].ravel(), np.int64)
+    blocks = e.tensor(np.array([order.index(gate) for gate in GATES[kind]]), np.int64)
+    rows = e.flatten(e.gather(e.reshape(e.count_up(gates), [len(order), size]), blocks, 0), 0, 2)
 
     def joined(parts: list[Value | None]) -> Value:
         filled = [part or e.full([gates], 0, x.dtype) for part in parts]

@@ -21,6 +21,7 @@ from ..values import Lod, Ragged, lod_of, rows_of
 # What each variable holds now (a Value, a Ragged, a TensorArray, ...), or as a str, the reason why it holds nothing.
 Scope = MutableMapping[str, Any]
 T = TypeVar("T")
+_TENSOR = (Value, Ragged)
 
 # These choose a device, a library or a way of training, or are notes for other tools.
 NO_EFFECT = frozenset(
@@ -109,7 +110,7 @@ class PaddleOp:
 
     def with_lod(self, slot: str) -> list[Value | Ragged]:
         self.skip(slot)
-        return [self._variable(name, Value | Ragged) for name in self.desc.inputs.get(slot, ())]
+        return [self._variable(name, _TENSOR) for name in self.desc.inputs.get(slot, ())]
 
     def lod(self, slot: str = "X") -> Lod:
         """That of the slot's first variable, if it has any. This doesn't count as reading the slot."""
@@ -124,7 +125,7 @@ class PaddleOp:
         return lod[level]
 
     def inputs(self, slot: str) -> list[Value]:
-        return [rows_of(x) for x in self.with_lod(slot)]
+        return list(map(rows_of, self.with_lod(slot)))
 
     def optional(self, slot: str) -> Value | None:
         values = self.inputs(slot)
@@ -271,7 +272,7 @@ class PaddleOp:
         return kind(value)
 
     def _tensor(self, name: str) -> Value:
-        return rows_of(self._variable(name, Value | Ragged))
+        return rows_of(self._variable(name, _TENSOR))
 
     def _variable(self, name: str, kind: Any) -> Any:
         value = self.scope.get(name, "which nothing has written")

@@ -3,17 +3,19 @@
 from dataclasses import replace
 from math import inf
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ....ops.elementwise import IDENTITY, RELU, Function
 from ....ops.matmul import matmul
 from ....ops.recurrent import SIGMOID, TANH, Cell, Projection, recur_packed
-from ...ir import Value
+from ...ir import Graph, Value
 from ..emit import END, Emitter
 from ..offsets import even_offsets
 from ..recurrent import Direction, padded_layer
 from ..values import Ragged
 from .op import PaddleOp, lowers
 
+_READ: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()  # the variables that some op reads, found once
 _FUNCTIONS = {"identity": IDENTITY, "sigmoid": SIGMOID, "tanh": TANH, "relu": RELU, "": IDENTITY}  # numbered in order
 
 
@@ -83,7 +85,7 @@ def _run_lstm(e: Emitter, op: PaddleOp, cell: Cell, slot: str) -> dict[str, Ragg
     if len(initial) == 1:
         initial.insert(0, e.full([e.size(initial[0], 0), w.dims[0]], 0, w.dtype))
     operands = op.input("Input"), e.unsqueeze(w, 0), bias, op.offsets("Input"), *initial
-    if not _is_read(op, "Cell"):
+    if not _is_read(e, op, "Cell"):
         return {slot: Ragged(e.graph.add(recur_packed, *operands, cells=(cell,)), lod)}
     both = e.graph.add(recur_packed, *operands, cells=(cell,), with_memory=True)
     h, c = (e.squeeze(e.slice(both, 0, index, index + 1), [0]) for index in (0, 1))
@@ -92,11 +94,12 @@ def _run_lstm(e: Emitter, op: PaddleOp, cell: Cell, slot: str) -> dict[str, Ragg
     return {slot: Ragged(h, lod), "Cell": Ragged(c, lod)}
 
 
-def _is_read(op: PaddleOp, slot: str) -> bool:
-    wanted = set(op.desc.outputs.get(slot, ()))
-    descs = (desc for block in op.program.blocks for desc in block.ops)
-    named = (names for desc in descs for names in (*desc.inputs.values(), desc.attrs.get("states", ())))
-    return any(isinstance(names, list) and not wanted.isdisjoint(names) for names in named)
+def _is_read(e: Emitter, op: PaddleOp, slot: str) -> bool:
+    if e.graph not in _READ:
+        descs = (desc for block in op.program.blocks for desc in block.ops)
+        named = (names for desc in descs for names in (*desc.inputs.values(), desc.attrs.get("states")))
+        _READ[e.graph] = {name for names in named if isinstance(names, list) for name in names if isinstance(name, str)}
+    return not _READ[e.graph].isdisjoint(op.desc.outputs.get(slot, ()))
 
 
 @lowers("lstm", output="Hidden")
@@ -133,6 +136,7 @@ _MODES = {
     "RNN_TANH": (Cell("rnn"), "c"),
     "RNN_RELU": (Cell("rnn", candidate=RELU), "c"),
 }
+_MOST_LAYERS = 1024
 _TRAINING = ("dropout_prob", "seed", "max_len", "input_size")  # the weights tell the last
 
 
@@ -176,6 +180,8 @@ def _cut_weights(e: Emitter, op: PaddleOp, size: int) -> list[Value]:
     """cuDNN's one buffer holds the same list, end to end."""
     flat, sides = e.reshape(op.input("W"), [-1]), 1 + op.flag("is_bidirec")
     count = op.integer("num_layers", 1) * sides
+    if not 0 < count <= _MOST_LAYERS * sides:
+        raise op.refuse("num_layers")
     if not 0 < count * size <= flat.dims[0]:
         raise op.error(f"the weights {flat} don't fit its sizes")
     widths = [n for i in range(count) for n in (op.input("Input").dims[2] if i < sides else sides * size, size)]

@@ -10,6 +10,8 @@ from ...ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 
+_MOST_TAPS = 1 << 16
+
 
 @lowers("grid_sampler", output="Output")
 def _grid_sampler(e: Emitter, op: PaddleOp) -> Value:
@@ -50,7 +52,7 @@ def _affine_grid(e: Emitter, op: PaddleOp) -> Value:
 
 def _plain_places(e: Emitter, x: Value, window: Window) -> Value:
     """[rows, cols, taps, 1, 2]: the (row, col) that each tap of an ordinary convolution reads."""
-    taps = np.array(list(np.ndindex(*window.size))) * window.dilation - [window.pads[0][0], window.pads[1][0]]
+    taps = np.indices(window.size).reshape(2, -1).T * window.dilation - [window.pads[0][0], window.pads[1][0]]
     parts = []
     for axis, stride in enumerate(window.stride):
         slack = sum(window.pads[axis]) - window.span(axis) + stride
@@ -68,6 +70,8 @@ def _deformable_conv(e: Emitter, op: PaddleOp) -> Value:
     if w.rank != 4 or min(*w.dims, groups, warps) < 1:
         raise op.error(f"needs a filter of rank 4 and fixed size, and positive groups; got {w}, {groups} and {warps}")
     outputs, inputs, height, width = w.dims
+    if height * width > _MOST_TAPS:
+        raise op.error(f"a filter is limited to {_MOST_TAPS} taps, got {w}")
     top, left = op.pair("paddings", 0, least=0)
     window = Window((height, width), op.pair("strides", 1), ((top, top), (left, left)), op.pair("dilations", 1))
     taps, pixels = height * width, e.shape(shifts)[:3]
