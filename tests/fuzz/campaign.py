@@ -24,8 +24,17 @@ from fuzz.trial import INPUT_REFUSED, OUTCOMES, RAN, short_of_memory, try_out
 FINDING = "finding"
 COUNTED = (*OUTCOMES, FINDING)
 HANG_SECONDS = 10  # of CPU time, so that a busy machine or a paused process is no hang
+_SLOW_SECONDS = 0.03  # such a sketch is kept out of the corpus, since most edits of it would be slow too
 _LONGEST = 2 * MOST_BYTES
-_FLAGS = [f"-max_len={_LONGEST}", "-len_control=0", "-mutate_depth=1", "-reload=30", "-verbosity=0", "-detect_leaks=0"]
+_FLAGS = [
+    f"-max_len={_LONGEST}",
+    "-len_control=0",
+    "-mutate_depth=1",
+    "-entropic_scale_per_exec_time=1",
+    "-reload=30",
+    "-verbosity=0",
+    "-detect_leaks=0",
+]
 _FLAGS += ["-timeout=100000000", "-rss_limit_mb=0", "-report_slow_units=100000000", "-exact_artifact_path=/dev/null"]
 
 
@@ -109,7 +118,7 @@ class Campaign:
             return
         is_new, self._is_new = self._is_new, False
         self._running[: len(data) + 1] = data + b"\n"
-        self._coverage.clear()
+        self._coverage.begin()
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         try:
             with short_of_memory():
@@ -126,5 +135,7 @@ class Campaign:
                 self._seen.add(place)
                 self._keep(data, traceback.format_exc())
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
+            seconds = HANG_SECONDS - signal.setitimer(signal.ITIMER_PROF, 0)[0]
+            if is_new and seconds > _SLOW_SECONDS:
+                self._coverage.withhold()
             self._coverage.report()

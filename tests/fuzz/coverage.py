@@ -13,8 +13,17 @@ import numpy as np
 _PLUMBING = ("check", "ir", "matching", "plan", "ports", "predictor", "registry", "rewrite")
 
 
-def _register(start, count):
-    ctypes.CDLL(None)["__sanitizer_cov_8bit_counters_init"](ctypes.c_void_p(start), ctypes.c_void_p(start + count))
+def _register(counters):
+    start, stop = (ctypes.c_void_p(counters.ctypes.data + offset) for offset in (0, len(counters)))
+    ctypes.CDLL(None)["__sanitizer_cov_8bit_counters_init"](start, stop)
+
+
+def _native_counters():
+    for name, module in sorted(sys.modules.items()):
+        library = ctypes.CDLL(module.__file__) if name.startswith("oarlock.ops._") else None
+        if hasattr(library, "oarlock_blocks_run"):
+            count = ctypes.c_int.in_dll(library, "oarlock_block_count").value
+            yield np.frombuffer((ctypes.c_uint8 * count).in_dll(library, "oarlock_blocks_run"), np.uint8)
 
 
 def _instrument_python():
@@ -33,21 +42,23 @@ class Coverage:
     """Of the modules that have been imported."""
 
     def __init__(self):
+        self._taken = set()
+        _instrument_python()
+        self._branches, self._blocks = np.zeros(atheris._reserve_counter(), np.uint8), list(_native_counters())
+        for counters in (self._branches, *self._blocks):
+            _register(counters)
+
+    def begin(self):
         # atheris's own hook allocates on each call, which is slow under AddressSanitizer. It also counts the calls,
         # which fills the corpus with ever larger models.
-        self._taken = set()
-        atheris._trace_branch = self._taken.add
-        _instrument_python()
-        self._counters = np.zeros(atheris._reserve_counter(), np.uint8)
-        _register(self._counters.ctypes.data, len(self._counters))
-        for name, module in sorted(sys.modules.items()):
-            library = ctypes.CDLL(module.__file__) if name.startswith("oarlock.ops._") else None
-            if hasattr(library, "oarlock_blocks_run"):
-                start = ctypes.addressof(ctypes.c_char.in_dll(library, "oarlock_blocks_run"))
-                _register(start, ctypes.c_int.in_dll(library, "oarlock_block_count").value)
-
-    def clear(self):
+        atheris._trace_branch = self._taken.add  # not once for all, since Fuzz() installs its own
         self._taken.clear()
 
     def report(self):
-        self._counters[list(self._taken)] = 1
+        """At the end of an execution. libFuzzer clears the counters before the next."""
+        self._branches[list(self._taken)] = 1
+
+    def withhold(self):
+        self._taken.clear()
+        for counters in self._blocks:
+            counters.fill(0)
