@@ -49,7 +49,14 @@ cdef class Symbols:
 
 
 cdef int64_t derive(Ctx* ctx, int operation, int64_t a, int64_t b, int64_t c) noexcept with gil:
-    cdef Symbols symbols = <Symbols>ctx.owner
+    try:
+        return name_size(<Symbols>ctx.owner, operation, a, b, c)
+    except MemoryError:
+        ctx.status = NO_MEMORY
+        return (<Symbols>ctx.owner).fresh()
+
+
+cdef int64_t name_size(Symbols symbols, int operation, int64_t a, int64_t b, int64_t c) except 0:
     if operation == FRESH:
         return symbols.fresh()
     if operation != BROADCAST:

@@ -35,6 +35,8 @@ cdef class Operands:
     cdef int apply_rule(self, Kernel kernel, Ctx* ctx, error) except -1:
         """Gives y its type, or raises `error`."""
         cdef int outcome = kernel.shape(ctx, self.x, self.count, self.y)
+        if ctx.status == NO_MEMORY:
+            raise MemoryError
         if ctx.status != OK or check_limits(ctx, self.y) != OK:
             raise error(ctx.message.decode(errors="replace"))
         return outcome

@@ -1,12 +1,15 @@
 """Raises MemoryError for what would not fit in memory, where Linux would grant it and then kill the process."""
 
+import mmap
 import os
+import resource
 from pathlib import Path
 
 from ..threadpool._cores import cgroup_folders
 from ._executor import has_headroom, watch_memory
 
 _SMALL = 1 << 16  # bytes; the interpreter takes as much unasked
+_SPARE_ADDRESSES = 16 << 20  # numpy can crash if it is refused the last few for a buffer of its own
 
 
 def watch(proc: Path) -> None:
@@ -15,8 +18,18 @@ def watch(proc: Path) -> None:
 
 
 def require_memory(size: int, purpose: str) -> None:
-    if size > _SMALL and not has_headroom(min(size, 1 << 62)):
+    if size > _SMALL and not (has_headroom(min(size, 1 << 62)) and _has_addresses(size + _SPARE_ADDRESSES)):
         raise MemoryError(f"{purpose}: no memory for {size:,} bytes")
+
+
+def _has_addresses(size: int) -> bool:
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        return True
+    try:
+        mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0).close()
+    except OSError:
+        return False
+    return True
 
 
 watch(Path("/proc"))
