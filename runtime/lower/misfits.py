@@ -49,4 +49,4 @@ def _cause(error: Exception) -> str:
         return "a number is too large"
     if isinstance(error, IndexError) or "to unpack" in str(error):
         return "an input has the wrong rank, or a list the wrong length"
-    return str(error)
+    return f"{error} is not one of the choices" if isinstance(error, KeyError) else str(error)

@@ -14,6 +14,7 @@ from cases import MODELS, load_case
 from fuzz.readers import read_onnx, read_paddle
 from fuzz.sketch import clone, encode, feeds_of, graphs_in, is_graph, is_small, names_in, variable
 from fuzz.writers import files_of
+from fuzz.written_seeds import written_seeds
 from oarlock.runtime import InputError, ModelError, Predictor
 
 MOST_BYTES = 12_000
@@ -150,7 +151,7 @@ def cut_up(models):
 
 def all_seeds():
     sources = recorded_models(MODELS), archived_models(), onnx_node_tests(), exported_onnx_models()
-    return [seed for source in sources for seed in cut_up(source)]
+    return [*(seed for source in sources for seed in cut_up(source)), *written_seeds()]
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from cases import MODELS, load_case
 from fuzz.edits import Editor
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
-from fuzz.sketch import clone, encode
+from fuzz.sketch import clone, encode, feeds_of
 from fuzz.trial import INPUT_REFUSED, RAN, REFUSED, load, short_of_memory, try_out
+from fuzz.written_seeds import written_seeds
 
 SOURCES = {
     "paddle": lambda: recorded_models(MODELS / "paddle2_ops"),
@@ -33,6 +34,12 @@ def test_an_edited_model_is_refused_or_runs(form):
         except Exception as error:
             raise AssertionError(encode(sketch).decode()) from error
     assert outcomes[RAN] > 200 and outcomes[REFUSED] > 200 and outcomes[INPUT_REFUSED]
+
+
+@pytest.mark.parametrize("seed", list(written_seeds()), ids=lambda seed: seed["graph"]["ops"][-1]["type"])
+def test_a_written_seed_runs(seed):
+    (y,) = load(seed).run(feeds_of(seed))
+    assert np.asarray(y).size
 
 
 def test_a_sketch_keeps_the_meaning_of_its_model():

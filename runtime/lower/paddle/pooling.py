@@ -9,6 +9,7 @@ from ....ops.pooling import adaptive_pool, pool
 from ....ops.window import Window
 from ...ir import Value
 from ..emit import Emitter
+from ..misfits import shape_of_rank
 from .convolution import as_given, channels_last, per_axis, read_windows, window_pads
 from .op import PaddleOp, lowers
 from .padding import pad_constant
@@ -99,7 +100,7 @@ def _pyramid(e: Emitter, op: PaddleOp) -> Value:
         raise op.refuse("pyramid_height")
     levels = []
     for cells in (2**level for level in range(height)):
-        y, counted = x, e.full([1, 1, *e.shape(x)[2:]], 1, x.dtype)
+        y, counted = x, e.full([1, 1, *shape_of_rank(e, x, 4)[2:]], 1, x.dtype)
         for axis in (2, 3):
             y, counted = _cells(e, y, axis, cells, kind), _cells(e, counted, axis, cells, kind)
         levels.append(e.flatten(e.div(y, counted) if kind == "mean" else y, 1, 4))

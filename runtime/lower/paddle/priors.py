@@ -8,6 +8,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import Emitter
+from ..misfits import shape_of_rank
 from .op import PaddleOp, lowers
 
 _F = np.dtype(np.float32)
@@ -35,7 +36,7 @@ def _lay_out(e: Emitter, op: PaddleOp, edges: Callable[[int, Value], Value]) -> 
 
 def _lengths(e: Emitter, image: Value) -> list[Value]:
     """Width and height."""
-    return [e.cast(e.pack([e.size(image, axis)]), _F) for axis in (3, 2)]
+    return [e.cast(e.pack([size]), _F) for size in shape_of_rank(e, image, 4)[:1:-1]]
 
 
 def _steps(e: Emitter, op: PaddleOp) -> list[Value]:

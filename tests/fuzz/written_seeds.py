@@ -1,0 +1,56 @@
+"""Seeds for the ops and kernels that no small piece of a test model has."""
+
+import numpy as np
+
+from fuzz.sketch import variable
+from oarlock.runtime import LoDTensor
+
+
+def _op(kind, inputs, outputs="Out=y", **attrs):
+    """Slots are written as "X=a Y=b"."""
+    slots = [{slot: [name] for slot, name in (pair.split("=") for pair in text.split())} for text in (inputs, outputs)]
+    return {"type": kind, "inputs": slots[0], "outputs": slots[1], "attrs": attrs}
+
+
+def _sketch(*ops, form="paddle", stored="", arrays="", **tensors):
+    variables = {name: variable(x, stored=name in stored.split()) for name, x in tensors.items()}
+    variables |= {name: {"dtype": "float32", "dims": [], "kind": 13} for name in arrays.split()}
+    inputs = [name for name in tensors if name not in stored.split()]
+    graph = {"inputs": inputs, "outputs": ["y"], "ops": list(ops), "variables": variables}
+    return {"format": form, "version": {"paddle": 2_006_002, "onnx": 18}[form], "graph": graph}
+
+
+def _noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+
+
+def _beam_paths():
+    steps = [([[0], [0]], [[0, 1, 2], [0, 1, 2]]), ([[1], [2], [3], [4]], [[0, 1, 2], [0, 2, 4]])]
+    ops, tensors = [], {}
+    for step, (ids, lod) in enumerate(steps):
+        tensors[f"at{step}"] = np.array([step])
+        for name, dtype in (("ids", np.int64), ("scores", np.float32)):
+            tensors[f"{name}{step}"] = LoDTensor(np.array(ids, dtype), lod)
+            ops.append(_op("write_to_array", f"X={name}{step} I=at{step}", f"Out={name}"))
+    decode = _op("beam_search_decode", "Ids=ids Scores=scores", "SentenceIds=y SentenceScores=z", beam_size=2, end_id=4)
+    return _sketch(*ops, decode, stored="at0 at1", arrays="ids scores", **tensors)
+
+
+def written_seeds():
+    image, window = _noise(1, 4, 3, 3), {"strides": [2, 2], "paddings": [0, 0]}
+    yield _beam_paths()
+    winograd = _op("Conv", "0=x 1=w", "0=y", pads=[1, 1, 1, 1])
+    yield _sketch(winograd, form="onnx", stored="w", x=_noise(1, 16, 9, 10), w=_noise(16, 16, 3, 3))
+    lstm = _op("cudnn_lstm", "Input=x InitH=h InitC=h W=w", hidden_size=2, num_layers=1, is_bidirec=False)
+    yield _sketch(lstm, stored="w", x=_noise(3, 1, 2), h=_noise(1, 1, 2), w=_noise(48))
+    fold = _op("fold", "X=x", "Y=y", output_sizes=[4, 4], kernel_sizes=[2, 2], dilations=[1, 1], **window)
+    yield _sketch(fold, x=_noise(1, 4, 4))
+    unpool = _op("unpool", "X=x Indices=at", ksize=[2, 2], output_size=[6, 6], unpooling_type="max", **window)
+    yield _sketch(unpool, x=image, at=np.arange(36, dtype=np.int32).reshape(image.shape))
+    yield _sketch(_op("crop", "X=x", shape=[1, 2, 2, 2], offsets=[0, 1, 0, 1]), x=image)
+    yield _sketch(_op("bicubic_interp_v2", "X=x", interp_method="bicubic", out_h=5, out_w=4), x=image)
+    yield _sketch(_op("uniform_random", "", shape=[2, 3], min=0.0, max=1.0, seed=1, dtype=5))
+    yield _sketch(_op("gaussian_random", "", shape=[2, 3], mean=0.0, std=1.0, seed=1, dtype=5))
+    yield _sketch(_op("randint", "", shape=[2, 3], low=0, high=5, seed=1, dtype=3))
+    yield _sketch(_op("RandomNormal", "", "0=y", shape=[2, 3], mean=0.0, scale=1.0, seed=1.0), form="onnx")
+    yield _sketch(_op("RandomUniform", "", "0=y", shape=[2, 3], low=0.0, high=1.0, seed=1.0), form="onnx")
