@@ -10,15 +10,17 @@ import numpy as np
 cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const.reshape(-1, self.groups)
-        self.weights.data = self.keep(np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)]))
+        w = np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)])
+        self.weights.data = self.keep(w.reshape(len(w), -1, MAX_LANES).swapaxes(0, 1))
         self.weight_bytes = w.size * sizeof(float)
         self.simd = isa.for_width(self.groups)
         self.pack_epilogue(self.groups, 1)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)
-        cdef size_t items = y.dim[0] * job.rows.out * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
+        cdef size_t items = y.dim[0] * ceil_div(job.rows.out, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
         cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
-        cdef size_t cost = min(job.cols.out, DEPTHWISE_SEGMENT) * ceil_div(job.channels, MAX_LANES) * (taps + 8)
+        cdef size_t pixels = min(job.rows.out, 2) * min(job.cols.out, DEPTHWISE_SEGMENT)
+        cdef size_t cost = pixels * ceil_div(job.channels, MAX_LANES) * (taps + 8)
         ctx.parallel_for(ctx, self.simd.depthwise, &job, items, cost, 1)
         return OK

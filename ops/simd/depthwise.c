@@ -1,110 +1,153 @@
-/* Depthwise convolution. Weights are [rows][cols][channels padded to MAX_LANES]; a vector spans channels. */
+/* Depthwise convolution. Weights are [channels / MAX_LANES][rows][cols][MAX_LANES]; a vector spans channels. */
 #include "internal.h"
 
 enum { PIXELS = 8, MAX_SIZE = 7, PART = 4 };
 
-/* The part of one output row that is being computed, with its window clipped to the image's rows. */
+/* The part of one or two output rows that is being computed. */
 typedef struct {
     const ConvJob *job;
-    const float *x, *weights, *residual; /* at the first window row inside the image; at the output row */
+    const float *x, *residual; /* at the first window's top row, which may be above the image; at the first output row */
     float *y;
-    ptrdiff_t rows, x_row, padded;
+    ptrdiff_t first, stop; /* the rows from there on that are inside the image */
+    ptrdiff_t x_row;
 } Strip;
 
-/* PIXELS outputs by `n` channels. With a constant size, each input is loaded once a row; size 0 takes any window,
- * and size PART any that is not dilated, that many columns at a time. `edge` checks every column. */
-INLINE void block(const int size, const int stride, const int edge, const Strip *s, ptrdiff_t col, size_t channel,
-                  size_t n)
+/* Where a block reads: `edge` checks every column. */
+typedef struct { ptrdiff_t left, width, channels; size_t n; int edge; } Reach;
+
+INLINE vec pixel_at(Reach r, const float *x, ptrdiff_t i)
 {
-    const ConvJob *job = s->job;
-    const ptrdiff_t channels = job->channels, left = col * job->cols.stride - job->cols.pad;
-    const size_t width = job->cols.in;
-    const ptrdiff_t count = edge ? job->cols.out - col : PIXELS;
-    const float *x = s->x + left * channels + channel, *weights = s->weights + channel;
-    vec sums[PIXELS];
-    UNROLLED(p, PIXELS) sums[p] = (vec){0};
-    for (ptrdiff_t rows = s->rows; rows > 0; rows--, x += s->x_row) {
-        ptrdiff_t done = 0;
-        for (; size && (size == PART ? done + PART <= job->cols.size : !done); done += size) {
-            vec w[MAX_SIZE];
-            UNROLLED(j, size) w[j] = vec_load(weights), weights += s->padded;
-            const float *from = x + done * channels;
-            UNROLLED(i, (PIXELS - 1) * stride + size) {
-                const vec pixel = !edge || (size_t)(left + done + i) < width ? vec_load_part(from, n) : (vec){0};
-                from += channels;
-                __asm__("" : "+r"(from)); /* else the compiler spills a table of offsets */
-                UNROLLED(j, size) if (i >= j && (i - j) % stride == 0 && (i - j) / stride < PIXELS)
-                    sums[(i - j) / stride] = vec_fma(pixel, w[j], sums[(i - j) / stride]);
-            }
-        }
-        if (size && size != PART) continue;
-        for (ptrdiff_t j = done; j < job->cols.size; j++, weights += s->padded) {
-            const vec w = vec_load(weights);
-            UNROLLED(p, PIXELS) {
-                const ptrdiff_t i = p * job->cols.stride + j * job->cols.dilation;
-                const vec pixel = !edge || (size_t)(left + i) < width ? vec_load_part(x + i * channels, n) : (vec){0};
-                sums[p] = vec_fma(pixel, w, sums[p]);
-            }
-        }
-    }
-    const size_t at = col * channels + channel;
-    UNROLLED(p, PIXELS) sums[p] += vec_load(job->epilogue.bias + channel); /* last, as in gemm.c */
-    if (s->residual) UNROLLED(p, PIXELS) if (p < count) sums[p] += vec_load_part(s->residual + at + p * channels, n);
-    finish_in_registers(&job->epilogue, channel, PIXELS, 1, sums);
-    UNROLLED(p, PIXELS) if (p < count) vec_store_part(s->y + at + p * channels, sums[p], n);
+    return !r.edge || (size_t)(r.left + i) < (size_t)r.width ? vec_load_part(x, r.n) : (vec){0};
 }
 
-INLINE void blocks(const int size, const int stride, const Strip *s, ptrdiff_t first, ptrdiff_t stop)
+/* Adds `size` columns of one input row to output rows [first, stop), loading each input once. */
+INLINE void add_row(const int size, const int stride, const int first, const int stop, Reach r, const float *x,
+                    const float *weights, vec *sums)
+{
+    vec w[2][MAX_SIZE];
+    UNROLLED(k, stop - first) UNROLLED(j, size) w[k][j] = vec_load(weights + (j - (first + k) * size) * MAX_LANES);
+    UNROLLED(i, (PIXELS - 1) * stride + size) {
+        const vec pixel = pixel_at(r, x, i);
+        x += r.channels;
+        __asm__("" : "+r"(x)); /* else the compiler spills a table of offsets */
+        UNROLLED(k, stop - first) UNROLLED(j, size) if (i >= j && (i - j) % stride == 0 && (i - j) / stride < PIXELS) {
+            vec *sum = &sums[(first + k) * PIXELS + (i - j) / stride];
+            *sum = vec_fma(pixel, w[k][j], *sum);
+        }
+    }
+}
+
+/* Size 0 takes any window, and size PART any that is not dilated, that many columns at a time. */
+INLINE void add_any_row(const int size, const Axis *cols, Reach r, const float *x, const float *weights, vec *sums)
+{
+    ptrdiff_t j = 0;
+    for (Reach part = r; size && j + PART <= cols->size; j += PART, part.left += PART)
+        add_row(PART, 1, 0, 1, part, x + j * r.channels, weights + j * MAX_LANES, sums);
+    for (; j < cols->size; j++) {
+        const vec w = vec_load(weights + j * MAX_LANES);
+        UNROLLED(p, PIXELS) {
+            const ptrdiff_t i = p * cols->stride + j * cols->dilation;
+            sums[p] = vec_fma(pixel_at(r, x + i * r.channels, i), w, sums[p]);
+        }
+    }
+}
+
+/* `height` rows of PIXELS outputs by r.n channels. */
+INLINE void block(const int size, const int stride, const int height, const Strip *s, Reach r, ptrdiff_t col,
+                  size_t channel)
+{
+    const ConvJob *job = s->job;
+    const ptrdiff_t count = r.edge ? job->cols.out - col : PIXELS, pitch = job->cols.size * MAX_LANES;
+    const float *x = s->x + s->first * s->x_row + r.left * r.channels + channel;
+    const float *weights = job->weights.data + (channel / MAX_LANES * job->rows.size + s->first) * pitch + channel % MAX_LANES;
+    vec sums[2 * PIXELS];
+    UNROLLED(p, height * PIXELS) sums[p] = (vec){0};
+    for (ptrdiff_t i = s->first; i < s->stop; i++, x += s->x_row, weights += pitch) {
+        if (size == 0 || size == PART) add_any_row(size, &job->cols, r, x, weights, sums);
+        else if (height == 1 || i == 0) add_row(size, stride, 0, 1, r, x, weights, sums);
+        else if (i < job->rows.size) add_row(size, stride, 0, 2, r, x, weights, sums);
+        else add_row(size, stride, 1, 2, r, x, weights, sums);
+    }
+    UNROLLED(k, height) {
+        const size_t at = (k * job->cols.out + col) * r.channels + channel;
+        vec *row = sums + k * PIXELS;
+        UNROLLED(p, PIXELS) row[p] += vec_load(job->epilogue.bias + channel); /* last, as in gemm.c */
+        if (s->residual) UNROLLED(p, PIXELS) if (p < count) row[p] += vec_load_part(s->residual + at + p * r.channels, r.n);
+        finish_in_registers(&job->epilogue, channel, PIXELS, 1, row);
+        UNROLLED(p, PIXELS) if (p < count) vec_store_part(s->y + at + p * r.channels, row[p], r.n);
+    }
+}
+
+INLINE void blocks(const int size, const int stride, const int height, const Strip *s, ptrdiff_t first, ptrdiff_t stop)
 {
     const Axis cols = s->job->cols;
     const size_t channels = s->job->channels;
     const ptrdiff_t span = (PIXELS - 1) * cols.stride + (cols.size - 1) * cols.dilation + 1;
     for (ptrdiff_t col = first; col < stop; col += PIXELS) {
         const ptrdiff_t left = col * cols.stride - cols.pad;
-        if (left >= 0 && left + span <= cols.in) FOR_VECTORS(c, n, channels, block(size, stride, 0, s, col, c, n));
-        else FOR_VECTORS(c, n, channels, block(size, stride, 1, s, col, c, n));
+        if (left >= 0 && left + span <= cols.in)
+            FOR_VECTORS(c, n, channels, block(size, stride, height, s, (Reach){left, cols.in, channels, n, 0}, col, c));
+        else
+            FOR_VECTORS(c, n, channels, block(size, stride, height, s, (Reach){left, cols.in, channels, n, 1}, col, c));
     }
 }
 
 typedef void Blocks(const Strip *s, ptrdiff_t first, ptrdiff_t stop);
-#define BLOCKS(size, stride)                                                                                           \
-    static void blocks_##size##_##stride(const Strip *s, ptrdiff_t first, ptrdiff_t stop)                              \
+#define BLOCKS(size, stride, height)                                                                                   \
+    static void blocks_##size##_##stride##_##height(const Strip *s, ptrdiff_t first, ptrdiff_t stop)                   \
     {                                                                                                                  \
-        blocks(size, stride, s, first, stop);                                                                          \
+        if (height == 1 || REGISTERS == 32) blocks(size, stride, height, s, first, stop);                              \
     }
-BLOCKS(3, 1) BLOCKS(3, 2) BLOCKS(5, 1) BLOCKS(5, 2) BLOCKS(7, 1) BLOCKS(4, 1) BLOCKS(0, 1)
+BLOCKS(3, 1, 1) BLOCKS(3, 2, 1) BLOCKS(5, 1, 1) BLOCKS(5, 2, 1) BLOCKS(7, 1, 1) BLOCKS(4, 1, 1) BLOCKS(0, 1, 1)
+BLOCKS(3, 1, 2) BLOCKS(5, 1, 2) BLOCKS(7, 1, 2)
 
-static Blocks *pick_blocks(const Axis *cols)
+static Blocks *for_one_row(const Axis *cols)
 {
-    if (cols->dilation > 1 || cols->stride > 2) return blocks_0_1;
-    if (cols->size == 3) return cols->stride == 1 ? blocks_3_1 : blocks_3_2;
-    if (cols->size == 5) return cols->stride == 1 ? blocks_5_1 : blocks_5_2;
-    if (cols->stride == 2) return blocks_0_1;
-    return cols->size == 7 ? blocks_7_1 : blocks_4_1;
+    if (cols->dilation > 1 || cols->stride > 2) return blocks_0_1_1;
+    if (cols->size == 3) return cols->stride == 1 ? blocks_3_1_1 : blocks_3_2_1;
+    if (cols->size == 5) return cols->stride == 1 ? blocks_5_1_1 : blocks_5_2_1;
+    if (cols->stride == 2) return blocks_0_1_1;
+    return cols->size == 7 ? blocks_7_1_1 : blocks_4_1_1;
 }
 
-/* Items are ordered (image, output row, segment). */
+/* Or null. Two rows share most of their inputs, which come from the level 2 cache. */
+static Blocks *for_two_rows(const Axis *rows, const Axis *cols)
+{
+#ifdef ONE_ROW
+    return NULL;
+#endif
+    if (REGISTERS < 32 || rows->stride * rows->dilation > 1 || cols->stride * cols->dilation > 1) return NULL;
+    return cols->size == 3 ? blocks_3_1_2 : cols->size == 5 ? blocks_5_1_2 : cols->size == 7 ? blocks_7_1_2 : NULL;
+}
+
+static void compute(const ConvJob *job, Blocks *blocks, size_t image, ptrdiff_t row, int height, ptrdiff_t first,
+                    ptrdiff_t stop)
+{
+    const Axis rows = job->rows;
+    const ptrdiff_t channels = job->channels, pitch = job->cols.in * channels, top = row * rows.stride - rows.pad;
+    const size_t at = (image * rows.out + row) * job->cols.out * channels;
+    const Strip strip = {job, job->x + ((ptrdiff_t)image * rows.in + top) * pitch, job->residual ? job->residual + at : NULL,
+                         job->y + at, top < 0 ? (rows.dilation - 1 - top) / rows.dilation : 0,
+                         MIN(rows.size + height - 1, (rows.in - top + rows.dilation - 1) / rows.dilation),
+                         rows.dilation * pitch};
+    blocks(&strip, first, stop);
+    for (int k = 0; k < height && is_late(&job->epilogue); k++)
+        K(finish_late)(&job->epilogue, stop - first, 0, channels, strip.y + (k * job->cols.out + first) * channels, channels);
+}
+
+/* Items are ordered (image, pair of output rows, segment). */
 void K(depthwise)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
-    const Axis rows = job->rows, cols = job->cols;
-    const ptrdiff_t channels = job->channels, padded = round_up(channels, MAX_LANES), pitch = cols.in * channels;
-    const size_t segments = (cols.out + DEPTHWISE_SEGMENT - 1) / DEPTHWISE_SEGMENT;
-    Blocks *const compute = pick_blocks(&cols);
+    const size_t pairs = (job->rows.out + 1) / 2, segments = (job->cols.out + DEPTHWISE_SEGMENT - 1) / DEPTHWISE_SEGMENT;
+    Blocks *const one = for_one_row(&job->cols), *const two = for_two_rows(&job->rows, &job->cols);
     for (size_t item = start, taken; item < stop; item += taken) {
-        const size_t row = item / segments, segment = item % segments, at = row * cols.out * channels;
+        const size_t image = item / segments / pairs, segment = item % segments;
         taken = MIN(stop - item, segments - segment);
-        const ptrdiff_t top = (ptrdiff_t)(row % rows.out) * rows.stride - rows.pad;
-        const ptrdiff_t skipped = top < 0 ? (rows.dilation - 1 - top) / rows.dilation : 0;
-        const ptrdiff_t inside = MIN(rows.size, (rows.in - top + rows.dilation - 1) / rows.dilation) - skipped;
-        const float *x = job->x + ((ptrdiff_t)(row / rows.out) * rows.in + top + skipped * rows.dilation) * pitch;
-        const Strip strip = {job, x, job->weights.data + skipped * cols.size * padded,
-                             job->residual ? job->residual + at : NULL, job->y + at, inside, rows.dilation * pitch,
-                             padded};
+        const ptrdiff_t row = item / segments % pairs * 2, height = MIN(2, job->rows.out - row);
         const ptrdiff_t first = segment * DEPTHWISE_SEGMENT;
-        const ptrdiff_t end = MIN(first + (ptrdiff_t)taken * DEPTHWISE_SEGMENT, cols.out);
-        compute(&strip, first, end);
-        if (is_late(&job->epilogue))
-            K(finish_late)(&job->epilogue, end - first, 0, channels, strip.y + first * channels, channels);
+        const ptrdiff_t end = MIN(first + (ptrdiff_t)taken * DEPTHWISE_SEGMENT, job->cols.out);
+        if (two && height == 2) compute(job, two, image, row, 2, first, end);
+        else for (int k = 0; k < height; k++) compute(job, one, image, row + k, 1, first, end);
     }
 }

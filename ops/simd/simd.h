@@ -50,7 +50,7 @@ typedef struct {
     size_t first_tile, tiles; /* Winograd in stages: those in hand, whose planes all lanes share in scratch */
 } ConvJob;
 
-enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of an output row */
+enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of two output rows */
 
 /* A block of one operand of an elementwise op. step is 1, or 0 to repeat an element along the row. */
 typedef struct { const float *data; ptrdiff_t row, step; } Block;

@@ -80,7 +80,7 @@ static void depthwise(const Simd *simd, size_t n, int variant, float *y)
     const Axis cols = axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1 + (variant > 17));
     ConvJob job = job_of(axis_of(3, 3, 1, 1), cols, n, n, variant, y);
     job.weights.data = b;
-    simd->depthwise(&job, 0, 0, job.rows.out);
+    simd->depthwise(&job, 0, 0, (job.rows.out + 1) / 2);
 }
 
 static void winograd(const Simd *simd, size_t n, int variant, float *y)
