@@ -99,7 +99,7 @@ typedef void Blocks(const Strip *s, ptrdiff_t first, ptrdiff_t stop);
         if (height == 1 || REGISTERS == 32) blocks(size, stride, height, s, first, stop);                              \
     }
 BLOCKS(3, 1, 1) BLOCKS(3, 2, 1) BLOCKS(5, 1, 1) BLOCKS(5, 2, 1) BLOCKS(7, 1, 1) BLOCKS(4, 1, 1) BLOCKS(0, 1, 1)
-BLOCKS(3, 1, 2) BLOCKS(5, 1, 2) BLOCKS(7, 1, 2)
+BLOCKS(1, 1, 1) BLOCKS(3, 1, 2) BLOCKS(5, 1, 2) BLOCKS(7, 1, 2)
 
 static Blocks *for_one_row(const Axis *cols)
 {
@@ -107,7 +107,7 @@ static Blocks *for_one_row(const Axis *cols)
     if (cols->size == 3) return cols->stride == 1 ? blocks_3_1_1 : blocks_3_2_1;
     if (cols->size == 5) return cols->stride == 1 ? blocks_5_1_1 : blocks_5_2_1;
     if (cols->stride == 2) return blocks_0_1_1;
-    return cols->size == 7 ? blocks_7_1_1 : blocks_4_1_1;
+    return cols->size == 1 ? blocks_1_1_1 : cols->size == 7 ? blocks_7_1_1 : blocks_4_1_1;
 }
 
 /* Or null. Two rows share most of their inputs, which come from the level 2 cache. */

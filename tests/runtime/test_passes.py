@@ -238,6 +238,12 @@ def two_groups(b, hit):
     return [b.nhwc(b.reshape(b.transpose(split, 0, 2, 1, 3, 4), b.shape(x)))]
 
 
+@shows("activation_before", "conv", "conv")
+def normalised_channels(b, hit):
+    x = b.add(b.mul(image(b, 8), b.weights(8)), b.weights(8) if hit else b.weights(6, 1))
+    return [b.conv(b.unary("tanh", x), 4)]
+
+
 @shows("two_products", "conv")
 def no_bottleneck(b, hit):
     return [b.conv(b.conv(image(b), 8 if hit else 1), 4, size=1)]
