@@ -10,8 +10,9 @@ import numpy as np
 cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const.reshape(-1, self.groups)
-        w = np.pad(w, [(0, 0), (0, -<object>self.groups % MAX_LANES)])
-        self.weights.data = self.keep(w.reshape(len(w), -1, MAX_LANES).swapaxes(0, 1))
+        padded = np.zeros((len(w), ceil_div(self.groups, MAX_LANES) * MAX_LANES), np.float32)
+        padded[:, : self.groups] = w
+        self.weights.data = self.keep(padded.reshape(len(w), -1, MAX_LANES).swapaxes(0, 1))
         self.weight_bytes = w.size * sizeof(float)
         self.simd = isa.for_width(self.groups)
         self.pack_epilogue(self.groups, 1)

@@ -5,7 +5,7 @@ import numpy as np
 from ...ops.epilogue import Epilogue
 from ...ops.matmul import dense
 from ...ops.movement import concat
-from ...ops.recurrent import recur_packed
+from ...ops.registry import OPS
 from ..ir import Node, Value
 from .rewrite import Rewriter, Rule, rule
 
@@ -14,7 +14,8 @@ RULES: list[Rule] = []
 
 def _direction(g: Rewriter, value: Value) -> tuple[Node, Node] | None:
     """A layer of one direction that starts from zeros, and the product that feeds only it."""
-    layer = g.sole(value, recur_packed)
+    # By name, so that only a model with such a layer imports its kernels.
+    layer = g.sole(value, OPS["recur_packed"]) if "recur_packed" in OPS else None
     if not layer or len(layer.inputs) > 4 or value.rank != 2:
         return None
     cell, *others = layer.attrs["cells"]

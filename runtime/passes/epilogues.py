@@ -70,11 +70,12 @@ def _scale_before_moves(g: Rewriter, node: Node) -> Value | None:
         return None
     value, moves = found[0], list[Node]()
     while move := g.sole(value, reshape, transpose):
-        value, moves = move.inputs[0], [move, *moves]
+        value = move.inputs[0]
+        moves.append(move)
     if not moves or not _product(g, value):
         return None
     value = g.add(binary, value, g.constant(found[1], value.dtype), kind="mul")
-    for move in moves:
+    for move in reversed(moves):
         value = g.like(move, value, *move.inputs[1:])
     return value
 

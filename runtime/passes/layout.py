@@ -6,6 +6,7 @@ inverse, so that only those at the model's edges, or around an op that needs the
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from ...ops.conv import conv, conv_transpose
 from ...ops.elementwise import binary, cast, elementary, unary, where
@@ -22,7 +23,8 @@ TO_NCW = (0, 2, 1)  # and back
 _WIDEST_PAD = 1024
 
 
-def _inverse(order: Sequence[int]) -> tuple[int, ...]:
+@lru_cache
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(order.index(axis) for axis in range(len(order)))
 
 
@@ -162,7 +164,7 @@ def _through_reshape(g: Rewriter, node: Node) -> Value | None:
     for place, k in zip(after, stored):
         places[place] = after[k]
     reshaped = g.like(node, source.inputs[0], *(sizes[place] for place in places))
-    return g.add(transpose, reshaped, order=_inverse(places))
+    return g.add(transpose, reshaped, order=_inverse(tuple(places)))
 
 
 @rule(RULES, reshape)
