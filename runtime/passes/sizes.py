@@ -6,6 +6,8 @@ from ...ops.elementwise import binary, unary
 from ...ops.movement import size
 from ..ir import Node, Region, Value
 
+_MOST_MOVED = 16  # at one op, or a chain would take quadratic time. The rest are repeats, which the next sweep merges.
+
 
 def postpone_sizes(main: Region) -> None:
     reads = Counter(main.reads())
@@ -28,7 +30,7 @@ def _postpone(region: Region, reads: Counter[Value]) -> None:
             unread.add(node.output)
         for x in node.inputs if node.op in (binary, unary) else ():
             if x.dims == node.output.dims and reads[x] == node.inputs.count(x):
-                for moved in (each for each in sizes.pop(x, []) if each.output in unread):
+                for moved in [each for each in sizes.pop(x, []) if each.output in unread][:_MOST_MOVED]:
                     moved.inputs = [node.output]
                     sizes.setdefault(node.output, []).append(moved)
                     region.nodes.append(moved)
