@@ -6,7 +6,8 @@ from libc.string cimport memcpy
 
 from ._elementwise cimport Run, combine, convert_elements
 from ._kernel cimport *
-from ._window cimport Slide, check_image, count_windows, place_windows, read_slide
+from ._rows cimport RowKernel, Rows, sliced
+from ._window cimport Slide, check_image, count_windows, place_windows, read_slide, rows_under
 
 KINDS = {"sum": BIN_ADD, "mean": BIN_ADD, "max": BIN_MAX, "min": BIN_MIN, "prod": BIN_MUL}
 DIVISORS = ("inside", "padded", "window")
@@ -70,7 +71,7 @@ cdef int run_pool(Ctx* ctx, PoolJob* job, const Tensor* x, Tensor* y, size_t win
     return OK
 
 
-cdef class Pool(Kernel):
+cdef class Pool(RowKernel):
     cdef Slide slides[2]
     cdef bint mean
     cdef int divisor
@@ -89,13 +90,21 @@ cdef class Pool(Kernel):
         return ctx.status
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
+
+    cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
+        return rows_under(place_windows(&self.slides[0], x[0].dim[1], y.dim[1]), rows)
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef Tensor band = sliced(y, rows)
         cdef PoolJob job
         cdef int i
         for i in range(2):
             job.axes[i] = place_windows(&self.slides[i], x[0].dim[1 + i], y.dim[1 + i])
             job.after[i] = self.slides[i].size if self.slides[i].same else self.slides[i].after
+        job.axes[0].pad, job.axes[0].out = job.axes[0].pad - rows.first * job.axes[0].stride, band.dim[1]
         job.mean, job.divisor = self.mean, self.divisor
-        return run_pool(ctx, &job, x[0], y, self.slides[0].size * self.slides[1].size)
+        return run_pool(ctx, &job, x[0], &band, self.slides[0].size * self.slides[1].size)
 
 
 cdef class AdaptivePool(Kernel):

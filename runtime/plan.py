@@ -61,7 +61,7 @@ def _works_by_rows(node: Node) -> bool:
         return node.attrs["axis"] > 1
     if node.op.name in ("binary", "multiply_add", "unary"):
         return all(x.rank != 3 or x.dims[0] == 1 for x in node.inputs)
-    return node.op.name in ("conv", "conv_transpose", "dense", "layer_norm", "resize")
+    return node.op.name in ("conv", "conv_transpose", "dense", "layer_norm", "pool", "resize")
 
 
 class Plan:
