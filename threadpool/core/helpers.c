@@ -84,11 +84,12 @@ static void *helper_main(void *arg)
         while (!atomic_exchange(&helper->called, 0)) /* pairs with helpers_recruit, whose permit is now ours */
             futex_wait(&helper->called, 0, FOREVER);
         /* On a crowded machine a helper may be woken on its caller's CPU, where its spin only holds the caller up. */
-        bool in_the_way = help_while_useful(self) && helper->caller_cpu >= 0 && helper->caller_cpu == current_cpu();
+        bool idled = help_while_useful(self), crowded = helper->caller_cpu >= 0 && helper->caller_cpu == current_cpu();
+        bool in_the_way = idled && crowded;
         if (in_the_way)
             atomic_fetch_and(&crew.on_call[lane / 64], ~bit(lane));
         atomic_fetch_and(&crew.awake[lane / 64], ~bit(lane)); /* pairs with claim_sleeper */
-        permit_hand_on();
+        (crowded ? permit_hand_on_elsewhere : permit_hand_on)();
         forks_call_answered();
         if (in_the_way) {
             futex_wait(&helper->called, 0, NAP);
@@ -134,7 +135,7 @@ int helpers_recruit(int wanted)
     for (; woken < wanted && permits_are_spare() && permit_try(); woken++) {
         int lane = claim_sleeper();
         if (!lane) {
-            permit_hand_on();
+            permit_hand_on_elsewhere();
             break;
         }
         helpers[lane].caller_cpu = current_cpu();

@@ -152,12 +152,12 @@ static void put_back(void)
     wake(first);
 }
 
-void permit_hand_on(void)
+static void hand_on(bool with_cpu)
 {
     if (PEEK(&permits.waiting) > 0 && PEEK(&permits.free) >= 0) { /* an overdraft is repaid first */
         pthread_mutex_lock(&line.lock);
         if (line.first) {
-            if (PEEK(&line.first->signal) == ASLEEP) /* only a holder of the lock moves it on from there */
+            if (with_cpu && PEEK(&line.first->signal) == ASLEEP) /* only a holder of the lock moves it on from there */
                 steer_to_this_cpu(&line.first->steering, permits_limit());
             atomic_uint *served = tell(advance_line(), GRANTED), *next = nudge_if_free();
             pthread_mutex_unlock(&line.lock);
@@ -168,6 +168,16 @@ void permit_hand_on(void)
         pthread_mutex_unlock(&line.lock);
     }
     put_back();
+}
+
+void permit_hand_on(void)
+{
+    hand_on(true);
+}
+
+void permit_hand_on_elsewhere(void)
+{
+    hand_on(false);
 }
 
 void permits_set_limit(int limit)

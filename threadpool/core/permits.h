@@ -55,6 +55,8 @@ PRIVATE void permit_force(void);
 PRIVATE void permit_release(void);
 /* Gives a permit straight to the first in line, if there is one. */
 PRIVATE void permit_hand_on(void);
+/* The same, from a CPU that another holder needs, so the next one is not steered there. */
+PRIVATE void permit_hand_on_elsewhere(void);
 /* Whether a thread that has held its permit from `since` should hand it on now. */
 PRIVATE bool permit_is_due(Nanos since);
 
