@@ -45,7 +45,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         if job.mask.data:
             mask = Block(locate(&job.mask, batch, head, row), job.mask.row, job.mask_step)
             simd.multiply_add(rows, job.keys, all_scores, scale, mask, scores, job.keys)
-        else:
+        elif job.scale != 1:
             simd.binary(BIN_MUL, rows, job.keys, all_scores, scale, scores, job.keys)
         simd.softmax_rows(rows, job.keys, scores, scores)
         for r in range(rows if job.clears_nans else 0):

@@ -5,6 +5,9 @@ from ._window cimport check_image, count_windows, place_windows, read_slide, row
 
 import numpy as np
 
+cdef enum:
+    FEW_WEIGHTS = 65536  # floats
+
 
 cdef class Weighted(RowKernel):
     def __init__(self, epilogue):
@@ -70,21 +73,26 @@ cdef class Weighted(RowKernel):
         job.pixels, job.channels, job.outputs = volume(y, 0, y.rank - 1), x[0].dim[x[0].rank - 1], y.dim[y.rank - 1]
         job.rows = job.cols = Axis(1, 1, 1, 0, 1, 1)
         job.weights, job.epilogue, job.groups, job.planar = self.weights, self.epilogue, 1, False
-        job.first_tile = job.tiles = 0
+        job.bundle, job.first_tile, job.tiles = 1, 0, 0
         return job
 
     cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil:
         cdef size_t units = ceil_div(job.pixels, CONV_UNIT)
         # Lanes share out whichever is larger, pixels or weights, so that each reads only its part of that.
-        job.by_panel = job.weights.panels > 1 and (job.weights.cols > job.pixels or units < 4 * <size_t>ctx.lanes)
+        # Few weights are not worth it: the steps around this one share out pixels, which then stay in their caches.
+        cdef bint heavy = job.weights.floats > FEW_WEIGHTS
+        cdef size_t enough = (4 if heavy else 2) * <size_t>ctx.lanes
+        job.by_panel = job.weights.panels > 1 and ((heavy and job.weights.cols > job.pixels) or units < enough)
         cdef size_t parts = job.weights.panels if job.by_panel else 1
+        job.bundle = min(job.groups, ceil_div(64, job.weights.cols))
         job.scratch_bytes = self.simd.conv_scratch(job)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         cdef size_t cost = min(job.pixels, CONV_UNIT) * (job.weights.depth + 8) * ceil_div(job.weights.cols, MAX_LANES)
+        cdef size_t items = ceil_div(job.groups, job.bundle) * parts * units
         # A panel that two lanes shared would come from memory twice.
         cdef size_t together = units if job.by_panel and parts >= 2 * <size_t>ctx.lanes else 1
         if job.scratch:
-            ctx.parallel_for(ctx, self.simd.conv, job, job.groups * parts * units, cost // parts, together)
+            ctx.parallel_for(ctx, self.simd.conv, job, items, cost * job.bundle // parts, together)
         return ctx.status
 
 

@@ -42,7 +42,7 @@ cdef extern from "kernel.h" nogil:
         float* y
         Axis rows, cols
         Tiling down, across
-        size_t pixels, channels, outputs, groups, scratch_bytes, first_tile, tiles
+        size_t pixels, channels, outputs, groups, bundle, scratch_bytes, first_tile, tiles
         Packed weights
         Epilogue epilogue
         bint planar, by_panel

@@ -63,6 +63,8 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         *(centred(size, stride) for size in (1, 3, 5) for stride in ((1, 1), (2, 2), (2, 1), (1, 2))),
         centred(3, dilation=6),
         centred(7),
+        centred(5, dilation=2),
+        centred(3, dilation=3),
         Window((2, 11), pads=((0, 1), (6, 4))),
         Window((4, 8), same=True),
         Window((4, 3), (3, 1), ((0, 2), (3, 0)), (1, 2)),
@@ -82,6 +84,8 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         for dilation in [(1, 1), (2, 3)]:
             yield _conv_case((2, 23, 35, 67), 70, Window(size, dilation=dilation, same=True), index)
     yield _conv_case((1, 1, 700, 250), 200, Window((1, 7), pads=((0, 0), (3, 9))), 1)
+    yield _conv_case((1, 5, 75, 20), 20, centred(3, dilation=4), 1, groups=20)
+    yield _conv_case((2, 7, 7, 88), 88, centred(3), 1, groups=11)
     yield _conv_case((1, 1, 1, 32), 32, centred(3), 1)
     yield _conv_case((1, 2, 3, 20), 20, centred(5), 2, groups=20)
     yield _conv_case((1, 5, 5, 4), 8, centred(3), 2, groups=4)

@@ -16,7 +16,7 @@ size_t K(conv_scratch)(const ConvJob *job)
 {
     const Pieces pieces = cut_window(job);
     const size_t copies = pieces.run > 1 ? CONV_BLOCK * job->weights.depth : 0;
-    return pieces.taps * CONV_BLOCK * sizeof(float *) + (pieces.depth + copies) * sizeof(float);
+    return pieces.taps * CONV_BLOCK * sizeof(float *) + (pieces.depth * job->bundle + copies) * sizeof(float);
 }
 
 static int is_pointwise(const Axis *axis)
@@ -71,8 +71,8 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
         return;
     }
     float *zeros = (float *)(starts + pieces->taps * CONV_BLOCK);
-    memset(zeros, 0, pieces->depth * sizeof(float));
-    Edges edges = {zeros, zeros + pieces->depth};
+    memset(zeros, 0, pieces->depth * job->bundle * sizeof(float));
+    Edges edges = {zeros, zeros + pieces->depth * job->bundle};
     const size_t width = job->cols.out, height = job->rows.out, image = job->rows.in * job->cols.in * job->channels;
     for (size_t done = 0, run; done < count; done += run) {
         const size_t row = (first + done) / width, col = (first + done) % width;
@@ -81,7 +81,7 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
     }
 }
 
-/* Items are ordered (group, panel if by_panel, unit of pixels). */
+/* Items are ordered (bundle of groups, panel if by_panel, unit of pixels). */
 void K(conv)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
@@ -89,17 +89,19 @@ void K(conv)(void *arg, int lane, size_t start, size_t stop)
     const float **starts = (const float **)(job->scratch + lane * job->scratch_bytes);
     const size_t units = (job->pixels + CONV_UNIT - 1) / CONV_UNIT, parts = job->by_panel ? job->weights.panels : 1;
     for (size_t item = start, taken; item < stop; item += taken) {
-        const size_t unit = item % units, panel = item / units % parts, group = item / units / parts;
+        const size_t unit = item % units, panel = item / units % parts, bundle = item / units / parts * job->bundle;
         taken = MIN(MIN(stop - item, units - unit), CONV_BLOCK / CONV_UNIT);
         const size_t first = unit * CONV_UNIT, count = MIN(taken * CONV_UNIT, job->pixels - first);
-        point_at_windows(job, &pieces, job->x + group * (job->channels / job->groups), first, count, starts);
-
-        Packed weights = job->weights;
-        weights.data += group * weights.floats;
-        const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
-        const size_t at = first * job->outputs + group * weights.cols;
-        const Product product = {starts, count, pieces.taps, &weights, &epilogue,
-                                 job->residual ? job->residual + at : NULL, job->y + at, job->outputs};
-        K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+        point_at_windows(job, &pieces, job->x + bundle * (job->channels / job->groups), first, count, starts);
+        for (size_t group = bundle; group < MIN(bundle + job->bundle, job->groups); group++) {
+            Packed weights = job->weights;
+            weights.data += group * weights.floats;
+            const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
+            const size_t at = first * job->outputs + group * weights.cols;
+            const Product product = {starts, count, pieces.taps, &weights, &epilogue,
+                                     job->residual ? job->residual + at : NULL, job->y + at, job->outputs, NULL,
+                                     (group - bundle) * pieces.depth};
+            K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+        }
     }
 }

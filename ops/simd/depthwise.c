@@ -12,12 +12,12 @@ typedef struct {
     ptrdiff_t x_row;
 } Strip;
 
-/* Where a block reads: `edge` checks every column. */
-typedef struct { ptrdiff_t left, width, channels; size_t n; int edge; } Reach;
+/* A block's pixels lie `spacing` columns, or `step` floats, apart. `count` of them are wanted. `edge` checks each. */
+typedef struct { ptrdiff_t left, width, spacing, step, count; size_t n; int edge; } Reach;
 
 INLINE vec pixel_at(Reach r, const float *x, ptrdiff_t i)
 {
-    return !r.edge || (size_t)(r.left + i) < (size_t)r.width ? vec_load_part(x, r.n) : (vec){0};
+    return !r.edge || (size_t)(r.left + i * r.spacing) < (size_t)r.width ? vec_load_part(x, r.n) : (vec){0};
 }
 
 /* Adds `size` columns of one input row to output rows [first, stop), loading each input once. */
@@ -28,7 +28,7 @@ INLINE void add_row(const int size, const int stride, const int first, const int
     UNROLLED(k, stop - first) UNROLLED(j, size) w[k][j] = vec_load(weights + (j - (first + k) * size) * MAX_LANES);
     UNROLLED(i, (PIXELS - 1) * stride + size) {
         const vec pixel = pixel_at(r, x, i);
-        x += r.channels;
+        x += r.step;
         __asm__("" : "+r"(x)); /* else the compiler spills a table of offsets */
         UNROLLED(k, stop - first) UNROLLED(j, size) if (i >= j && (i - j) % stride == 0 && (i - j) / stride < PIXELS) {
             vec *sum = &sums[(first + k) * PIXELS + (i - j) / stride];
@@ -42,12 +42,12 @@ INLINE void add_any_row(const int size, const Axis *cols, Reach r, const float *
 {
     ptrdiff_t j = 0;
     for (Reach part = r; size && j + PART <= cols->size; j += PART, part.left += PART)
-        add_row(PART, 1, 0, 1, part, x + j * r.channels, weights + j * MAX_LANES, sums);
+        add_row(PART, 1, 0, 1, part, x + j * r.step, weights + j * MAX_LANES, sums);
     for (; j < cols->size; j++) {
         const vec w = vec_load(weights + j * MAX_LANES);
         UNROLLED(p, PIXELS) {
             const ptrdiff_t i = p * cols->stride + j * cols->dilation;
-            sums[p] = vec_fma(pixel_at(r, x + i * r.channels, i), w, sums[p]);
+            sums[p] = vec_fma(pixel_at(r, x + i * r.step, i), w, sums[p]);
         }
     }
 }
@@ -57,11 +57,13 @@ INLINE void block(const int size, const int stride, const int height, const Stri
                   size_t channel)
 {
     const ConvJob *job = s->job;
-    const ptrdiff_t count = r.edge ? job->cols.out - col : PIXELS, pitch = job->cols.size * MAX_LANES;
-    const float *x = s->x + s->first * s->x_row + r.left * r.channels + channel;
+    const ptrdiff_t count = r.edge ? r.count : PIXELS, pitch = job->cols.size * MAX_LANES;
+    const float *x = s->x + s->first * s->x_row + r.left * (ptrdiff_t)job->channels + channel;
     const float *weights = job->weights.data + (channel / MAX_LANES * job->rows.size + s->first) * pitch + channel % MAX_LANES;
     vec sums[2 * PIXELS];
     UNROLLED(p, height * PIXELS) sums[p] = (vec){0};
+    if (size > PART && stride == 1) UNROLLED(k, height) UNROLLED(p, PIXELS) /* the next block's lowest rows */
+        __builtin_prefetch(x + (s->stop - s->first - 1 - k) * s->x_row + (PIXELS + size / 2 + p) * r.step);
     for (ptrdiff_t i = s->first; i < s->stop; i++, x += s->x_row, weights += pitch) {
         if (size == 0 || size == PART) add_any_row(size, &job->cols, r, x, weights, sums);
         else if (height == 1 || i == 0) add_row(size, stride, 0, 1, r, x, weights, sums);
@@ -69,12 +71,12 @@ INLINE void block(const int size, const int stride, const int height, const Stri
         else add_row(size, stride, 1, 2, r, x, weights, sums);
     }
     UNROLLED(k, height) {
-        const size_t at = (k * job->cols.out + col) * r.channels + channel;
+        const size_t at = (k * job->cols.out + col) * job->channels + channel;
         vec *row = sums + k * PIXELS;
         UNROLLED(p, PIXELS) row[p] += vec_load(job->epilogue.bias + channel); /* last, as in gemm.c */
-        if (s->residual) UNROLLED(p, PIXELS) if (p < count) row[p] += vec_load_part(s->residual + at + p * r.channels, r.n);
+        if (s->residual) UNROLLED(p, PIXELS) if (p < count) row[p] += vec_load_part(s->residual + at + p * r.step, r.n);
         finish_in_registers(&job->epilogue, channel, PIXELS, 1, row);
-        UNROLLED(p, PIXELS) if (p < count) vec_store_part(s->y + at + p * r.channels, row[p], r.n);
+        UNROLLED(p, PIXELS) if (p < count) vec_store_part(s->y + at + p * r.step, row[p], r.n);
     }
 }
 
@@ -82,14 +84,17 @@ INLINE void blocks(const int size, const int stride, const int height, const Str
 {
     const Axis cols = s->job->cols;
     const size_t channels = s->job->channels;
-    const ptrdiff_t span = (PIXELS - 1) * cols.stride + (cols.size - 1) * cols.dilation + 1;
-    for (ptrdiff_t col = first; col < stop; col += PIXELS) {
-        const ptrdiff_t left = col * cols.stride - cols.pad;
-        if (left >= 0 && left + span <= cols.in)
-            FOR_VECTORS(c, n, channels, block(size, stride, height, s, (Reach){left, cols.in, channels, n, 0}, col, c));
-        else
-            FOR_VECTORS(c, n, channels, block(size, stride, height, s, (Reach){left, cols.in, channels, n, 1}, col, c));
-    }
+    /* Outputs that lie a dilation apart share their inputs as neighbours would. */
+    const ptrdiff_t spacing = size ? cols.dilation : 1, step = spacing * channels;
+    const ptrdiff_t span = (PIXELS - 1) * cols.stride * spacing + (cols.size - 1) * cols.dilation + 1;
+    for (; first < stop; first += PIXELS * spacing)
+        for (ptrdiff_t col = first; col < MIN(first + spacing, stop); col++) {
+            const ptrdiff_t left = col * cols.stride - cols.pad;
+            const ptrdiff_t count = spacing == 1 ? stop - col : (stop - col + spacing - 1) / spacing;
+#define BLOCK(edge) block(size, stride, height, s, (Reach){left, cols.in, spacing, step, count, n, edge}, col, c)
+            if (left >= 0 && left + span <= cols.in && count >= PIXELS) FOR_VECTORS(c, n, channels, BLOCK(0));
+            else FOR_VECTORS(c, n, channels, BLOCK(1));
+        }
 }
 
 typedef void Blocks(const Strip *s, ptrdiff_t first, ptrdiff_t stop);
@@ -103,7 +108,8 @@ BLOCKS(1, 1, 1) BLOCKS(3, 1, 2) BLOCKS(5, 1, 2) BLOCKS(7, 1, 2)
 
 static Blocks *for_one_row(const Axis *cols)
 {
-    if (cols->dilation > 1 || cols->stride > 2) return blocks_0_1_1;
+    const int spreads = cols->stride == 1 && cols->dilation <= DEPTHWISE_SEGMENT / PIXELS && cols->size % 2 && cols->size <= 7;
+    if ((cols->dilation > 1 && !spreads) || cols->stride > 2) return blocks_0_1_1;
     if (cols->size == 3) return cols->stride == 1 ? blocks_3_1_1 : blocks_3_2_1;
     if (cols->size == 5) return cols->stride == 1 ? blocks_5_1_1 : blocks_5_2_1;
     if (cols->stride == 2) return blocks_0_1_1;
@@ -113,9 +119,6 @@ static Blocks *for_one_row(const Axis *cols)
 /* Or null. Two rows share most of their inputs, which come from the level 2 cache. */
 static Blocks *for_two_rows(const Axis *rows, const Axis *cols)
 {
-#ifdef ONE_ROW
-    return NULL;
-#endif
     if (REGISTERS < 32 || rows->stride * rows->dilation > 1 || cols->stride * cols->dilation > 1) return NULL;
     return cols->size == 3 ? blocks_3_1_2 : cols->size == 5 ? blocks_5_1_2 : cols->size == 7 ? blocks_7_1_2 : NULL;
 }

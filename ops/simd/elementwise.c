@@ -114,10 +114,22 @@ INLINE vec power(vec a, vec b)
     return a;
 }
 
+#define ROWS(count, expression)                                                                                        \
+    for (vec results[count]; row + count <= rows; row += count)                                                        \
+        FOR_VECTORS(i, n, cols,                                                                                        \
+            UNROLLED(k, count) {                                                                                       \
+                const size_t r = row + k;                                                                              \
+                const vec u = fetch(a, r, i, n), v = fetch(b, r, i, n);                                                \
+                results[k] = expression;                                                                               \
+            }                                                                                                          \
+            UNROLLED(k, count) vec_store_part(y + (row + k) * y_row + i, results[k], n))
+/* Four rows at a time: in place, a row's first load waits for the masked store that ended the row before. */
 #define BLOCK(expression)                                                                                              \
-    for (size_t r = 0; r < rows; r++)                                                                                  \
-        FOR_VECTORS(i, n, cols, const vec u = fetch(a, r, i, n), v = fetch(b, r, i, n);                                \
-                    vec_store_part(y + r * y_row + i, expression, n));                                                 \
+    {                                                                                                                  \
+        size_t row = 0;                                                                                                \
+        if (cols % LANES) ROWS(4, expression);                                                                         \
+        ROWS(1, expression);                                                                                           \
+    }                                                                                                                  \
     return
 
 void K(binary)(int kind, size_t rows, size_t cols, Block a, Block b, float *y, size_t y_row)

@@ -159,15 +159,16 @@ static void multiply_panel(const Product *p, size_t col)
     const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
     void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : w->half ? HALF : PLAIN][vecs - 1];
     const char *panel = (const char *)w->data + (col * w->depth * sizeof(float) >> w->half);
-    Slab s = {p->a, p->rows, p->taps, 0, piece, p->offsets, panel, col,
+    Slab s = {p->a, p->rows, p->taps, p->skipped, piece, p->offsets, panel, col,
               last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
     if (w->depth <= w->deepest) return run(&s);
     /* A slab is several whole pieces, or a part of one. Shorter sums also round less. */
     const size_t depth = even_share(piece, w->deepest), taps = even_share(p->taps, MAX(w->deepest / piece, 1));
     for (size_t tap = 0; tap < p->taps; tap += taps)
-        for (s.skipped = 0; s.skipped < piece; s.skipped += depth, s.resumes = 1) {
-            s.a = p->a + tap * CONV_BLOCK, s.taps = MIN(taps, p->taps - tap), s.depth = MIN(depth, piece - s.skipped);
-            const int ends = tap + taps >= p->taps && s.skipped + depth >= piece;
+        for (size_t done = 0; done < piece; done += depth, s.resumes = 1) {
+            s.a = p->a + tap * CONV_BLOCK, s.taps = MIN(taps, p->taps - tap);
+            s.skipped = p->skipped + done, s.depth = MIN(depth, piece - done);
+            const int ends = tap + taps >= p->taps && done + depth >= piece;
             s.epilogue = ends ? p->epilogue : NULL, s.residual = ends ? p->residual : NULL;
             run(&s);
             s.weights += s.taps * s.depth * vecs * sizeof(vec) >> w->half;

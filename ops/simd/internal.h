@@ -27,6 +27,7 @@ typedef struct {
     float *out;
     size_t out_stride;
     const uint32_t *offsets; /* or null. Where each number of a row's one piece lies; not for half precision */
+    size_t skipped;          /* floats at the start of every piece */
 } Product;
 
 void K(multiply)(const Product *product, size_t first_panel, size_t stop_panel);

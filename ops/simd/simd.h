@@ -41,7 +41,7 @@ typedef struct {
     size_t pixels, channels, outputs; /* pixels counts the whole batch's output */
     Packed weights;                   /* one group's, or one Winograd plane's; the others follow it */
     Epilogue epilogue;
-    size_t groups;
+    size_t groups, bundle; /* a bundle of narrow groups shares one set of pointers, and whole cache lines */
     int planar;   /* x is NCHW, and the weights' rows are ordered (channel, row, col) */
     int by_panel; /* an item is one panel for CONV_UNIT pixels, rather than all panels */
     char *scratch;

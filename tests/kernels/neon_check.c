@@ -38,6 +38,7 @@ static Axis axis_of(ptrdiff_t length, ptrdiff_t size, ptrdiff_t stride, ptrdiff_
 static ConvJob job_of(Axis rows, Axis cols, size_t channels, size_t count, int variant, float *y)
 {
     return (ConvJob){.x = a, .residual = variant % 2 ? c : NULL, .y = y, .rows = rows, .cols = cols, .groups = 1,
+                     .bundle = 1,
                      .pixels = rows.out * cols.out, .channels = channels, .outputs = count,
                      .epilogue = epilogue_of(variant)};
 }
