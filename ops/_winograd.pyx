@@ -11,44 +11,50 @@ _POINTS = np.array([0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)])
 _SCALES = np.array([1, -1.5, -1.5, 6, 6])
 
 cdef enum:
-    TRANSFORM_COST = 8  # of one number of a plane, in multiply-adds
-    FEW_WEIGHTS = 36 * 128 * 128  # once transformed. More must earn their fetching.
+    # In multiply-adds: to transform one number of a plane, and to fetch one of many weights from main memory.
+    TRANSFORM_COST = 8
+    FETCH_COST = 20
+    FEW_WEIGHTS = 36 * 128 * 128
     MOST_WEIGHTS = 36 * 512 * 512
 
 
-cdef Tiling tiling(ptrdiff_t size, ptrdiff_t dilation, ptrdiff_t length) noexcept nogil:
-    """The cut of a window's side that takes the fewest products, for an output side of `length`."""
-    cdef ptrdiff_t taps = 1 if size == 1 else 5, fewer
-    for fewer in range(taps - 1, 2, -1):
-        if ceil_div(size, fewer) * (7 - taps) < ceil_div(size, taps) * (7 - fewer):
-            taps = fewer
-    cdef ptrdiff_t outputs = 1 if size == 1 else 7 - taps, span = outputs * dilation
+cdef inline Tiling tiling(ptrdiff_t taps, ptrdiff_t dilation, ptrdiff_t length) noexcept nogil:
+    cdef ptrdiff_t outputs = 1 if taps == 1 else 7 - taps, span = outputs * dilation
     return Tiling(taps, outputs, length // span * dilation + min(length % span, dilation))
 
 
-def pays(window, x, w):
-    """Whether it is faster than the direct method, for an image and a filter of these types."""
+def _cost(window, taps, lengths, w):
     inputs, outputs = w.dims[2:]
-    if window.stride != (1, 1) or window.size == (1, 1) or min(inputs, outputs) < 16:
-        return False
-    sides = x.dims[1:3] if len(x.dims) == 4 else (-1, -1)
-    direct = inputs * outputs
     planes = pieces = tiles = 1
-    for axis, size in enumerate(window.size):
-        # An unknown side is taken to be that of a small image, or of a signal.
-        length = max(window.count(axis, sides[axis]), 1) if sides[axis] >= 0 else 256 if 1 in sides else 32
-        cut = tiling(size, window.dilation[axis], length)
-        planes, pieces, tiles = planes * (cut.taps + cut.outputs - 1), pieces * ceil_div(size, cut.taps), tiles * cut.tiles
-        direct *= size * length
+    for size, each, dilation, length in zip(window.size, taps, window.dilation, lengths):
+        cut = tiling(each, dilation, length)
+        planes, pieces, tiles = planes * (cut.taps + cut.outputs - 1), pieces * ceil_div(size, each), tiles * cut.tiles
     weights = planes * pieces * inputs * outputs
-    if weights > FEW_WEIGHTS and (weights > MOST_WEIGHTS or tiles < 9 or w.dtype != np.float32):
-        return False
-    return 10 * tiles * (weights + TRANSFORM_COST * planes * (pieces * inputs + outputs)) < 9 * direct
+    products = weights * (max(tiles, FETCH_COST) if weights > FEW_WEIGHTS else tiles)
+    if planes == 1:
+        return 0.9 * products  # a small gain is not worth the rounding and the memory
+    if weights > (MOST_WEIGHTS if w.dtype == np.float32 else FEW_WEIGHTS):  # they are of full precision
+        return np.inf
+    return products + tiles * planes * (pieces * inputs + outputs) * TRANSFORM_COST
 
 
-def _transform_rows(w):
+def _fewest_products(size):
+    return min((3, 4, 5), key=lambda taps: (ceil_div(size, taps) / <double>(7 - taps), -taps)) if size > 1 else 1
+
+
+def best_taps(window, x, w):
+    """Those in a piece of the window along each axis, for an image and a filter of these types. (1, 1) is direct."""
+    if window.stride != (1, 1) or window.size == (1, 1) or min(w.dims[2:]) < 16:
+        return 1, 1
+    sides = x.dims[1:3] if len(x.dims) == 4 else (-1, -1)
+    guess = 256 if 1 in sides else 32  # an unknown side is taken to be a signal's, or a small image's
+    lengths = [max(window.count(axis, side), 1) if side >= 0 else guess for axis, side in enumerate(sides)]
+    down, across = map(_fewest_products, window.size)
+    return min([(1, 1), (1, across), (down, 1), (down, across)], key=lambda taps: _cost(window, taps, lengths, w))
+
+
+def _transform_rows(w, taps):
     """[size, ...] as [points, pieces, ...]. The last piece is padded with zeros."""
-    taps = tiling(len(w), 1, 1).taps
     if taps == 1:
         return w[None]
     at_points = np.vstack([np.vander(_POINTS, taps, increasing=True) / _SCALES[:, None], np.eye(taps)[-1]])
@@ -60,25 +66,33 @@ def _transform_rows(w):
 
 cdef class WinogradConv(ConvRule):
     cdef size_t planes
+    cdef ptrdiff_t row_taps, col_taps
+    cdef object window
+
+    def __init__(self, window, groups, epilogue, planar=False):
+        ConvRule.__init__(self, window, groups, epilogue, planar)
+        self.window = window
 
     def prepare(self, operands, InstructionSet isa):
         w = operands[1].const
-        planes = _transform_rows(np.moveaxis(_transform_rows(w), 2, 0)).transpose(2, 0, 3, 1, 4, 5)
+        self.row_taps, self.col_taps = best_taps(self.window, operands[0], operands[1])
+        planes = _transform_rows(np.moveaxis(_transform_rows(w, self.row_taps), 2, 0), self.col_taps)
+        planes = planes.transpose(2, 0, 3, 1, 4, 5)
         self.planes = planes.shape[0] * planes.shape[1]
         self.pack_matrices(planes.astype(np.float32, "C").reshape(self.planes, -1, w.shape[3]), isa)
         self.pack_epilogue(w.shape[3], 1)
-        self.row_unit = tiling(self.rows.size, 1, 1).outputs * self.rows.dilation
+        self.row_unit = tiling(self.row_taps, 1, 1).outputs * self.rows.dilation
 
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
-        cdef ptrdiff_t taps = tiling(self.rows.size, 1, 1).taps
+        cdef ptrdiff_t zero_taps = ceil_div(self.rows.size, self.row_taps) * self.row_taps - self.rows.size
         rows = ConvRule.source_rows(self, x, y, rows)
-        rows.stop += (ceil_div(self.rows.size, taps) * taps - self.rows.size) * self.rows.dilation  # the zero taps read too
+        rows.stop += zero_taps * self.rows.dilation
         return rows
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)
-        job.down = tiling(job.rows.size, job.rows.dilation, job.rows.out)
-        job.across = tiling(job.cols.size, job.cols.dilation, job.cols.out)
+        job.down = tiling(self.row_taps, job.rows.dilation, job.rows.out)
+        job.across = tiling(self.col_taps, job.cols.dilation, job.cols.out)
         cdef size_t tiles = y.dim[0] * job.down.tiles * job.across.tiles, floats = self.planes * job.weights.floats
         if floats * sizeof(float) > self.simd.cache_bytes():
             return self.run_in_stages(ctx, &job, tiles)

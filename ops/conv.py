@@ -7,7 +7,7 @@ import numpy as np
 from ._conv import ConvRule, DirectConv
 from ._conv_transpose import ConvTranspose
 from ._depthwise import DepthwiseConv
-from ._winograd import WinogradConv, pays
+from ._winograd import WinogradConv, best_taps
 from .epilogue import Epilogue, sample_epilogue
 from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
 from .window import Pair, Window, centred
@@ -42,7 +42,7 @@ def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:
     is_plain = on_fixed_weights(operands, attrs) and attrs["groups"] == 1 and not attrs.get("planar")
-    return is_plain and pays(attrs["window"], *operands[:2])
+    return is_plain and best_taps(attrs["window"], *operands[:2]) != (1, 1)
 
 
 conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
@@ -86,6 +86,7 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
     yield _conv_case((1, 1, 700, 250), 200, Window((1, 7), pads=((0, 0), (3, 9))), 1)
     yield _conv_case((1, 5, 75, 20), 20, centred(3, dilation=4), 1, groups=20)
     yield _conv_case((2, 7, 7, 88), 88, centred(3), 1, groups=11)
+    yield _conv_case((1, 7, 7, 200), 190, centred(3), 1)  # too few tiles for both axes' transforms to pay
     yield _conv_case((1, 1, 1, 32), 32, centred(3), 1)
     yield _conv_case((1, 2, 3, 20), 20, centred(5), 2, groups=20)
     yield _conv_case((1, 5, 5, 4), 8, centred(3), 2, groups=4)

@@ -28,7 +28,7 @@ typedef struct { const float *data; size_t depth, cols, width, panels, floats, t
 
 typedef struct { ptrdiff_t size, stride, dilation, pad, in, out; } Axis; /* pad: before the first pixel */
 
-/* How Winograd's method cuts an axis: the window into pieces of `taps` (3 to 5, or 1 for a window of 1), and the output
+/* How Winograd's method cuts an axis: the window into pieces of `taps` (3 to 5, or 1 for no transform), and the output
  * into `tiles` of `outputs` pixels (7 - taps, or 1). */
 typedef struct { ptrdiff_t taps, outputs, tiles; } Tiling;
 

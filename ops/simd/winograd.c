@@ -1,4 +1,4 @@
-/* Convolution by Winograd's method, with six points along each axis of the window that is longer than one: a 4x4 tile
+/* Convolution by Winograd's method, with six points along one axis of the window or both: a 4x4 tile
  * of a 3x3 convolution takes 36 products, where the direct form needs 144. A few tiles at a time are transformed,
  * multiplied and transformed back, so that they never leave the cache. Where it is the weights that don't fit the
  * cache, each stage runs on many tiles instead, so that the weights are read once. */
