@@ -90,7 +90,7 @@ def measure(cases: list[str], runtimes: list[str], rounds: int) -> Findings:
         elif case in COMPARISONS:
             findings.comparisons += COMPARISONS[case](rounds)
         else:
-            findings.starts = race_to_start(runtimes, rounds)
+            findings.starts = race_to_start(runtimes, 3 * rounds)  # each is one short sample
     return findings
 
 

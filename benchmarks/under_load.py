@@ -1,7 +1,8 @@
 """oarlock against itself: what crowds of callers, long runs and other models cost a request."""
 
 from collections.abc import Callable
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
 from statistics import median
 from typing import NamedTuple
@@ -27,17 +28,22 @@ def crowds(rounds: int) -> list[Comparison]:
     def rate(lane: Lane, callers: int, repeats: int, turn: int) -> float:
         return 1 / lane.turn(mixed_pages(turn) * repeats, callers).seconds_per_request
 
-    repeats_by_callers, sample = {2: 1, 5: 2, 50: 5}, mixed_pages(0)[0]
-    with (
-        closing(Lane("one thread", VARIANTS["one thread"].load, sample)) as single,
-        closing(Lane("defaults", load_oarlock, sample)) as lane,
-    ):
-        entrants = [partial(rate, single, 1, 1), *(partial(rate, lane, *each) for each in repeats_by_callers.items())]
-        alone, *rates = (median(each[1:]) for each in interleave(entrants, range(1 + min(rounds, LONG_ROUNDS))))
-    return [
-        Comparison(f"{callers} callers, pages/s", pages, f"{CORES} cores × one thread", CORES * alone)
-        for callers, pages in zip(repeats_by_callers, rates)
-    ]
+    repeats_by_callers, sample = {2: 2, 5: 2, 50: 5}, mixed_pages(0)[0]
+    with ExitStack() as stack:
+        singles = [stack.enter_context(closing(Lane("one", VARIANTS["one thread"].load, sample))) for _ in range(CORES)]
+        lane = stack.enter_context(closing(Lane("defaults", load_oarlock, sample)))
+        drivers = stack.enter_context(ThreadPoolExecutor(CORES))
+
+        def side_by_side(turn: int) -> float:
+            """What the cores cost each other in shared caches and memory, with no scheduler involved."""
+            return sum(drivers.map(lambda single: rate(single, 1, 1, turn), singles))
+
+        entrants = [partial(rate, lane, *each) for each in repeats_by_callers.items()]
+        results = interleave([partial(rate, singles[0], 1, 1), side_by_side, *entrants], range(1 + rounds))
+    alone, *rates = (median(each[1:]) for each in results)
+    titles = [f"{CORES} processes of one thread", *(f"{callers} callers" for callers in repeats_by_callers)]
+    basis = f"{CORES} cores × one thread"
+    return [Comparison(f"{title}, pages/s", pages, basis, CORES * alone) for title, pages in zip(titles, rates)]
 
 
 def fairness(rounds: int) -> list[Comparison]:
