@@ -38,8 +38,9 @@ def crowds(rounds: int) -> list[Comparison]:
             """What the cores cost each other in shared caches and memory, with no scheduler involved."""
             return sum(drivers.map(lambda single: rate(single, 1, 1, turn), singles))
 
-        entrants = [partial(rate, lane, *each) for each in repeats_by_callers.items()]
-        results = interleave([partial(rate, singles[0], 1, 1), side_by_side, *entrants], range(1 + rounds))
+        entrants: list[Callable[[int], float]] = [partial(rate, singles[0], 1, 1), side_by_side]
+        entrants += [partial(rate, lane, *each) for each in repeats_by_callers.items()]
+        results = interleave(entrants, range(1 + rounds))
     alone, *rates = (median(each[1:]) for each in results)
     titles = [f"{CORES} processes of one thread", *(f"{callers} callers" for callers in repeats_by_callers)]
     basis = f"{CORES} cores × one thread"

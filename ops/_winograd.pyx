@@ -11,11 +11,12 @@ _POINTS = np.array([0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)])
 _SCALES = np.array([1, -1.5, -1.5, 6, 6])
 
 cdef enum:
-    # In multiply-adds: to transform one number of a plane, and to fetch one of many weights from main memory.
+    # In multiply-adds: to transform one number of a plane, and to fetch one weight from main memory.
     TRANSFORM_COST = 8
     FETCH_COST = 20
-    FEW_WEIGHTS = 36 * 128 * 128
+    # Once transformed. Those are of full precision, so a filter of half precision may make only a few.
     MOST_WEIGHTS = 36 * 512 * 512
+    FEW_WEIGHTS = 36 * 128 * 128
 
 
 cdef inline Tiling tiling(ptrdiff_t taps, ptrdiff_t dilation, ptrdiff_t length) noexcept nogil:
@@ -30,10 +31,10 @@ def _cost(window, taps, lengths, w):
         cut = tiling(each, dilation, length)
         planes, pieces, tiles = planes * (cut.taps + cut.outputs - 1), pieces * ceil_div(size, each), tiles * cut.tiles
     weights = planes * pieces * inputs * outputs
-    products = weights * (max(tiles, FETCH_COST) if weights > FEW_WEIGHTS else tiles)
+    products = weights * max(tiles, FETCH_COST)
     if planes == 1:
         return 0.9 * products  # a small gain is not worth the rounding and the memory
-    if weights > (MOST_WEIGHTS if w.dtype == np.float32 else FEW_WEIGHTS):  # they are of full precision
+    if weights > (MOST_WEIGHTS if w.dtype == np.float32 else FEW_WEIGHTS):
         return np.inf
     return products + tiles * planes * (pieces * inputs + outputs) * TRANSFORM_COST
 

@@ -42,6 +42,8 @@ class Layers(Draws):
             "staged": (1, *self.pair(120, 260)),  # Winograd, with more weights than the cache holds
         }[kind]
         x, outputs = self.image(groups * depth), groups * each
+        if kind in ("winograd", "staged"):  # a small image would go to the direct kernel
+            x = self.noise(self.between(1, 2), *self.pair(11, 27), depth)
         if kind == "deep":
             x = x[:1, :6, :8]
         size = self.pick([(3, 3), self.pair(1, 7)]) if kind in ("winograd", "staged") else None
