@@ -9,12 +9,11 @@ A model that Paddle refuses to build or run is left out. A case that it refuses 
 
 import argparse
 import importlib
-import os
-import shutil
-import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from apart import write_apart
 from model import CASES, OLD, RECIPES, Model, base, paddle
 
 PLACE = base.CPUPlace()
@@ -88,26 +87,6 @@ def write(name, seed, folder):
         (folder / f"refused{case}.npz").unlink()
 
 
-def write_apart(name, seed, folder, verbose):
-    """In a child process, since Paddle may crash or hang on odd attributes. Returns whether any case ran."""
-    shutil.rmtree(folder, ignore_errors=True)
-    child = os.fork()
-    if not child:
-        signal.alarm(20)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        try:
-            write(name, seed, folder)
-        except Exception as error:
-            if verbose and not (folder / "case0.npz").exists():
-                print(folder.name, repr(" ".join(str(error).split())[-300:]), flush=True)
-        finally:
-            os._exit(0)
-    os.waitpid(child, 0)
-    if not (folder / "case0.npz").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-    return folder.exists()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -121,7 +100,10 @@ def main():
     seeds = range(options.seed, options.seed + options.count)
     for name, function in RECIPES.items():
         if not options.names or name in options.names or function.__module__ in options.names:
-            made = sum(write_apart(name, seed, options.folder / f"{name}-{seed}", options.verbose) for seed in seeds)
+            made = sum(
+                write_apart(partial(write, name, seed), options.folder / f"{name}-{seed}", 20, options.verbose)
+                for seed in seeds
+            )
             if 2 * made < len(seeds):
                 print(f"{name}: Paddle ran only {made} of {len(seeds)}", flush=True)
 

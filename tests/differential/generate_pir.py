@@ -8,15 +8,13 @@ A model that Paddle refuses to build or run is left out. With --joined, a family
 
 import argparse
 import json
-import os
 import random
-import shutil
-import signal
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import paddle
+from apart import write_apart
 from pir_networks import NETWORKS, ZOO
 from pir_ops import FAMILIES
 
@@ -68,26 +66,16 @@ def drop_notes(path):
     path.write_text(json.dumps(json.loads(path.read_text(), object_hook=lighter), separators=(",", ":")))
 
 
-def write_apart(export, shapes, folder):
-    """In a child process, since Paddle may crash or hang."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not (child := os.fork()):
-        signal.alarm(120)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+def write_model(export, shapes, folder):
+    def write(folder):
         random.seed(folder.name)
         np.random.seed(random.getrandbits(31))
         paddle.seed(random.getrandbits(31))
-        try:
-            export(f"{folder}/model")
-            record(shapes, folder)
-            drop_notes(folder / "model.json")
-        except Exception as error:
-            print(folder.name, "is left out:", " ".join(str(error).split())[-200:], flush=True)
-        finally:
-            os._exit(0)
-    os.waitpid(child, 0)
-    if not (folder / "case0.npz").exists():
-        shutil.rmtree(folder, ignore_errors=True)
+        export(f"{folder}/model")
+        record(shapes, folder)
+        drop_notes(folder / "model.json")
+
+    write_apart(write, folder, 120)
 
 
 def main():
@@ -100,15 +88,15 @@ def main():
     for name in options.names:
         if name not in FAMILIES:
             make, shapes = (NETWORKS | ZOO)[name]
-            write_apart(partial(export_network, make, open_sizes(shapes)), shapes, options.folder / name)
+            write_model(partial(export_network, make, open_sizes(shapes)), shapes, options.folder / name)
         elif options.joined:
-            write_apart(partial(export_calls, FAMILIES[name], open_sizes(IMAGES)), SMALL_IMAGES, options.folder / name)
+            write_model(partial(export_calls, FAMILIES[name], open_sizes(IMAGES)), SMALL_IMAGES, options.folder / name)
         else:
             for index, call in enumerate(FAMILIES[name]):
                 for seed in range(options.count):
                     folder = options.folder / f"{name}-{index}-{seed}"
                     shapes = IMAGES[seed % 2 :]
-                    write_apart(partial(export_calls, [call], open_sizes(shapes)), shapes, folder)
+                    write_model(partial(export_calls, [call], open_sizes(shapes)), shapes, folder)
 
 
 if __name__ == "__main__":
