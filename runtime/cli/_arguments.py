@@ -9,7 +9,7 @@ def add_json_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def not_empty(text: str) -> str:
-    """An unset variable in a script must not come to mean the current folder, or the option's absence."""
+    """An unset variable in a script must not come to mean the current folder."""
     if not text:
         raise argparse.ArgumentTypeError("is empty")
     return text

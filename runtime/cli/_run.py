@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _engines
-from ._arguments import add_json_argument, not_empty, path
+from ._arguments import add_json_argument, path
 from ._images import add_image_arguments, image_options
 from ._inputs import SUFFIXES, read_inputs
 from ._model import add_model_arguments, load
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FOLDER", type=path, help="write an .npz for each input, and skip those that are done"
     )
-    parser.add_argument("--scheduler", metavar="ADDRESS", type=not_empty, help="run on this Dask scheduler's workers")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add_json_argument(parser)
     add_image_arguments(parser)
 

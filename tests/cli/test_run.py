@@ -179,7 +179,8 @@ def test_arguments_as_people_type_them(oarlock, doubler):
     model = doubler()
     assert json.loads(oarlock("run", model, "a.npy", "--json", "b.npy", "--mean", "-1,0,1").out)["done"] == 2
     assert oarlock("run", model, "--", "-1.npy").out.startswith("-1.npy")
-    for empty in ([""], ["a.npy", "-o", ""], ["a.npy", "--scheduler", ""]):
+    assert oarlock("run", model, "a.npy", "--scheduler", "").out.startswith("a.npy")  # as from an unset variable
+    for empty in ([""], ["a.npy", "-o", ""]):
         assert "is empty" in oarlock("run", model, *empty, status=2).err
     assert "--\\x1b[2J (see `oarlock run --help`)" in oarlock("run", model, "a.npy", "--\x1b[2J", status=2).err
 
