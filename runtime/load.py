@@ -17,6 +17,7 @@ from .errors import ModelError
 from .formats.files import find_program, find_weights, is_on_hub, weight_file
 from .formats.parse import parse_file
 from .ir import Graph
+from .late_imports import importing
 from .limits import lowering_bytes
 
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave ou
 def load_graph(model: Source, params: Source | None = None) -> Graph:
     """`model` is a folder, a program file or its bytes. `params` is by default found beside the program."""
     if is_on_hub(model) or is_on_hub(params):
-        from . import hub
-
+        with importing():
+            from . import hub
         model = hub.fetch_model(str(model), with_weights=params is None) if is_on_hub(model) else model
         params = hub.fetch_file(str(params)) if is_on_hub(params) else params
     source, weights = _normalised(model), None if params is None else _normalised(params)
@@ -43,8 +44,8 @@ def load_graph(model: Source, params: Source | None = None) -> Graph:
         if program.format == "onnx":
             if weights is not None:
                 raise ModelError(_OWN_WEIGHTS)
-            from .lower.onnx.model import lower_model
-
+            with importing():
+                from .lower.onnx.model import lower_model
             return _lower(size, lower_model, program)
     return _load_paddle(program, size, source, weights)
 
@@ -53,12 +54,12 @@ def _load_paddle(
     program: program_desc.Program | pir.Program, size: int, source: Path | bytes, params: Path | bytes | None
 ) -> Graph:
     """Every generation keeps its weights in the same way."""
-    from .formats.weights import parse_weights
-
-    # Each format's lowerings are imported when first needed, which shortens a process's start.
-    lowering = import_module(f".lower.{program.format}.program", __package__)
     with blaming(source):
-        lowering.check_program(program)
+        with importing():  # each format's lowerings when they are first needed, which shortens a process's start
+            from .formats.weights import parse_weights
+
+            lowering = import_module(f".lower.{program.format}.program", __package__)
+            lowering.check_program(program)
         parts = _weight_sources(source, params, program.stored_vars())
     weights: dict[str, np.ndarray] = {}
     for part, variables in parts:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import ModelError
+from ..late_imports import importing
 from .files import opened, read_file
 from .identify import HEAD, NO_PROGRAM, foreign_format, is_json, is_onnx, is_weights
 
@@ -29,14 +30,14 @@ def parse_file(source: Path | bytes) -> tuple[Parsed, int]:
 
 def _parse(data: bytes, source: Path | bytes) -> tuple[Parsed, int]:
     if is_onnx(data):
-        from . import onnx_model
-
+        with importing():
+            from . import onnx_model
         model = onnx_model.parse_model(data, source if isinstance(source, Path) else None)
         return model, len(data) + model.external_bytes
     if is_json(data):
-        from . import pir
-
+        with importing():
+            from . import pir
         return pir.parse_program(data), len(data)
-    from . import program_desc
-
+    with importing():
+        from . import program_desc
     return program_desc.parse_program(data), len(data)
