@@ -5,6 +5,9 @@ cdef extern from "headroom.h" nogil:
     bint headroom_claim(size_t)
     void headroom_settle(size_t)
 
+cdef extern from "arena.h" nogil:
+    void c_release_idle_memory "release_idle_memory"()
+
 cdef list watched_paths = []  # a run may still be reading an earlier list
 
 
@@ -16,6 +19,11 @@ def watch_memory(list paths):
     for index, path in enumerate(paths):
         pointers[<int>index] = path
     headroom_watch(pointers)
+
+
+def release_idle_memory():
+    with nogil:
+        c_release_idle_memory()
 
 
 def has_headroom(size_t size):

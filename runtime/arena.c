@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "headroom.h"
 
@@ -139,15 +142,13 @@ static void *place(Arena *arena, size_t bytes)
     return NULL;
 }
 
-static void free_idle_arenas(void);
-
 /* What no block uses still takes memory, and counts against the limit. */
 static void make_room(Arena *arena)
 {
     for (Chunk **link = &arena->chunks; *link;)
         if ((*link)->head.next) link = &(*link)->next;
         else unmap_chunk(arena, link);
-    free_idle_arenas();
+    release_idle_memory();
     arena->starved = 0;
 }
 
@@ -244,9 +245,12 @@ static Arena *unshelve(int large, int slot)
     return atomic_exchange_explicit(&shelf[large][slot], NULL, memory_order_acquire);
 }
 
-static void free_idle_arenas(void)
+void release_idle_memory(void)
 {
     for (int slot = 0; slot < 2 * SHELF; slot++) destroy(unshelve(slot / SHELF, slot % SHELF));
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 Arena *arena_take(int large)

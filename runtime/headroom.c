@@ -52,7 +52,8 @@ static int64_t free_in_machine(const char *meminfo)
     return least(kilobytes + number_after(text, "SwapFree:", 0), UNLIMITED >> 10) << 10;
 }
 
-/* Cached files count as used, but give way. They are slow to count, so that is done only if `wanted` calls for it. */
+/* Cached files, and the kernel's caches of their names, count as used but give way. They are slow to count, so that is
+ * done only if `wanted` calls for it. Only v2 tells the latter. */
 static int64_t free_in_cgroup(const char *folder, int64_t wanted)
 {
     static const struct { const char *limit, *usage, *active, *inactive; } versions[] = {
@@ -66,7 +67,8 @@ static int64_t free_in_cgroup(const char *folder, int64_t wanted)
         const int64_t unused = limit - number_after(read_text(folder, versions[v].usage, text), "", 0);
         if (unused >= wanted) return unused;
         read_text(folder, "/memory.stat", text);
-        return unused + number_after(text, versions[v].active, 0) + number_after(text, versions[v].inactive, 0);
+        const int64_t files = number_after(text, versions[v].active, 0) + number_after(text, versions[v].inactive, 0);
+        return unused + files + number_after(text, "\nslab_reclaimable ", 0);
     }
     return UNLIMITED;
 }

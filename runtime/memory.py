@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 from ..threadpool._cores import cgroup_folders
-from ._executor import has_headroom, watch_memory
+from ._executor import has_headroom, release_idle_memory, watch_memory
 
 _SMALL = 1 << 16  # bytes; the interpreter takes as much unasked
 _SPARE_ADDRESSES = 16 << 20  # numpy can crash if it is refused the last few for a buffer of its own
@@ -18,8 +18,15 @@ def watch(proc: Path) -> None:
 
 
 def require_memory(size: int, purpose: str) -> None:
-    if size > _SMALL and not (has_headroom(min(size, 1 << 62)) and _has_addresses(size + _SPARE_ADDRESSES)):
+    if size <= _SMALL or _fits(size):
+        return
+    release_idle_memory()
+    if not _fits(size):
         raise MemoryError(f"{purpose}: no memory for {size:,} bytes")
+
+
+def _fits(size: int) -> bool:
+    return has_headroom(min(size, 1 << 62)) and _has_addresses(size + _SPARE_ADDRESSES)
 
 
 def _has_addresses(size: int) -> bool:

@@ -58,7 +58,7 @@ static void only_live_blocks_count_against_the_limit(void)
 
 static void runs_share_the_memory_that_is_left(void)
 {
-    free_idle_arenas();
+    release_idle_memory();
     unpromised = 100 * MB;
     Arena *first = arena_take(1), *second = arena_take(1), *idle = arena_take(0);
     assert(arena_allocate(idle, 1));

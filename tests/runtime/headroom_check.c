@@ -37,6 +37,8 @@ static void the_tightest_limit_decides(void)
     put("inner/memory.max", "%lld\n", 1000 * MB, 0);
     put("inner/memory.current", "%lld\n", 1000 * MB, 0);
     assert(!fits(1));
+    put("inner/memory.stat", "anon 5\nslab_reclaimable %lld\nslab_unreclaimable %lld\n", 300 * MB, 200 * MB);
+    expect_free(300 * MB);
     put("inner/memory.stat", "anon 5\ninactive_file %lld\nactive_file %lld\n", 600 * MB, 100 * MB);
     expect_free(700 * MB);
 }
