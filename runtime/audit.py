@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..ops.registry import Op
 from .folding import known_elements, multiply_adds
 from .ir import Graph, Node, Region, Value
@@ -38,11 +40,15 @@ def limit_packing(graph: Graph) -> int:
     for where, value, packer in _constants(graph.main):
         if packer:
             total += _packed_bytes(packer, value)
-        elif value.const is not None and value.const.base is not None and value not in seen:
+        elif value.const is not None and value not in seen and not _is_kept_as_it_is(value.const):
             seen.add(value)
             total += value.const.nbytes
         PACKED_BYTES.enforce(total, graph.file_bytes, where)
     return total
+
+
+def _is_kept_as_it_is(array: np.ndarray) -> bool:
+    return array.base is None and array.flags.c_contiguous
 
 
 def _constants(region: Region, where: str = "the outputs") -> Iterator[tuple[str, Value, Node | None]]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
+from weakref import ref
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from .memory import require_memory
 _PLAIN_FAMILIES = {family.__name__ for family in (elementwise, matmul, movement)}
 _PLAIN = {"softmax", "layer_norm", "reduce", "scan"}
 _VIEWS = {"reshape", "transpose", "slice", "expand"}
+# These prepare weights. Their attributes hold no arrays, so a repr tells them apart.
+_REPEATED = {*_VIEWS, "binary", "cast", "concat", "count_up", "gather", "reduce", "unary", "where"}
 # These search or recur, so their work may be as much as the square of their operands' size.
 _SEARCHES = {
     *("attention", "suppress", "viterbi", "beam_step", "beam_paths"),
@@ -26,6 +29,7 @@ _SEARCHES = {
 }
 _FEW = 64  # elements. Lowerings need such constants, as shapes and axes, so they are never rationed.
 _FEW_MOVED = 1024  # elements; a bias or a scale
+_FEW_OPERANDS = 16  # a repeated fold is known by a copy of each small one
 # Work is counted in multiply-adds. These are about what an element costs in numpy, at worst, in that unit.
 _ELEMENT_WORK, _FUNCTION_WORK = 8, 128
 
@@ -48,17 +52,62 @@ def known_elements(dims: Sequence[int]) -> int:
     return prod([dim for dim in dims if dim >= 0])
 
 
+class _Repeats:
+    """Knows a fold that was done before, as when each step of an unrolled network transposes the same weights.
+
+    A result is kept only from its second time on, so that other models' intermediate constants are freed at once.
+    """
+
+    def __init__(self) -> None:
+        self.kept: dict[Hashable, np.ndarray] = {}
+        self._names: dict[Hashable, object] = {}  # of each fold's result; arrays with one name are equal
+        self._arrays: dict[int, tuple[ref[np.ndarray], object]] = {}  # by id, which a later array may take over
+
+    def key(self, op: Op, arrays: list[np.ndarray], attrs: Attrs) -> Hashable:
+        return op, repr(attrs), *map(self._name, arrays)
+
+    def note(self, key: Hashable, result: np.ndarray) -> None:
+        if key in self._names:
+            self.kept[key] = result
+        self._name(result, self._names.setdefault(key, object()))
+
+    def _name(self, array: np.ndarray, if_new: object = None) -> Hashable:
+        if array.size <= _FEW_MOVED:
+            return array.dtype, array.shape, array.tobytes()
+        known = self._arrays.get(id(array))
+        if not known or known[0]() is not array:
+            known = self._arrays[id(array)] = ref(array), if_new or object()
+        return known[1]
+
+
 class Folder:
     """Keeps the account of one graph."""
 
     def __init__(self, file_bytes: int) -> None:
         self._bytes, self._work = FOLDED_BYTES.of(file_bytes), FOLDED_WORK.of(file_bytes)
+        self._repeats = _Repeats()
+
+    def forget_results(self) -> None:
+        self._repeats = _Repeats()
 
     def fold(self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str) -> np.ndarray | None:
         """The inputs are constant. None leaves the op to run time. Raises ValueError for unfit operands."""
         arrays = [x.const for x in inputs if x.const is not None]
         if op.name in ("reshape", "transpose") and arrays[0].size <= _FEW_MOVED:  # most folds, and they cost nothing
             return op.reference(*arrays, **attrs)
+        is_large = max([known_elements(output.dims), *[array.size for array in arrays]]) > _FEW_MOVED
+        if not is_large or op.name not in _REPEATED or len(arrays) > _FEW_OPERANDS:
+            return self._compute(op, inputs, attrs, output, where)
+        key = self._repeats.key(op, arrays, attrs)
+        result = self._repeats.kept.get(key)
+        if result is None and (result := self._compute(op, inputs, attrs, output, where)) is not None:
+            self._repeats.note(key, result)
+        return result
+
+    def _compute(
+        self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str
+    ) -> np.ndarray | None:
+        arrays = [x.const for x in inputs if x.const is not None]
         sizes, item = [array.size for array in arrays], output.dtype.itemsize
         limit = max(min(max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT)), self._bytes // item), _FEW)
         is_plain = op.reference.__module__ in _PLAIN_FAMILIES or op.name in _PLAIN

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from inspect import CO_VARARGS
@@ -236,15 +236,24 @@ class Graph:
     def free_unused(self) -> None:
         """A node and its output refer to each other, so its weights would otherwise wait for the garbage collector."""
         used = list(self.main.walk())
-        for node in set(self._made).difference(used):
-            for output in node.outputs:
-                output.node = None
+        self._disown(set(self._made).difference(used))
         self._made = used
+        self._folder.forget_results()
 
     def free_all(self) -> None:
         """A compiled model may keep nodes, but never asks a value for its producer."""
         self.main = self._current = Region()
         self.free_unused()
+
+    def __del__(self) -> None:
+        """Or the weights of a load that failed would stay until a full collection."""
+        self._disown(self._made)
+
+    @staticmethod
+    def _disown(nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            for output in node.outputs:
+                output.node = None
 
 
 @cache

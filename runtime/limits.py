@@ -46,7 +46,7 @@ FOLDED_BYTES = Allowance(256 * MIB, 64, "bytes of folded constants")
 FOLDED_WORK = Allowance(1 << 31, 1024, "operations of folding")
 # Past these, the model is refused.
 NODES = Allowance(50_000, 32, "nodes once it is lowered")
-REWRITTEN_BYTES = Allowance(512 * MIB, 256, "bytes of rewritten weights")
+REWRITTEN_BYTES = Allowance(512 * MIB, 1024, "bytes of rewritten weights")
 PACKED_BYTES = Allowance(1 * GIB, 1024, "bytes of constants and packed weights")
 UNFOLDED_BYTES = Allowance(64 * GIB, 1024, "bytes of tensors that depend on no input")
 UNFOLDED_WORK = Allowance(1 << 36, 1 << 14, "multiply-adds that depend on no input")

@@ -62,5 +62,13 @@ def starve(outer_product, *heavy_models):
     return sorted({(request, text.partition(":")[0]) for request, text in seen})
 
 
+def load_after_runs(reduced_product, heavy_model):
+    predictor = Predictor(reduced_product)
+    for _ in range(3):  # an arena keeps what two runs have needed
+        predictor.run([np.ones((500, 1), np.float32)])
+    cap(20 * MB)
+    return outcome(Predictor, heavy_model)
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

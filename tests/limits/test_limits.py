@@ -1,9 +1,11 @@
 """A small file that asks for too much is refused at once, and running out of memory breaks nothing."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
 from functools import reduce
 from pathlib import Path
 
@@ -13,7 +15,8 @@ import pytest
 
 from limits.dialects import DIALECTS, Desc, Onnx
 from loading.programs import record
-from oarlock.runtime import ModelError, Predictor, ir, limits, memory
+from oarlock.runtime import ModelError, Predictor, folding, ir, limits, memory
+from onnx_models.build import check, noise, steps
 from onnx_models.build import model as onnx_model
 
 MB, WIDE = 1 << 20, 1 << 19  # WIDE squared floats are a terabyte
@@ -186,6 +189,47 @@ def test_what_is_not_folded_is_computed_in_the_run():
     assert (predictor.run([])[0] == 1).all()
 
 
+TIED_STEPS = {
+    "conv": ("float[1, 48, 4, 4]", "{y} = Conv <pads = [1, 1, 1, 1]> ({x}, {w})", [48, 48, 3, 3]),
+    "lstm": ("float[1, 1, 64]", "{y}_, {y} = LSTM <hidden_size = 64> ({x}, {w}, {w})", [1, 256, 64]),
+    "scaled": ("float[1, 128]", "{y}_ = Mul({w}, {s}) {y} = MatMul({x}, {y}_)", [128, 128]),
+}
+
+
+@pytest.mark.parametrize("kind", TIED_STEPS)
+def test_the_steps_of_an_unrolled_network_share_their_folds(monkeypatch, kind):
+    """Two weights and three scales take turns, so that folds that differ in one operand are told apart."""
+    monkeypatch.setattr(folding, "FOLDED_BYTES", limits.Allowance(4 * MB, 0, ""))
+    port, step, dims = TIED_STEPS[kind]
+    body = [step.format(x=f"x{n}", y=f"y{n}", w=f"w{n % 2}", s=f"s{n % 3}") for n in range(100)]
+    body = " ".join(f"{text} x{n + 1} = Sigmoid(y{n})" for n, text in enumerate(body))
+    weights = {f"w{n}": w / 16 for n, w in enumerate(noise(2, *dims))}
+    weights |= {f"s{n}": s for n, s in enumerate(noise(3, 128))}
+    made = onnx_model(f"({port} x0) => ({port} x100) {{ {body} }}", **weights)
+    predictor = check(made, {"x0": noise(*json.loads(port.removeprefix("float")))})
+    assert "[GIL]" not in predictor.explain() and not {"binary", "gather"} & set(steps(predictor))
+
+
+@pytest.mark.parametrize("fault", ["z = Add(y, w) bad = Concat <axis = 9> (z)", "bad = Expand(y, huge)"])
+def test_a_load_that_fails_frees_its_weights_at_once(monkeypatch, fault):
+    arrays, constant = [], ir.Graph.constant
+
+    def watched(graph, *arguments):
+        arrays.append(weakref.ref((value := constant(graph, *arguments)).const))
+        return value
+
+    monkeypatch.setattr(ir.Graph, "constant", watched)
+    text = f"(float[9] x) => (float bad) {{ y = Mul(x, w) {fault} }}"
+    data = onnx_model(text, w=noise(9), huge=[WIDE, WIDE, 1]).SerializeToString()
+    gc.disable()
+    try:
+        with pytest.raises(ModelError):
+            Predictor(data)
+        assert arrays and all(array() is None for array in arrays)
+    finally:
+        gc.enable()
+
+
 def outer_product(m):
     return m.mul(m.input(-1, 1), m.fill(1, 20_000, value=2))
 
@@ -199,6 +243,11 @@ def test_a_want_of_address_space_breaks_nothing(tmp_path):
     models += [saved(tmp_path / dialect.__name__, built(dialect, heavy)) for dialect in DIALECTS]
     seen = under_cap("starve", saved(tmp_path / "outer", built(Onnx, outer_product)), *models)
     assert seen == [["huge", "MemoryError"], ["load", "MemoryError"], ["small", "done"]]
+
+
+def test_an_idle_arena_gives_way_to_a_load(tmp_path):
+    reduced = saved(tmp_path / "reduced", built(Onnx, lambda m: m.op("ReduceMax", outer_product(m))))
+    assert under_cap("load_after_runs", reduced, onnx_with_weights(tmp_path, [20 * MB], [0])) == "done"
 
 
 @pytest.fixture(params=["machine", "cgroup", "cgroup2"])
