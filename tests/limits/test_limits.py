@@ -234,6 +234,14 @@ def outer_product(m):
     return m.mul(m.input(-1, 1), m.fill(1, 20_000, value=2))
 
 
+def test_a_terabyte_that_only_a_run_can_see():
+    m = Onnx()
+    side = m.op("ReduceMax", m.fill(2 * MB, value=WIDE, integer=True))  # too large to fold
+    predictor = Predictor(m.finish(m.op("Expand", m.fill(1), m.concat(side, side))))
+    with pytest.raises(MemoryError, match=f"Expand .* no memory for {1 << 40} bytes"):
+        predictor.run([])
+
+
 def test_a_want_of_address_space_breaks_nothing(tmp_path):
     def heavy(m):
         w = m.fill(1024, 1024)
