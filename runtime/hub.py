@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from .errors import ModelError
 from .formats.companions import external_files, stored_names
-from .formats.files import find_program, read_file, weight_file
+from .formats.files import combined_names, find_program, read_file, weight_file
 from .formats.identify import is_onnx
 
 _ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?")
@@ -93,7 +93,7 @@ def _fetch_paddle_weights(repository: _Repository, program: Path, data: bytes) -
 
     if not (names := stored_names(data)):
         return
-    combined = [name for name in (f"{program.stem}.pdiparams", "__params__", "params") if name not in names]
+    combined = combined_names(program, names)
     for name in combined:
         with suppress(EntryNotFoundError):
             repository.beside(program, name)

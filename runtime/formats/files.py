@@ -17,7 +17,6 @@ from .identify import NO_PROGRAM, is_weights
 
 _PROGRAM_NAMES = ("__model__", "model")
 _SUFFIXES = (".json", ".pdmodel", ".onnx")
-_COMBINED_NAMES = ("__params__", "params")
 
 
 def is_on_hub(source: object) -> bool:
@@ -96,11 +95,15 @@ def find_program(path: Path) -> Path:
     return found[0]
 
 
+def combined_names(program: Path, names: list[str]) -> list[str]:
+    """What a file of all the weights may be called, the likeliest first. `names` are the weights' own."""
+    return [f"{program.stem}.pdiparams", *(name for name in ("__params__", "params") if name not in names)]
+
+
 def find_weights(program: Path, names: list[str]) -> Path:
     """The combined file beside a program, or else its folder, if that has a file for any weight."""
     folder = program.parent
-    own = folder / f"{program.stem}.pdiparams"
-    combined = [own, *(folder / name for name in _COMBINED_NAMES if name not in names)]
+    own, *_ = combined = [folder / name for name in combined_names(program, names)]
     found = next(filter(os.path.lexists, combined), None)
     if found:
         return found

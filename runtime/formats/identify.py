@@ -3,8 +3,8 @@
 import re
 
 HEAD = 4096  # bytes that are enough to tell
-_EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
-NO_PROGRAM = f"holds only weights, as a checkpoint does, and is not a Paddle program: name their program, or {_EXPORT}"
+EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
+NO_PROGRAM = f"holds only weights, as a checkpoint does, and is not a Paddle program: name their program, or {EXPORT}"
 _ONNX = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42\x72]"  # its IR version, and the tag of another field
 # None of these can begin a program (0A, its first block, or JSON's brace) or a weights file (twelve zero bytes).
 _SIGNATURES = {
@@ -14,7 +14,7 @@ _SIGNATURES = {
     rb".{4}ORTM": "is in ONNX Runtime's own .ort format, which is not supported: use the .onnx file",
     rb"[\x00-\x02]\x00(v?\d+\.\d|[0-9a-f]{7})": "is a Paddle-Lite .nb model, which is not supported: "
     "use the Paddle model that it was converted from",
-    rb"\x80[\x02-\x05]": f"is a pickle, such as a training checkpoint, and those are never loaded: {_EXPORT}",
+    rb"\x80[\x02-\x05]": f"is a pickle, such as a training checkpoint, and those are never loaded: {EXPORT}",
     rb"PK\x03\x04|\x1f\x8b|.{257}ustar[\x00 ]": "is an archive: unpack it first",
     rb"(?i)\s*<(!doctype|html)": "is a web page, probably from a failed download",
 }

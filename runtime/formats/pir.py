@@ -12,13 +12,12 @@ from typing import Any, ClassVar, Literal, TypeVar
 from ..errors import ModelError
 from ..limits import MAX_FILE_NESTING, limit_ops
 from ..memory import require_memory
-from .program_desc import DENSE_TENSOR, DTYPES, VarDesc
+from .program_desc import DENSE_TENSOR, DTYPES, TENSOR_ARRAY, VarDesc
 
 T = TypeVar("T")
 
 NEWEST_VERSION = 4
 ABSENT = 0  # the id of an optional operand or result that is left out
-TENSOR_ARRAY = 13  # as in a ProgramDesc
 UNKNOWN = -2  # the code of a kind of variable, or of element, that has none here; -1 is an undefined dtype
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}

@@ -39,7 +39,7 @@ DTYPES = {
     code: np.dtype(name)
     for code, name in {0: "?", 1: "i2", 2: "i4", 3: "i8", 4: "f2", 5: "f4", 6: "f8", 20: "u1", 21: "i1"}.items()
 }
-DENSE_TENSOR = 7
+DENSE_TENSOR, TENSOR_ARRAY = 7, 13  # kinds of variable
 _NEVER_STORED = (9, 10, 15, 17)  # the feed and fetch lists, readers and raw variables
 # The exporter's notes to itself. The call stacks are most of a typical file.
 _BOOKKEEPING = frozenset([b"op_callstack", b"op_device", b"op_namescope", b"op_role", b"op_role_var"])

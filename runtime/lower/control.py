@@ -4,7 +4,7 @@ What passes in and out is a Value, a Ragged, a TensorArray, or None for a variab
 two sides need not be equal: each gives way to one that can hold both.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,11 @@ class _Type:
 
     def __str__(self) -> str:
         return f"{'an array of ' * self.is_array}{Value(self.dtype, self.dims)}"
+
+
+def items_in(scope: Mapping[str, Any], names: Sequence[str]) -> list[Item]:
+    """A variable that holds nothing is passed on as unset, and is an error only where it is read."""
+    return [item if isinstance(item := scope.get(name), Value | Ragged | TensorArray) else None for name in names]
 
 
 def branch(

@@ -8,7 +8,7 @@ import numpy as np
 from ...ops._kernel import RANK_LIMIT
 from ...ops.foreign import foreign, unwrap
 from ..ir import Value
-from .emit import Emitter
+from .emit import Emitter, Size
 
 Declared = tuple[Any, Sequence[int]]  # a dtype, and dims in which a negative one is unknown
 
@@ -40,3 +40,13 @@ def call(e: Emitter, function: Callable[..., Any], inputs: Sequence[Value], resu
     checked = _Call(function, len(inputs), [dtype for dtype, _ in declared])
     parcel = e.graph.add(foreign, *inputs or [e.pack([])], function=checked)
     return [e.graph.add(unwrap, parcel, index=i, dtype=dtype, dims=dims) for i, (dtype, dims) in enumerate(declared)]
+
+
+def noise(e: Emitter, draw: Callable[[list[int]], Any], sizes: Sequence[Size], dtype: Any) -> Value:
+    """draw(shape) gives an array of that shape, anew in each run."""
+
+    def random(shape: np.ndarray) -> np.ndarray:
+        return np.asarray(draw(shape.tolist()), dtype)
+
+    (array,) = call(e, random, [e.pack(sizes)], [(dtype, (-1,) * len(sizes))])
+    return e.reshape(array, sizes)

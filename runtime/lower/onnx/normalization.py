@@ -1,25 +1,16 @@
 """ONNX's normalisations, softmax among them."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from ....ops.normalize import layer_norm, softmax
 from ...ir import Value
 from ..emit import Emitter
+from ..norms import WIDEST_LRN, moments, standardised, window_sums
 from .op import OnnxOp, lowers
 from .padding import pad
 from .sizes import Tracer
-
-_WIDEST_LRN = 255  # each channel in the window costs two nodes
-
-
-def _moments(e: Emitter, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
-    """x less its mean, the mean and the variance."""
-    mean = e.reduce("mean", x, axes)
-    centred = e.sub(x, mean)
-    return centred, mean, e.reduce("mean", e.mul(centred, centred), axes)
 
 
 def _deviation(e: Emitter, op: OnnxOp, variance: Value) -> Value:
@@ -27,8 +18,7 @@ def _deviation(e: Emitter, op: OnnxOp, variance: Value) -> Value:
 
 
 def _standardised(e: Emitter, op: OnnxOp, x: Value, axes: Sequence[int]) -> Value:
-    centred, _, variance = _moments(e, x, axes)
-    return e.div(centred, _deviation(e, op, variance))
+    return standardised(e, x, axes, op.real("epsilon", 1e-5))
 
 
 def _by_channel(e: Emitter, x: Value, scale: Value, shift: Value) -> Value:
@@ -44,7 +34,7 @@ def _batch_norm(e: Emitter, op: OnnxOp) -> list[Value]:
     running = []
     if op.flag("training_mode"):
         kept, others = op.real("momentum", 0.9), [axis for axis in range(x.rank) if axis != 1]
-        mean, variance = (e.along(moment, 0, 1) for moment in _moments(e, x, others)[1:])
+        mean, variance = (e.along(moment, 0, 1) for moment in moments(e, x, others)[1:])
         for old, new in zip(op.inputs(3), (mean, variance)):
             running.append(e.add(e.mul(old, kept), e.cast(e.mul(new, 1 - kept), old.dtype)))
     factor = e.div(scale, _deviation(e, op, e.cast(variance, scale.dtype)))
@@ -77,7 +67,7 @@ def _layer_norm(e: Tracer, op: OnnxOp) -> list[Value]:
     y = e.graph.add(layer_norm, rows, *plain, epsilon=op.real("epsilon", 1e-5))
     y = e.mul(e.reshape(y, e.shape(x)), scale)
     y = e.add(y, e.widened(shift)) if shift else y
-    _, mean, variance = _moments(e, x, range(axis, x.rank))
+    _, mean, variance = moments(e, x, range(axis, x.rank))
     statistics = (
         e.cast(each, op.dtype("stash_type", np.float32)) for each in (mean, e.div(1, _deviation(e, op, variance)))
     )
@@ -103,10 +93,10 @@ def _lp_norm(e: Emitter, op: OnnxOp) -> Value:
 @lowers("LRN", attrs="alpha beta bias size")
 def _local_response_norm(e: Emitter, op: OnnxOp) -> Value:
     x, width = op.input(), op.integer("size")
-    if not 0 < width <= _WIDEST_LRN:
+    if not 0 < width <= WIDEST_LRN:
         raise op.refuse("size")
     squares, channels = pad(e, e.mul(x, x), 1, (width - 1) // 2, width // 2), e.size(x, 1)
-    total = reduce(e.add, [e.slice(squares, 1, at, e.compute("add", channels, at)) for at in range(width)])
+    total = window_sums(e, squares, 1, width, channels)
     base = e.add(e.mul(total, op.real("alpha", 1e-4) / width), op.real("bias", 1))
     return e.mul(x, e.binary("pow", base, -op.real("beta", 0.75)))
 

@@ -1,12 +1,12 @@
 """ONNX's random numbers, which numpy draws on every run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from ...ir import Value
-from ..emit import Emitter, Size
-from ..foreign import call
+from ..emit import Emitter
+from ..foreign import noise
 from .op import OnnxOp, lowers
 
 _Draw = Callable[["np.random.Generator", list[int]], np.ndarray]  # quoted, since numpy.random is slow to import
@@ -14,21 +14,13 @@ _NORMAL: _Draw = lambda generator, shape: generator.standard_normal(shape, np.fl
 _UNIFORM: _Draw = lambda generator, shape: generator.random(shape, np.float32)  # noqa: E731
 
 
-def _noise(e: Emitter, op: OnnxOp, draw: _Draw, sizes: Sequence[Size]) -> Value:
+def _drawn(e: Emitter, op: OnnxOp, draw: _Draw, scale: float, shift: float) -> Value:
     """A seed fixes the series of runs that follow a load. Without one, a forked process must not repeat its parent."""
     seeded = np.random.default_rng(np.float32(op.real("seed", 0)).view(np.uint32)) if op.has("seed") else None
-
-    def random(shape: np.ndarray) -> np.ndarray:
-        return draw(seeded or np.random.default_rng(), shape.tolist())
-
-    (noise,) = call(e, random, [e.pack(sizes)], [(np.dtype(np.float32), (-1,) * len(sizes))])
-    return e.reshape(noise, sizes)
-
-
-def _drawn(e: Emitter, op: OnnxOp, draw: _Draw, scale: float, shift: float) -> Value:
     like = op.input() if op.type.endswith("Like") else None
-    noise = _noise(e, op, draw, e.shape(like) if like else op.integers("shape"))
-    return e.cast(e.add(e.mul(noise, scale), shift), op.dtype("dtype", like.dtype if like else np.float32))
+    sizes = e.shape(like) if like else op.integers("shape")
+    drawn = noise(e, lambda shape: draw(seeded or np.random.default_rng(), shape), sizes, np.float32)
+    return e.cast(e.add(e.mul(drawn, scale), shift), op.dtype("dtype", like.dtype if like else np.float32))
 
 
 @lowers("RandomNormal", "RandomNormalLike", attrs="dtype mean scale seed shape", own_types=True)
@@ -48,11 +40,7 @@ def _dropout(e: Emitter, op: OnnxOp) -> list[Value]:
     if training is None or (training.const is not None and not training.const.any()):
         return [x, e.full(e.shape(x), 1, bool if op.opset >= 10 else x.dtype)]
     seed = op.integer("seed") % 2**32 if op.has("seed") else None
-
-    def random(shape: np.ndarray) -> np.ndarray:
-        return np.asarray(np.random.RandomState(seed).uniform(size=shape.tolist()))
-
     dropped = e.where(training, e.cast(ratio or e.graph.constant(0.5), np.float64), 0)
-    (noise,) = call(e, random, [e.pack(e.shape(x))], [(dropped.dtype, (-1,) * x.rank)])
-    kept = e.binary("less_equal", dropped, e.reshape(noise, e.shape(x)))
+    drawn = noise(e, lambda shape: np.random.RandomState(seed).uniform(size=shape), e.shape(x), dropped.dtype)
+    kept = e.binary("less_equal", dropped, drawn)
     return [e.mul(e.mul(x, e.cast(kept, x.dtype)), e.cast(e.div(1, e.sub(1, dropped)), x.dtype)), kept]

@@ -99,13 +99,9 @@ class Tracer(Emitter):
             traced = self._traced(x.node) if x.node and all(map(_is_short, x.node.inputs)) else None
             found = np.empty(prod(x.dims), object)
             for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
-                found[index] = self._read(x, index) if n is None else n
+                found[index] = self._element(x, index) if n is None else n
             self._known[x] = found.reshape(x.dims)
         return self._known[x]
-
-    def _read(self, x: Value, index: int) -> Value:
-        x = self.reshape(self.cast(x, np.int64), [prod(x.dims)])
-        return x if x.dims == (1,) else self.graph.add(slice_, x, index, index + 1, axis=0, step=1)
 
     def _traced(self, node: Node) -> Any:
         """The output's elements, with None for each that only running the node can tell."""

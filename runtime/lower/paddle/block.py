@@ -1,7 +1,7 @@
 """Lowers ops in order, renaming the variables that they overwrite into values that are assigned once."""
 
 from ...errors import ModelError
-from ...formats.program_desc import Block, OpDesc, Program
+from ...formats.program_desc import TENSOR_ARRAY, Block, OpDesc, Program
 from ...ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter
@@ -11,7 +11,6 @@ from .lod_sharing import shared_lod
 from .op import PaddleOp, Scope, find_lowering
 
 PORTS = ("feed", "fetch")
-TENSOR_ARRAY = 13  # a kind of variable
 
 
 def lower_block(emit: Emitter, program: Program, block: Block, scope: Scope) -> None:

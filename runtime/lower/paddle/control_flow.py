@@ -9,7 +9,7 @@ import numpy as np
 from ...formats.program_desc import Block
 from ...ir import Value
 from ..arrays import TensorArray
-from ..control import Item, branch, loop
+from ..control import Item, branch, items_in, loop
 from ..emit import Emitter
 from ..values import Ragged, rows_of
 from .block import lower_block
@@ -42,10 +42,6 @@ def _outer_writes(op: PaddleOp, block: Block) -> list[str]:
     return list(names)
 
 
-def _items(scope: Scope, names: Sequence[str]) -> list[Item]:
-    return [item if isinstance(item := scope.get(name), Value | Ragged | TensorArray) else None for name in names]
-
-
 def _bind(scope: Scope, names: Sequence[str], items: Sequence[Any]) -> Scope:
     scope.update((name, item) for name, item in zip(names, items) if item is not None)
     return scope
@@ -74,9 +70,9 @@ def _while(e: Emitter, op: PaddleOp) -> None:
 
     def body(state: list[Item]) -> tuple[Value, list[Item]]:
         scope = _run(e, op, block, names, state)
-        return rows_of(_tensor(op, scope, op.desc.inputs["Condition"][0])), _items(scope, names)
+        return rows_of(_tensor(op, scope, op.desc.inputs["Condition"][0])), items_in(scope, names)
 
-    _bind(op.scope, names, loop(e, condition, _items(op.scope, names), body))
+    _bind(op.scope, names, loop(e, condition, items_in(op.scope, names), body))
 
 
 @lowers("conditional_block", "conditional_block_infer", output="", ignoring=_TRAINING_NOTES)
@@ -90,9 +86,9 @@ def _conditional_block(e: Emitter, op: PaddleOp) -> None:
         condition = e.binary("less", 0, e.reduce("min", e.pack([*counts, 1]), [0]))
     op.skip("Input", "Params")
     names = _outer_writes(op, block)
-    before = _items(op.scope, names)
+    before = items_in(op.scope, names)
     _bind(
-        op.scope, names, branch(e, condition, lambda: _items(_run(e, op, block), names), lambda: before, lenient=True)
+        op.scope, names, branch(e, condition, lambda: items_in(_run(e, op, block), names), lambda: before, lenient=True)
     )
 
 
@@ -101,7 +97,7 @@ def _select_input(e: Emitter, op: PaddleOp) -> Any:
     mask = op.input("Mask")
     op.skip("X")
     names = op.desc.inputs.get("X", [])
-    choices = _items(op.scope, names)  # one that is unset belongs to a branch that a constant has ruled out
+    choices = items_in(op.scope, names)  # one that is unset belongs to a branch that a constant has ruled out
     if not any(choices):
         raise op.error(f"none of {names} has been written")
     mask = e.gather(e.count_up(len(choices)), e.reshape(mask, [1]), 0)  # which checks its range
@@ -116,7 +112,7 @@ def _select_input(e: Emitter, op: PaddleOp) -> Any:
 def _select_output(e: Emitter, op: PaddleOp) -> list[Item]:
     """Only the output that the mask chooses may be read, so each can be the input."""
     op.skip("Mask", "X")
-    return _items(op.scope, op.desc.inputs["X"]) * op.output_count("Out")
+    return items_in(op.scope, op.desc.inputs["X"]) * op.output_count("Out")
 
 
 @lowers("delete_var", output="")

@@ -6,19 +6,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...errors import ModelError
+from ...formats.identify import EXPORT
 from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
 from ...ir import OFFSETS, Graph, Value
 from ...limits import MAX_LOD_LEVELS
 from ..values import Ragged, lod_of, ragged, rows_of
 
-_EXPORT = "export an inference model with paddle.jit.save or paddle.static.save_inference_model"
-
 
 def refuse_training(has_gradients: bool, has_outputs: bool) -> None:
     if has_gradients:
-        raise ModelError(f"is a training program, with gradient ops: {_EXPORT}")
+        raise ModelError(f"is a training program, with gradient ops: {EXPORT}")
     if not has_outputs:
-        raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {_EXPORT}")
+        raise ModelError(f"has no outputs (fetch ops), so it is probably a training program: {EXPORT}")
 
 
 def refuse_unsupported(names: Iterable[str], counts: Counter[str]) -> None:

@@ -1,16 +1,15 @@
 """Paddle's normalisations, softmax among them."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import inf
 
 from ....ops.normalize import layer_norm, softmax
 from ...ir import Value
 from ..emit import Emitter
+from ..norms import WIDEST_LRN, standardised, window_sums
 from .op import PaddleOp, lowers
 from .padding import pad_constant
 
-_WIDEST_LRN = 255  # each channel in the window costs two nodes
 _MOST_POWER_ROUNDS = 100
 
 
@@ -27,9 +26,7 @@ def _scaled_and_shifted(e: Emitter, op: PaddleOp, x: Value, axis: int) -> Value:
 
 
 def _standardised(e: Emitter, op: PaddleOp, x: Value, axes: Sequence[int]) -> Value:
-    centred = e.sub(x, e.reduce("mean", x, axes))
-    variance = e.reduce("mean", e.mul(centred, centred), axes)
-    return e.div(centred, e.unary("sqrt", e.add(variance, op.real("epsilon", 1e-5))))
+    return standardised(e, x, axes, op.real("epsilon", 1e-5))
 
 
 @lowers("batch_norm", "sync_batch_norm", output="Y", ignoring=("momentum",))
@@ -88,11 +85,11 @@ def _l2_normalize(e: Emitter, op: PaddleOp) -> Value:
 @lowers("lrn")
 def _local_response_norm(e: Emitter, op: PaddleOp) -> Value:
     x, width = op.input(), op.integer("n", 5)
-    if not 0 < width <= _WIDEST_LRN or width % 2 == 0:
+    if not 0 < width <= WIDEST_LRN or width % 2 == 0:
         raise op.refuse("n")
     axis = _channel_axis(op, x, "data_format")
     squares, channels = pad_constant(e, e.mul(x, x), axis, width // 2, width // 2, 0), e.size(x, axis)
-    total = reduce(e.add, [e.slice(squares, axis, at, e.compute("add", channels, at)) for at in range(width)])
+    total = window_sums(e, squares, axis, width, channels)
     base = e.add(e.mul(total, op.real("alpha", 1e-4)), op.real("k", 2))
     return e.mul(x, e.binary("pow", base, -op.real("beta", 0.75)))
 

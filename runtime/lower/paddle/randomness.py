@@ -6,7 +6,7 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import Emitter
-from ..foreign import call
+from ..foreign import noise
 from .op import PaddleOp, lowers
 
 
@@ -17,18 +17,13 @@ def _drawn(e: Emitter, op: PaddleOp, draw: Callable[["np.random.Generator", list
     if op.type.endswith("_like"):
         like = op.input("Input")
         sizes[op.axis("output_dim_idx", len(sizes), 0)] = e.size(like, op.axis("input_dim_idx", like.rank, 0))
-
-    def random(shape: np.ndarray) -> np.ndarray:
-        return np.asarray(draw(np.random.default_rng(seed or None), shape.tolist()), dtype)
-
-    (noise,) = call(e, random, [e.pack(sizes)], [(dtype, (-1,) * len(sizes))])
-    return e.reshape(noise, sizes)
+    return noise(e, lambda shape: draw(np.random.default_rng(seed or None), shape), sizes, dtype)
 
 
 @lowers("gaussian_random", "gaussian_random_batch_size_like")
 def _gaussian(e: Emitter, op: PaddleOp) -> Value:
-    noise = _drawn(e, op, lambda generator, shape: generator.standard_normal(shape))
-    return e.add(e.mul(noise, op.real("std", 1)), op.real("mean", 0))
+    normal = _drawn(e, op, lambda generator, shape: generator.standard_normal(shape))
+    return e.add(e.mul(normal, op.real("std", 1)), op.real("mean", 0))
 
 
 @lowers("uniform_random", "uniform_random_batch_size_like", ignoring=("diag_step", "diag_val"))

@@ -7,17 +7,10 @@ from typing import Any
 from ...errors import ModelError
 from ...formats.pir import Block, Op
 from ...ir import Value
-from ..arrays import TensorArray
-from ..control import Item, branch, loop
+from ..control import Item, branch, items_in, loop
 from ..paddle.op import Scope
-from ..values import Ragged
 from .block import STRUCTURES, Walker
 from .variables import label
-
-
-def _items(scope: Scope, names: Sequence[str]) -> list[Item]:
-    """A variable that holds nothing is passed on as unset, and is an error only where it is read."""
-    return [item if isinstance(item := scope.get(name), Value | Ragged | TensorArray) else None for name in names]
 
 
 def _bind(op: Op, scope: Scope, names: Sequence[str], items: Sequence[Any]) -> None:
@@ -42,7 +35,7 @@ def _run(walker: Walker, block: Block, scope: Scope, changed: Sequence[str]) -> 
     """Lowers the block in a scope of its own. Gives what it yields, and then the variables `changed`."""
     walker.lower_block(block, scope)
     yielded = block.ops[-1].operands if block.ops and block.ops[-1].name == "cf.yield" else []
-    return _items(scope, [*walker.variables.of(*yielded), *changed])
+    return items_in(scope, [*walker.variables.of(*yielded), *changed])
 
 
 def _outer_changes(walker: Walker, op: Op, scope: Scope) -> list[str]:
@@ -53,7 +46,7 @@ def _if(walker: Walker, op: Op, scope: Scope) -> None:
     (then, otherwise), changed = _blocks(op, 2), _outer_changes(walker, op, scope)
     results = branch(
         walker.emit,
-        _condition(op, _items(scope, walker.variables.of(*op.operands))),
+        _condition(op, items_in(scope, walker.variables.of(*op.operands))),
         lambda: _run(walker, then, ChainMap({}, scope), changed),
         lambda: _run(walker, otherwise, ChainMap({}, scope), changed),
         lenient=True,
@@ -70,7 +63,7 @@ def _while(walker: Walker, op: Op, scope: Scope) -> None:
         results = _run(walker, block, inner, changed)
         return _condition(op, results), results[1:]
 
-    start = _items(scope, [*walker.variables.of(*op.operands), *changed])
+    start = items_in(scope, [*walker.variables.of(*op.operands), *changed])
     results = loop(walker.emit, _condition(op, start), start[1:], body)
     _bind(op, scope, [*walker.variables.of(*op.results), *changed], results)
 
