@@ -7,6 +7,7 @@ cdef enum:
     MAX_STAGES = 12
     LARGE_PERCENT = 50  # of all the lanes' caches: an image that is not worth writing out whole
     BAND_PERCENT = 75  # of one cache: the most that a band's rows and weights take
+    LANE_PERCENT = 400  # of one cache: the most that a lane's rows take, since a band is fitted only in the middle
     CHUNKS = 16  # for each lane
     WASTE_PERCENT = 6  # the most work that may be done twice
 
@@ -170,23 +171,26 @@ cdef inline bint overflows_cache(const Frame* frame, const Tensor* t, size_t cac
     return byte_size(t) * 100 > cache * frame.ctx.lanes * LARGE_PERCENT
 
 
-cdef void lay_out_lanes(Chain* chain) noexcept nogil:
+cdef bint lay_out_lanes(Chain* chain, size_t cache) noexcept nogil:
+    """Makes room for a band that starts anywhere. False if some band needs far more than the middle one."""
     cdef const Stage* last = &chain.stages[chain.count - 1]
     cdef Rows[MAX_STAGES] needed, missing
-    cdef int64_t first = 0
+    # A thin image has millions of rows, so one band that is a little taller stands for several starts.
+    cdef int64_t first = 0, stride = max(chain.height // last.unit // 16, 1) * last.unit
     cdef int s
     for s in range(chain.count):
         chain.stages[s].capacity = 0
     while first < last.y.dim[1]:
-        find_rows(chain, band_at(chain, first, chain.height), NULL, needed, missing)
+        find_rows(chain, band_at(chain, first, chain.height + stride - last.unit), NULL, needed, missing)
         for s in range(chain.count):
             chain.stages[s].capacity = max(chain.stages[s].capacity, needed[s].stop - needed[s].first)
-        first += last.unit
+        first += stride
     chain.scratch_offset = whole_lines(sizeof(Lane))
     for s in range(chain.count - 1):
         chain.stages[s].offset = chain.scratch_offset
         chain.scratch_offset += whole_lines(chain.stages[s].capacity * chain.stages[s].row_bytes)
     chain.lane_bytes = chain.scratch_offset + chain.frame.ctx.simd.cache_bytes() // 2
+    return chain.scratch_offset - whole_lines(sizeof(Lane)) <= cache * LANE_PERCENT // 100
 
 
 cdef void* scratch_in_lane(Ctx* ctx, size_t size) noexcept nogil:
@@ -261,7 +265,7 @@ cdef void run_bands(void* arg, int index, size_t start, size_t stop) noexcept no
     cdef const Stage* last = &chain.stages[chain.count - 1]
     cdef Lane* lane = lane_of(chain, index)
     cdef size_t units = ceil_div(last.y.dim[1], last.unit), taken
-    while start < stop:
+    while start < stop and lane.ctx.status == OK and check_deadline(&lane.ctx, chain.frame.deadline) == OK:
         if lane.image != start // units:
             lane.image = start // units
             memset(lane.held, 0, sizeof(lane.held))
@@ -275,7 +279,7 @@ cdef void run_bands(void* arg, int index, size_t start, size_t stop) noexcept no
 
 
 cdef bint run_chain(Chain* chain) noexcept nogil:
-    """Fills the last stage's output. False if a kernel wanted more scratch than a lane has."""
+    """Fills the last stage's output. False if a kernel wanted more scratch than a lane has, or the time ran out."""
     cdef Frame* frame = chain.frame
     cdef const Stage* last = &chain.stages[chain.count - 1]
     cdef Lane* lane
@@ -323,7 +327,7 @@ cdef void record_chain(const Chain* chain, double seconds, Record before) noexce
 
 
 cdef int run_in_bands(Frame* frame, const Step* steps, int available, size_t cache) noexcept nogil:
-    """Runs the chain that begins with steps[0], and returns its length; or 0, with nothing changed."""
+    """Runs the chain that begins with steps[0], and returns its length; or 0, with nothing changed but for a timeout."""
     cdef Chain chain
     cdef double start = now() if frame.records else 0
     cdef Record before
@@ -331,16 +335,16 @@ cdef int run_in_bands(Frame* frame, const Step* steps, int available, size_t cac
     if frame.records:
         before = frame.records[frame.position]
     chain.frame = frame
-    if not find_chain(&chain, steps, available, cache):
+    if not find_chain(&chain, steps, available, cache) or not lay_out_lanes(&chain, cache):
         return 0
     cdef const Step* last = &steps[chain.count - 1]
-    lay_out_lanes(&chain)
     chain.memory = <char*>arena_allocate(frame.arena, chain.lane_bytes * frame.ctx.lanes)
     if chain.memory == NULL:
         return 0
     cdef bint done = allocate_output(frame, last) and run_chain(&chain)
     if not done:
         discard_output(frame, last)
+        check_deadline(&frame.ctx, frame.deadline)
     elif frame.records:
         record_chain(&chain, now() - start, before)
     block_release(chain.memory)

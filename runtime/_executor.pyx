@@ -184,6 +184,14 @@ cdef inline double now() noexcept nogil:
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
+cdef inline int check_deadline(Ctx* ctx, double deadline) noexcept nogil:
+    if deadline == INFINITY or now() < deadline:
+        return OK
+    fail(ctx, "the run has passed its timeout")
+    ctx.status = TIMED_OUT
+    return TIMED_OUT
+
+
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
     return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
 
@@ -333,9 +341,7 @@ cdef class Program:
         while frame.position < self.step_count:
             step, following, done = &self.steps[frame.position], frame.position + 1, 1
             pool.checkpoint()
-            if frame.deadline < INFINITY and now() >= frame.deadline:
-                fail(&frame.ctx, "the run has passed its timeout")
-                frame.ctx.status = TIMED_OUT
+            if check_deadline(&frame.ctx, frame.deadline) != OK:
                 break
             if frame.records:
                 start = now()
@@ -386,8 +392,8 @@ cdef class Program:
             return 1
         if step.banding and overflows_cache(frame, y, self.cache_bytes):
             i = run_in_bands(frame, step, self.step_count - frame.position, self.cache_bytes)
-            if i:
-                return i
+            if i or ctx.status != OK:
+                return max(i, 1)
         cdef size_t size = byte_size(y)
         if step.result < 0 and outcome == APPENDED:
             self.extend_input(frame, step, output)

@@ -1,10 +1,12 @@
 """A chain of steps gives the same bits in bands as step by step."""
 
+import time
+
 import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops._isa import chosen
+from oarlock.ops._isa import available, chosen
 from oarlock.ops.conv import conv, conv_transpose
 from oarlock.ops.elementwise import RELU, multiply_add, unary
 from oarlock.ops.epilogue import sample_epilogue
@@ -24,8 +26,9 @@ HUGE_CACHE = 1 << 40
 class Chains(Builder):
     """Each layer maps an NHWC image to another."""
 
-    def __init__(self, seed=0):
+    def __init__(self, seed=0, isa=None):
         super().__init__()
+        self.isa = isa or chosen()
         self.random = np.random.default_rng(seed)
 
     def pick(self, *options):
@@ -41,11 +44,26 @@ class Chains(Builder):
     def product(self, op, x, outputs, window, groups=1, *residual, **attrs):
         depth = x.dims[1 if attrs.get("planar") else 3] // groups
         w = self.weights(*window.size, depth, outputs, scale=(depth * window.size[0] * window.size[1]) ** -0.5)
+        w = self.constant(w.const, self.pick(np.float32, np.float32, np.float16))
         epilogue = sample_epilogue(outputs, self.pick(0, 1, 2, 3))
         return self.op(op, x, w, *residual, window=window, groups=groups, epilogue=epilogue, **attrs)
 
     def convolved(self, x):
         return self.product(conv, x, self.pick(3, 16, 20), self.window(1, 1, 2, 3))
+
+    def transformed(self, x):
+        """By Winograd's method, in tiles of each height."""
+        size = self.pick((3, 3), (4, 3), (5, 1), (2, 5), (7, 1), (1, 4))
+        window = Window(size, dilation=(self.pick(1, 1, 2), self.pick(1, 2)), same=True)
+        return self.product(conv, self.product(conv, x, 32, centred(1)), 33, window)
+
+    def forked(self, x):
+        """Two readers that want different rows of one image."""
+        window = Window((self.pick(1, 3, 9), 1), dilation=(self.pick(1, 4), 1), same=True)
+        return self.add(self.transformed(x), self.product(conv, x, 33, window))
+
+    def grouped(self, x):
+        return self.product(conv, self.product(conv, x, 18, centred(1)), 24, self.window(1, 2), self.pick(2, 6))
 
     def depthwise(self, x):
         return self.product(conv, x, x.dims[3], self.window(1, 2), x.dims[3])
@@ -80,11 +98,11 @@ class Chains(Builder):
         x = self.op(dense, x, self.weights(x.dims[3], 11), epilogue=sample_epilogue(11, 2))
         return self.op(softmax, x, axis=self.pick(1, 2, 3))
 
-    def run(self, threads, cache_bytes):
+    def run(self, threads, cache_bytes, deadline=np.inf):
         """The outputs, and how many steps ran in bands."""
-        plan = Plan(self.graph, chosen())
+        plan = Plan(self.graph, self.isa)
         records = np.zeros((len(plan.steps), len(_Record._fields)))
-        outputs = Program(plan, chosen(), threads, threads, cache_bytes).run(self.feeds, records)
+        outputs = Program(plan, self.isa, threads, threads, cache_bytes).run(self.feeds, records, deadline)
         return outputs, np.count_nonzero(records[:, _Record._fields.index("band_rows")])
 
     def banded_steps(self, *caches):
@@ -100,13 +118,15 @@ class Chains(Builder):
 
 
 LAYERS = ["convolved", "depthwise", "shortcut", "deconvolved", "resized", "pooled", "joined", "broadcast", "by_pixel"]
+LAYERS += ["transformed", "forked", "grouped"]
+ISAS = list(available().values())
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_random_chains_give_the_same_bits(layer):
     chains_in_bands = 0
     for seed in range(16):
-        b = Chains([seed, LAYERS.index(layer)])
+        b = Chains([seed, LAYERS.index(layer)], dict(enumerate(ISAS, 1)).get(seed))  # the portable ones are slow
         x = b.input(b.pick(1, 2), 3, b.pick(301, 410), b.pick(8, 26))
         images = [b.product(conv, x, 16, centred(3), planar=True)]
         for name in [b.pick(*LAYERS), layer, b.pick(*LAYERS)]:
@@ -121,6 +141,39 @@ def test_a_chain_whose_kernel_wants_too_much_scratch_runs_step_by_step():
     wide = b.op(resize, b.input(1, 8, 2, 1), mode="nearest", mapping="asymmetric", factor=(1.0, 100_000.0))
     b.finish(b.op(unary, wide, function=RELU))
     assert b.banded_steps(3 << 20) == 0
+
+
+def test_a_chain_whose_middle_is_all_padding_is_judged_by_its_other_bands():
+    b = Chains()
+    x = b.op(unary, b.input(1, 400, 30, 16), function=RELU)
+    b.finish(b.product(conv, x, 3, Window((2, 1), pads=((0, 4000), (0, 0)), dilation=(300, 1))))
+    assert b.banded_steps(50_000) == 0
+
+
+def test_a_band_of_a_thin_image_may_start_at_any_row():
+    b = Chains()
+    x = b.op(resize, b.input(3, 20_011, 1, 2), mode="linear", mapping="half_pixel", factor=(1.37, 1.0))
+    x = b.op(pool, x, window=Window((5, 1), (3, 1)), kind="mean", divisor="inside")
+    b.finish(b.op(unary, x, function=RELU))
+    assert b.banded_steps(2_000, 5_000, 20_000) >= 2
+
+
+def test_chains_run_in_loops_and_branches_and_into_a_repeated_output():
+    b = Chains()
+    x = b.input(2, 300, 20, 16)
+    (x,) = b.repeat(b.feed(3), [x], lambda x: [b.shortcut(x)])
+    (x,) = b.branch(b.feed(False), lambda: [b.shortcut(x)], lambda: [b.shortcut(x)])
+    y = b.shortcut(x)
+    b.finish(y, y, x)
+    assert b.banded_steps(100_000) == 6
+
+
+def test_a_timeout_stops_a_chain_whose_images_no_memory_could_hold():
+    b = Chains()
+    x = b.op(resize, b.input(1, 4, 8, 16), mode="nearest", mapping="asymmetric", factor=(5e7, 1.0))
+    b.finish(b.op(pool, x, window=Window((1000, 8), (1000, 8)), kind="max", divisor="inside"))
+    with pytest.raises(TimeoutError, match="the op: the run has passed its timeout"):
+        b.run(0, 1 << 20, time.monotonic() + 0.2)
 
 
 def test_a_later_step_of_a_chain_reports_its_own_error():
