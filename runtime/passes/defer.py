@@ -8,22 +8,32 @@ from ...ops.movement import concat
 from ...ops.resize import resize
 from ..ir import Node, Region, Value
 
+_MOST_KEPT = 4  # images, for one that waits; or a sum of many terms would keep them all until its end
+
 
 def defer_large_images(main: Region) -> None:
     reads = Counter(main.reads())
     read_here = {x for node in main.nodes for x in node.inputs}
     waiting: dict[Value, Node] = {}
+    kept: dict[Value, int] = {}
     nodes: list[Node] = []
     for node in main.nodes:
         if not node.regions and reads[node.output] == 1 and node.output in read_here and _can_wait(node, waiting):
-            waiting[node.output] = node
-            continue
+            counts = [kept[x] if x in waiting else _is_image(x) for x in node.inputs]
+            kept[node.output] = max(counts) if node.op is concat else sum(counts)
+            if kept[node.output] <= _MOST_KEPT:
+                waiting[node.output] = node
+                continue
         last_first, unplaced = [], [node]
         while unplaced:
             last_first.append(unplaced.pop())
             unplaced += [waiting.pop(x) for x in last_first[-1].inputs if x in waiting]
         nodes += reversed(last_first)
     main.nodes = nodes
+
+
+def _is_image(x: Value) -> bool:
+    return x.const is None and x.rank > 1 and x.dims[1] != 1
 
 
 def _can_wait(node: Node, waiting: dict[Value, Node]) -> bool:
@@ -35,5 +45,5 @@ def _can_wait(node: Node, waiting: dict[Value, Node]) -> bool:
     if node.op is conv:
         keeps_size = node.attrs["window"].stride == (1, 1) and len(node.inputs) == 2
         return keeps_size and node.output.dims[3] >= node.inputs[1].dims[2] * node.attrs["groups"]
-    kept = [x for x in node.inputs if x not in waiting and x.const is None and x.dims[1:2] != (1,)]
+    kept = [x for x in node.inputs if x not in waiting and _is_image(x)]
     return node.op is concat or (node.op in (binary, multiply_add, unary) and len(kept) <= 1)

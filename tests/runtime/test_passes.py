@@ -447,6 +447,17 @@ def test_an_image_is_enlarged_just_before_it_is_read():
     assert [node.output.dims[3] for node in b.graph.main.nodes] == [2, 6, 8, 8, 2]
 
 
+def test_a_long_sum_does_not_keep_all_its_terms():
+    b = Builder()
+    term = total = image(b)
+    for _ in range(20):
+        term = b.op(softmax, term, axis=3)
+        total = b.add(total, b.unary("tanh", term))
+    b.check(total)
+    ahead = np.cumsum([{"softmax": 1, "unary": -1}.get(name, 0) for name in b.ops()])
+    assert ahead.max() <= 5
+
+
 def test_constants_fold_and_unused_nodes_go():
     b = Builder()
     x = b.input(3, 4)
