@@ -150,12 +150,37 @@ def test_a_chain_whose_middle_is_all_padding_is_judged_by_its_other_bands():
     assert b.banded_steps(50_000) == 0
 
 
-def test_a_band_of_a_thin_image_may_start_at_any_row():
+@pytest.mark.parametrize("shape", [(1, 200, 8, 16), (2, 1, 8, 16)])
+def test_a_step_that_is_broadcast_over_images_or_rows_stays_out_of_the_chain(shape):
     b = Chains()
-    x = b.op(resize, b.input(3, 20_011, 1, 2), mode="linear", mapping="half_pixel", factor=(1.37, 1.0))
-    x = b.op(pool, x, window=Window((5, 1), (3, 1)), kind="mean", divisor="inside")
-    b.finish(b.op(unary, x, function=RELU))
-    assert b.banded_steps(2_000, 5_000, 20_000) >= 2
+    x, small = b.op(unary, b.input(2, 200, 8, 16), function=RELU), b.op(unary, b.input(*shape), function=RELU)
+    b.finish(b.add(x, small))
+    assert b.banded_steps(50_000) == 0
+
+
+def test_a_convolution_of_planes_takes_its_input_whole():
+    b = Chains()
+    b.finish(b.product(conv, b.op(unary, b.input(1, 100, 100, 20), function=RELU), 2, centred(1), planar=True))
+    assert b.banded_steps(100_000) == 0
+
+
+def test_a_tall_band_may_start_in_the_middle_of_a_tile():
+    b = Chains()
+    b.finish(b.unary("tanh", b.unary("tanh", b.product(conv, b.input(7, 1001, 8, 32), 32, centred(3)))))
+    assert b.banded_steps(500_000, 1_000_000) == 3
+
+
+def test_a_lane_keeps_no_rows_from_the_image_before():
+    b = Chains()
+    b.finish(b.shortcut(b.input(300, 4, 20, 16)))
+    assert b.banded_steps(100_000) == 2
+
+
+def test_a_lane_holds_the_rows_under_the_zeros_that_end_a_window():
+    b = Chains()
+    x = b.op(unary, b.input(1, 2000, 8, 32), function=RELU)
+    b.finish(b.product(conv, x, 32, Window((13, 1), same=True)))  # five pieces of three taps
+    assert b.banded_steps(300_000) == 2
 
 
 def test_chains_run_in_loops_and_branches_and_into_a_repeated_output():
