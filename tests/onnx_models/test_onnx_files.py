@@ -146,3 +146,11 @@ def test_a_bad_index_is_an_input_error(nodes, index):
     made = model(f"(float[N, M] x, int64[1, 2] i) => (float[N] y) {{ {nodes} }}")
     with pytest.raises(InputError, match=r"Gather(ND)? 'y'.*outside \[0, 3\)"):
         Predictor(made.SerializeToString()).run([noise(3, 3), np.array(index)])
+
+
+def test_arithmetic_on_sizes_may_be_thousands_of_steps_deep():
+    made = model(
+        "(int32[1, 1, 2, 3] x) => (int32[] y) { y = MaxPool<kernel_shape = [255, 2], pads = [127, 0, 127, 0]>(x) }"
+    )
+    (y,) = Predictor(made.SerializeToString()).run([np.array([[[[1, 5, 2], [4, 0, 7]]]], np.int32)])
+    assert y.tolist() == [[[[5, 7], [5, 7]]]]

@@ -15,6 +15,7 @@ import numpy as np
 
 from ....ops.elementwise import binary, cast, where
 from ....ops.movement import concat, expand, gather, reshape, slice_, transpose
+from ....ops.registry import Op
 from ...errors import ModelError
 from ...ir import Graph, Node, Value
 from ..emit import Emitter, Size, dim_of
@@ -95,18 +96,21 @@ class Tracer(Emitter):
         """An array of x's shape whose elements are Sizes."""
         if x.const is not None:
             return x.const.astype(np.int64).astype(object)
-        if x not in self._known:
-            traced = self._traced(x.node) if x.node and all(map(_is_short, x.node.inputs)) else None
-            found = np.empty(prod(x.dims), object)
-            for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
-                found[index] = self._element(x, index) if n is None else n
-            self._known[x] = found.reshape(x.dims)
+        pending = [x]  # not recursion, since a chain of arithmetic may be of any length
+        while x not in self._known:
+            value = pending[-1]
+            node = value.node if value.node and _is_traceable(value.node) else None
+            if unknown := [v for v in (node.inputs if node else ()) if v.const is None and v not in self._known]:
+                pending += reversed(unknown)
+            elif pending.pop() not in self._known:
+                traced, found = self._traced(node) if node else None, np.empty(prod(value.dims), object)
+                for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
+                    found[index] = self._element(value, index) if n is None else n
+                self._known[value] = found.reshape(value.dims)
         return self._known[x]
 
     def _traced(self, node: Node) -> Any:
         """The output's elements, with None for each that only running the node can tell."""
-        if node.op not in (binary, cast, where, concat, expand, gather, reshape, slice_, transpose):
-            return None
         first, *rest = map(self._elements, node.inputs)
         if node.op is binary:
             return np.frompyfunc(lambda a, b: self._combined(node, a, b), 2, 1)(first, *rest)
@@ -118,6 +122,7 @@ class Tracer(Emitter):
             return concat.reference(first, *rest, **node.attrs)
         if any(isinstance(n, Value) for operand in rest for n in operand.flat):
             return None
+        assert isinstance(node.op, Op)
         return node.op.reference(first, *(operand.astype(np.int64) for operand in rest), **node.attrs)
 
     def _combined(self, node: Node, a: Size, b: Size) -> Size | None:
@@ -149,6 +154,11 @@ def _converted(n: Size, dtype: np.dtype) -> Size | None:
     if isinstance(n, int):
         return int(np.array(n, np.int64).astype(dtype))
     return None if dtype.kind == "b" else n
+
+
+def _is_traceable(node: Node) -> bool:
+    ops = (binary, cast, where, concat, expand, gather, reshape, slice_, transpose)
+    return node.op in ops and all(map(_is_short, node.inputs))
 
 
 def _is_short(x: Value) -> bool:
