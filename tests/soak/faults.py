@@ -64,7 +64,7 @@ def leak_of_pages():
 
 def large_leak():
     """Enough to show in a few calls."""
-    after_each_run(lambda _: (LIBC.malloc(100_000), kept.append([object() for _ in range(300)])))
+    after_each_run(lambda _: (LIBC.malloc(300_000), kept.append([object() for _ in range(300)])))
 
 
 FAULTS = {

@@ -37,7 +37,8 @@ class Gauge:
 
 
 RSS = Gauge("RSS, MB", lambda: psutil.Process().memory_info().rss / MB, 16, needs_rest=True)
-HEAP = Gauge("malloc, MB", heap_in_use, 1)
+# Python's table of interned strings doubles once as names come and go, by 0.96 or 1.92 MB, at no particular time.
+HEAP = Gauge("malloc, MB", heap_in_use, 3)
 GAUGES = [
     RSS,
     *([HEAP] if hasattr(LIBC, "mallinfo2") else []),  # glibc 2.33 and later
