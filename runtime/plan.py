@@ -71,7 +71,8 @@ class Plan:
         self.input_count = self.slot_count = len(graph.main.params)
         self._isa = isa
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
-        self._emit_region(graph.main)
+        with np.errstate(all="ignore"):  # the weights that are packed may hold anything
+            self._emit_region(graph.main)
         self.results = [self._slot(value) for value in graph.main.results]
         positions = {slot: index for index, slot in enumerate(self.results)}
         for step in self.steps:

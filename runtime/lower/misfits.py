@@ -36,10 +36,17 @@ def refusing_misfits(e: Emitter, given: Callable[[], Mapping[str, object]]) -> I
             yield
     except ModelError:
         raise
-    except (ArithmeticError, LookupError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, TypeError) and not _is_about_rank(error):
+            raise
         shown = ", ".join(f"{name}={value!r:.60}" for name, value in list(given().items())[:_MOST_SHOWN])
         fault = f"its inputs and attributes do not fit together ({_cause(error)})"
         raise ModelError(f"{origin}: {fault}: {shown}") from error
+
+
+def _is_about_rank(error: Exception) -> bool:
+    """numpy raises TypeError where an array of rank 0 is taken for a sequence."""
+    return isinstance(error, IndexError) or any(words in str(error) for words in ("to unpack", "unsized", "0-d"))
 
 
 def _cause(error: Exception) -> str:
@@ -47,6 +54,6 @@ def _cause(error: Exception) -> str:
         return "a size or count is 0"
     if isinstance(error, OverflowError):
         return "a number is too large"
-    if isinstance(error, IndexError) or "to unpack" in str(error):
+    if _is_about_rank(error):
         return "an input has the wrong rank, or a list the wrong length"
     return f"{error} is not one of the choices" if isinstance(error, KeyError) else str(error)
