@@ -27,6 +27,8 @@ def _activation_before(g: Rewriter, node: Node) -> Value | None:
     affine = function and g.sole(function.inputs[0], multiply_add)
     if not function or not affine or node.attrs.get("planar") or (x := affine.inputs[0]).dims != affine.output.dims:
         return None
+    if g.sole(x, conv):  # its epilogue would have taken these, so that fusion has been switched off
+        return None
     s, t = (per_channel(constant, x) if x.dims[3] >= 8 else None for constant in affine.inputs[1:])
     if s is None or t is None:
         return None
