@@ -73,7 +73,7 @@ cdef class Weighted(RowKernel):
         job.pixels, job.channels, job.outputs = volume(y, 0, y.rank - 1), x[0].dim[x[0].rank - 1], y.dim[y.rank - 1]
         job.rows = job.cols = Axis(1, 1, 1, 0, 1, 1)
         job.weights, job.epilogue, job.groups, job.planar = self.weights, self.epilogue, 1, False
-        job.bundle, job.first_tile, job.tiles = 1, 0, 0
+        job.bundle, job.first_tile, job.tiles, job.spoilt = 1, 0, 0, NULL
         return job
 
     cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil:

@@ -47,6 +47,7 @@ cdef extern from "kernel.h" nogil:
         Epilogue epilogue
         bint planar, by_panel
         char* scratch
+        unsigned char* spoilt
 
     ctypedef struct Block:
         const float* data

@@ -1,5 +1,7 @@
 """Convolution of stride 1 by Winograd's method, and where that pays."""
 
+from libc.string cimport memset
+
 from ._conv cimport ConvRule
 from ._kernel cimport *
 from ._rows cimport Rows
@@ -69,6 +71,7 @@ cdef class WinogradConv(ConvRule):
     cdef size_t planes
     cdef ptrdiff_t row_taps, col_taps
     cdef object window
+    cdef Packed direct_weights  # for the tiles that the transforms spoil
 
     def __init__(self, window, groups, epilogue, planar=False):
         ConvRule.__init__(self, window, groups, epilogue, planar)
@@ -80,6 +83,8 @@ cdef class WinogradConv(ConvRule):
         planes = _transform_rows(np.moveaxis(_transform_rows(w, self.row_taps), 2, 0), self.col_taps)
         planes = planes.transpose(2, 0, 3, 1, 4, 5)
         self.planes = planes.shape[0] * planes.shape[1]
+        self.pack_matrices(w.reshape(1, -1, w.shape[3]), isa)
+        self.direct_weights = self.weights
         self.pack_matrices(planes.astype(np.float32, "C").reshape(self.planes, -1, w.shape[3]), isa)
         self.pack_epilogue(w.shape[3], 1)
         self.row_unit = tiling(self.row_taps, 1, 1).outputs * self.rows.dilation
@@ -94,20 +99,33 @@ cdef class WinogradConv(ConvRule):
         cdef ConvJob job = self.window_job(x, count, y, rows)
         job.down = tiling(self.row_taps, job.rows.dilation, job.rows.out)
         job.across = tiling(self.col_taps, job.cols.dilation, job.cols.out)
-        cdef size_t tiles = y.dim[0] * job.down.tiles * job.across.tiles, floats = self.planes * job.weights.floats
-        if floats * sizeof(float) > self.simd.cache_bytes():
-            return self.run_in_stages(ctx, &job, tiles)
-        job.scratch_bytes = self.simd.winograd_scratch(&job)
+        cdef size_t tiles = y.dim[0] * job.down.tiles * job.across.tiles
+        job.spoilt = <unsigned char*>ctx.scratch(ctx, job.pixels + 1)
+        if job.spoilt == NULL:
+            return ctx.status
+        memset(job.spoilt, 0, job.pixels + 1)
+        if self.planes * job.weights.floats * sizeof(float) > self.simd.cache_bytes():
+            self.run_in_stages(ctx, &job, tiles)
+        else:
+            self.run_by_tiles(ctx, &job, tiles)
+        if ctx.status == OK and job.spoilt[job.pixels]:
+            job.weights = self.direct_weights
+            self.multiply(ctx, &job)
+        return ctx.status
+
+    cdef int run_by_tiles(self, Ctx* ctx, ConvJob* job, size_t tiles) noexcept nogil:
+        cdef size_t cost = self.planes * job.weights.floats // MAX_LANES
+        job.scratch_bytes = self.simd.winograd_scratch(job)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         if job.scratch:
-            ctx.parallel_for(ctx, self.simd.winograd, &job, tiles, floats // MAX_LANES, job.weights.tile_rows)
+            ctx.parallel_for(ctx, self.simd.winograd, job, tiles, cost, job.weights.tile_rows)
         return ctx.status
 
     cdef int run_in_stages(self, Ctx* ctx, ConvJob* job, size_t tiles) noexcept nogil:
         job.tiles = ceil_div(tiles, ceil_div(tiles, CONV_BLOCK))
         job.scratch = <char*>ctx.scratch(ctx, self.simd.winograd_scratch(job))
         cdef size_t cost = (job.tiles + 8) * job.weights.depth * ceil_div(job.weights.width, MAX_LANES)
-        while job.scratch and job.first_tile < tiles:
+        while ctx.status == OK and job.first_tile < tiles:
             job.tiles = min(job.tiles, tiles - job.first_tile)
             ctx.parallel_for(ctx, self.simd.winograd_spread, job, job.tiles, self.planes * job.weights.depth // 2, 1)
             ctx.parallel_for(ctx, self.simd.winograd_multiply, job, self.planes * job.weights.panels, cost, 1)

@@ -81,6 +81,29 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
     }
 }
 
+static void convolve(const ConvJob *job, const Pieces *pieces, const float **starts, size_t bundle, size_t panel,
+                     size_t first, size_t count)
+{
+    point_at_windows(job, pieces, job->x + bundle * (job->channels / job->groups), first, count, starts);
+    for (size_t group = bundle; group < MIN(bundle + job->bundle, job->groups); group++) {
+        Packed weights = job->weights;
+        weights.data += group * weights.floats;
+        const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
+        const size_t at = first * job->outputs + group * weights.cols;
+        const Product product = {starts, count, pieces->taps, &weights, &epilogue,
+                                 job->residual ? job->residual + at : NULL, job->y + at, job->outputs, NULL,
+                                 (group - bundle) * pieces->depth};
+        K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+    }
+}
+
+/* The first pixel of [first, stop) that has this mark, or stop. */
+static size_t find_mark(const unsigned char *marks, int mark, size_t first, size_t stop)
+{
+    const unsigned char *found = memchr(marks + first, mark, stop - first);
+    return found ? (size_t)(found - marks) : stop;
+}
+
 /* Items are ordered (bundle of groups, panel if by_panel, unit of pixels). */
 void K(conv)(void *arg, int lane, size_t start, size_t stop)
 {
@@ -91,17 +114,10 @@ void K(conv)(void *arg, int lane, size_t start, size_t stop)
     for (size_t item = start, taken; item < stop; item += taken) {
         const size_t unit = item % units, panel = item / units % parts, bundle = item / units / parts * job->bundle;
         taken = MIN(MIN(stop - item, units - unit), CONV_BLOCK / CONV_UNIT);
-        const size_t first = unit * CONV_UNIT, count = MIN(taken * CONV_UNIT, job->pixels - first);
-        point_at_windows(job, &pieces, job->x + bundle * (job->channels / job->groups), first, count, starts);
-        for (size_t group = bundle; group < MIN(bundle + job->bundle, job->groups); group++) {
-            Packed weights = job->weights;
-            weights.data += group * weights.floats;
-            const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
-            const size_t at = first * job->outputs + group * weights.cols;
-            const Product product = {starts, count, pieces.taps, &weights, &epilogue,
-                                     job->residual ? job->residual + at : NULL, job->y + at, job->outputs, NULL,
-                                     (group - bundle) * pieces.depth};
-            K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+        const size_t end = MIN((unit + taken) * CONV_UNIT, job->pixels);
+        for (size_t first = unit * CONV_UNIT, next = end; first < end; first = next) {
+            if (job->spoilt) first = find_mark(job->spoilt, 1, first, end), next = find_mark(job->spoilt, 0, first, end);
+            if (first < next) convolve(job, &pieces, starts, bundle, panel, first, next - first);
         }
     }
 }

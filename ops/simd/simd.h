@@ -48,6 +48,9 @@ typedef struct {
     size_t scratch_bytes; /* for each lane */
     Tiling down, across;
     size_t first_tile, tiles; /* Winograd in stages: those in hand, whose planes all lanes share in scratch */
+    /* A byte for each output pixel, and one more for all of them. Winograd's method sets those that it cannot get
+     * right. If it is not null, the direct method computes only those. */
+    unsigned char *spoilt;
 } ConvJob;
 
 enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of two output rows */

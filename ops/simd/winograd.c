@@ -1,7 +1,12 @@
 /* Convolution by Winograd's method, with six points along one axis of the window or both: a 4x4 tile
  * of a 3x3 convolution takes 36 products, where the direct form needs 144. A few tiles at a time are transformed,
  * multiplied and transformed back, so that they never leave the cache. Where it is the weights that don't fit the
- * cache, each stage runs on many tiles instead, so that the weights are read once. */
+ * cache, each stage runs on many tiles instead, so that the weights are read once.
+ *
+ * The transforms mix all of a tile's inputs, so an output's rounding error follows the tile's largest input, even one
+ * outside its own window. A tile in which that could show is marked as spoilt, for the direct method to compute again. */
+#include <float.h>
+
 #include "internal.h"
 
 /* Scratch holds the inputs' planes, each [tiles][pieces of the window][channels], and then the products'. */
@@ -80,19 +85,22 @@ static unsigned inside(const Tiling *tiling, const Axis *axis, ptrdiff_t first)
 
 enum { ALL_SIX = 63 };
 
-INLINE void spread_line(const float *x, size_t step, unsigned present, size_t n, vec t[6])
+/* These add the squares of what they read to `energy`. */
+INLINE void spread_line(const float *x, size_t step, unsigned present, size_t n, vec t[6], vec *energy)
 {
-    vec d[6];
+    vec d[6], squares = {0};
     UNROLLED(j, 6) d[j] = present >> j & 1 ? vec_load_part(x + j * step, n) : (vec){0};
+    UNROLLED(j, 6) squares = vec_fma(d[j], d[j], squares);
+    *energy += squares;
     spread(d, t);
 }
 
 INLINE void spread_square(const float *x, size_t row_step, size_t col_step, unsigned rows, unsigned cols, size_t n,
-                          float *planes, size_t plane)
+                          float *planes, size_t plane, vec *energy)
 {
     vec half[6][6], d[6], t[6];
     for (int i = 0; i < 6; i++, x += row_step)
-        spread_line(x, col_step, rows == ALL_SIX || rows >> i & 1 ? cols : 0, n, half[i]);
+        spread_line(x, col_step, rows == ALL_SIX || rows >> i & 1 ? cols : 0, n, half[i], energy);
     for (int j = 0; j < 6; j++, planes += plane) {
         UNROLLED(i, 6) d[i] = half[i][j];
         spread(d, t);
@@ -100,31 +108,97 @@ INLINE void spread_square(const float *x, size_t row_step, size_t col_step, unsi
     }
 }
 
-/* It writes whole vectors, so the pieces go in order. */
-static void spread_piece(const ConvJob *job, ptrdiff_t image, ptrdiff_t top, ptrdiff_t left, float *planes, size_t plane)
+/* It writes whole vectors, so the pieces go in order. Returns the squares of the inputs, summed by lane. */
+static vec spread_piece(const ConvJob *job, ptrdiff_t image, ptrdiff_t top, ptrdiff_t left, float *planes, size_t plane)
 {
     const ptrdiff_t channels = job->channels;
     const float *x = job->x + ((image * job->rows.in + top) * job->cols.in + left) * channels;
     const size_t row_step = job->rows.dilation * job->cols.in * channels, col_step = job->cols.dilation * channels;
     const unsigned rows = inside(&job->down, &job->rows, top), cols = inside(&job->across, &job->cols, left);
+    vec energy = {0};
     if (job->down.taps == 1 || job->across.taps == 1) {
         const size_t step = job->down.taps == 1 ? col_step : row_step;
         vec t[6];
-        FOR_VECTORS(c, n, job->channels, spread_line(x + c, step, rows * cols, n, t);
+        FOR_VECTORS(c, n, job->channels, spread_line(x + c, step, rows * cols, n, t, &energy);
                     UNROLLED(i, 6) vec_store(planes + c + i * plane, t[i]));
     } else if ((rows & cols) == ALL_SIX) {
-        FOR_VECTORS(c, n, job->channels, spread_square(x + c, row_step, col_step, ALL_SIX, ALL_SIX, n, planes + c, plane));
+        FOR_VECTORS(c, n, job->channels,
+                    spread_square(x + c, row_step, col_step, ALL_SIX, ALL_SIX, n, planes + c, plane, &energy));
     } else {
-        FOR_VECTORS(c, n, job->channels, spread_square(x + c, row_step, col_step, rows, cols, n, planes + c, plane));
+        FOR_VECTORS(c, n, job->channels,
+                    spread_square(x + c, row_step, col_step, rows, cols, n, planes + c, plane, &energy));
     }
+    return energy;
 }
 
-static void spread_tile(const ConvJob *job, Corner corner, float *planes, size_t plane)
+/* Input positions along one axis, of which each of a tile's windows holds one. None if a window is all padding. */
+typedef struct { int count; ptrdiff_t at[4]; } Witnesses;
+
+static Witnesses witnesses_of(const Tiling *tiling, const Axis *axis, ptrdiff_t first)
 {
+    Witnesses found = {0};
+    const ptrdiff_t stop = MIN(first + tiling->outputs * axis->dilation, axis->out) - axis->pad;
+    for (ptrdiff_t start = first - axis->pad, last; start < stop; start = last + axis->dilation) {
+        last = start + (axis->size - 1) * axis->dilation;
+        if (last >= axis->in) last -= round_up(last + 1 - axis->in, axis->dilation);
+        if (last < MAX(start, 0)) return (Witnesses){0};
+        found.at[found.count++] = last;
+    }
+    return found;
+}
+
+/* A lower bound on the sum of squares in each of the tile's windows. */
+static float least_energy(const ConvJob *job, Corner corner)
+{
+    const Witnesses rows = witnesses_of(&job->down, &job->rows, corner.row);
+    const Witnesses cols = witnesses_of(&job->across, &job->cols, corner.col);
+    float least = rows.count && cols.count ? FLT_MAX : 0;
+    for (int i = 0; i < rows.count; i++)
+        for (int j = 0; j < cols.count; j++) {
+            const size_t pixel = (corner.image * job->rows.in + rows.at[i]) * job->cols.in + cols.at[j];
+            vec squares = {0};
+            FOR_VECTORS(c, n, job->channels, const vec d = vec_load_part(job->x + pixel * job->channels + c, n);
+                        squares = vec_fma(d, d, squares));
+            const float energy = vec_sum(squares);
+            least = MIN(least, energy);
+        }
+    return least;
+}
+
+static int is_blank(const float *planes, const Layout *l, size_t depth)
+{
+    vec total = {0};
+    for (size_t p = 0; p < l->planes; p++)
+        FOR_VECTORS(c, n, depth, total += vec_abs(vec_load_part(planes + p * l->in_plane + c, n)));
+    return vec_sum(total) == 0;
+}
+
+static void mark_spoilt(const ConvJob *job, Corner corner)
+{
+    const Axis rows = job->rows, cols = job->cols;
+    for (ptrdiff_t i = 0, row = corner.row; i < job->down.outputs && row < rows.out; i++, row += rows.dilation)
+        for (ptrdiff_t j = 0, col = corner.col; j < job->across.outputs && col < cols.out; j++, col += cols.dilation)
+            job->spoilt[(corner.image * rows.out + row) * cols.out + col] = 1;
+    __atomic_store_n(job->spoilt + job->pixels, 1, __ATOMIC_RELAXED); /* the loop's join orders it */
+}
+
+/* The most energy that a piece of a tile may have, in units of its faintest window's. A stray input then has at most 128
+ * times that window's norm, and adds about 1e-5 of it to the error. */
+enum { MOST_CONTRAST = 128 * 128 };
+
+static void spread_tile(const ConvJob *job, Corner corner, float *planes, const Layout *l)
+{
+    vec squares = {0};
+    size_t pieces = 0;
     for (ptrdiff_t i = 0; i < job->rows.size; i += job->down.taps)
-        for (ptrdiff_t j = 0; j < job->cols.size; j += job->across.taps, planes += job->channels)
-            spread_piece(job, corner.image, corner.row - job->rows.pad + i * job->rows.dilation,
-                         corner.col - job->cols.pad + j * job->cols.dilation, planes, plane);
+        for (ptrdiff_t j = 0; j < job->cols.size; j += job->across.taps, pieces++)
+            squares += spread_piece(job, corner.image, corner.row - job->rows.pad + i * job->rows.dilation,
+                                    corner.col - job->cols.pad + j * job->cols.dilation,
+                                    planes + pieces * job->channels, l->in_plane);
+    const float energy = vec_sum(squares); /* NaN or infinite if an input is, or is huge; 0 if all are 0 or tiny */
+    if (energy == 0 ? !is_blank(planes, l, job->weights.depth)
+                    : !(energy / MOST_CONTRAST / pieces < least_energy(job, corner)))
+        mark_spoilt(job, corner);
 }
 
 /* A tile's outputs along one axis: how many it makes, how many of those the image has, and the floats between them. */
@@ -192,7 +266,7 @@ void K(winograd)(void *arg, int lane, size_t start, size_t stop)
     for (size_t first = start; first < stop; first += l.tiles) {
         const size_t count = MIN(l.tiles, stop - first);
         for (size_t t = 0; t < count; t++)
-            spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, l.in_plane);
+            spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, &l);
         Packed weights = job->weights;
         weights.cols = l.out_row; /* the padding's products are zeros, and whole vectors store faster */
         for (size_t p = 0; p < l.planes; p++, weights.data += weights.floats)
@@ -207,7 +281,7 @@ void K(winograd_spread)(void *arg, int lane, size_t start, size_t stop)
     const ConvJob *job = arg;
     const Layout l = lay_out(job);
     for (size_t t = start; t < stop; t++)
-        spread_tile(job, corner_of(job, job->first_tile + t), (float *)job->scratch + t * l.in_row, l.in_plane);
+        spread_tile(job, corner_of(job, job->first_tile + t), (float *)job->scratch + t * l.in_row, &l);
 }
 
 /* Items are ordered (plane, panel), as the weights are stored. */
