@@ -49,7 +49,7 @@ def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
     y.data = array_data(result)
     if result.size:
         with nogil:
-            mode = flush_denormals()
+            mode = set_float_mode(False)
             kernel.run(&ctx, t.x, t.count, y)
             restore_float_mode(mode)
     if ctx.status == FAILED:

@@ -8,7 +8,7 @@ cdef extern from "kernel.h" nogil:
     enum:
         MAX_RANK, MAX_LANES, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
-        OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT
+        OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
     const int64_t MAX_DIM, MAX_ELEMENTS
@@ -105,7 +105,7 @@ cdef extern from "kernel.h" nogil:
     size_t item_size(int)
     size_t volume(const Tensor*, int, int)
     size_t elements(const Tensor*)
-    uint64_t flush_denormals()
+    uint64_t set_float_mode(bint)
     void restore_float_mode(uint64_t)
 
 

@@ -17,7 +17,7 @@ enum { FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64 };
 
 /* What shape and run return. From shape, VIEW says that the output's data already points into the first input's, and
  * APPENDED that the output begins with all of the first input, whose memory it may therefore be given. */
-enum { OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT };
+enum { OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED };
 
 /* Always contiguous and row-major. At load, data is null unless constant, and a negative dim names an unknown size. */
 typedef struct {
@@ -33,7 +33,8 @@ struct Ctx {
     int lanes;
     /* Memory that lasts until the step ends. On failure it sets status and returns null. */
     void *(*scratch)(Ctx *ctx, size_t bytes);
-    /* cost: about how many vector operations one item takes. Ranges start at multiples of `unit`. */
+    /* cost: about how many vector operations one item takes. Ranges start at multiples of `unit`. If the run
+     * is stopped meanwhile, it sets status and leaves items undone, so check that before relying on what they wrote. */
     void (*parallel_for)(Ctx *ctx, RangeFn body, void *job, size_t items, size_t cost, size_t unit);
     /* At load: the name of the unknown size that an operation gives; the same operands always get the same name. */
     int64_t (*derive)(Ctx *ctx, int operation, int64_t a, int64_t b, int64_t c);
@@ -104,26 +105,33 @@ static inline int check_limits(Ctx *ctx, const Tensor *t)
     return OK;
 }
 
-/* Denormal weights are common and slow. Returns the mode to give to restore_float_mode. */
+/* Makes this thread round to nearest, and keep denormals or flush them to zero, whatever another library has set.
+ * Returns the mode to give to restore_float_mode. */
 #if defined(__x86_64__)
-static inline uint64_t flush_denormals(void)
+static inline void restore_float_mode(uint64_t mode)
 {
-    const unsigned mode = __builtin_ia32_stmxcsr(), flushing = mode | 0x8040;
-    if (mode != flushing) __builtin_ia32_ldmxcsr(flushing);
+    enum { STICKY_FLAGS = 0x3f };
+    if ((__builtin_ia32_stmxcsr() ^ mode) & ~(uint64_t)STICKY_FLAGS) __builtin_ia32_ldmxcsr(mode);
+}
+static inline uint64_t set_float_mode(int flushes)
+{
+    enum { STICKY_FLAGS = 0x3f, NO_TRAPS = 0x1f80, FLUSH_INPUTS_AND_RESULTS = 0x8040 };
+    const unsigned mode = __builtin_ia32_stmxcsr();
+    const unsigned wanted = (mode & STICKY_FLAGS) | NO_TRAPS | (flushes ? FLUSH_INPUTS_AND_RESULTS : 0);
+    if (mode != wanted) __builtin_ia32_ldmxcsr(wanted);
     return mode;
 }
-static inline void restore_float_mode(uint64_t mode) { if ((mode & 0x8040) != 0x8040) __builtin_ia32_ldmxcsr(mode); }
 #elif defined(__aarch64__)
 static inline void restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-static inline uint64_t flush_denormals(void)
+static inline uint64_t set_float_mode(int flushes)
 {
     uint64_t mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    restore_float_mode(mode | 1 << 24);
+    restore_float_mode(flushes ? 1 << 24 : 0);
     return mode;
 }
 #else
-static inline uint64_t flush_denormals(void) { return 0; }
+static inline uint64_t set_float_mode(int flushes) { return 0; }
 static inline void restore_float_mode(uint64_t mode) {}
 #endif
 

@@ -110,6 +110,19 @@ cdef Rows band_at(const Chain* chain, int64_t first, int64_t height) noexcept no
     return Rows(first, min(first + height, chain.stages[chain.count - 1].y.dim[1]))
 
 
+cdef inline double row_cost(const Stage* stage) noexcept nogil:
+    """In vector operations."""
+    return <double>stage.y.dim[2] * (stage.weight_bytes // sizeof(float) + 8 * stage.y.dim[3]) / MAX_LANES
+
+
+cdef double chain_cost(const Chain* chain) noexcept nogil:
+    cdef double cost = 0
+    cdef int s
+    for s in range(chain.count):
+        cost += row_cost(&chain.stages[s]) * volume(chain.stages[s].y, 0, 2)
+    return cost
+
+
 cdef bint fit_band(Chain* chain, size_t cache) noexcept nogil:
     """Finds the tallest band that fits the cache beside the weights. False if none does, or too much would be wasted."""
     cdef const Stage* last = &chain.stages[chain.count - 1]
@@ -118,7 +131,7 @@ cdef bint fit_band(Chain* chain, size_t cache) noexcept nogil:
     cdef Rows band
     cdef int64_t height = last.unit, rows, total = last.y.dim[1]
     cdef size_t size
-    cdef double work = 0, wasted = 0, row_work
+    cdef double wasted = 0
     cdef int s
     chain.height = 0
     while height <= total:
@@ -128,13 +141,11 @@ cdef bint fit_band(Chain* chain, size_t cache) noexcept nogil:
             stage, rows = &chain.stages[s], needed[s].stop - needed[s].first
             size += stage.weight_bytes + rows * stage.row_bytes
             if not chain.height:
-                row_work = <double>stage.y.dim[2] * (stage.weight_bytes + 8 * stage.y.dim[3] * sizeof(float))
-                work += row_work * volume(stage.y, 0, 2)
-                wasted += row_work * max(rows - <double>height * stage.y.dim[1] / total, 0)
+                wasted += row_cost(stage) * max(rows - <double>height * stage.y.dim[1] / total, 0)
         if size > cache * BAND_PERCENT // 100:
             break
         chain.height, height = height, 2 * height
-    return chain.height > 0 and 100 * 2 * (chain.frame.ctx.lanes - 1) * wasted <= WASTE_PERCENT * work
+    return chain.height > 0 and 100 * 2 * (chain.frame.ctx.lanes - 1) * wasted <= WASTE_PERCENT * chain_cost(chain)
 
 
 cdef bint find_chain(Chain* chain, const Step* steps, int available, size_t cache) noexcept nogil:
@@ -181,6 +192,8 @@ cdef bint lay_out_lanes(Chain* chain, size_t cache) noexcept nogil:
     for s in range(chain.count):
         chain.stages[s].capacity = 0
     while first < last.y.dim[1]:
+        if check_stop_and_signals(chain.frame) != OK:
+            return False
         find_rows(chain, band_at(chain, first, chain.height + stride - last.unit), NULL, needed, missing)
         for s in range(chain.count):
             chain.stages[s].capacity = max(chain.stages[s].capacity, needed[s].stop - needed[s].first)
@@ -251,6 +264,7 @@ cdef void run_band(Lane* lane, Rows band) noexcept nogil:
         for i in range(stage.step.input_count):
             images[i], x[i] = image_in_lane(lane, stage.x[i], stage.maker[i]), &images[i]
         y, lane.scratch_used = image_in_lane(lane, stage.y, s if s < chain.count - 1 else -1), chain.scratch_offset
+        set_float_mode(stage.step.flushes)
         if stage.step.banding == WINDOWED:
             (<RowKernel>stage.step.kernel).run_rows(&lane.ctx, x, stage.step.input_count, &y, missing[s])
         else:
@@ -265,7 +279,7 @@ cdef void run_bands(void* arg, int index, size_t start, size_t stop) noexcept no
     cdef const Stage* last = &chain.stages[chain.count - 1]
     cdef Lane* lane = lane_of(chain, index)
     cdef size_t units = ceil_div(last.y.dim[1], last.unit), taken
-    while start < stop and lane.ctx.status == OK and check_deadline(&lane.ctx, chain.frame.deadline) == OK:
+    while start < stop and lane.ctx.status == OK and check_stop(&lane.ctx, chain.frame) == OK:
         if lane.image != start // units:
             lane.image = start // units
             memset(lane.held, 0, sizeof(lane.held))
@@ -275,16 +289,14 @@ cdef void run_bands(void* arg, int index, size_t start, size_t stop) noexcept no
         if index == 0:  # a chain may outlast a time slice
             restore_float_mode(chain.frame.float_mode)
             pool.checkpoint()
-            flush_denormals()
 
 
 cdef bint run_chain(Chain* chain) noexcept nogil:
-    """Fills the last stage's output. False if a kernel wanted more scratch than a lane has, or the time ran out."""
+    """Fills the last stage's output. False if a kernel wanted more scratch than a lane has, or the run was stopped."""
     cdef Frame* frame = chain.frame
     cdef const Stage* last = &chain.stages[chain.count - 1]
     cdef Lane* lane
     cdef int index
-    cdef bint done = True
     for index in range(frame.ctx.lanes):
         lane = lane_of(chain, index)
         memset(lane, 0, sizeof(Lane))
@@ -293,10 +305,11 @@ cdef bint run_chain(Chain* chain) noexcept nogil:
     cdef size_t items = last.y.dim[0] * ceil_div(last.y.dim[1], last.unit)
     cdef size_t grain = max(min(<size_t>(chain.height // last.unit), items // (CHUNKS * frame.ctx.lanes)), 1)
     cdef double work = frame.work
-    frame.float_mode = flush_denormals()
-    parallel_for(&frame.ctx, run_bands, chain, items, SHARED_COST, grain)
+    frame.flushes, frame.float_mode = False, set_float_mode(False)
+    parallel_for(&frame.ctx, run_bands, chain, items, max(<size_t>(chain_cost(chain) / items), SHARED_COST), grain)
     restore_float_mode(frame.float_mode)
     frame.work = work
+    cdef bint done = frame.ctx.status == OK
     for index in range(frame.ctx.lanes):
         frame.work += lane_of(chain, index).work
         done &= lane_of(chain, index).ctx.status == OK
@@ -327,7 +340,7 @@ cdef void record_chain(const Chain* chain, double seconds, Record before) noexce
 
 
 cdef int run_in_bands(Frame* frame, const Step* steps, int available, size_t cache) noexcept nogil:
-    """Runs the chain that begins with steps[0], and returns its length; or 0, with nothing changed but for a timeout."""
+    """Runs the chain that begins with steps[0], and returns its length; or 0, with nothing changed but for a stop."""
     cdef Chain chain
     cdef double start = now() if frame.records else 0
     cdef Record before
@@ -344,7 +357,7 @@ cdef int run_in_bands(Frame* frame, const Step* steps, int available, size_t cac
     cdef bint done = allocate_output(frame, last) and run_chain(&chain)
     if not done:
         discard_output(frame, last)
-        check_deadline(&frame.ctx, frame.deadline)
+        check_stop_and_signals(frame)
     elif frame.records:
         record_chain(&chain, now() - start, before)
     block_release(chain.memory)

@@ -10,7 +10,6 @@ cdef extern from "adopt.h":  # before numpy's own declarations
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY
@@ -18,6 +17,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset
 from oarlock_api cimport oarlock_api, oarlock_import
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.types cimport clockid_t
 
 from ..ops._kernel cimport *
 from ..ops._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
@@ -62,8 +62,6 @@ cdef const oarlock_api* pool = oarlock_import()
 cdef const TraceHooks* trace = trace_hooks_in(pool)
 cdef object malloc_handler = new_malloc_handler()
 
-cdef double SIGNAL_CHECK = 0.05  # seconds that a loop runs between looks for Ctrl-C, each of which takes the GIL
-
 cpdef enum Action:
     COMPUTE  # run a kernel
     MOVE  # make the output another name for the input
@@ -82,6 +80,7 @@ cdef enum:
 cdef struct Step:
     Action action
     Banding banding
+    bint flushes  # denormals to zero
     void* kernel
     const char* name  # in a trace
     int* inputs  # slots; ~i is constant i
@@ -101,6 +100,11 @@ cdef struct Record:  # of one step in a profiled run; the fields are those of pr
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
 
 
+cdef struct Stop:  # what ends a run early
+    double deadline  # on the monotonic clock
+    size_t cancelled  # any thread may set it. It guards no data, so its accesses are relaxed
+
+
 include "_rates.pxi"
 
 
@@ -115,11 +119,13 @@ cdef struct Frame:
     int scratch_count, position
     bint viewed  # the last kernel moved nothing
     Record* records  # for each step, if the run is profiled
-    # The caller's. Denormals are flushed in kernels alone: a thread that the pool starts inherits its starter's mode.
+    # The caller's. Ours is set in kernels alone: a thread that the pool starts inherits its starter's mode.
     uint64_t float_mode
+    bint flushes  # the step under way
     void* exception  # owned: what Python code raised
     bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
-    double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
+    const Stop* stop
+    double signals_due  # on the coarse clock; infinite on a thread that handles no signals
     double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
 
@@ -178,18 +184,22 @@ cdef void discard_output(Frame* frame, const Step* step) noexcept nogil:
         frame.results[step.result] = NULL
 
 
-cdef inline double now() noexcept nogil:
+cdef inline double read_clock(clockid_t clock) noexcept nogil:
     cdef timespec moment
-    clock_gettime(CLOCK_MONOTONIC, &moment)
+    clock_gettime(clock, &moment)
     return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
-cdef inline int check_deadline(Ctx* ctx, double deadline) noexcept nogil:
-    if deadline == INFINITY or now() < deadline:
-        return OK
-    fail(ctx, "the run has passed its timeout")
-    ctx.status = TIMED_OUT
-    return TIMED_OUT
+cdef inline double now() noexcept nogil:
+    return read_clock(CLOCK_MONOTONIC)
+
+
+cdef object error_class(int status):
+    if status == CANCELLED:
+        from concurrent.futures import CancelledError
+
+        return CancelledError
+    return {NO_MEMORY: MemoryError, TIMED_OUT: TimeoutError}.get(status, InputError)
 
 
 cdef cnp.ndarray as_array(const Tensor* t, char* data):
@@ -197,6 +207,7 @@ cdef cnp.ndarray as_array(const Tensor* t, char* data):
 
 
 include "_headroom.pxi"
+include "_stopping.pxi"
 include "_records.pxi"
 include "_sharing.pxi"
 include "_bands.pxi"
@@ -241,7 +252,7 @@ cdef class Program:
                 self.constants[<int>index].tensor.data = array_data(array)
         for index, planned in enumerate(plan.steps):
             step = &self.steps[<int>index]
-            step.action, step.kernel = planned.action, <void*>planned.kernel
+            step.action, step.kernel, step.flushes = planned.action, <void*>planned.kernel, planned.flushes
             if len(planned.inputs) <= MAX_ROW_OPERANDS and planned.by_rows:
                 step.banding = WINDOWED if isinstance(planned.kernel, RowKernel) else SLICED
             name = planned.origin.encode(errors="backslashreplace")
@@ -260,7 +271,7 @@ cdef class Program:
         self.keep.append(np.array(slots, np.intc))
         return <int*>array_data(self.keep[-1])
 
-    def run(self, list inputs, double[:, ::1] records=None, double deadline=INFINITY):
+    def run(self, list inputs, double[:, ::1] records=None, RunControl control=None):
         """Run on contiguous, aligned arrays of the planned dtypes. Adds to each step's Record, if given."""
         cdef Frame frame
         cdef int i
@@ -273,7 +284,8 @@ cdef class Program:
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
         frame.results = <char**>(frame.operands + self.most_operands)
         frame.records = <Record*>&records[0, 0] if records is not None and self.step_count else NULL
-        frame.deadline, frame.signals_due, frame.threads = deadline, 0, self.threads
+        frame.stop, frame.threads = &NEVER_STOP if control is None else &control.stop, self.threads
+        frame.signals_due = 0 if is_main_thread() else INFINITY
         try:
             for i in range(self.input_count):
                 array = inputs[i]
@@ -289,8 +301,7 @@ cdef class Program:
                     raise cause
             if frame.ctx.status != OK:
                 where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
-                error = {NO_MEMORY: MemoryError, TIMED_OUT: TimeoutError}.get(frame.ctx.status, InputError)
-                raise error(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
+                raise error_class(frame.ctx.status)(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
             outputs = []
             for i in range(self.result_count):
                 array = as_array(&slot_of(&frame, self.results[i]).tensor, frame.results[i])
@@ -316,7 +327,7 @@ cdef class Program:
         cdef bint large = expect(&self.memory, given) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.deadline - now())
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.stop.deadline - now())
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:
@@ -341,7 +352,7 @@ cdef class Program:
         while frame.position < self.step_count:
             step, following, done = &self.steps[frame.position], frame.position + 1, 1
             pool.checkpoint()
-            if check_deadline(&frame.ctx, frame.deadline) != OK:
+            if check_stop_and_signals(frame) != OK:
                 break
             if frame.records:
                 start = now()
@@ -354,8 +365,6 @@ cdef class Program:
                     trace.end(traced, TRACE_STEP, step.name)
             elif step.action == JUMP:
                 following = step.output
-                if following <= frame.position:
-                    look_for_signals(frame)
             else:
                 source = slot_of(frame, step.inputs[0])
                 if step.action == MOVE:
@@ -402,7 +411,7 @@ cdef class Program:
         if y.data == NULL:
             out_of_memory(ctx, size)
         elif size:
-            frame.float_mode = flush_denormals()
+            frame.flushes, frame.float_mode = step.flushes, set_float_mode(step.flushes)
             (<Kernel>step.kernel).run(ctx, frame.operands, step.input_count, y)
             restore_float_mode(frame.float_mode)
         while frame.scratch_count:

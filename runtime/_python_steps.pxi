@@ -1,31 +1,4 @@
-# The parts of a run that take the GIL: steps in Python, and signal handlers. Each gives up its core meanwhile.
-
-
-cdef void stop_with(Frame* frame, error, bint interrupted) noexcept:
-    Py_INCREF(error)
-    frame.exception, frame.interrupted = <void*>error, interrupted
-    message = (str(error) or type(error).__name__).encode(errors="replace")
-    fail(&frame.ctx, "%s", <char*>message)
-    if isinstance(error, MemoryError):
-        frame.ctx.status = NO_MEMORY
-
-
-cdef void handle_signals(Frame* frame) noexcept with gil:
-    try:
-        PyErr_CheckSignals()
-    except BaseException as error:
-        stop_with(frame, error, True)
-
-
-cdef void look_for_signals(Frame* frame) noexcept nogil:
-    """Called each time round a loop."""
-    if frame.signals_due and now() < frame.signals_due:
-        return
-    if frame.signals_due:
-        pool.block_begin()
-        handle_signals(frame)
-        pool.block_end()
-    frame.signals_due = now() + SIGNAL_CHECK
+# The steps that take the GIL. Each gives up its core meanwhile.
 
 
 cdef class PythonStep(Kernel):

@@ -5,17 +5,21 @@ cdef enum:
     # lines takes longer than their help saves.
     SHARED_COST = 8000
     CHUNK_COST = 2000
+    SLICE_COST = 1 << 26  # for each core, between looks at whether the run is to stop: about 20 ms
 
 
 cdef struct Loop:
     RangeFn body
     void* job
-    size_t items, grain, taken  # for a loop on a limited number of threads
+    bint flushes
+    size_t first, items, grain  # of the slice under way
+    size_t taken  # for a loop on a limited number of threads
 
 
 cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef uint64_t mode = flush_denormals()
-    (<Loop*>arg).body((<Loop*>arg).job, lane, start, stop)
+    cdef const Loop* loop = <Loop*>arg
+    cdef uint64_t mode = set_float_mode(loop.flushes)
+    loop.body(loop.job, lane, loop.first + start, loop.first + stop)
     restore_float_mode(mode)
 
 
@@ -30,25 +34,32 @@ cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) 
 
 cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
     cdef Frame* frame = <Frame*>ctx.owner
+    if ctx.status != OK:
+        return
     frame.work += items * cost
     if items <= unit or items * cost < SHARED_COST:
         body(job, 0, 0, items)
         return
-    cdef Loop loop = Loop(body, job, items, ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, 0)
+    cdef size_t grain = ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, first = 0, each = items
     cdef double start = now() if frame.records else 0
-    if frame.threads == 1:
-        body(job, 0, 0, items)
-    else:
+    cdef Loop loop
+    if <double>items * cost > SLICE_COST:  # a slice has several chunks for each core, so that they end together
+        each = max(SLICE_COST // (grain * cost), 8) * grain * ctx.lanes
+    restore_float_mode(frame.float_mode)
+    while first < items and (first == 0 or check_stop_and_signals(frame) == OK):
+        loop = Loop(body, job, frame.flushes, first, min(each, items - first), grain, 0)
         share(frame, &loop, unit)
+        first += each
+    set_float_mode(frame.flushes)
     if frame.records:
-        record_loop(&frame.records[frame.position], now() - start, ceil_div(items, loop.grain))
+        record_loop(&frame.records[frame.position], now() - start, ceil_div(items, grain))
 
 
 cdef void share(Frame* frame, Loop* loop, size_t unit) noexcept nogil:
-    restore_float_mode(frame.float_mode)
-    if 0 < frame.threads < <size_t>frame.ctx.lanes:
+    if frame.threads == 1:
+        run_range(loop, 0, 0, loop.items)
+    elif 0 < frame.threads < <size_t>frame.ctx.lanes:
         loop.grain = max(loop.grain, loop.items // (frame.threads * 8) // unit * unit)
         pool.parallel_for(frame.threads, 1, take_ranges, loop)
     else:
         pool.parallel_for(loop.items, loop.grain, run_range, loop)
-    flush_denormals()

@@ -1,6 +1,5 @@
 """Turns a graph into something that runs."""
 
-import math
 import re
 from dataclasses import dataclass
 from typing import Protocol
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..ops._isa import available, chosen
 from ..ops._kernel import ShapeError
-from ._executor import Program
+from ._executor import Program, RunControl
 from .errors import InputError
 from .ir import Graph
 from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
@@ -34,8 +33,8 @@ class Options:
 class Model(Protocol):
     lines: list[str]  # the plan, for explain()
 
-    def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
-        """Raises TimeoutError once time.monotonic() has passed `deadline`."""
+    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
+        """Raises TimeoutError or CancelledError if `control` stops it."""
 
 
 def prepare_graph(graph: Graph, options: Options) -> None:
@@ -72,9 +71,9 @@ class CpuModel:
         self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
         self._program = Program(plan, kernels, threads)
 
-    def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
+    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
         """The inputs are contiguous and of the graph's dtypes."""
         try:
-            return self._program.run(inputs, None, deadline)
+            return self._program.run(inputs, None, control)
         except ShapeError as error:
             raise InputError(f"an input is too large: {error}") from None

@@ -11,6 +11,7 @@ from ..ops.foreign import foreign
 from ..ops.registry import Op
 from ._executor import Action, Foreign, Reference
 from .ir import IF, Graph, Node, Region, Value
+from .passes.denormals import flushing_nodes
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Step:
     dying: list[int] = field(default_factory=list)
     result: int = -1
     by_rows: bool = False  # it can compute any band of an image's rows by itself
+    flushes: bool = False  # denormals to zero
 
 
 class Constant(NamedTuple):
@@ -69,7 +71,7 @@ class Plan:
         self.steps: list[Step] = []
         self.constants: list[Constant] = []
         self.input_count = self.slot_count = len(graph.main.params)
-        self._isa = isa
+        self._isa, self._flushing = isa, flushing_nodes(graph)
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
             self._emit_region(graph.main)
@@ -120,6 +122,7 @@ class Plan:
         text = f"{describe(node, self._name)}  <{label}>"
         self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
         self.steps[-1].by_rows = entry is not None and _works_by_rows(node)
+        self.steps[-1].flushes = node in self._flushing
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:
         """To the next step, until the caller says otherwise."""

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import copy
-import math
-import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..threadpool import Async, Future
-from ._executor import return_free_memory
+from ._executor import RunControl, return_free_memory
 from .audit import limit_packing
 from .collector import collecting_rarely
 from .compile import Options, compile_graph, prepare_graph
@@ -108,14 +106,14 @@ class Predictor:
 
         Raises InputError if the inputs don't fit the model, and TimeoutError after `timeout` seconds.
         """
-        return self._run(bind(self._inputs, inputs), _deadline(timeout))
+        return self._run(bind(self._inputs, inputs), _control(timeout))
 
     def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future[list[Any]]:
         """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays."""
-        return Async(self._run, bind(self._inputs, inputs, copy=True), _deadline(timeout))
+        return Async(self._run, bind(self._inputs, inputs, copy=True), _control(timeout))
 
-    def _run(self, arrays: list[np.ndarray], deadline: float) -> list[Any]:
-        return attach_lod(self._outputs, self._model.run(arrays, deadline=deadline))
+    def _run(self, arrays: list[np.ndarray], control: RunControl | None) -> list[Any]:
+        return attach_lod(self._outputs, self._model.run(arrays, control))
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights. It costs nothing, and threads don't need one each."""
@@ -130,9 +128,9 @@ def _follow(recipe: Recipe) -> Predictor:
     return Predictor._with_options(recipe.model, recipe.params, recipe.options)
 
 
-def _deadline(timeout: float | None) -> float:
+def _control(timeout: float | None) -> RunControl | None:
     if timeout is None:
-        return math.inf
+        return None
     if not timeout >= 0:
         raise ValueError(f"timeout is {timeout!r}; expected a number of seconds, or None")
-    return time.monotonic() + timeout
+    return RunControl(timeout)

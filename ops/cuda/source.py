@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from ..elementwise import BINARY, FUNCTIONS
 
-OPTIONS = ("--std=c++17", "--ftz=true")  # denormals flush to zero, as on the CPU
+OPTIONS = ("--std=c++17",)
 
 
 def source_text(unit: str) -> str:

@@ -5,6 +5,18 @@
 
 INLINE vec sigmoid(vec x) { return 1.0f / (1.0f + vec_exp(-x)); }
 
+/* These two go down through the denormals, which a logarithm may read. */
+INLINE vec full_exp(vec x)
+{
+    return lifted_exp(x, (x < 0) & LIFT, LOWEST_LIFTED) * vec_select(x < 0, vec_splat(UNLIFT), vec_splat(1));
+}
+
+INLINE vec full_sigmoid(vec x)
+{
+    const vec power = vec_lifted_exp(-vec_abs(x)), one = vec_splat(1 / UNLIFT);
+    return vec_select(x < 0, power, one) / (one + power);
+}
+
 INLINE vec hyperbolic_tangent(vec x)
 {
     const vec square = x * x; /* the series keeps the relative error small near 0 */
@@ -36,7 +48,7 @@ INLINE vec gelu(vec x)
     const vec size = vec_min(vec_splat(8), vec_abs(x));
     vec power = vec_splat(2.70249111e-5f);
     UNROLLED(i, 6) power = vec_fma(power, size, vec_splat(terms[i]));
-    return vec_fma(-size, vec_exp2(power), vec_max((vec){0}, x));
+    return vec_fma(-size, vec_exp2(power, 0), vec_max((vec){0}, x));
 }
 
 /* Four at a time, since one function's chain of steps is longer than a core looks ahead. */
@@ -65,13 +77,13 @@ static void unary_rows(Function f, size_t rows, size_t count, size_t stride, con
     case FN_HARD_SWISH: VECTORS(v * hard_sigmoid(v, f.a, f.b));
     case FN_HARD_SIGMOID: VECTORS(hard_sigmoid(v, f.a, f.b));
     case FN_LEAKY_RELU: VECTORS(vec_select(v < 0, v * f.a, v));
-    case FN_SIGMOID: VECTORS(sigmoid(v));
+    case FN_SIGMOID: VECTORS(full_sigmoid(v));
     case FN_SWISH: VECTORS(v / (1.0f + vec_exp(v * -f.a)));
     case FN_TANH: VECTORS(hyperbolic_tangent(v));
     case FN_GELU: VECTORS(gelu(v));
     case FN_GELU_TANH: VECTORS(v * sigmoid(v * vec_fma(v * v, vec_splat(0.0713548163f), vec_splat(1.59576912f))));
     case FN_ERF: VECTORS(error_function(v));
-    case FN_EXP: VECTORS(vec_exp(v));
+    case FN_EXP: VECTORS(full_exp(v));
     case FN_ABS: VECTORS(vec_abs(v));
     case FN_SQRT: SCALARS(sqrtf(v));
     case FN_LOG: SCALARS(logf(v));

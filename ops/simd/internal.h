@@ -65,21 +65,22 @@ INLINE void finish_in_registers(const Epilogue *epilogue, size_t channel, int pi
     }
 }
 
-/* 2^x for x in [-126, 127], within 2 ulp, and 0 for -127. The polynomial is a minimax fit on [-1/2, 1/2]. */
-INLINE vec vec_exp2(vec x)
+/* 2^(x + lift) for x + lift in [-126, 127], within 2 ulp, and 0 for -127. The polynomial is a minimax fit on
+ * [-1/2, 1/2]. */
+INLINE vec vec_exp2(vec x, int lift)
 {
     static const float terms[] = {9.67152109e-3f, 5.55073378e-2f, 0.24022242f, 0.693146978f, 1};
-    const vec rounder = vec_splat(12582912.0f + 127), shifted = x + rounder, fraction = x - (shifted - rounder);
+    const vec rounder = vec_splat(12582912.0f + 127 + lift), shifted = x + rounder, fraction = x - (shifted - rounder);
     vec sum = vec_splat(1.32647458e-3f);
     UNROLLED(i, 5) sum = vec_fma(sum, fraction, vec_splat(terms[i]));
     return sum * (vec)((uvec)shifted << 23);
 }
 
-/* Within 2 ulp; 0 below -87.3, where the result would be denormal. */
-INLINE vec vec_exp(vec x)
+/* e^x * 2^lift, within 2 ulp. x is clamped to where that power of 2 is a float's, and the result is 0 at the low end. */
+INLINE vec lifted_exp(vec x, ivec lift, float low)
 {
     const vec rounder = vec_splat(12582912.0f); /* 1.5 * 2^23: adding it leaves an integer in the low bits */
-    x = vec_clamp(x, -87.4f, 89.0f);
+    x = vec_clamp(x, low, 89.0f);
     const vec shifted = vec_fma(x, vec_splat(1.44269504f), rounder), n = shifted - rounder;
     /* x - n ln 2, with ln 2 in two parts. */
     const vec r = vec_fma(n, vec_splat(2.12194440e-4f), vec_fma(n, vec_splat(-0.693359375f), x));
@@ -87,7 +88,18 @@ INLINE vec vec_exp(vec x)
     static const float series[] = {2.0f / 120, 2.0f / 24, 2.0f / 6, 1.0f, 2.0f, 2.0f};
     vec sum = vec_splat(2.0f / 720);
     UNROLLED(i, 6) sum = vec_fma(sum, r, vec_splat(series[i]));
-    return sum * (vec)(((uvec)shifted + 126) << 23);
+    return sum * (vec)(((uvec)shifted + (uvec)(lift + 126)) << 23);
 }
+
+/* 0 below -87.3, where the result would be denormal: for a power that is added to a normal number. */
+INLINE vec vec_exp(vec x) { return lifted_exp(x, (ivec){0}, -87.4f); }
+
+/* Small powers are computed 2^LIFT times too large, so that one last multiplication rounds them to denormals. */
+enum { LIFT = 32 };
+#define UNLIFT 0x1p-32f
+#define LOWEST_LIFTED -109.58f /* -87.4 - LIFT ln 2 */
+
+/* e^x * 2^LIFT, for x up to 0. */
+INLINE vec vec_lifted_exp(vec x) { return lifted_exp(x, (ivec){0} + LIFT, LOWEST_LIFTED); }
 
 #endif

@@ -62,7 +62,7 @@ INLINE void softmax_column(size_t length, size_t stride, const float *x, float *
     vec peak = vec_load_part(x, n), total = {0};
     for (size_t k = 1; k < length; k++) peak = vec_max(peak, vec_load_part(x + k * stride, n));
     for (size_t k = 0; k < length; k++) {
-        const vec power = vec_exp(vec_load_part(x + k * stride, n) - peak);
+        const vec power = vec_lifted_exp(vec_load_part(x + k * stride, n) - peak);
         vec_store_part(y + k * stride, power, n);
         total += power;
     }
@@ -86,9 +86,12 @@ INLINE float row_peak(const float *x, size_t length)
     return vec_peak(vec_max(even, odd));
 }
 
-/* e^(x - peak), for x up to peak; 0 where that would be denormal. Rounding the exponent costs relative precision only in
- * results that are too small to count beside 1. */
-INLINE vec exp_below(float peak, vec x) { return vec_exp2(vec_max(vec_splat(-127), (x - peak) * 1.44269504f)); }
+/* e^(x - peak) * 2^LIFT, for x up to peak. Rounding the exponent costs relative precision only in results that are too
+ * small to count beside 1. */
+INLINE vec exp_below(float peak, vec x)
+{
+    return vec_exp2(vec_max(vec_splat(-127 - LIFT), (x - peak) * 1.44269504f), LIFT);
+}
 
 void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
 {

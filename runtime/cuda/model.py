@@ -4,7 +4,6 @@ A run with new shapes walks the steps in Python: each one's native shape rule, t
 What was queued is recorded, and from the second run with those shapes on it is replayed as one CUDA graph.
 """
 
-import math
 import threading
 import weakref
 from collections import deque
@@ -18,6 +17,7 @@ from ...ops._kernel import ShapeError, Symbols
 from ...ops.cuda.kernel import GpuKernel, Tensor
 from ...ops.movement import size
 from ...ops.registry import Op
+from .._executor import RunControl
 from ..compile import CpuModel
 from ..errors import InputError
 from ..ir import Graph, Node, Value
@@ -103,15 +103,15 @@ class CudaModel:
         self.lines.append(f"{text}  <{label}>  # {node.origin}")
         return step
 
-    def run(self, inputs: list[np.ndarray], *, deadline: float = math.inf) -> list[np.ndarray]:
-        """The deadline stops the steps on the CPU, which every loop is among. What the GPU has begun, it finishes."""
+    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
+        """`control` stops the steps on the CPU, which every loop is among. What the GPU has begun, it finishes."""
         with self._device.current():
             try:
-                return self._run_on(self._take_stream(), inputs, deadline)
+                return self._run_on(self._take_stream(), inputs, control)
             except MemoryError:
                 # Idle workspaces, this model's or another's, may be all that is in the way.
                 _close_idle_streams(self._device)
-            return self._run_on(Stream(self._device, self._pool), inputs, deadline)
+            return self._run_on(Stream(self._device, self._pool), inputs, control)
 
     def _take_stream(self) -> Stream:
         try:
@@ -119,13 +119,13 @@ class CudaModel:
         except IndexError:
             return Stream(self._device, self._pool)
 
-    def _run_on(self, stream: Stream, inputs: list[np.ndarray], deadline: float) -> list[np.ndarray]:
+    def _run_on(self, stream: Stream, inputs: list[np.ndarray], control: RunControl | None) -> list[np.ndarray]:
         key = tuple(array.shape for array in inputs)
         try:
             if key in stream.recordings:
                 stream.replay(key, inputs)
             else:
-                self._walk(stream, inputs, deadline)
+                self._walk(stream, inputs, control)
                 if self._is_replayable:
                     stream.remember(key)
             stream.wait()
@@ -140,14 +140,14 @@ class CudaModel:
             self._idle.append(stream)
         return outputs
 
-    def _walk(self, stream: Stream, inputs: list[np.ndarray], deadline: float) -> None:
+    def _walk(self, stream: Stream, inputs: list[np.ndarray], control: RunControl | None) -> None:
         stream.recording = Recording()
         values = {param: _on_host(array) for param, array in zip(self._params, inputs)}
         for step in self._steps:
             stream.origin = step.node.origin
             operands = [x if isinstance(x, Tensor) else values[x] for x in step.operands]
             try:
-                values.update(zip(step.node.outputs, self._queue(stream, step, operands, deadline)))
+                values.update(zip(step.node.outputs, self._queue(stream, step, operands, control)))
             except ShapeError as error:
                 raise InputError(f"{stream.origin}: {error}") from None
             except MemoryError as error:
@@ -159,7 +159,7 @@ class CudaModel:
         results = (x if isinstance(x, Tensor) else values[x] for x in self._results)
         stream.recording.outputs = [replace(tensor, block=None) for tensor in results]
 
-    def _queue(self, stream: Stream, step: Step, x: list[Tensor], deadline: float) -> list[Tensor]:
+    def _queue(self, stream: Stream, step: Step, x: list[Tensor], control: RunControl | None) -> list[Tensor]:
         op = step.node.op
         if step.kernel:
             dtype, dims, _ = step.rule.infer(x, _NO_SYMBOLS)
@@ -180,7 +180,7 @@ class CudaModel:
             return [_on_host(stream.download(x[0]))]
         arrays = [operand.const for operand in x if operand.const is not None]
         if step.on_host:
-            return [_on_host(array) for array in step.on_host.run(arrays, deadline=deadline)]
+            return [_on_host(array) for array in step.on_host.run(arrays, control)]
         assert op is TO_DEVICE
         stream.allocate(y := Tensor(x[0].dtype, x[0].dims))
         if step.input_index is None:

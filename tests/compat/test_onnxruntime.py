@@ -2,6 +2,7 @@
 
 import queue
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -169,6 +170,27 @@ def test_terminate(sessions):
     stop.terminate = True
     with pytest.raises(errors.Fail, match="terminate"):
         sessions[0].run(None, FEED, stop)
+    stop.terminate = False
+    assert same(sessions[0].run(None, FEED, stop), sessions[1].run(None, FEED))
+
+
+ENDLESS = """<ir_version: 8, opset_import: ["": 17]> g (bool start, float[1] x) => (float[1] y) {
+    y = Loop("", start, x) <body = b (int64 i, bool go, float[1] a) => (bool again, float[1] c) {
+        again = Identity(go)
+        c = Sin(a)
+    }>
+}"""
+
+
+@pytest.mark.timeout(30)
+def test_terminate_stops_every_run_under_way():
+    session, stop = ours.InferenceSession(onnx.parser.parse_model(ENDLESS).SerializeToString()), ours.RunOptions()
+    feed, messages = {"start": np.array(True), "x": np.ones(1, np.float32)}, queue.Queue()
+    session.run_async(None, feed, lambda outputs, tag, error: messages.put(error), None, stop)
+    threading.Timer(0.1, setattr, [stop, "terminate", True]).start()
+    with pytest.raises(errors.Fail, match="terminate"):
+        session.run(None, feed, stop)
+    assert "terminate" in messages.get()
 
 
 def test_run_async_calls_back_with_outputs_or_an_error(sessions):

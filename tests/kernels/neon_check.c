@@ -91,6 +91,8 @@ static void winograd(const Simd *simd, size_t n, int variant, float *y)
     job.weights = pack_matrices(simd, planes, job.channels, n, 0);
     job.down = rows == 1 ? (Tiling){1, 1, 10} : (Tiling){3, 4, 3};
     job.across = (Tiling){cols, each, (job.cols.out + each - 1) / each};
+    static unsigned char spoilt[ROOM];
+    job.spoilt = spoilt;
     const size_t tiles = job.down.tiles * job.across.tiles;
     if (variant % 2) return run_job(simd->winograd, &job, simd->winograd_scratch(&job), tiles);
     job.tiles = tiles;
@@ -207,7 +209,7 @@ static void compare(Check *check, const char *name)
 static void check_float_mode(void)
 {
     volatile float tiny = 1e-40f, flushed;
-    const uint64_t mode = flush_denormals();
+    const uint64_t mode = set_float_mode(1);
     flushed = tiny * 2;
     restore_float_mode(mode);
     require(flushed == 0 && tiny * 2 != 0, "denormals are not flushed, or not restored", "kernel.h", 0, 0);

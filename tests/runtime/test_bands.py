@@ -1,6 +1,5 @@
 """A chain of steps gives the same bits in bands as step by step."""
 
-import time
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from oarlock.ops.normalize import layer_norm, softmax
 from oarlock.ops.pooling import pool
 from oarlock.ops.resize import MAPPINGS, resize
 from oarlock.ops.window import Window, centred
-from oarlock.runtime._executor import Program
+from oarlock.runtime._executor import Program, RunControl
 from oarlock.runtime.plan import Plan
 from oarlock.runtime.profile import _Record
 
@@ -98,11 +97,11 @@ class Chains(Builder):
         x = self.op(dense, x, self.weights(x.dims[3], 11), epilogue=sample_epilogue(11, 2))
         return self.op(softmax, x, axis=self.pick(1, 2, 3))
 
-    def run(self, threads, cache_bytes, deadline=np.inf):
+    def run(self, threads, cache_bytes, control=None):
         """The outputs, and how many steps ran in bands."""
         plan = Plan(self.graph, self.isa)
         records = np.zeros((len(plan.steps), len(_Record._fields)))
-        outputs = Program(plan, self.isa, threads, threads, cache_bytes).run(self.feeds, records, deadline)
+        outputs = Program(plan, self.isa, threads, threads, cache_bytes).run(self.feeds, records, control)
         return outputs, np.count_nonzero(records[:, _Record._fields.index("band_rows")])
 
     def banded_steps(self, *caches):
@@ -198,7 +197,7 @@ def test_a_timeout_stops_a_chain_whose_images_no_memory_could_hold():
     x = b.op(resize, b.input(1, 4, 8, 16), mode="nearest", mapping="asymmetric", factor=(5e7, 1.0))
     b.finish(b.op(pool, x, window=Window((1000, 8), (1000, 8)), kind="max", divisor="inside"))
     with pytest.raises(TimeoutError, match="the op: the run has passed its timeout"):
-        b.run(0, 1 << 20, time.monotonic() + 0.2)
+        b.run(0, 1 << 20, RunControl(0.2))
 
 
 def test_a_later_step_of_a_chain_reports_its_own_error():

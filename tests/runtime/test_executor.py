@@ -1,4 +1,4 @@
-"""Memory, errors, the numpy fallback and the floating-point mode."""
+"""Memory, errors and the numpy fallback."""
 
 import gc
 
@@ -12,8 +12,6 @@ from oarlock.ops.movement import reshape
 from oarlock.ops.normalize import softmax
 from oarlock.runtime import InputError
 
-DENORMAL = np.array([1e-40], np.float32)
-
 
 @pytest.fixture
 def b():
@@ -22,10 +20,6 @@ def b():
 
 def sizes(*values):
     return [np.array([value]) for value in values]
-
-
-def keeps_denormals():
-    return bool((DENORMAL * np.float32(2)).view(np.int32)[0])
 
 
 def test_only_steps_without_a_kernel_take_the_gil(b):
@@ -131,19 +125,3 @@ def test_an_empty_batch_through_a_flatten(b):
     x = b.conv(b.input(2, 4, 5, 3, unknown=(0,)), 6)
     model = b.check(b.op(matmul, b.op(reshape, x, b.size(x, 0), -1), b.weights(120, 7)))
     assert model.run([b.noise(0, 4, 5, 3)])[0].shape == (0, 7)
-
-
-@pytest.mark.parametrize("count", [5, 1_000_000])
-def test_denormals_are_flushed_in_kernels_alone(b, count):
-    x = b.feed(DENORMAL.repeat(count))
-    model = b.compile(b.mul(x, 2), b.div(1, b.feed([1])))
-    assert not model.run(b.feeds)[0].view(np.int32).any()
-    assert keeps_denormals()
-    with pytest.raises(InputError):
-        model.run([b.feeds[0], np.array([0])])
-    assert keeps_denormals()
-
-
-def test_a_numpy_step_runs_in_the_callers_mode(b):
-    model = b.compile(b.op(matmul, b.feed(np.array([[1e-310]])), b.feed(np.array([[2.0]]))))
-    assert "[GIL]" in model.lines[0] and model.run(b.feeds)[0].item() == 2 * 1e-310

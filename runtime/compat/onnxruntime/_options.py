@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from ..._executor import RunControl
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -72,7 +74,20 @@ class RunOptions(_Options):
     """Of these, `terminate` acts."""
 
     only_execute_path_to_fetches: bool = False
-    terminate: bool = False
+    _control: RunControl
+
+    def __init__(self) -> None:
+        super().__init__()
+        vars(self)["_control"] = RunControl()
+
+    @property
+    def terminate(self) -> bool:
+        """While it is set, every run that has these options raises Fail, even one that is under way."""
+        return bool(self._control.cancelled)
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._control.cancelled = value
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value

@@ -1,11 +1,11 @@
 """InferenceSession, over one Predictor."""
 
 import copy
-import math
 import operator
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
@@ -119,8 +119,9 @@ class InferenceSession:
     def _run(self, wanted: list[int], arrays: list[np.ndarray], run_options: RunOptions | None) -> list[np.ndarray]:
         _check_not_terminated(run_options)
         try:
-            outputs = self._predictor._run(arrays, math.inf)
-        except InputError as error:
+            outputs = self._predictor._run(arrays, None if run_options is None else run_options._control)
+        except (InputError, CancelledError) as error:
+            _check_not_terminated(run_options)
             raise errors.Fail(str(error)) from error
         _check_not_terminated(run_options)
         return [outputs[position] for position in wanted] if wanted else outputs
