@@ -30,18 +30,18 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Job* job = <Job*>arg
     cdef const Simd* simd = job.simd
     cdef Packed keys = job.keys_plan, values = job.values_plan
-    cdef float* room = <float*>(job.scratch + lane * job.scratch_bytes)
-    cdef float* scores = room + keys.floats + values.floats
+    cdef char* room = job.scratch + lane * job.scratch_bytes
+    cdef float* scores = <float*>(room + keys.bytes + values.bytes)
     cdef size_t units = ceil_div(job.queries, CONV_UNIT), pitch = job.heads * values.cols, item, batch, head, row, rows, r
     cdef Block all_scores = Block(scores, job.keys, 1), scale = Block(&job.scale, 0, 0), mask
-    keys.data, values.data = room, room + keys.floats
+    keys.data, values.data = room, room + keys.bytes
     for item in range(start, stop):
         batch, head, row = item // units // job.heads, item // units % job.heads, item % units * CONV_UNIT
         rows = min(<size_t>CONV_UNIT, job.queries - row)
         if item == start or row == 0:
-            simd.pack(&keys, locate(&job.k, batch, head, 0), 1, job.k.row, room)
-            simd.pack(&values, locate(&job.v, batch, head, 0), job.v.row, 1, room + keys.floats)
-        simd.gemm(&keys, NULL, rows, locate(&job.q, batch, head, row), job.q.row, scores, job.keys)
+            keys.multiplier.pack(&keys, locate(&job.k, batch, head, 0), 1, job.k.row, room)
+            values.multiplier.pack(&values, locate(&job.v, batch, head, 0), job.v.row, 1, room + keys.bytes)
+        gemm(&keys, NULL, rows, locate(&job.q, batch, head, row), job.q.row, scores, job.keys)
         if job.mask.data:
             mask = Block(locate(&job.mask, batch, head, row), job.mask.row, job.mask_step)
             simd.multiply_add(rows, job.keys, all_scores, scale, mask, scores, job.keys)
@@ -51,7 +51,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         for r in range(rows if job.clears_nans else 0):
             if scores[r * job.keys] != scores[r * job.keys]:  # a row is NaN throughout or nowhere
                 memset(scores + r * job.keys, 0, job.keys * sizeof(float))
-        simd.gemm(
+        gemm(
             &values, NULL, rows, scores, job.keys, job.y + (batch * job.queries + row) * pitch + head * values.cols, pitch
         )
 
@@ -119,12 +119,12 @@ cdef class Attention(Kernel):
         if count > 3:
             job.mask = Heads(<const float*>x[3].data, mask_stride(x[3], 0), mask_stride(x[3], 2), mask_stride(x[3], 1))
             job.mask_step = mask_stride(x[3], 3)
-        job.keys_plan = ctx.simd.plan_packing(x[0].dim[3], job.keys)
-        job.values_plan = ctx.simd.plan_packing(job.keys, y.dim[3])
-        cdef size_t packed = job.keys_plan.floats + job.values_plan.floats, units = ceil_div(job.queries, CONV_UNIT)
-        job.scratch_bytes = (packed + CONV_UNIT * job.keys) * sizeof(float)
+        job.keys_plan = float_multiplier(ctx).plan(x[0].dim[3], job.keys)
+        job.values_plan = float_multiplier(ctx).plan(job.keys, y.dim[3])
+        cdef size_t packed = job.keys_plan.bytes + job.values_plan.bytes, units = ceil_div(job.queries, CONV_UNIT)
+        job.scratch_bytes = packed + CONV_UNIT * job.keys * sizeof(float)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
-        cdef size_t cost = (min(job.queries, CONV_UNIT) + 4) * (packed + 32 * job.keys) // MAX_LANES
+        cdef size_t cost = (min(job.queries, CONV_UNIT) + 4) * (packed // sizeof(float) + 32 * job.keys) // MAX_LANES
         cdef size_t all_heads = y.dim[0] * job.heads, together = units if all_heads >= 4 * <size_t>ctx.lanes else 1
         if job.scratch:
             ctx.parallel_for(ctx, attend, &job, all_heads * units, cost, together)

@@ -14,7 +14,7 @@ cdef class Weighted(RowKernel):
     cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil
     cdef const float* keep(self, values) except NULL
     cdef int pack_epilogue(self, size_t channels, size_t repeats) except -1
-    cdef int pack_matrices(self, matrices, InstructionSet isa) except -1
+    cdef int pack_weights(self, w, form, arrange, InstructionSet isa, store) except -1
     cdef ConvJob start_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil
     cdef int multiply(self, Ctx* ctx, ConvJob* job) noexcept nogil
 
@@ -23,5 +23,6 @@ cdef class ConvRule(Weighted):
     cdef Slide rows, cols
     cdef long groups
 
+    cdef int pack_filter(self, w, InstructionSet isa, store) except -1
     cdef int check_filter(self, Ctx* ctx, const Tensor* x, const Tensor* w) noexcept nogil
     cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y, Rows rows) noexcept nogil

@@ -6,7 +6,7 @@ from ._window cimport check_image, count_windows, place_windows, read_slide, row
 import numpy as np
 
 cdef enum:
-    FEW_WEIGHTS = 65536  # floats
+    FEW_WEIGHTS = 256 << 10  # bytes
 
 
 cdef class Weighted(RowKernel):
@@ -41,28 +41,11 @@ cdef class Weighted(RowKernel):
         self.absorbed = (1,)
         return 0
 
-    cdef int pack_matrices(self, matrices, InstructionSet isa) except -1:
-        """Pack [count, depth, cols] matrices back to back. Half precision stays so."""
-        cdef size_t index
-        cdef bint half = matrices.dtype == np.float16
-        matrices = np.ascontiguousarray(matrices, np.float32)
-        self.simd = isa.for_width(matrices.shape[2])
-        self.weights = self.simd.plan_packing(matrices.shape[1], matrices.shape[2])
-        packed = aligned_floats(len(matrices) * self.weights.floats)
-        cdef float* target = <float*>array_data(packed)
-        cdef const float* source = <const float*>array_data(matrices)
-        cdef size_t each = self.weights.depth * self.weights.cols
-        for index in range(len(matrices)):
-            self.simd.pack(
-                &self.weights, source + index * each, self.weights.cols, 1, target + index * self.weights.floats
-            )
-        if half:
-            floats, packed = packed, aligned_floats(len(packed) // 2)
-            packed.view(np.float16)[:] = floats
-            self.weights.half, self.weights.floats = True, self.weights.floats // 2
+    cdef int pack_weights(self, w, form, arrange, InstructionSet isa, store) except -1:
+        """`arrange` makes [count, depth, cols] matrices of w, and `form` names how. Half precision stays so."""
+        cdef PackedMatrices packed = store.get(w, (form, isa.name), lambda w: PackedMatrices(arrange(w), isa))
         self.arrays.append(packed)
-        self.weight_bytes = packed.nbytes
-        self.weights.data = <float*>array_data(packed)
+        self.weights, self.simd, self.weight_bytes = packed.first, packed.first.multiplier.simd, packed.memory.nbytes
         return 0
 
     cdef ConvJob start_job(self, Tensor** x, int count, const Tensor* y) noexcept nogil:
@@ -80,7 +63,7 @@ cdef class Weighted(RowKernel):
         cdef size_t units = ceil_div(job.pixels, CONV_UNIT)
         # Lanes share out whichever is larger, pixels or weights, so that each reads only its part of that.
         # Few weights are not worth it: the steps around this one share out pixels, which then stay in their caches.
-        cdef bint heavy = job.weights.floats > FEW_WEIGHTS
+        cdef bint heavy = job.weights.bytes > FEW_WEIGHTS
         cdef size_t enough = (4 if heavy else 2) * <size_t>ctx.lanes
         job.by_panel = job.weights.panels > 1 and ((heavy and job.weights.cols > job.pixels) or units < enough)
         cdef size_t parts = job.weights.panels if job.by_panel else 1
@@ -103,6 +86,15 @@ cdef class ConvRule(Weighted):
         if not 1 <= groups <= MAX_DIM or (planar and groups > 1):
             raise ValueError(f"groups cannot be {groups}")
 
+    cdef int pack_filter(self, w, InstructionSet isa, store) except -1:
+        """As the direct method takes it: a matrix for each group."""
+        groups, planar = self.groups, self.planar
+
+        def by_group(w):
+            return (w.transpose(2, 0, 1, 3) if planar else w).reshape(-1, groups, w.shape[3] // groups).swapaxes(0, 1)
+
+        return self.pack_weights(w, ("direct", groups, planar), by_group, isa, store)
+
     cdef int check_filter(self, Ctx* ctx, const Tensor* x, const Tensor* w) noexcept nogil:
         if check_image(ctx, x) != OK:
             return FAILED
@@ -124,9 +116,6 @@ cdef class ConvRule(Weighted):
         y.dim[3] = x[1].dim[3]
         return self.check_output(ctx, x, count, y)
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
-
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
         return rows_under(place_windows(&self.rows, x[0].dim[1], y.dim[1]), rows)
 
@@ -147,18 +136,17 @@ cdef class ConvRule(Weighted):
 cdef bint is_shallow(const ConvJob* job) noexcept nogil:
     """Whether a window is many short pieces, and a row has windows enough to fill tiles and lying close enough to copy."""
     cdef size_t piece = job.cols.size * (1 if job.planar else job.channels)
-    if job.groups > 1 or job.weights.half or piece > 24 or not piece < job.weights.depth <= 1024:
+    if job.groups > 1 or job.weights.multiplier.weights != WEIGHTS_FLOAT32:
+        return False
+    if piece > 24 or not piece < job.weights.depth <= 1024:
         return False
     return job.cols.out >= CONV_UNIT and job.cols.stride <= job.cols.size and job.cols.dilation <= 2
 
 
 cdef class DirectConv(ConvRule):
-    def prepare(self, operands, InstructionSet isa):
-        w = operands[1].const
-        outputs = w.shape[3]
-        w = w.transpose(2, 0, 1, 3) if self.planar else w
-        self.pack_matrices(w.reshape(-1, self.groups, outputs // self.groups).swapaxes(0, 1), isa)
-        self.pack_epilogue(outputs, 1)
+    def prepare(self, operands, InstructionSet isa, store):
+        self.pack_filter(operands[1].const, isa, store)
+        self.pack_epilogue(operands[1].dims[3], 1)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)

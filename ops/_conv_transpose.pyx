@@ -18,9 +18,7 @@ cdef struct Job:
 
 
 cdef inline Packed filter_row(const ConvJob* job, size_t row, size_t group) noexcept nogil:
-    cdef Packed weights = job.weights
-    weights.data += (row * job.groups + group) * weights.floats
-    return weights
+    return nth_matrix(&job.weights, row * job.groups + group)
 
 
 cdef inline size_t blocks_across(const ConvJob* job) noexcept nogil:
@@ -43,14 +41,14 @@ cdef void tile_blocks(void* arg, int lane, size_t start, size_t stop) noexcept n
         row, first = item // blocks, item % blocks * CONV_BLOCK
         x, count = job.x + (row * width + first) * job.channels, min(<size_t>CONV_BLOCK, width - first)
         if narrow:
-            simd.gemm(&job.weights, &job.epilogue, count, x, job.channels, products, job.weights.cols)
+            gemm(&job.weights, &job.epilogue, count, x, job.channels, products, job.weights.cols)
         for i in range(job.rows.size):
             y = job.y + ((row * job.rows.size + i) * width + first) * each
             if narrow:
                 simd.copy_rows(count, each, products + i * each, job.weights.cols, y, each)
             else:
                 weights = filter_row(job, i, 0)
-                simd.gemm(&weights, &job.epilogue, count, x, job.channels, y, each)
+                gemm(&weights, &job.epilogue, count, x, job.channels, y, each)
 
 
 cdef struct Span:
@@ -108,7 +106,7 @@ cdef void sum_blocks(void* arg, int lane, size_t start, size_t stop) noexcept no
             x = job.x + ((row // rows.out * rows.length + reach // rows.stride) * cols.length + first) * job.channels
             for group in range(job.groups):
                 weights = filter_row(job, i, group)
-                simd.gemm(&weights, NULL, count, x + group * weights.depth, job.channels, products, weights.cols)
+                gemm(&weights, NULL, count, x + group * weights.depth, job.channels, products, weights.cols)
                 add_columns(simd, job, products, first, outputs, y + group * (job.outputs // job.groups))
         simd.finish(&job.epilogue, outputs.stop - outputs.first, job.outputs, y + outputs.first * job.outputs)
 
@@ -134,16 +132,19 @@ cdef class ConvTranspose(ConvRule):
         self.tiles = groups == 1 and window.size == window.stride and plain
         self.row_unit = self.rows.size if self.tiles else 0
 
-    def prepare(self, operands, InstructionSet isa):
-        w = operands[1].const
+    def prepare(self, operands, InstructionSet isa, store):
+        w, groups = operands[1].const, self.groups
         rows, cols, depth, outputs = w.shape
-        if self.tiles and cols * outputs <= MAX_LANES // 2:  # a row of the filter would leave a vector mostly empty
-            self.pack_matrices(w.transpose(2, 0, 1, 3).reshape(1, depth, -1), isa)
-            self.pack_epilogue(outputs, rows * cols)
-            return
-        grouped = w.reshape(rows, cols, depth, self.groups, -1).transpose(0, 3, 2, 1, 4)
-        self.pack_matrices(grouped.reshape(rows * self.groups, depth, -1), isa)
-        self.pack_epilogue(outputs, cols)
+
+        def as_one(w):
+            return w.transpose(2, 0, 1, 3).reshape(1, depth, -1)
+
+        def by_row_and_group(w):
+            return w.reshape(rows, cols, depth, groups, -1).transpose(0, 3, 2, 1, 4).reshape(rows * groups, depth, -1)
+
+        narrow = self.tiles and cols * outputs <= MAX_LANES // 2  # a row of the filter would leave a vector mostly empty
+        self.pack_weights(w, ("transposed", groups, narrow), as_one if narrow else by_row_and_group, isa, store)
+        self.pack_epilogue(outputs, rows * cols if narrow else cols)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         if self.check_filter(ctx, x[0], x[1]) != OK:
@@ -163,7 +164,7 @@ cdef class ConvTranspose(ConvRule):
         job.conv.rows.pad = self.rows.before + rows.first
         cdef size_t lines = y.dim[0] * job.conv.rows.out
         cdef size_t reach = min(x[0].dim[2], CONV_BLOCK + self.cols.span // self.cols.stride + 1)
-        cdef size_t cost = reach * self.groups * (self.weights.floats // MAX_LANES + 8), blocks = blocks_across(&job.conv)
+        cdef size_t cost = reach * self.groups * (vector_count(&self.weights) + 8), blocks = blocks_across(&job.conv)
         job.conv.scratch_bytes = reach * self.weights.cols * sizeof(float)
         job.conv.scratch = lane_scratch(ctx, &job.conv.scratch_bytes)
         if job.conv.scratch and self.tiles:

@@ -7,12 +7,21 @@ from ._rows cimport Rows
 import numpy as np
 
 
+def _by_vectors(w):
+    """[channels / MAX_LANES, taps, MAX_LANES], on a cache line."""
+    taps, vectors = w.size // w.shape[3], ceil_div(w.shape[3], MAX_LANES)
+    padded = np.zeros((taps, vectors * MAX_LANES), np.float32)
+    padded[:, : w.shape[3]] = w.reshape(taps, -1)
+    packed = aligned_floats(padded.size).reshape(vectors, taps, MAX_LANES)
+    packed[...] = padded.reshape(taps, vectors, MAX_LANES).swapaxes(0, 1)
+    return packed
+
+
 cdef class DepthwiseConv(ConvRule):
-    def prepare(self, operands, InstructionSet isa):
-        w = operands[1].const.reshape(-1, self.groups)
-        padded = np.zeros((len(w), ceil_div(self.groups, MAX_LANES) * MAX_LANES), np.float32)
-        padded[:, : self.groups] = w
-        self.weights.data = self.keep(padded.reshape(len(w), -1, MAX_LANES).swapaxes(0, 1))
+    def prepare(self, operands, InstructionSet isa, store):
+        w = operands[1].const
+        self.arrays.append(store.get(w, "depthwise", _by_vectors))
+        self.weights.data = array_data(self.arrays[-1])
         self.weight_bytes = w.size * sizeof(float)
         self.simd = isa.for_width(self.groups)
         self.pack_epilogue(self.groups, 1)

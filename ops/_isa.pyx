@@ -11,22 +11,24 @@ cdef extern from *:
     extern const Simd oarlock_simd_baseline, oarlock_simd_wide;
     extern const Simd oarlock_simd_avx2, oarlock_simd_avx512, oarlock_simd_neon;
 
-    static int find_tables(const Simd **found)
-    {
-        int count = 0;
+    static const Simd *const builds[] = { /* best first */
     #if defined(__x86_64__)
-        __builtin_cpu_init();
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")
-            && __builtin_cpu_supports("avx512vl"))
-            found[count++] = &oarlock_simd_avx512;
-        /* Every CPU with these two also converts half precision. */
-        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found[count++] = &oarlock_simd_avx2;
+        &oarlock_simd_avx512, &oarlock_simd_avx2,
     #elif defined(__aarch64__)
-        found[count++] = &oarlock_simd_neon;
+        &oarlock_simd_neon,
     #endif
-        found[count++] = &oarlock_simd_baseline;
-        found[count++] = &oarlock_simd_wide;
-        return count;
+        &oarlock_simd_baseline, &oarlock_simd_wide, NULL};
+
+    static unsigned cpu_features(void)
+    {
+        unsigned features = 0;
+    #if defined(__x86_64__)
+    #define HAS(name) __builtin_cpu_supports(name)
+        __builtin_cpu_init();
+        if (HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl")) features |= CPU_AVX512;
+        if (HAS("avx2") && HAS("fma")) features |= CPU_AVX2; /* every CPU with these two also converts half precision */
+    #endif
+        return features;
     }
 
     /* Zen 4 runs a 512-bit instruction as two halves. */
@@ -38,7 +40,8 @@ cdef extern from *:
         return NULL;
     }
     """
-    int find_tables(const Simd** found)
+    const Simd* const* builds
+    unsigned cpu_features()
     const Simd* narrower_table(const Simd* simd)
 
 BEST_FIRST = ("avx512", "avx2", "neon", "baseline", "wide")
@@ -46,13 +49,16 @@ BEST_FIRST = ("avx512", "avx2", "neon", "baseline", "wide")
 
 def available():
     """The instruction sets that this CPU can run, by name, best first."""
-    cdef const Simd* tables[4]
+    cdef const Simd* const* build = builds
+    cdef unsigned features = cpu_features()
     cdef InstructionSet isa
     found = {}
-    for index in range(find_tables(tables)):
-        isa = InstructionSet()
-        isa.simd, isa.narrow = tables[index], narrower_table(tables[index])
-        found[isa.name] = isa
+    while build[0]:
+        if not build[0].multipliers[0].features & ~features:
+            isa = InstructionSet()
+            isa.simd, isa.narrow, isa.features = build[0], narrower_table(build[0]), features
+            found[isa.name] = isa
+        build += 1
     return found
 
 

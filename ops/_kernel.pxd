@@ -9,6 +9,7 @@ cdef extern from "kernel.h" nogil:
         MAX_RANK, MAX_LANES, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
+        WEIGHTS_FLOAT32, WEIGHTS_FLOAT16
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
     const int64_t MAX_DIM, MAX_ELEMENTS
@@ -25,10 +26,24 @@ cdef extern from "kernel.h" nogil:
         const float *shift
         Function function
 
+    ctypedef struct Simd
+    ctypedef struct Multiplier
+
     ctypedef struct Packed:
-        const float* data
-        size_t depth, cols, width, panels, floats, tile_rows, deepest
-        bint half
+        const Multiplier* multiplier
+        const char* data
+        size_t depth, cols, width, panels, bytes, tile_rows
+
+    ctypedef struct Multiplier:
+        int weights
+        unsigned features
+        const Simd* simd
+        Packed (*plan)(size_t, size_t) noexcept nogil
+        void (*pack)(const Packed*, const void*, size_t, size_t, char*) noexcept nogil
+
+    Packed nth_matrix(const Packed*, size_t)
+    Packed some_panels(const Packed*, size_t, size_t)
+    void gemm(const Packed*, const Epilogue*, size_t, const float*, size_t, float*, size_t)
 
     ctypedef struct Axis:
         ptrdiff_t size, stride, dilation, pad, length "in", out
@@ -60,11 +75,9 @@ cdef extern from "kernel.h" nogil:
     ctypedef struct Simd:
         const char* name
         size_t lanes
+        const Multiplier* const* multipliers
         size_t (*cache_bytes)() noexcept nogil
         float (*spin)(size_t, float) noexcept nogil
-        Packed (*plan_packing)(size_t, size_t) noexcept nogil
-        void (*pack)(const Packed*, const float*, size_t, size_t, float*) noexcept nogil
-        void (*gemm)(const Packed*, const Epilogue*, size_t, const float*, size_t, float*, size_t) noexcept nogil
         RangeFn conv, shallow_conv, depthwise, winograd, winograd_spread, winograd_multiply, winograd_collect
         size_t (*conv_scratch)(const ConvJob*) noexcept nogil
         size_t (*shallow_scratch)(const ConvJob*) noexcept nogil
@@ -112,8 +125,16 @@ cdef extern from "kernel.h" nogil:
 cdef class InstructionSet:
     cdef const Simd* simd
     cdef const Simd* narrow  # a build with half the lanes, if on this CPU its vectors take half the time
+    cdef unsigned features  # the CPU's
 
     cdef const Simd* for_width(self, size_t channels) noexcept
+    cdef const Multiplier* multiplier(self, dtype, size_t cols) except NULL
+
+
+# Matrices of one shape, packed back to back. Immutable, so that steps can share it.
+cdef class PackedMatrices:
+    cdef Packed first
+    cdef readonly object memory
 
 
 cdef class Kernel:
@@ -218,6 +239,16 @@ cdef inline int64_t read_size(Ctx* ctx, const Tensor* t) noexcept nogil:
     if ctx.status != OK:
         return 0
     return t.symbol if t.symbol else unknown(ctx)
+
+
+cdef inline size_t vector_count(const Packed* weights) noexcept nogil:
+    """The widest vectors in the matrix: about what multiplying one row by it costs."""
+    return weights.depth * ceil_div(weights.cols, MAX_LANES)
+
+
+cdef inline const Multiplier* float_multiplier(const Ctx* ctx) noexcept nogil:
+    """For a right side that arrives in a run."""
+    return ctx.simd.multipliers[0]
 
 
 cdef inline size_t ceil_div(size_t n, size_t unit) noexcept nogil:

@@ -7,6 +7,7 @@ import numpy as np
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
 RANK_LIMIT = MAX_RANK
 cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+cdef dict WEIGHT_TYPES = {DTYPES[FLOAT32]: WEIGHTS_FLOAT32, DTYPES[FLOAT16]: WEIGHTS_FLOAT16}
 
 
 class ShapeError(Exception):
@@ -27,10 +28,33 @@ cdef class InstructionSet:
         cdef size_t whole = ceil_div(channels, self.simd.lanes) * self.simd.lanes
         return self.narrow if ceil_div(channels, self.narrow.lanes) * self.narrow.lanes * 10 < whole * 9 else self.simd
 
+    cdef const Multiplier* multiplier(self, dtype, size_t cols) except NULL:
+        """The best for weights of this dtype and this many columns."""
+        cdef const Multiplier* const* each = self.for_width(cols).multipliers
+        cdef int weights = WEIGHT_TYPES[dtype]
+        while each[0].weights != weights or each[0].features & ~self.features:  # every build has one that needs no more
+            each += 1
+        return each[0]
+
     def spin(self, size_t count):
         """Do that many multiply-adds, as fast as one core can."""
         with nogil:
             self.simd.spin(count, 0.5)
+
+
+cdef class PackedMatrices:
+    def __init__(self, matrices, InstructionSet isa):
+        """`matrices` is [count, depth, cols]."""
+        matrices = np.ascontiguousarray(matrices)
+        cdef const Multiplier* multiplier = isa.multiplier(matrices.dtype, matrices.shape[2])
+        self.first = multiplier.plan(matrices.shape[1], matrices.shape[2])
+        self.memory = aligned_floats(ceil_div(len(matrices) * self.first.bytes, sizeof(float)))
+        cdef char* target = array_data(self.memory)
+        cdef const char* source = array_data(matrices)
+        cdef size_t index, each = matrices[0].nbytes
+        for index in range(len(matrices)):
+            multiplier.pack(&self.first, source + index * each, self.first.cols, 1, target + index * self.first.bytes)
+        self.first.data = target
 
 
 cdef class Symbols:
@@ -129,8 +153,8 @@ cdef class Kernel:
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         return fail(ctx, "this is only a shape rule")
 
-    def prepare(self, operands, InstructionSet isa):
-        """Pack what can be packed. Called once, before any run."""
+    def prepare(self, operands, InstructionSet isa, store):
+        """Pack what can be packed, through the WeightStore. Called once, before any run."""
 
     def infer(self, operands, Symbols symbols):
         """The result's dtype and dims, and the unknown size that it holds (or 0)."""

@@ -2,12 +2,15 @@
 
 from ._conv cimport Weighted
 from ._kernel cimport *
+from ._rows cimport Rows, run_on_slices
+
+import numpy as np
 
 
 cdef class Dense(Weighted):
-    def prepare(self, operands, InstructionSet isa):
+    def prepare(self, operands, InstructionSet isa, store):
         w = operands[1].const
-        self.pack_matrices(w.reshape(1, *w.shape), isa)
+        self.pack_weights(w, "dense", lambda w: w[np.newaxis], isa, store)
         self.pack_epilogue(w.shape[1], 1)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -21,9 +24,12 @@ cdef class Dense(Weighted):
         cdef ConvJob job = self.start_job(x, count, y)
         return self.multiply(ctx, &job)
 
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        return run_on_slices(self, ctx, x, count, y, rows)
+
 
 cdef struct Job:
-    const Simd* simd
+    const Multiplier* multiplier
     Tensor* a
     Tensor* b
     Tensor* y
@@ -49,21 +55,21 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
     """Items are ordered (matrix, panel, unit of rows), so that a range packs each of its panels once."""
     cdef Job* job = <Job*>arg
     cdef size_t units = ceil_div(job.rows, CONV_UNIT), panels = ceil_div(job.cols, job.width), taken, batch, row, col
-    cdef float* packed = <float*>(job.scratch + lane * job.scratch_bytes)
+    cdef char* packed = job.scratch + lane * job.scratch_bytes
     cdef const float* b
     cdef Packed panel
     while start < stop:
         batch, col, row = start // units // panels, start // units % panels * job.width, start % units * CONV_UNIT
         taken = min(stop - start, units - start % units)
         start += taken
-        panel = job.simd.plan_packing(job.depth, min(job.width, job.cols - col))
+        panel = job.multiplier.plan(job.depth, min(job.width, job.cols - col))
         panel.data = packed
         b = matrix_of(job.b, job.y, batch)
         if job.transpose_b:
-            job.simd.pack(&panel, b + col * job.depth, 1, job.depth, packed)
+            job.multiplier.pack(&panel, b + col * job.depth, 1, job.depth, packed)
         else:
-            job.simd.pack(&panel, b + col, job.cols, 1, packed)
-        job.simd.gemm(
+            job.multiplier.pack(&panel, b + col, job.cols, 1, packed)
+        gemm(
             &panel, NULL, min(taken * CONV_UNIT, job.rows - row), matrix_of(job.a, job.y, batch) + row * job.depth,
             job.depth, <float*>job.y.data + (batch * job.rows + row) * job.cols + col, job.cols,
         )
@@ -99,9 +105,9 @@ cdef class Matmul(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job
-        job.simd, job.a, job.b, job.y, job.transpose_b = ctx.simd, x[0], x[1], y, self.transpose_b
+        job.multiplier, job.a, job.b, job.y, job.transpose_b = float_multiplier(ctx), x[0], x[1], y, self.transpose_b
         job.rows, job.depth, job.cols = y.dim[y.rank - 2], x[0].dim[x[0].rank - 1], y.dim[y.rank - 1]
-        job.width = ctx.simd.plan_packing(job.depth, job.cols).width
+        job.width = job.multiplier.plan(job.depth, job.cols).width
         job.scratch_bytes = job.depth * job.width * sizeof(float)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         cdef size_t items = volume(y, 0, y.rank - 2) * ceil_div(job.cols, job.width) * ceil_div(job.rows, CONV_UNIT)

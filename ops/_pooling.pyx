@@ -89,9 +89,6 @@ cdef class Pool(RowKernel):
             y.dim[2] = count_windows(ctx, &self.slides[1], x[0].dim[2])
         return ctx.status
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
-
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
         return rows_under(place_windows(&self.slides[0], x[0].dim[1], y.dim[1]), rows)
 

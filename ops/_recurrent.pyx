@@ -56,7 +56,6 @@ cdef struct Job:
 
 
 cdef struct Product:
-    const Simd* simd
     const Matrix* matrix
     const float* a
     float* out
@@ -65,27 +64,25 @@ cdef struct Product:
 
 cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef Product* p = <Product*>arg
-    cdef Matrix part = p.matrix[0]
-    cdef size_t first = start * part.weights.width
-    part.weights.data += first * part.weights.depth
-    part.weights.cols, part.weights.panels = min(stop * part.weights.width, part.weights.cols) - first, stop - start
-    part.epilogue.bias += first
-    p.simd.gemm(&part.weights, &part.epilogue, p.rows, p.a, p.a_row, p.out + first, p.out_row)
+    cdef Packed panels = some_panels(&p.matrix.weights, start, stop)
+    cdef Epilogue epilogue = p.matrix.epilogue
+    epilogue.bias += start * panels.width
+    gemm(&panels, &epilogue, p.rows, p.a, p.a_row, p.out + start * panels.width, p.out_row)
 
 
 cdef inline void multiply(
     Job* job, const Matrix* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
 ) noexcept nogil:
     """`zeros` says that a is all zeros, as before a first step that has no initial state."""
-    cdef Product product = Product(job.simd, matrix, a, out, rows, a_row, out_row)
+    cdef Product product = Product(matrix, a, out, rows, a_row, out_row)
     cdef size_t row, cost = (rows + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_LANES)
     if zeros:
         for row in range(rows):
             memcpy(out + row * out_row, matrix.epilogue.bias, matrix.weights.cols * sizeof(float))
-    elif job.alone and matrix.weights.floats > CACHED_WEIGHTS:
+    elif job.alone and matrix.weights.bytes // sizeof(float) > CACHED_WEIGHTS:
         job.ctx.parallel_for(job.ctx, multiply_panels, &product, matrix.weights.panels, cost, 1)
     else:
-        job.simd.gemm(&matrix.weights, &matrix.epilogue, rows, a, a_row, out, out_row)
+        gemm(&matrix.weights, &matrix.epilogue, rows, a, a_row, out, out_row)
 
 
 cdef inline void combine(const Simd* simd, int kind, size_t n, const float* a, const float* b, float* y) noexcept nogil:
@@ -304,15 +301,15 @@ cdef class Recur(Kernel):
         self.arrays[-1][: values.size] = values.ravel()
         return kept
 
-    cdef int pack(self, Matrix* matrix, weights, bias, InstructionSet isa) except -1:
-        weights = np.ascontiguousarray(weights, np.float32)
-        matrix.weights = isa.simd.plan_packing(weights.shape[0], weights.shape[1])
-        cdef float* target = self.allocate(matrix.weights.floats)
-        isa.simd.pack(&matrix.weights, <const float*>array_data(weights), matrix.weights.cols, 1, target)
-        matrix.weights.data, matrix.epilogue.bias = target, self.keep(bias)
+    cdef int pack(self, Matrix* matrix, weights, bias, InstructionSet isa, store) except -1:
+        cdef PackedMatrices packed = store.get(
+            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis].astype(np.float32, copy=False), isa)
+        )
+        self.arrays.append(packed)
+        matrix.weights, matrix.epilogue.bias = packed.first, self.keep(bias)
         return 0
 
-    def prepare(self, operands, InstructionSet isa):
+    def prepare(self, operands, InstructionSet isa, store):
         cdef Direction* d
         for index, (cell, w, bias) in enumerate(zip(self.cells, operands[1].const, operands[2].const)):
             d = &self.directions[<int>index]
@@ -320,12 +317,12 @@ cdef class Recur(Kernel):
             d.clip, d.memory_clip = clamp(cell.clip), clamp(cell.memory_clip)
             d.reverse, d.update_keeps, d.coupled = cell.reverse, cell.update_keeps, cell.coupled
             first = 2 * len(w) if self.kind == GRU and not cell.linear_before_reset else len(bias)
-            self.pack(&d.gates, w[:, :first], bias[:first], isa)
+            self.pack(&d.gates, w[:, :first], bias[:first], isa, store)
             d.has_second = first < len(bias) or cell.projection is not None
             if first < len(bias):
-                self.pack(&d.second, w[:, first:], bias[first:], isa)
+                self.pack(&d.second, w[:, first:], bias[first:], isa, store)
             if cell.projection:
-                self.pack(&d.second, cell.projection.matrix, np.zeros(len(w)), isa)
+                self.pack(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
                 d.projected, d.projection_clip = native(cell.projection.function), clamp(cell.projection.clip)
             if cell.peepholes is not None:
                 d.peepholes = self.keep(cell.peepholes)

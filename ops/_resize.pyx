@@ -102,9 +102,6 @@ cdef class Resize(RowKernel):
             taps.high, taps.weight = min(taps.low + 1, length - 1), source - <float>taps.low
             taps += 1
 
-    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
-
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
         cdef Tap first, last
         self.find_taps(0, x[0].dim[1], y.dim[1], Rows(rows.first, rows.first + 1), &first)

@@ -4,11 +4,14 @@ from ._kernel cimport *
 
 
 cdef class RowKernel(Kernel):
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.run_rows(ctx, x, count, y, Rows(0, y.dim[1]))
+
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
         return rows
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
-        return run_on_slices(self, ctx, x, count, y, rows)
+        return fail(ctx, "this is only a shape rule")
 
 
 cdef int run_on_slices(Kernel kernel, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:

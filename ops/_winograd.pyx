@@ -67,25 +67,27 @@ def _transform_rows(w, taps):
     return np.einsum("at,ptc->apc", at_points, pieces).reshape(6, -1, *w.shape[1:])  # BLAS would wake its own threads
 
 
+def _transform(w, row_taps, col_taps):
+    """A matrix for each plane."""
+    planes = _transform_rows(np.moveaxis(_transform_rows(w, row_taps), 2, 0), col_taps).transpose(2, 0, 3, 1, 4, 5)
+    return planes.astype(np.float32, "C").reshape(planes.shape[0] * planes.shape[1], -1, w.shape[3])
+
+
 cdef class WinogradConv(ConvRule):
     cdef size_t planes
     cdef ptrdiff_t row_taps, col_taps
-    cdef object window
     cdef Packed direct_weights  # for the tiles that the transforms spoil
 
-    def __init__(self, window, groups, epilogue, planar=False):
+    def __init__(self, window, groups, epilogue, planar=False, *, taps):
         ConvRule.__init__(self, window, groups, epilogue, planar)
-        self.window = window
+        self.row_taps, self.col_taps = taps
+        self.planes = 6 if 1 in taps else 36
 
-    def prepare(self, operands, InstructionSet isa):
-        w = operands[1].const
-        self.row_taps, self.col_taps = best_taps(self.window, operands[0], operands[1])
-        planes = _transform_rows(np.moveaxis(_transform_rows(w, self.row_taps), 2, 0), self.col_taps)
-        planes = planes.transpose(2, 0, 3, 1, 4, 5)
-        self.planes = planes.shape[0] * planes.shape[1]
-        self.pack_matrices(w.reshape(1, -1, w.shape[3]), isa)
+    def prepare(self, operands, InstructionSet isa, store):
+        w, taps = operands[1].const, (self.row_taps, self.col_taps)
+        self.pack_filter(w, isa, store)
         self.direct_weights = self.weights
-        self.pack_matrices(planes.astype(np.float32, "C").reshape(self.planes, -1, w.shape[3]), isa)
+        self.pack_weights(w, ("winograd", taps), lambda w: _transform(w, *taps), isa, store)
         self.pack_epilogue(w.shape[3], 1)
         self.row_unit = tiling(self.row_taps, 1, 1).outputs * self.rows.dilation
 
@@ -104,7 +106,7 @@ cdef class WinogradConv(ConvRule):
         if job.spoilt == NULL:
             return ctx.status
         memset(job.spoilt, 0, job.pixels + 1)
-        if self.planes * job.weights.floats * sizeof(float) > self.simd.cache_bytes():
+        if self.planes * job.weights.bytes > self.simd.cache_bytes():
             self.run_in_stages(ctx, &job, tiles)
         else:
             self.run_by_tiles(ctx, &job, tiles)
@@ -114,7 +116,7 @@ cdef class WinogradConv(ConvRule):
         return ctx.status
 
     cdef int run_by_tiles(self, Ctx* ctx, ConvJob* job, size_t tiles) noexcept nogil:
-        cdef size_t cost = self.planes * job.weights.floats // MAX_LANES
+        cdef size_t cost = self.planes * vector_count(&job.weights)
         job.scratch_bytes = self.simd.winograd_scratch(job)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         if job.scratch:

@@ -6,10 +6,15 @@ import numpy as np
 
 from ._attention import Attention
 from .normalize import softmax
-from .registry import Case, case, f32, on_float32, op
+from .registry import Attrs, Case, Dims, Folding, case, f32, on_float32, op
 
 
-@op(Attention, native=on_float32)
+def _multiply_adds(queries: Dims, keys: Dims, attrs: Attrs, results: int) -> int:
+    _, keys_by_head, _ = attrs.get("head_major", [False] * 3)
+    return 2 * results * max(keys[2 if keys_by_head else 1], 1)
+
+
+@op(Attention, native=on_float32, folding=Folding.SEARCH, keeps_scale=True, product=True, multiply_adds=_multiply_adds)
 def attention(
     q: np.ndarray,
     k: np.ndarray,

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ._boxes import DecodeBoxes, Suppress
-from .registry import Case, always, case, f32, on_float32, op
+from .registry import Case, Folding, always, case, f32, on_float32, op
 
 
 @op(DecodeBoxes, native=on_float32)
@@ -123,7 +123,7 @@ def _survivors(boxes: np.ndarray, scores: np.ndarray, rules: Suppression) -> lis
     return sorted(sorted(found)[: rules.per_image], key=lambda row: row[1 : 1 + last])
 
 
-@op(Suppress, native=always)
+@op(Suppress, native=always, folding=Folding.SEARCH)
 def suppress(
     boxes: np.ndarray,
     scores: np.ndarray,

@@ -9,11 +9,28 @@ from ._conv_transpose import ConvTranspose
 from ._depthwise import DepthwiseConv
 from ._winograd import WinogradConv, best_taps
 from .epilogue import Epilogue, sample_epilogue
-from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
+from .registry import Attrs, Case, Dims, Operand, always, case, f32, known_elements, on_fixed_weights, op, padded_bytes
 from .window import Pair, Window, centred
 
 
-@op(ConvRule, weights=(1,))
+def _multiply_adds(x: Dims, w: Dims, attrs: Attrs, results: int) -> int:
+    return results * known_elements(w[:3])
+
+
+def _packed_bytes(w: Operand, attrs: Attrs) -> int:
+    groups = attrs["groups"]
+    return padded_bytes(w, groups if w.dims[2:] == (1, groups) else w.dims[3] // groups)
+
+
+@op(
+    ConvRule,
+    weights=(1,),
+    rows=always,
+    keeps_scale=True,
+    product=True,
+    multiply_adds=_multiply_adds,
+    packed_bytes=_packed_bytes,
+)
 def conv(
     x: np.ndarray,
     w: np.ndarray,
@@ -40,13 +57,14 @@ def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
     )
 
 
-def _suits_winograd(operands: Sequence[Operand], attrs: Attrs) -> bool:
+def _winograd_taps(operands: Sequence[Operand], attrs: Attrs) -> Attrs:
     is_plain = on_fixed_weights(operands, attrs) and attrs["groups"] == 1 and not attrs.get("planar")
-    return is_plain and best_taps(attrs["window"], *operands[:2]) != (1, 1)
+    taps = best_taps(attrs["window"], *operands[:2]) if is_plain else (1, 1)
+    return {} if taps == (1, 1) else {"taps": taps}
 
 
 conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
-conv.kernel("winograd", WinogradConv, _suits_winograd, layout="nhwc")
+conv.kernel("winograd", WinogradConv, _winograd_taps, layout="nhwc")
 conv.kernel("direct", DirectConv, on_fixed_weights, layout="nhwc")
 
 
@@ -103,7 +121,21 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         yield case(full.inputs[0], full.inputs[1].astype(np.float16), *full.inputs[2:], **full.attrs)
 
 
-@op(ConvTranspose, native=on_fixed_weights, weights=(1,), layout="nhwc")
+def _transposed_multiply_adds(x: Dims, w: Dims, attrs: Attrs, results: int) -> int:
+    return int(known_elements(x) * known_elements(w[:2]) * w[3] // attrs["groups"])
+
+
+@op(
+    ConvTranspose,
+    native=on_fixed_weights,
+    weights=(1,),
+    layout="nhwc",
+    rows=always,
+    keeps_scale=True,
+    product=True,
+    multiply_adds=_transposed_multiply_adds,
+    packed_bytes=lambda w, attrs: padded_bytes(w, w.dims[3] // attrs["groups"]),
+)
 def conv_transpose(
     x: np.ndarray, w: np.ndarray, *, window: Window, groups: int, epilogue: Epilogue, extra: Pair = (0, 0)
 ) -> np.ndarray:

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from ._decoding import Ancestors, BeamPaths, BeamStep, Viterbi
-from .registry import Case, always, case, f32, on_float32, op
+from .registry import Case, Folding, always, case, f32, on_float32, op
 from .sequences import cut, sample_batches
 
 
-@op(Viterbi, native=on_float32)
+@op(Viterbi, native=on_float32, folding=Folding.SEARCH)
 def viterbi(x: np.ndarray, transitions: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The tag of each row of scores [rows, tags] on its sequence's best path. Ties go to the lower tag.
 
@@ -36,7 +36,7 @@ def _tags() -> Iterator[Case]:
     yield case(np.zeros((3, 5), np.float32), np.zeros((7, 5), np.float32), np.array([0, 3]))
 
 
-@op(BeamStep, native=on_float32)
+@op(BeamStep, native=on_float32, folding=Folding.SEARCH)
 def beam_step(scores: np.ndarray, ended: np.ndarray, sources: np.ndarray, *, width: int) -> np.ndarray:
     """Keeps each source's `width` best of scores [prefixes, candidates], whose rows the offsets `sources` group.
 
@@ -65,7 +65,7 @@ def _candidates() -> Iterator[Case]:
             yield case(np.where(scores < -2, np.float32("nan"), scores), f32(rows) > 0, offsets, width=width)
 
 
-@op(BeamPaths, native=on_float32, weights=(4,))
+@op(BeamPaths, native=on_float32, weights=(4,), folding=Folding.SEARCH)
 def beam_paths(
     scores: np.ndarray, ends: np.ndarray, sources: np.ndarray, prefixes: np.ndarray, steps: np.ndarray, *, width: int
 ) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Unary, Where
-from .registry import Attrs, Case, Operand, always, case, f32, on_float32, op
+from .registry import Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
 
 
 def _erf(x: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ IDENTITY = Function()
 RELU = Function("clamp", 0.0, math.inf)
 
 
-@op(Unary, native=on_float32)
+@op(Unary, native=on_float32, folding=Folding.FUNCTION, pure=True, infallible=True, rows=always)
 def unary(x: np.ndarray, *, function: Function) -> np.ndarray:
     """For floats only."""
     return function(x)
@@ -113,7 +113,7 @@ ELEMENTARY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-@op(lambda kind: Elementary(list(ELEMENTARY).index(kind)), native=not_float16)
+@op(lambda kind: Elementary(list(ELEMENTARY).index(kind)), native=not_float16, folding=Folding.FUNCTION)
 def elementary(x: np.ndarray, *, kind: str) -> np.ndarray:
     """The functions of one float that no epilogue applies."""
     return np.asarray(ELEMENTARY[kind](x), x.dtype)
@@ -171,7 +171,18 @@ BINARY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 _BITWISE = ("and", "or", "xor", "shift_left", "shift_right")
 
 
-@op(lambda kind: Binary(list(BINARY).index(kind)), native=not_float16)
+def _rows_line_up(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """A band is cut from axis 1 of the operands of rank 4, so one of rank 3 must not vary along the rows."""
+    return all(len(x.dims) != 3 or x.dims[0] == 1 for x in operands)
+
+
+@op(
+    lambda kind: Binary(list(BINARY).index(kind)),
+    native=not_float16,
+    folding=Folding.ARITHMETIC,
+    pure=True,
+    rows=_rows_line_up,
+)
 def binary(a: np.ndarray, b: np.ndarray, *, kind: str) -> np.ndarray:
     """Both of one dtype, broadcast as in numpy. "div" and "pow" of integers truncate towards zero."""
     return BINARY[kind](a, b)
@@ -197,7 +208,7 @@ def _broadcasts() -> Iterator[Case]:
     yield case(f32(1, 80, 80, 96), f32(1, 80, 80, 96, scale=2), kind="add")
 
 
-@op(Where, native=always)
+@op(Where, native=always, folding=Folding.ARITHMETIC, pure=True)
 def where(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(condition, a, b)
 
@@ -210,7 +221,7 @@ def _choices() -> Iterator[Case]:
     yield case(f32(1, 1, 128, 128) > 0, f32(1, 12, 128, 128), f32())
 
 
-@op(MultiplyAdd, native=on_float32)
+@op(MultiplyAdd, native=on_float32, folding=Folding.ARITHMETIC, rows=_rows_line_up)
 def multiply_add(x: np.ndarray, factor: np.ndarray, addend: np.ndarray) -> np.ndarray:
     return x * factor + addend
 
@@ -229,7 +240,7 @@ def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return attrs["dtype"] != np.float16 and (operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
 
 
-@op(Cast, native=_has_cast_loop)
+@op(Cast, native=_has_cast_loop, folding=Folding.ARITHMETIC, pure=True, infallible=True)
 def cast(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
     """A float that is NaN or too large becomes the least int64, or the least int32, which narrower integers wrap."""
     if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":

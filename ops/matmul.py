@@ -6,10 +6,39 @@ import numpy as np
 
 from ._matmul import Dense, Matmul
 from .epilogue import Epilogue, sample_epilogue
-from .registry import Case, case, f32, on_fixed_weights, on_float32, op
+from .registry import (
+    Attrs,
+    Case,
+    Dims,
+    Folding,
+    Operand,
+    always,
+    case,
+    f32,
+    on_fixed_weights,
+    on_float32,
+    op,
+    padded_bytes,
+)
 
 
-@op(Dense, native=on_fixed_weights, weights=(1,))
+def _multiply_adds(a: Dims, b: Dims, attrs: Attrs, results: int) -> int:
+    return results * max(a[-1], 1)
+
+
+def _packed_bytes(w: Operand, attrs: Attrs) -> int:
+    return padded_bytes(w, w.dims[-2 if attrs.get("transpose_b") else -1])
+
+
+_TRAITS: Attrs = {
+    "folding": Folding.ARITHMETIC,
+    "product": True,
+    "multiply_adds": _multiply_adds,
+    "packed_bytes": _packed_bytes,
+}
+
+
+@op(Dense, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
 def dense(x: np.ndarray, w: np.ndarray, residual: np.ndarray | None = None, *, epilogue: Epilogue) -> np.ndarray:
     """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant."""
     return epilogue(x @ w, residual)
@@ -35,7 +64,7 @@ def _ragged_tiles() -> Iterator[Case]:
     yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
 
 
-@op(Matmul, native=on_float32)
+@op(Matmul, native=on_float32, **_TRAITS)
 def matmul(a: np.ndarray, b: np.ndarray, *, transpose_b: bool = False) -> np.ndarray:
     """Both have rank 2 or more; their leading axes broadcast."""
     return a @ (b.swapaxes(-1, -2) if transpose_b else b)

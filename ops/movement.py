@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ._movement import Concat, Expand, Gather, Reshape, Size, Slice, Transpose
-from .registry import Case, always, case, f32, op
+from .registry import Case, Folding, always, case, f32, op, within_rows
 
 _SIZES = tuple(range(1, 9))
 
 
-@op(Size, native=always)
+@op(Size, native=always, infallible=True, keeps_scale=True)
 def size(x: np.ndarray, *, axis: int) -> np.ndarray:
     return np.array([x.shape[axis]], np.int64)
 
@@ -23,7 +23,7 @@ def _one_axis() -> Iterator[Case]:
     yield case(f32(2, 0, 3), axis=2)
 
 
-@op(Reshape, native=always, weights=_SIZES)
+@op(Reshape, native=always, weights=_SIZES, folding=Folding.VIEW, pure=True, keeps_scale=True)
 def reshape(x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
     """One size may be -1, for what is left."""
     return x.reshape([size.item() for size in sizes])
@@ -36,7 +36,7 @@ def _inferred_sizes() -> Iterator[Case]:
     yield case(f32(1, 1))
 
 
-@op(Transpose, native=always)
+@op(Transpose, native=always, folding=Folding.VIEW, pure=True, infallible=True, keeps_scale=True)
 def transpose(x: np.ndarray, *, order: tuple[int, ...]) -> np.ndarray:
     return x.transpose(order)
 
@@ -52,7 +52,7 @@ def _orders() -> Iterator[Case]:
     yield case(f32(1, 64, 56, 56), order=(0, 2, 3, 1))
 
 
-@op(Slice, native=always, weights=(1, 2))
+@op(Slice, native=always, weights=(1, 2), folding=Folding.VIEW, pure=True, rows=within_rows, keeps_scale=True)
 def slice_(x: np.ndarray, start: np.ndarray, stop: np.ndarray, *, axis: int, step: int = 1) -> np.ndarray:
     """With Python's rules for negative and excessive bounds."""
     return x[(slice(None),) * axis + (slice(start.item(), stop.item(), step),)]
@@ -66,7 +66,7 @@ def _bounds() -> Iterator[Case]:
     yield case(f32(1, 56, 56, 116), 58, 116, axis=3)
 
 
-@op(Concat, native=always)
+@op(Concat, native=always, folding=Folding.ARITHMETIC, pure=True, rows=within_rows, keeps_scale=True)
 def concat(*parts: np.ndarray, axis: int) -> np.ndarray:
     return np.concatenate(parts, axis)
 
@@ -80,7 +80,7 @@ def _parts() -> Iterator[Case]:
     yield case(*[f32(1, 80, 80, 24, scale=scale) for scale in (1, 2, 3, 4)], axis=3)
 
 
-@op(Expand, native=always, weights=_SIZES)
+@op(Expand, native=always, weights=_SIZES, folding=Folding.VIEW, pure=True, keeps_scale=True)
 def expand(x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
     """Broadcasts x, whose rank is at most the number of sizes, to exactly those sizes."""
     return np.broadcast_to(x, [size.item() for size in sizes])
@@ -95,7 +95,7 @@ def _axes() -> Iterator[Case]:
     yield case(f32(300, 1), 4, 300, 200)
 
 
-@op(Gather, native=always)
+@op(Gather, native=always, folding=Folding.LOOKUP, pure=True, keeps_scale=True)
 def gather(x: np.ndarray, indices: np.ndarray, *, axis: int) -> np.ndarray:
     """The indices are int64, of any shape. One outside [0, length) is an error."""
     if indices.size and not 0 <= indices.min() <= indices.max() < x.shape[axis]:

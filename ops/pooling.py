@@ -6,7 +6,7 @@ import numpy as np
 
 from ._pooling import AdaptivePool, Pool, Reduce, Scan
 from .elementwise import BINARY, not_float16
-from .registry import Case, case, f32, on_float32, op
+from .registry import Attrs, Case, Dims, Folding, always, case, f32, known_elements, on_float32, op
 from .window import Pair, Window, centred
 
 REDUCERS: dict[str, Callable[..., np.ndarray]] = {
@@ -14,7 +14,11 @@ REDUCERS: dict[str, Callable[..., np.ndarray]] = {
 }  # fmt: skip
 
 
-@op(Pool, native=on_float32, layout="nhwc")
+def _window_reads(x: Dims, _: Dims, attrs: Attrs, results: int) -> int:
+    return results * known_elements([min(size, max(side, 1)) for size, side in zip(attrs["window"].size, x[1:3])])
+
+
+@op(Pool, native=on_float32, layout="nhwc", rows=always, keeps_scale=True, multiply_adds=_window_reads)
 def pool(x: np.ndarray, *, window: Window, kind: str, divisor: str = "inside") -> np.ndarray:
     """The "max" or "mean" under each undilated window. Padding never wins a max: a window that holds nothing
     else gives the lowest finite value.
@@ -47,7 +51,7 @@ def _windows() -> Iterator[Case]:
     yield case(f32(1, 112, 112, 64), window=windows[1], kind="max")
 
 
-@op(AdaptivePool, native=on_float32, layout="nhwc")
+@op(AdaptivePool, native=on_float32, layout="nhwc", keeps_scale=True)
 def adaptive_pool(x: np.ndarray, *, size: Pair, kind: str) -> np.ndarray:
     """The "max" or "mean" of each cell of a grid; cell i spans floor(i * length / n) to ceil((i + 1) * length / n)."""
     for axis, cells in enumerate(size, 1):
@@ -65,7 +69,7 @@ def _uneven_cells() -> Iterator[Case]:
         yield case(f32(2, 56, 56, 96), size=(7, 7), kind=kind)
 
 
-@op(Reduce, native=not_float16)
+@op(Reduce, native=not_float16, folding=Folding.FUNCTION, pure=True)
 def reduce(x: np.ndarray, *, axes: Pair, kind: str) -> np.ndarray:
     """Reduces the adjacent axes in range(*axes) to size 1, by one of REDUCERS.
 
@@ -93,7 +97,7 @@ def _axes() -> Iterator[Case]:
     yield case(f32(1, 160, 160, 96), axes=(1, 3), kind="mean")
 
 
-@op(Scan, native=not_float16)
+@op(Scan, native=not_float16, folding=Folding.FUNCTION)
 def scan(x: np.ndarray, *, axis: int, kind: str = "sum", reverse: bool = False, exclusive: bool = False) -> np.ndarray:
     """The running "sum", "prod", "max" or "min". An exclusive sum or product leaves each element out of its own."""
     steps: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}

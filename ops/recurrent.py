@@ -13,7 +13,7 @@ import numpy as np
 
 from ._recurrent import RecurPacked, RecurPadded
 from .elementwise import RELU, Function
-from .registry import Attrs, Case, Operand, case, f32, on_fixed_weights, op
+from .registry import Attrs, Case, Folding, Operand, case, f32, on_fixed_weights, op, padded_bytes
 from .sequences import cut
 
 SIGMOID, TANH = Function("sigmoid"), Function("tanh")
@@ -94,7 +94,14 @@ def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return on_fixed_weights(operands, attrs) and operands[2].const is not None
 
 
-@op(RecurPacked, native=_is_native, weights=(1, 2))
+def _packed_bytes(weights: Operand, attrs: Attrs) -> int:
+    return padded_bytes(weights, weights.dims[-1])
+
+
+_TRAITS: Attrs = {"folding": Folding.SEARCH, "keeps_scale": True, "product": True, "packed_bytes": _packed_bytes}
+
+
+@op(RecurPacked, native=_is_native, weights=(1, 2), **_TRAITS)
 def recur_packed(
     x: np.ndarray,
     w: np.ndarray,
@@ -113,7 +120,7 @@ def recur_packed(
     return y if with_memory else y[0, :, : len(cells) * w.shape[1]]
 
 
-@op(RecurPadded, native=_is_native, weights=(1, 2))
+@op(RecurPadded, native=_is_native, weights=(1, 2), **_TRAITS)
 def recur_padded(
     x: np.ndarray,
     w: np.ndarray,

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import partial
+from math import prod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +22,57 @@ class Operand(Protocol):
 
 
 Attrs = dict[str, Any]
-Accepts = Callable[[Sequence[Operand], Attrs], bool]
+Dims = Sequence[int]
+Condition = Callable[[Sequence[Operand], Attrs], bool]
+# Whether a kernel takes these operands. One that has had to choose how returns its choice, as keywords for its class.
+Accepts = Callable[[Sequence[Operand], Attrs], bool | Attrs]
+_WIDEST_VECTOR = 16  # floats
+
+
+def always(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return True
+
+
+def never(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return False
+
+
+def on_float32(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return operands[0].dtype == np.float32
+
+
+def on_fixed_weights(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return on_float32(operands, attrs) and operands[1].const is not None and operands[1].const.size > 0
+
+
+def within_rows(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """Whether the op's `axis` lies inside each row of an NHWC image."""
+    return bool(attrs["axis"] > 1)
+
+
+def known_elements(dims: Dims) -> int:
+    """Unknown sizes count as 1."""
+    return prod([dim for dim in dims if dim >= 0])
+
+
+def padded_bytes(weights: Operand, columns: int) -> int:
+    """What matrices of that many columns take when packed, at most: their rows are padded to a whole vector."""
+    columns = max(columns, 1)
+    return known_elements(weights.dims) * weights.dtype.itemsize * max(columns, _WIDEST_VECTOR) // columns
+
+
+class Folding(Enum):
+    """How an op is computed at load when its inputs are constant, and what that costs.
+
+    A reference may pad, loop in Python or trust its indices, so it folds only the ops that say that it may.
+    """
+
+    VIEW = auto()  # by the reference, which copies nothing
+    LOOKUP = auto()  # by the reference, which reads only what it returns
+    ARITHMETIC = auto()  # by the reference, in a few operations for each element
+    FUNCTION = auto()  # by the reference, in many
+    KERNEL = auto()  # by the kernel
+    SEARCH = auto()  # by the kernel, whose work may be the square of its operands' size
 
 
 class Case(NamedTuple):
@@ -43,7 +96,16 @@ class Op:
     name: str
     reference: Callable[..., np.ndarray]
     rule: Callable[..., Any]  # rule(**attrs) holds the native shape rule
+    # The traits: all that the runtime asks about an op. Each default is the safe answer.
     weights: tuple[int, ...] = ()  # the inputs that models hold as constants, which kernels may pack or inspect
+    folding: Folding = Folding.KERNEL
+    pure: bool = False  # nodes with equal inputs and attributes are computed once. The attributes must be hashable
+    infallible: bool = False  # no values make it fail, so it may run where a loop would have made no trip
+    rows: Condition = never  # its kernel can compute any band of the rows of an NHWC float32 image by itself
+    keeps_scale: bool = False  # with weights of ordinary size, a tiny change in an input stays tiny in the output
+    product: bool = False  # its time goes to matrix products
+    multiply_adds: Callable[[Dims, Dims, Attrs, int], int] | None = None  # given two inputs' dims, and the results
+    packed_bytes: Callable[[Operand, Attrs], int] | None = None  # that a constant second input takes in the plan
     kernels: list[KernelEntry] = field(default_factory=list)  # most preferred first
     make_cases: Callable[[], Iterator[Case]] = lambda: iter(())
 
@@ -55,37 +117,31 @@ class Op:
         self.kernels.append(KernelEntry(name, build, accepts, **key))
 
     def pick(self, operands: Sequence[Operand], attrs: Attrs, place: str) -> KernelEntry | None:
-        return next((entry for entry in self.kernels if entry.place == place and entry.accepts(operands, attrs)), None)
+        for entry in self.kernels:
+            if entry.place == place and (choice := entry.accepts(operands, attrs)):
+                return entry._replace(build=partial(entry.build, **choice)) if isinstance(choice, dict) else entry
+        return None
 
 
 OPS: dict[str, Op] = {}
 
 
 def op(
-    rule: Callable[..., Any], *, native: Accepts | None = None, weights: tuple[int, ...] = (), layout: str = "any"
+    rule: Callable[..., Any], *, native: Accepts | None = None, layout: str = "any", **traits: Any
 ) -> Callable[[Callable[..., np.ndarray]], Op]:
-    """Declare an op by its numpy reference. With `native`, the rule's class is also its kernel, where that holds."""
+    """Declare an op by its numpy reference and the traits that Op lists.
+
+    With `native`, the rule's class is also its kernel, where that holds.
+    """
 
     def declare(reference: Callable[..., np.ndarray]) -> Op:
         name = reference.__name__.rstrip("_")
-        OPS[name] = declared = Op(name, reference, rule, weights)
+        OPS[name] = declared = Op(name, reference, rule, **traits)
         if native:
             declared.kernel(name, rule, native, layout=layout)
         return declared
 
     return declare
-
-
-def always(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return True
-
-
-def on_float32(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return operands[0].dtype == np.float32
-
-
-def on_fixed_weights(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return on_float32(operands, attrs) and operands[1].const is not None and operands[1].const.size > 0
 
 
 def case(*inputs: np.ndarray | int, **attrs: Any) -> Case:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ._resize import Resize
-from .registry import Case, case, f32, on_float32, op
+from .registry import Case, always, case, f32, on_float32, op
 
 MAPPINGS = ("asymmetric", "half_pixel", "corners")
 
@@ -23,7 +23,7 @@ def sources(length: int, count: int, mode: str, mapping: str, step: float | None
     return np.clip(source, np.float32(0), np.float32(length - 1))
 
 
-@op(Resize, native=on_float32, weights=(1, 2), layout="nhwc")
+@op(Resize, native=on_float32, weights=(1, 2), layout="nhwc", rows=always, keeps_scale=True)
 def resize(
     x: np.ndarray,
     *size: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 from ._sampling import PoolBins, RoiAlign, Sample
 from .boxes import sample_boxes
 from .elementwise import ELEMENTARY
-from .registry import Case, case, f32, on_float32, op
+from .registry import Case, Folding, case, f32, on_float32, op
 
 MAX_SAMPLES = 1 << 24
 
@@ -106,7 +106,7 @@ def _bin_weights(start: np.float32, side: np.float32, bins: int, samples: int, l
     return weights
 
 
-@op(RoiAlign, native=on_float32, layout="nhwc")
+@op(RoiAlign, native=on_float32, layout="nhwc", folding=Folding.SEARCH)
 def roi_align(
     x: np.ndarray,
     images: np.ndarray,
@@ -140,7 +140,7 @@ def _boxes_in_and_out() -> Iterator[Case]:
     yield case(f32(1, 38, 50, 64), *many, bins=(7, 7), scale=1.0, samples=0, centred=True)
 
 
-@op(PoolBins, native=on_float32, layout="nhwc")
+@op(PoolBins, native=on_float32, layout="nhwc", folding=Folding.SEARCH)
 def pool_bins(
     x: np.ndarray, images: np.ndarray, rows: np.ndarray, cols: np.ndarray, *, kind: str, by_position: bool = False
 ) -> np.ndarray:

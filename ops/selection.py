@@ -16,7 +16,7 @@ def _check(indices: np.ndarray, length: int) -> None:
         raise ValueError(f"an index is outside [0, {length})")
 
 
-@op(CountUp, native=always)
+@op(CountUp, native=always, pure=True)
 def count_up(length: np.ndarray) -> np.ndarray:
     return np.arange(length.item(), dtype=np.int64)
 
@@ -71,7 +71,7 @@ def _each_axis() -> Iterator[Case]:
     yield case(f32(64, 1000), np.arange(64_000).reshape(64, 1000) * 7 % 1000, axis=1)
 
 
-@op(Nonzero, native=always)
+@op(Nonzero, native=always, pure=True)
 def nonzero(mask: np.ndarray) -> np.ndarray:
     """The positions in a flattened bool tensor that are true."""
     return np.flatnonzero(mask).astype(np.int64)

@@ -95,9 +95,10 @@ cdef struct Slot:
 
 
 cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
-    double seconds, moved_bytes, outputs, depth, second, third
+    double seconds, moved_bytes, calls, results
     double band_rows  # if it ran in a chain
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
+    double dims[2][MAX_RANK]
 
 
 cdef struct Stop:  # what ends a run early

@@ -8,11 +8,12 @@ cdef void record_loop(Record* record, double seconds, size_t chunks) noexcept no
 
 
 cdef void record_sizes(Record* record, Tensor** x, int count, const Tensor* y, bint moves) noexcept nogil:
-    cdef int i
-    record.outputs += elements(y)
-    record.depth = x[0].dim[x[0].rank - 1] if x[0].rank else 1
-    if count > 1 and x[1].rank > 2:
-        record.second, record.third = x[1].dim[1], x[1].dim[2]
+    cdef int i, axis
+    record.calls += 1
+    record.results = elements(y)
+    for i in range(min(count, 2)):
+        for axis in range(x[i].rank):
+            record.dims[i][axis] = x[i].dim[axis]
     if moves:
         record.moved_bytes += byte_size(y)
         for i in range(count):

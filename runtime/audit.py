@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..ops.registry import Op
-from .folding import known_elements, multiply_adds
+from ..ops.registry import Op, known_elements
+from ..ops.weights import identity
+from .folding import multiply_adds
 from .ir import Graph, Node, Region, Value
 from .limits import PACKED_BYTES, UNFOLDED_BYTES, UNFOLDED_WORK, limit_tensor
-
-_PACKING = {"conv", "conv_transpose", "dense", "matmul", "recur_packed", "recur_padded"}  # of their second input
-_LANES = 16  # a packed matrix's columns are padded to the widest vector
 
 
 def _bytes(value: Value) -> int:
@@ -35,11 +33,15 @@ def limit_tensors(graph: Graph) -> None:
 
 
 def limit_packing(graph: Graph) -> int:
-    """Returns about how many bytes a plan will allocate: each node packs its own weights, and views are copied."""
-    total, seen = 0, set()
+    """Returns about how many bytes a plan will allocate: weights are packed, and views are copied."""
+    total, seen = 0, set[object]()
     for where, value, packer in _constants(graph.main):
-        if packer:
-            total += _packed_bytes(packer, value)
+        if packer and isinstance(packer.op, Op) and packer.op.packed_bytes and value.const is not None:
+            size = packer.op.packed_bytes(value, packer.attrs)
+            form = packer.op, identity(value.const), packer.attrs.get("groups")
+            # Each node has an epilogue of its own: three rows of the weights at most.
+            total += (0 if form in seen else size) + 3 * size // max(value.dims[-2], 1)
+            seen.add(form)
         elif value.const is not None and value not in seen and not _is_kept_as_it_is(value.const):
             seen.add(value)
             total += value.const.nbytes
@@ -52,18 +54,11 @@ def _is_kept_as_it_is(array: np.ndarray) -> bool:
 
 
 def _constants(region: Region, where: str = "the outputs") -> Iterator[tuple[str, Value, Node | None]]:
-    """Each read of a constant, with the node that packs it, if one does."""
+    """Each read of a constant, with its node if that may pack it."""
     for node in region.nodes:
         for index, x in enumerate(node.inputs):
             if x.const is not None:
-                yield node.origin, x, node if index == 1 and node.op.name in _PACKING and x.rank > 1 else None
+                yield node.origin, x, node if index == 1 and x.rank > 1 else None
         for inner in node.regions:
             yield from _constants(inner, node.origin)
     yield from ((where, x, None) for x in region.results if x.const is not None)
-
-
-def _packed_bytes(node: Node, weights: Value) -> int:
-    groups, outputs = node.attrs.get("groups", 1), weights.dims[-2 if node.attrs.get("transpose_b") else -1]
-    is_depthwise = node.op.name == "conv" and weights.dims[2:] == (1, groups)
-    columns = max(outputs if is_depthwise else outputs // groups, 1)
-    return _bytes(weights) * max(columns, _LANES) // columns

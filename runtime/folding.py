@@ -3,30 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from math import prod
 from weakref import ref
 
 import numpy as np
 
-from ..ops import elementwise, matmul, movement
 from ..ops._folding import evaluate
 from ..ops._isa import chosen
-from ..ops.registry import Attrs, Op, Operand
+from ..ops.registry import Attrs, Folding, Op, Operand, known_elements
+from ..ops.weights import WeightStore
 from .limits import FOLD_LIMIT, FOLDED_BYTES, FOLDED_WORK, JOIN_LIMIT
 from .memory import require_memory
 
-# Their references cost no more than their operands and results do. The others' may pad, loop in Python or trust their
-# indices, and only the data may tell their results' sizes, so their kernels fold them.
-_PLAIN_FAMILIES = {family.__name__ for family in (elementwise, matmul, movement)}
-_PLAIN = {"softmax", "layer_norm", "reduce", "scan"}
-_VIEWS = {"reshape", "transpose", "slice", "expand"}
-# These prepare weights. Their attributes hold no arrays, so a repr tells them apart.
-_REPEATED = {*_VIEWS, "binary", "cast", "concat", "count_up", "gather", "reduce", "unary", "where"}
-# These search or recur, so their work may be as much as the square of their operands' size.
-_SEARCHES = {
-    *("attention", "suppress", "viterbi", "beam_step", "beam_paths"),
-    *("recur_packed", "recur_padded", "roi_align", "pool_bins"),
-}
 _FEW = 64  # elements. Lowerings need such constants, as shapes and axes, so they are never rationed.
 _FEW_MOVED = 1024  # elements; a bias or a scale
 _FEW_OPERANDS = 16  # a repeated fold is known by a copy of each small one
@@ -36,20 +23,7 @@ _ELEMENT_WORK, _FUNCTION_WORK = 8, 128
 
 def multiply_adds(op: Op, inputs: Sequence[Operand], attrs: Attrs, elements: int) -> int:
     """Of a product or a window with that many results; 0 for other ops. Unknown sizes count as 1."""
-    if op.name in ("matmul", "dense"):
-        return elements * max(inputs[0].dims[-1], 1)
-    if op.name == "conv":
-        return elements * prod(inputs[1].dims[:3])
-    if op.name == "conv_transpose":
-        return known_elements(inputs[0].dims) * prod(inputs[1].dims[:2]) * inputs[1].dims[3] // attrs["groups"]
-    if op.name == "pool":
-        return elements * prod(map(min, attrs["window"].size, (max(n, 1) for n in inputs[0].dims[1:3])))
-    return 0
-
-
-def known_elements(dims: Sequence[int]) -> int:
-    """Unknown sizes count as 1."""
-    return prod([dim for dim in dims if dim >= 0])
+    return op.multiply_adds(inputs[0].dims, inputs[:2][-1].dims, attrs, elements) if op.multiply_adds else 0
 
 
 class _Repeats:
@@ -93,10 +67,10 @@ class Folder:
     def fold(self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str) -> np.ndarray | None:
         """The inputs are constant. None leaves the op to run time. Raises ValueError for unfit operands."""
         arrays = [x.const for x in inputs if x.const is not None]
-        if op.name in ("reshape", "transpose") and arrays[0].size <= _FEW_MOVED:  # most folds, and they cost nothing
-            return op.reference(*arrays, **attrs)
+        if op.folding is Folding.VIEW and 0 < known_elements(output.dims) <= arrays[0].size <= _FEW_MOVED:
+            return op.reference(*arrays, **attrs)  # most folds, and they cost nothing
         is_large = max([known_elements(output.dims), *[array.size for array in arrays]]) > _FEW_MOVED
-        if not is_large or op.name not in _REPEATED or len(arrays) > _FEW_OPERANDS:
+        if not is_large or not op.pure or len(arrays) > _FEW_OPERANDS:
             return self._compute(op, inputs, attrs, output, where)
         key = self._repeats.key(op, arrays, attrs)
         result = self._repeats.kept.get(key)
@@ -110,9 +84,9 @@ class Folder:
         arrays = [x.const for x in inputs if x.const is not None]
         sizes, item = [array.size for array in arrays], output.dtype.itemsize
         limit = max(min(max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT)), self._bytes // item), _FEW)
-        is_plain = op.reference.__module__ in _PLAIN_FAMILIES or op.name in _PLAIN
+        by_reference = op.folding not in (Folding.KERNEL, Folding.SEARCH)
         # Even for an empty result, numpy may allocate along its other axes.
-        elements = known_elements([dim or 1 for dim in output.dims] if is_plain else output.dims)
+        elements = known_elements([dim or 1 for dim in output.dims] if by_reference else output.dims)
         if elements > limit:
             return None
         each = 1 if output.dtype == np.float32 else _ELEMENT_WORK  # numpy multiplies integers one by one
@@ -120,14 +94,14 @@ class Folder:
         if work > max(self._work, 8 * _FEW * _FUNCTION_WORK):
             return None
         self._work -= work
-        if op.name not in _VIEWS:
+        if op.folding is not Folding.VIEW:
             require_memory(elements * item, where)
-        if is_plain:
+        if by_reference:
             with np.errstate(all="ignore"):
                 result = np.asarray(op.reference(*arrays, **attrs))
         elif entry := op.pick(inputs, attrs, "cpu"):
             kernel, isa = entry.build(**attrs), chosen()
-            kernel.prepare(inputs, isa)
+            kernel.prepare(inputs, isa, WeightStore())
             result = evaluate(kernel, arrays, isa, limit)
         else:
             return None
@@ -139,12 +113,11 @@ class Folder:
 
 
 def _work(op: Op, arrays: list[np.ndarray], elements: int) -> int:
-    if op.name in _VIEWS:
+    if op.folding is Folding.VIEW:
         return elements
-    if op.name == "gather" and arrays[0].flags.c_contiguous:  # or else numpy copies it first
+    if op.folding is Folding.LOOKUP and arrays[0].flags.c_contiguous:  # or else numpy copies it first
         return elements * _ELEMENT_WORK
     touched = elements + sum([array.size for array in arrays])
-    if op.name in _SEARCHES:
+    if op.folding is Folding.SEARCH:
         return touched**2
-    is_cheap = op.reference.__module__ in _PLAIN_FAMILIES and op.name not in ("unary", "elementary")
-    return touched * (_ELEMENT_WORK if is_cheap else _FUNCTION_WORK)
+    return touched * (_ELEMENT_WORK if op.folding in (Folding.LOOKUP, Folding.ARITHMETIC) else _FUNCTION_WORK)

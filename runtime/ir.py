@@ -14,6 +14,7 @@ import numpy as np
 from ..ops._kernel import ShapeError, Symbols
 from ..ops.movement import size
 from ..ops.registry import Attrs, Op
+from ..ops.weights import WeightStore
 from .errors import ModelError
 from .folding import Folder
 from .limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES, lowering_bytes
@@ -108,6 +109,7 @@ class Graph:
         self.metadata: dict[str, str] = {}
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
         self.symbols = Symbols()
+        self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes
         self._current = self.main
         self._depth = self._regions = 0
@@ -243,6 +245,7 @@ class Graph:
     def free_all(self) -> None:
         """A compiled model may keep nodes, but never asks a value for its producer."""
         self.main = self._current = Region()
+        self.weights = WeightStore()
         self.free_unused()
 
     def __del__(self) -> None:

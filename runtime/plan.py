@@ -56,22 +56,12 @@ def last_reads(region: Region) -> dict[Node, list[Value]]:
     return dying
 
 
-def _works_by_rows(node: Node) -> bool:
-    if node.output.rank != 4 or node.output.dtype != np.float32:
-        return False
-    if node.op.name in ("concat", "slice", "softmax"):
-        return node.attrs["axis"] > 1
-    if node.op.name in ("binary", "multiply_add", "unary"):
-        return all(x.rank != 3 or x.dims[0] == 1 for x in node.inputs)
-    return node.op.name in ("conv", "conv_transpose", "dense", "layer_norm", "pool", "resize")
-
-
 class Plan:
     def __init__(self, graph: Graph, isa: Any) -> None:
         self.steps: list[Step] = []
         self.constants: list[Constant] = []
         self.input_count = self.slot_count = len(graph.main.params)
-        self._isa, self._flushing = isa, flushing_nodes(graph)
+        self._isa, self._weights, self._flushing = isa, graph.weights, flushing_nodes(graph)
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
             self._emit_region(graph.main)
@@ -113,7 +103,7 @@ class Plan:
         entry = op.pick(node.inputs, node.attrs, "cpu")
         if entry:
             kernel, label = entry.build(**node.attrs), f"{entry.name}/{self._isa.name}"
-            kernel.prepare(node.inputs, self._isa)
+            kernel.prepare(node.inputs, self._isa, self._weights)
         elif op is foreign:
             kernel, label = Foreign(partial(op.reference, **node.attrs)), "python [GIL]"
         else:
@@ -121,7 +111,8 @@ class Plan:
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
         self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
-        self.steps[-1].by_rows = entry is not None and _works_by_rows(node)
+        is_image = node.output.rank == 4 and node.output.dtype == np.float32
+        self.steps[-1].by_rows = entry is not None and is_image and op.rows(node.inputs, node.attrs)
         self.steps[-1].flushes = node in self._flushing
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ops.movement import slice_
 from .ir import OFFSETS, Graph, Region, Value
 from .lod import LoDTensor
 
@@ -29,7 +30,7 @@ class TensorSpec(_Fields):
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
     read = {value for name, value in zip(graph.output_names, graph.main.results) if name is not OFFSETS}
     for node in reversed(graph.main.nodes):
-        if node.op.name != "slice" or node.output in read:  # a slice of no offsets hands on no LoD
+        if node.op is not slice_ or node.output in read:  # a slice of no offsets hands on no LoD
             read.update(Region(nodes=[node]).reads())
     return _specs(graph, graph.input_names, graph.main.params, read)
 

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ..ops._isa import chosen
+from ..ops._kernel import RANK_LIMIT
 from ..ops.elementwise import RELU, unary
+from ..ops.registry import Op
 from ..threadpool import ThreadPool
 from ._executor import Program
 from .ir import Graph, Node
@@ -24,14 +25,16 @@ class _Record(NamedTuple):
 
     seconds: float
     moved_bytes: float
-    outputs: float
-    depth: float  # the first operand's last size
-    second: float  # and the second operand's sizes on axes 1 and 2
-    third: float
+    calls: float
+    results: float  # of the last call
     band_rows: float
     loops: float
     shared_seconds: float
     chunk_seconds: float
+    dims: list[float]  # of the last call's first two operands, each padded to RANK_LIMIT
+
+
+RECORD_LENGTH = len(_Record._fields) - 1 + 2 * RANK_LIMIT
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,11 @@ class Profiler:
 
     def _records(self, threads: int, lanes: int = 0) -> list[_Record]:
         program = Program(self._plan, self._isa, threads, lanes)
-        runs = np.zeros((self._repeats + 1, len(self._plan.steps), len(_Record._fields)))
+        runs = np.zeros((self._repeats + 1, len(self._plan.steps), RECORD_LENGTH))
         for records in runs:
             program.run(self._inputs, records)
-        return [_Record(*min(records.tolist())) for records in runs.swapaxes(0, 1)]
+        best = [min(records.tolist()) for records in runs.swapaxes(0, 1)]
+        return [_Record._make([*numbers[: -2 * RANK_LIMIT], numbers[-2 * RANK_LIMIT :]]) for numbers in best]
 
     def steps(self, threads: int = 0) -> list[StepProfile]:
         return [
@@ -94,16 +98,14 @@ class Profiler:
 
 
 def _flops(node: Node | None, record: _Record) -> float:
-    if node is None or not record.moved_bytes:
+    if node is None or not isinstance(node.op, Op) or not (node.op.product and node.op.multiply_adds):
         return 0.0
-    name = node.op.name
-    if name in ("conv", "conv_transpose"):
-        spread = prod(node.attrs["window"].stride) if name == "conv_transpose" else 1
-        return 2 * record.outputs * prod(node.inputs[1].dims[:3]) / spread
-    if name == "attention":
-        _, keys_by_head, _ = node.attrs.get("head_major", [False] * 3)
-        return 4 * record.outputs * (record.third if keys_by_head else record.second)
-    return 2 * record.outputs * record.depth if name in ("dense", "matmul") else 0.0
+    first, second = ([*map(int, record.dims[i * RANK_LIMIT :][: node.inputs[i].rank])] for i in range(2))
+    return (
+        2 * record.calls * node.op.multiply_adds(first, second, node.attrs, int(record.results))
+        if record.calls
+        else 0.0
+    )
 
 
 def _best_seconds(work: Callable[[], object]) -> float:

@@ -86,14 +86,13 @@ static void convolve(const ConvJob *job, const Pieces *pieces, const float **sta
 {
     point_at_windows(job, pieces, job->x + bundle * (job->channels / job->groups), first, count, starts);
     for (size_t group = bundle; group < MIN(bundle + job->bundle, job->groups); group++) {
-        Packed weights = job->weights;
-        weights.data += group * weights.floats;
+        const Packed weights = nth_matrix(&job->weights, group);
         const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
         const size_t at = first * job->outputs + group * weights.cols;
         const Product product = {starts, count, pieces->taps, &weights, &epilogue,
                                  job->residual ? job->residual + at : NULL, job->y + at, job->outputs, NULL,
                                  (group - bundle) * pieces->depth};
-        K(multiply)(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+        weights.multiplier->multiply(&product, panel, job->by_panel ? panel + 1 : weights.panels);
     }
 }
 

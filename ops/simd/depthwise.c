@@ -59,7 +59,8 @@ INLINE void block(const int size, const int stride, const int height, const Stri
     const ConvJob *job = s->job;
     const ptrdiff_t count = r.edge ? r.count : PIXELS, pitch = job->cols.size * MAX_LANES;
     const float *x = s->x + s->first * s->x_row + r.left * (ptrdiff_t)job->channels + channel;
-    const float *weights = job->weights.data + (channel / MAX_LANES * job->rows.size + s->first) * pitch + channel % MAX_LANES;
+    const float *weights = (const float *)job->weights.data + channel % MAX_LANES;
+    weights += (channel / MAX_LANES * job->rows.size + s->first) * pitch;
     vec sums[2 * PIXELS];
     UNROLLED(p, height * PIXELS) sums[p] = (vec){0};
     if (size > PART && stride == 1) UNROLLED(k, height) UNROLLED(p, PIXELS) /* the next block's lowest rows */

@@ -1,4 +1,4 @@
-/* The one matrix product behind dense layers, matmul and every convolution but the depthwise one. */
+/* The multipliers of float32 rows, by weights of single or half precision. A panel is stored row by row. */
 #include <unistd.h>
 
 #include "internal.h"
@@ -18,17 +18,35 @@ size_t K(cache_bytes)(void)
     return bytes;
 }
 
-Packed K(plan_packing)(size_t depth, size_t cols)
+static Packed plan(const Multiplier *multiplier, size_t item, size_t depth, size_t cols)
 {
     const size_t vecs = (cols + LANES - 1) / LANES, panels = (vecs + MAX_VECS - 1) / MAX_VECS;
     const size_t each = (vecs + panels - 1) / panels; /* even panels: 3 + 3 vectors run faster than 4 + 2 */
     /* The slab in use and the one being fetched share the cache with the left rows and the output. */
     const size_t deepest = K(cache_bytes)() / 8 / (MAX_VECS * sizeof(vec));
-    return (Packed){NULL, depth, cols, each * LANES, panels, depth * vecs * LANES, TILE_ROWS(each), deepest, 0};
+    const size_t column = depth * item;
+    return (Packed){multiplier, NULL, depth, cols, each * LANES, panels, vecs * LANES * column, each * LANES * column,
+                    TILE_ROWS(each), deepest};
 }
 
-void K(pack)(const Packed *plan, const float *source, size_t depth_stride, size_t col_stride, float *target)
+static Packed plan_floats(size_t depth, size_t cols) { return plan(&K(float32_multiplier), 4, depth, cols); }
+static Packed plan_halves(size_t depth, size_t cols) { return plan(&K(float16_multiplier), 2, depth, cols); }
+
+static void pack_halves(const Packed *plan, const void *numbers, size_t depth_stride, size_t col_stride, char *packed)
 {
+    const uint16_t *source = numbers;
+    uint16_t *target = (uint16_t *)packed;
+    for (size_t first = 0; first < plan->cols; first += plan->width) {
+        const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, LANES);
+        for (size_t k = 0; k < plan->depth; k++)
+            for (size_t c = 0; c < width; c++) *target++ = c < cols ? source[k * depth_stride + (first + c) * col_stride] : 0;
+    }
+}
+
+static void pack_floats(const Packed *plan, const void *numbers, size_t depth_stride, size_t col_stride, char *packed)
+{
+    const float *source = numbers;
+    float *target = (float *)packed;
     for (size_t first = 0; first < plan->cols; first += plan->width) {
         const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, LANES);
         const float *from = source + first * col_stride;
@@ -150,15 +168,15 @@ static size_t even_share(size_t total, size_t most)
     return (total + parts - 1) / parts;
 }
 
-static void multiply_panel(const Product *p, size_t col)
+static void multiply_panel(const Product *p, size_t col, int half)
 {
     static void (*const forms[][4])(const Slab *) = {
         {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, INDEXED)}};
     const Packed *w = p->weights;
     const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / LANES + 1;
     const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
-    void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : w->half ? HALF : PLAIN][vecs - 1];
-    const char *panel = (const char *)w->data + (col * w->depth * sizeof(float) >> w->half);
+    void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : half ? HALF : PLAIN][vecs - 1];
+    const char *panel = w->data + (col * w->depth * sizeof(float) >> half);
     Slab s = {p->a, p->rows, p->taps, p->skipped, piece, p->offsets, panel, col,
               last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
     if (w->depth <= w->deepest) return run(&s);
@@ -171,30 +189,22 @@ static void multiply_panel(const Product *p, size_t col)
             const int ends = tap + taps >= p->taps && done + depth >= piece;
             s.epilogue = ends ? p->epilogue : NULL, s.residual = ends ? p->residual : NULL;
             run(&s);
-            s.weights += s.taps * s.depth * vecs * sizeof(vec) >> w->half;
+            s.weights += s.taps * s.depth * vecs * sizeof(vec) >> half;
         }
 }
 
-void K(multiply)(const Product *p, size_t first_panel, size_t stop_panel)
+static void multiply(const Product *p, size_t first_panel, size_t stop_panel)
 {
     const Packed *weights = p->weights;
+    const int half = weights->multiplier->weights == WEIGHTS_FLOAT16;
     const size_t first = first_panel * weights->width, stop = MIN(stop_panel * weights->width, weights->cols);
-    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col);
+    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, half);
     if (p->epilogue && is_late(p->epilogue))
         K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
 }
 
-void K(gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const float *a, size_t a_stride, float *out,
-             size_t out_stride)
-{
-    const float *starts[CONV_BLOCK];
-    for (size_t row = 0; row < rows; row += CONV_BLOCK) {
-        const Product product = {starts, MIN(CONV_BLOCK, rows - row), 1, weights, epilogue, NULL,
-                                 out + row * out_stride, out_stride};
-        for (size_t r = 0; r < product.rows; r++) starts[r] = a + (row + r) * a_stride;
-        K(multiply)(&product, 0, weights->panels);
-    }
-}
+const Multiplier K(float32_multiplier) = {WEIGHTS_FLOAT32, FEATURES, &K(simd), plan_floats, pack_floats, multiply};
+const Multiplier K(float16_multiplier) = {WEIGHTS_FLOAT16, FEATURES, &K(simd), plan_halves, pack_halves, multiply};
 
 float K(spin)(size_t count, float seed)
 {

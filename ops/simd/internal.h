@@ -10,27 +10,23 @@
 #define K(name) JOIN(name, ISA)
 
 #define KERNELS(X)                                                                                                     \
-    X(plan_packing) X(pack) X(gemm) X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)      \
+    X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)                                      \
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
     X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
     X(winograd_collect) X(shallow_conv) X(shallow_scratch)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 
-/* A product whose left rows are each in `taps` pieces: piece t of row r starts at a[t * CONV_BLOCK + r]. */
-typedef struct {
-    const float *const *a;
-    size_t rows, taps;
-    const Packed *weights;
-    const Epilogue *epilogue; /* or null */
-    const float *residual;    /* or null; laid out like out */
-    float *out;
-    size_t out_stride;
-    const uint32_t *offsets; /* or null. Where each number of a row's one piece lies; not for half precision */
-    size_t skipped;          /* floats at the start of every piece */
-} Product;
+extern const Simd K(simd);
+extern const Multiplier K(float32_multiplier), K(float16_multiplier);
 
-void K(multiply)(const Product *product, size_t first_panel, size_t stop_panel);
+#if defined(ISA_AVX512)
+enum { FEATURES = CPU_AVX512 };
+#elif defined(ISA_AVX2)
+enum { FEATURES = CPU_AVX2 };
+#else
+enum { FEATURES = 0 };
+#endif
 
 /* The rest of an epilogue whose function is too long for finish_in_registers: y[pixels][first, first + count). */
 void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride);

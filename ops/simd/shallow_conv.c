@@ -55,6 +55,6 @@ void K(shallow_conv)(void *arg, int lane, size_t start, size_t stop)
         const size_t at = (row * cols.out + first) * job->outputs;
         const Product product = {windows, count, 1, &job->weights, &job->epilogue,
                                  job->residual ? job->residual + at : NULL, job->y + at, job->outputs, offsets};
-        K(multiply)(&product, 0, job->weights.panels);
+        job->weights.multiplier->multiply(&product, 0, job->weights.panels);
     }
 }

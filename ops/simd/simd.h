@@ -4,6 +4,7 @@
 #define OARLOCK_SIMD_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 enum { MAX_LANES = 16 }; /* per-channel arrays are padded to a multiple of this, so that whole vectors can be read */
 
@@ -21,18 +22,81 @@ typedef struct { int kind; float a, b; } Function;
 /* y = function(sum + bias + residual) * scale + shift. bias is never null; scale and shift are both null or neither. */
 typedef struct { const float *bias, *scale, *shift; Function function; } Epilogue;
 
-/* A [depth][cols] matrix, cut into panels of `width` columns (the last may be narrower), each stored row by row and
- * zero-padded to whole vectors. A product takes at most `deepest` rows of a panel at a time. With `half`, the numbers
- * are of half precision, and `floats` counts pairs of them. */
-typedef struct { const float *data; size_t depth, cols, width, panels, floats, tile_rows, deepest; int half; } Packed;
+enum { CONV_UNIT = 24, CONV_BLOCK = 96 }; /* output pixels: a multiple of every tile's rows; the most in one go */
+
+typedef struct Simd Simd;
+typedef struct Multiplier Multiplier;
+
+/* A [depth][cols] matrix, cut into panels of `width` columns (the last may be narrower), each zero-padded to whole
+ * vectors. Its multiplier decides the rest of the layout, and takes at most `deepest` rows of a panel at a time. */
+typedef struct {
+    const Multiplier *multiplier;
+    const char *data;
+    size_t depth, cols, width, panels, bytes, panel_bytes, tile_rows, deepest;
+} Packed;
+
+/* A product whose left rows are each in `taps` pieces: piece t of row r starts at a[t * CONV_BLOCK + r]. */
+typedef struct {
+    const float *const *a;
+    size_t rows, taps;
+    const Packed *weights;
+    const Epilogue *epilogue; /* or null */
+    const float *residual;    /* or null; laid out like out */
+    float *out;
+    size_t out_stride;
+    const uint32_t *offsets; /* or null. Where each number of a row's one piece lies; only for float32 weights */
+    size_t skipped;          /* floats at the start of every piece */
+} Product;
+
+typedef enum { WEIGHTS_FLOAT32, WEIGHTS_FLOAT16 } WeightType;
+enum { CPU_AVX2 = 1, CPU_AVX512 = 2 }; /* features, each with those that always come with it */
+
+/* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers take any. */
+struct Multiplier {
+    WeightType weights;
+    unsigned features; /* that the CPU must have */
+    const Simd *simd;  /* the build that it belongs to, whose vectors its panels are padded to */
+    Packed (*plan)(size_t depth, size_t cols);
+    /* `source` holds numbers of the weights' type, and one of its strides is 1. */
+    void (*pack)(const Packed *plan, const void *source, size_t depth_stride, size_t col_stride, char *target);
+    void (*multiply)(const Product *product, size_t first_panel, size_t stop_panel);
+};
+
+/* Matrix `index` of those that are packed back to back. */
+static inline Packed nth_matrix(const Packed *first, size_t index)
+{
+    Packed matrix = *first;
+    matrix.data += index * matrix.bytes;
+    return matrix;
+}
+
+/* The columns of panels [first, stop), as a matrix of their own. */
+static inline Packed some_panels(const Packed *whole, size_t first, size_t stop)
+{
+    Packed part = *whole;
+    part.data += first * part.panel_bytes, part.panels = stop - first;
+    part.cols = (stop < whole->panels ? stop * part.width : part.cols) - first * part.width;
+    return part;
+}
+
+/* out[rows][cols] = a[rows][depth] x weights, then the epilogue, if there is one. */
+static inline void gemm(const Packed *weights, const Epilogue *epilogue, size_t rows, const float *a, size_t a_stride,
+                        float *out, size_t out_stride)
+{
+    const float *starts[CONV_BLOCK];
+    for (size_t row = 0; row < rows; row += CONV_BLOCK) {
+        const size_t count = rows - row < CONV_BLOCK ? rows - row : CONV_BLOCK;
+        const Product product = {starts, count, 1, weights, epilogue, NULL, out + row * out_stride, out_stride, NULL, 0};
+        for (size_t r = 0; r < count; r++) starts[r] = a + (row + r) * a_stride;
+        weights->multiplier->multiply(&product, 0, weights->panels);
+    }
+}
 
 typedef struct { ptrdiff_t size, stride, dilation, pad, in, out; } Axis; /* pad: before the first pixel */
 
 /* How Winograd's method cuts an axis: the window into pieces of `taps` (3 to 5, or 1 for no transform), and the output
  * into `tiles` of `outputs` pixels (7 - taps, or 1). */
 typedef struct { ptrdiff_t taps, outputs, tiles; } Tiling;
-
-enum { CONV_UNIT = 24, CONV_BLOCK = 96 }; /* output pixels: a multiple of every tile's rows; the most in one go */
 
 typedef struct {
     const float *x, *residual;
@@ -63,18 +127,14 @@ typedef struct { ptrdiff_t low, high; float weight; } Tap;
 
 typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
 
-typedef struct {
+struct Simd {
     const char *name;
     size_t lanes;
+    /* Best first, and null after the last. The first is float32's, and needs what the whole build does. */
+    const Multiplier *const *multipliers;
 
     size_t (*cache_bytes)(void); /* of one core's level 2 */
     float (*spin)(size_t count, float seed); /* that many multiply-adds in registers, to measure the peak */
-
-    Packed (*plan_packing)(size_t depth, size_t cols);
-    void (*pack)(const Packed *plan, const float *source, size_t depth_stride, size_t col_stride, float *target);
-    /* out[rows][cols] = a[rows][depth] x weights, then the epilogue, if there is one. */
-    void (*gemm)(const Packed *weights, const Epilogue *epilogue, size_t rows, const float *a, size_t a_stride,
-                 float *out, size_t out_stride);
 
     /* Bodies of parallel loops over a ConvJob, and the scratch bytes that each lane needs. */
     RangeFn conv, shallow_conv, depthwise, winograd;
@@ -103,6 +163,6 @@ typedef struct {
     /* y[r][c] = x[c][r], bit for bit. */
     void (*transpose)(size_t rows, size_t cols, const float *x, size_t x_stride, float *y, size_t y_stride);
     void (*copy_rows)(size_t rows, size_t cols, const float *x, ptrdiff_t x_stride, float *y, size_t y_stride);
-} Simd;
+};
 
 #endif

@@ -5,4 +5,6 @@
 #define TEXT(word) TEXT_(word)
 #define ENTRY(name) .name = K(name),
 
-const Simd K(simd) = {.name = TEXT(ISA), .lanes = LANES, KERNELS(ENTRY)};
+static const Multiplier *const multipliers[] = {&K(float32_multiplier), &K(float16_multiplier), NULL};
+
+const Simd K(simd) = {.name = TEXT(ISA), .lanes = LANES, .multipliers = multipliers, KERNELS(ENTRY)};

@@ -269,8 +269,8 @@ void K(winograd)(void *arg, int lane, size_t start, size_t stop)
             spread_tile(job, corner_of(job, first + t), inputs + t * l.in_row, &l);
         Packed weights = job->weights;
         weights.cols = l.out_row; /* the padding's products are zeros, and whole vectors store faster */
-        for (size_t p = 0; p < l.planes; p++, weights.data += weights.floats)
-            K(gemm)(&weights, NULL, count, inputs + p * l.in_plane, l.in_row, products + p * l.out_plane, l.out_row);
+        for (size_t p = 0; p < l.planes; p++, weights.data += weights.bytes)
+            gemm(&weights, NULL, count, inputs + p * l.in_plane, l.in_row, products + p * l.out_plane, l.out_row);
         for (size_t t = 0; t < count; t++)
             collect_tile(job, corner_of(job, first + t), products + t * l.out_row, l.out_plane);
     }
@@ -291,12 +291,12 @@ void K(winograd_multiply)(void *arg, int lane, size_t start, size_t stop)
     const Layout l = lay_out(job);
     float *inputs = (float *)job->scratch, *products = inputs + l.planes * l.in_plane;
     for (size_t item = start; item < stop; item++) {
-        const size_t plane = item / job->weights.panels, col = item % job->weights.panels * job->weights.width;
-        Packed panel = job->weights;
-        panel.data += plane * panel.floats + col * panel.depth;
-        panel.cols = MIN(panel.width, l.out_row - col), panel.panels = 1;
-        K(gemm)(&panel, NULL, l.tiles, inputs + plane * l.in_plane, l.in_row, products + plane * l.out_plane + col,
-                l.out_row);
+        const size_t plane = item / job->weights.panels, index = item % job->weights.panels;
+        Packed matrix = nth_matrix(&job->weights, plane);
+        matrix.cols = l.out_row;
+        const Packed panel = some_panels(&matrix, index, index + 1);
+        gemm(&panel, NULL, l.tiles, inputs + plane * l.in_plane, l.in_row,
+             products + plane * l.out_plane + index * matrix.width, l.out_row);
     }
 }
 

@@ -1,12 +1,7 @@
 """Moves out of a loop the work that is the same on every trip."""
 
-from ...ops.elementwise import cast, unary
-from ...ops.matmul import dense
-from ...ops.movement import size, transpose
+from ...ops.registry import Op
 from ..ir import LOOP, Node, Region
-
-# A loop's condition may be what keeps a reshape or an index from failing. It is not what keeps these from it.
-_SAFE = (cast, dense, size, transpose, unary)
 
 
 def hoist_invariants(region: Region) -> None:
@@ -23,7 +18,8 @@ def hoist_invariants(region: Region) -> None:
 def _take_invariants(body: Region) -> list[Node]:
     varying, taken, kept = set(body.params), [], []
     for node in body.nodes:
-        if node.op in _SAFE and varying.isdisjoint(node.inputs):
+        # A loop's condition may be what keeps a reshape or an index from failing.
+        if isinstance(node.op, Op) and node.op.infallible and varying.isdisjoint(node.inputs):
             taken.append(node)
         else:
             kept.append(node)

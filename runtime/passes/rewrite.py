@@ -4,17 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from ...ops.elementwise import binary, cast, unary, where
-from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
-from ...ops.pooling import reduce
+from ...ops.movement import size
 from ...ops.registry import Attrs, Op
-from ...ops.selection import count_up, nonzero
 from ..ir import Graph, Node, Region, Value
 from .sizes import postpone_sizes
 
 MAX_SWEEPS = 16  # real models settle in three or four; stopping early only leaves a graph less optimised
-# The ops that exporters repeat, mostly on shapes and masks.
-_SHARED = {binary, cast, concat, count_up, expand, gather, nonzero, reduce, reshape, slice_, transpose, unary, where}
 _Uses = defaultdict[Value, int]
 
 
@@ -166,10 +161,10 @@ def producer(value: Value, *ops: Op) -> Node | None:
 
 
 def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> tuple[Hashable, ...] | None:
-    """Equal for nodes that are known to give equal results; None for an op that is not shared."""
+    """Equal for nodes that are known to give equal results; None for an op that is not pure."""
     if op is size:
         return size, inputs[0].dims[attrs["axis"]]
-    if op not in _SHARED:
+    if not isinstance(op, Op) or not op.pure:
         return None
     operands = [x if x.const is None or x.const.size > 8 else (x.dtype, x.dims, x.const.tobytes()) for x in inputs]
     return op, *operands, *(sorted(attrs.items()) if len(attrs) > 1 else attrs.items())

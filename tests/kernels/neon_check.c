@@ -22,11 +22,11 @@ static Epilogue epilogue_of(int variant)
 
 static Packed pack_matrices(const Simd *simd, size_t count, size_t depth, size_t cols, int transposed)
 {
-    Packed plan = simd->plan_packing(depth, cols);
+    Packed plan = simd->multipliers[0]->plan(depth, cols);
     for (size_t i = 0; i < count; i++)
-        simd->pack(&plan, b + i * depth * cols, transposed ? 1 : cols, transposed ? depth : 1,
-                   packed + i * plan.floats);
-    plan.data = packed;
+        plan.multiplier->pack(&plan, b + i * depth * cols, transposed ? 1 : cols, transposed ? depth : 1,
+                              (char *)packed + i * plan.bytes);
+    plan.data = (char *)packed;
     return plan;
 }
 
@@ -50,18 +50,23 @@ static void run_job(RangeFn body, ConvJob *job, size_t scratch_bytes, size_t ite
     free(job->scratch);
 }
 
-static void gemm(const Simd *simd, size_t n, int variant, float *y)
+static Packed pack_halves(const Simd *simd, size_t depth, size_t cols)
+{
+    static __fp16 halves[ROOM];
+    for (size_t i = 0; i < depth * cols; i++) halves[i] = b[i] * (fabsf(b[i]) > 0.2f ? 1 : 2e-4f);
+    Packed plan = simd->multipliers[1]->plan(depth, cols);
+    plan.multiplier->pack(&plan, halves, cols, 1, (char *)packed);
+    plan.data = (char *)packed;
+    return plan;
+}
+
+static void multipliers(const Simd *simd, size_t n, int variant, float *y)
 {
     const size_t depth = 1 + variant, rows = 1 + 5 * variant;
-    Packed weights = pack_matrices(simd, 1, depth, n, variant % 2);
+    Packed weights = variant % 4 == 1 ? pack_halves(simd, depth, n) : pack_matrices(simd, 1, depth, n, variant % 2);
     if (variant % 3 == 0) weights.deepest = 4;
-    weights.half = variant % 4 == 1;
-    for (size_t i = 0; weights.half && i < weights.floats; i++) {
-        const __fp16 half = packed[i] * (fabsf(packed[i]) > 0.2f ? 1 : 2e-4f);
-        memcpy((char *)packed + 2 * i, &half, 2);
-    }
     const Epilogue epilogue = epilogue_of(variant);
-    simd->gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
+    gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
 }
 
 static void conv(const Simd *simd, size_t n, int variant, float *y)
@@ -80,7 +85,7 @@ static void depthwise(const Simd *simd, size_t n, int variant, float *y)
 {
     const Axis cols = axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1 + (variant > 17));
     ConvJob job = job_of(axis_of(3, 3, 1, 1), cols, n, n, variant, y);
-    job.weights.data = b;
+    job.weights.data = (char *)b;
     simd->depthwise(&job, 0, 0, (job.rows.out + 1) / 2);
 }
 
@@ -226,11 +231,12 @@ int main(void)
     require(!strcmp(oarlock_simd_neon.name, "neon"), "is misnamed", "the table", 0, 0);
     check_float_mode();
 #define COMPARE(name) compare(name, #name);
-    COMPARE(gemm) COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
+    COMPARE(multipliers)
+    COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)
     require(oarlock_simd_neon.spin(1 << 16, 0.5f) == 4 * 24, "does not settle at 1 in each lane", "spin", 0, 0);
     /* On which those rely. */
-    puts("spin plan_packing pack cache_bytes conv_scratch winograd_scratch winograd_spread winograd_multiply");
+    puts("spin cache_bytes conv_scratch winograd_scratch winograd_spread winograd_multiply");
     puts("winograd_collect shallow_conv shallow_scratch");
 }

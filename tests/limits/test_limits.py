@@ -27,15 +27,10 @@ def again(times, step, x):
     return reduce(lambda x, _: step(x), range(times), x)
 
 
-def shared_weight(m):
-    w = m.fill(1024, 1024)
-    return again(400, lambda x: m.matmul(x, w), m.input(1, 1024))
-
-
-def narrow_weight(m):
-    """Packing pads its one column to a vector."""
-    x, w = m.input(1, 1 << 20), m.fill(1 << 20, 1)
-    return m.concat(*(m.matmul(x, w) for _ in range(40)))
+def narrow_weights(m, count=40):
+    """Packing pads each one's column to a vector, in 64 MB."""
+    x, columns = m.input(1, 1 << 20), [m.expand(m.fill(1, 1, value=value), 1 << 20, 1) for value in range(count)]
+    return m.concat(*(m.matmul(x, w) for w in columns))
 
 
 def rescaled_weight(m):
@@ -63,8 +58,7 @@ ANY_FORMAT = {
     "many": (lambda m: again(20, lambda x: m.mul(x, x), m.fill(1 << 17, 1 << 17)), "depend on no input"),
     "slow_conv": (lambda m: m.conv(m.fill(1, 1, 1024, 1024), m.fill(1, 1, 1023, 1023), 511), "multiply-adds"),
     "slow_products": (slow_products, "multiply-adds"),
-    "shared_weight": (shared_weight, "packed weights"),
-    "narrow_weight": (narrow_weight, "packed weights"),
+    "narrow_weights": (narrow_weights, "packed weights"),
     "rescaled_weight": (rescaled_weight, "rewritten weights"),
 }
 ONNX_ONLY = {
@@ -244,8 +238,7 @@ def test_a_terabyte_that_only_a_run_can_see():
 
 def test_a_want_of_address_space_breaks_nothing(tmp_path):
     def heavy(m):
-        w = m.fill(1024, 1024)
-        return again(200, lambda x: m.matmul(x, w), m.input(1, 1024))
+        return narrow_weights(m, 12)
 
     models = [paddle_with_weight(tmp_path, 1000 * MB), onnx_with_weights(tmp_path, [1000 * MB], [0])]
     models += [saved(tmp_path / dialect.__name__, built(dialect, heavy)) for dialect in DIALECTS]
@@ -291,7 +284,7 @@ def test_memory_that_is_not_free_is_not_granted(tmp_path):
         with pytest.raises(MemoryError, match="weight 'w"):
             Predictor(model)
     with pytest.raises(MemoryError, match="packing"):
-        Predictor(built(Desc, lambda m: again(30, lambda x: m.matmul(x, m.fill(1024, 1024)), m.input(1, 1024))))
+        Predictor(built(Desc, lambda m: narrow_weights(m, 2)))
 
 
 @pytest.mark.usefixtures("only_100_mb")

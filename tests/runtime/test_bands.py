@@ -1,6 +1,5 @@
 """A chain of steps gives the same bits in bands as step by step."""
 
-
 import numpy as np
 import pytest
 
@@ -17,7 +16,7 @@ from oarlock.ops.resize import MAPPINGS, resize
 from oarlock.ops.window import Window, centred
 from oarlock.runtime._executor import Program, RunControl
 from oarlock.runtime.plan import Plan
-from oarlock.runtime.profile import _Record
+from oarlock.runtime.profile import RECORD_LENGTH, _Record
 
 HUGE_CACHE = 1 << 40
 
@@ -100,7 +99,7 @@ class Chains(Builder):
     def run(self, threads, cache_bytes, control=None):
         """The outputs, and how many steps ran in bands."""
         plan = Plan(self.graph, self.isa)
-        records = np.zeros((len(plan.steps), len(_Record._fields)))
+        records = np.zeros((len(plan.steps), RECORD_LENGTH))
         outputs = Program(plan, self.isa, threads, threads, cache_bytes).run(self.feeds, records, control)
         return outputs, np.count_nonzero(records[:, _Record._fields.index("band_rows")])
 
