@@ -5,6 +5,7 @@ import typing as _typing
 
 from .collector import collecting_rarely as _collecting_rarely
 from .errors import InputError, ModelError
+from .late_imports import importing as _importing
 from .lod import LoDTensor
 
 __all__ = ["InputError", "LoDTensor", "ModelError", "Predictor", "custom_op"]
@@ -19,7 +20,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        with _collecting_rarely():
+        with _collecting_rarely(), _importing():
             globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
         return globals()[name]
 

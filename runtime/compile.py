@@ -12,6 +12,7 @@ from ..ops._kernel import ShapeError
 from ._executor import Program
 from .errors import InputError
 from .ir import Graph
+from .late_imports import importing
 from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
 from .passes.pick import Place
 from .plan import Plan
@@ -29,6 +30,7 @@ class Options:
     threads: int = 0  # the most cores that one run on the CPU uses, or 0 for all
     passes: tuple[str, ...] = DEFAULT_PASSES
     places: tuple[Place, ...] = ()  # most preferred first; none leaves the pick to the device
+    data_folder: str | None = None  # of ONNX's external data, if that is not beside the program
 
 
 class Model(Protocol):
@@ -56,7 +58,8 @@ def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: flo
     if not named[1]:
         return CpuModel(graph, threads=threads)
     try:
-        from .cuda.model import CudaModel
+        with importing():
+            from .cuda.model import CudaModel
     except ImportError as error:
         raise ImportError(f"device {device!r} needs CuPy, which the extra [cuda] installs: {error}") from error
     return CudaModel(graph, int(named[2] or 0), float(fraction_of_gpu_memory))

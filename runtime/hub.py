@@ -1,24 +1,27 @@
 """Fetches what an hf:// address names into huggingface_hub's cache: one model's files, and no others."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
 from .errors import ModelError
 from .formats.companions import external_files, stored_names
 from .formats.files import combined_names, find_program, read_file, weight_file
 from .formats.identify import is_onnx
+from .hub_silence import giving_up_on_silence
+from .late_imports import calling_library, importing
 
-_ADDRESS = re.compile(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?(?:/(.*))?")
+_EXPECTED = "expected hf://[TYPE/]OWNER/REPOSITORY[@REVISION][/PATH], where TYPE is models, datasets or spaces"
 
 
-def fetch_model(address: str, with_weights: bool = True) -> Path:
-    """The program's file. The address may be anything that a local path may: that file, its stem, or a folder."""
-    with _explained(address):
-        repository = _Repository(address)
+def fetch_model(address: str, with_weights: bool = True) -> tuple[Path, str]:
+    """The program's file, and its address at the commit that it came from.
+
+    The address may be anything that a local path may: that file, its stem, or a folder.
+    """
+    with _opened(address) as repository:
         program = repository.program()
         data = read_file(program)
         if is_onnx(data):
@@ -26,29 +29,38 @@ def fetch_model(address: str, with_weights: bool = True) -> Path:
                 repository.beside(program, name)
         elif with_weights:
             _fetch_paddle_weights(repository, program, data)
-        return program
+        return program, repository.pinned(program)
 
 
-def fetch_file(address: str) -> Path:
-    with _explained(address):
-        repository = _Repository(address)
-        return repository.download(repository.path)
+def fetch_file(address: str) -> tuple[Path, str]:
+    with _opened(address) as repository:
+        file = repository.download(repository.path)
+        return file, repository.pinned(file)
 
 
 class _Repository:
     def __init__(self, address: str) -> None:
-        named = _ADDRESS.fullmatch(address)
-        if not named or ".." in PurePosixPath(named[3] or "").parts:
-            raise ModelError("expected hf://OWNER/REPOSITORY[@REVISION][/PATH]")
-        self.name, self.revision, self.path = named[1], named[2] and unquote(named[2]), (named[3] or "").strip("/")
+        from huggingface_hub import errors, parse_hf_uri
+
+        try:
+            self._uri = uri = parse_hf_uri(address.rstrip("/"))
+        except errors.HfUriError as error:
+            raise ModelError(f"{_EXPECTED} ({error})") from None
+        if uri.is_bucket or ".." in PurePosixPath(uri.path_in_repo).parts:
+            raise ModelError(_EXPECTED)
+        self.name, self.type, self.revision, self.path = uri.id, uri.type, uri.revision, uri.path_in_repo
         self._root: Path | None = None  # of the commit's files in the cache
+
+    def pinned(self, file: Path) -> str:
+        assert self._root
+        return replace(self._uri, revision=self.revision, path_in_repo=file.relative_to(self._root).as_posix()).to_uri()
 
     def download(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download
 
-        file = Path(hf_hub_download(self.name, name, revision=self.revision, library_name="oarlock"))
+        found = hf_hub_download(self.name, name, repo_type=self.type, revision=self.revision, library_name="oarlock")
         # The other files come from the same commit, even if the branch moves meanwhile.
-        self._root = file.parents[len(PurePosixPath(name).parts) - 1]
+        self._root = (file := Path(found)).parents[len(PurePosixPath(name).parts) - 1]
         self.revision = self._root.name
         return file
 
@@ -75,13 +87,18 @@ class _Repository:
 
     def _names(self) -> list[str]:
         """Those of the cached files, if the hub cannot say."""
-        from huggingface_hub import HfApi, snapshot_download
+        from huggingface_hub import HfApi, constants, snapshot_download
 
         try:
-            return [file.rfilename for file in HfApi().model_info(self.name, revision=self.revision).siblings or []]
+            listing = HfApi().repo_info(
+                self.name, repo_type=self.type, revision=self.revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
+            )
+            return [file.rfilename for file in getattr(listing, "siblings", None) or []]
         except Exception as failure:
             try:
-                root = snapshot_download(self.name, revision=self.revision, local_files_only=True, allow_patterns=[])
+                root = snapshot_download(
+                    self.name, repo_type=self.type, revision=self.revision, local_files_only=True, allow_patterns=[]
+                )
             except OSError:
                 raise failure from None
             return [file.relative_to(root).as_posix() for file in Path(root).rglob("*") if file.is_file()]
@@ -107,13 +124,19 @@ def _fetch_paddle_weights(repository: _Repository, program: Path, data: bytes) -
 
 
 @contextmanager
-def _explained(address: str) -> Iterator[None]:
+def _opened(address: str) -> Iterator[_Repository]:
     try:
-        import huggingface_hub  # noqa: F401
+        with importing():  # each name is imported when it is first asked for
+            from huggingface_hub import HfApi, get_session, hf_hub_download, snapshot_download  # noqa: F401
     except ImportError as error:
         raise ImportError(f"{address} needs huggingface_hub, which the extra [hub] installs: {error}") from error
     try:
-        yield
+        with importing():  # the first session imports its transport, under a lock
+            session = get_session()
+        with calling_library():
+            repository = _Repository(address)
+            with giving_up_on_silence(session, repository.name):
+                yield repository
     except ModelError as error:
         raise ModelError(f"{address}: {error}") from error.__cause__
     except Exception as error:  # its HTTP library, and so the errors that it lets through, change between versions
@@ -128,7 +151,7 @@ def _cause(error: Exception) -> str:
         errors.RepositoryNotFoundError: "there is no such repository, or it is private and needs `hf auth login`",
         errors.RevisionNotFoundError: "the repository has no such revision",
         errors.LocalEntryNotFoundError: "a file is not in the cache, and the hub cannot be reached",
-        errors.OfflineModeIsEnabled: "it is not in the cache, and HF_HUB_OFFLINE is set",
+        errors.OfflineModeIsEnabled: "it is not in the cache, and the hub cannot be asked",
         errors.EntryNotFoundError: "the repository has no such file",
     }
     cause = next((text for kind, text in causes.items() if isinstance(error, kind)), "it cannot be fetched")

@@ -1,15 +1,39 @@
-"""Keeps a fork apart from the imports of a first load. The child would wait for ever for a half-imported module."""
+"""Keeps a fork apart from our late imports. The child would wait for ever for a half-imported module."""
 
+import logging  # noqa: F401  (its fork handler takes a lock that imports need, so ours must be registered later)
 import os
+import sys
 import threading
-from contextlib import AbstractContextManager, suppress
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import _bootstrap
 
 _PATIENCE = 10  # seconds. Another library's fork handler may hold a lock that an import needs.
+_CALL_PATIENCE = 2  # a call that lasts longer is waiting for the network
 
 
 def importing() -> AbstractContextManager[bool]:
     """Not for our modules' top level: a thread that is inside may be waiting for that module's own lock."""
     return _lock
+
+
+@contextmanager
+def calling_library() -> Iterator[None]:
+    """Around calls that import and take locks as they go. They keep a fork waiting a little, and no one else."""
+    with _lock:
+        _calls.append(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _calls.remove(thread)
+
+
+def _before_fork() -> None:
+    _lock.acquire(timeout=_PATIENCE)
+    deadline = time.monotonic() + _CALL_PATIENCE
+    while set(_calls) - {threading.get_ident()} and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def _release() -> None:
@@ -19,8 +43,22 @@ def _release() -> None:
 
 def _renew() -> None:
     global _lock
+    if _calls or not _lock.acquire(blocking=False):
+        _abandon_imports()
     _lock = threading.RLock()
+    _calls[:] = [thread for thread in _calls if thread == threading.get_ident()]
+
+
+def _abandon_imports() -> None:
+    """The fork gave up waiting. What the vanished threads were importing is imported afresh when it is next needed."""
+    locks = _bootstrap._module_locks  # type: ignore[attr-defined]
+    for name, reference in list(locks.items()):
+        if (lock := reference()) and lock.owner not in (None, _bootstrap._thread.get_ident()):  # type: ignore[attr-defined]
+            del locks[name]
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+                del sys.modules[name]
 
 
 _lock = threading.RLock()
-os.register_at_fork(before=lambda: _lock.acquire(timeout=_PATIENCE), after_in_parent=_release, after_in_child=_renew)
+_calls: list[int] = []  # the thread of each
+os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_renew)

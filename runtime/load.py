@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,19 +28,34 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave out the second argument"
 
 
-def load_graph(model: Source, params: Source | None = None) -> Graph:
-    """`model` is a folder, a program file or its bytes. `params` is by default found beside the program."""
-    if is_on_hub(model) or is_on_hub(params):
-        with importing():
-            from . import hub
-        model = hub.fetch_model(str(model), with_weights=params is None) if is_on_hub(model) else model
-        params = hub.fetch_file(str(params)) if is_on_hub(params) else params
+class Fetched(NamedTuple):
+    local: Source
+    lasting: Source  # a form that outlasts a change of directory, the reuse of a buffer, or a branch that moves on
+
+
+def fetch(model: Source, params: Source | None) -> tuple[Fetched, Fetched | None]:
+    """Brings what is on the hub into its cache."""
+    return _fetch(model, True, params is None), None if params is None else _fetch(params, False, False)
+
+
+def _fetch(source: Source, is_model: bool, with_weights: bool) -> Fetched:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Fetched(data := bytes(source), data)
+    if not is_on_hub(source):
+        return Fetched(source, os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source))
+    with importing():
+        from . import hub
+    return Fetched(*(hub.fetch_model(str(source), with_weights) if is_model else hub.fetch_file(str(source))))
+
+
+def load_graph(model: Source, params: Source | None = None, data_folder: str | None = None) -> Graph:
+    """`model` is a local folder, a program file or its bytes. By default its weights are found beside the program."""
     source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
         with blaming(source):
             source = find_program(source)
     with blaming(source):
-        program, size = parse_file(source)
+        program, size = parse_file(source, Path(data_folder) if data_folder else None)
         if program.format == "onnx":
             if weights is not None:
                 raise ModelError(_OWN_WEIGHTS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from .audit import limit_packing
 from .collector import collecting_rarely
 from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
-from .load import Source, blaming, load_graph
+from .formats.fingerprints import noting_reads, require_same
+from .load import Source, blaming, fetch, load_graph
 from .memory import require_memory
 from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
-from .recipe import Recipe, compile_once, lasting
+from .recipe import Recipe, compile_once
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
 
@@ -35,7 +37,8 @@ class Predictor:
 
     `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
 
-    It pickles as its model's path or bytes. A process that unpickles it compiles it once, when it is first used.
+    It pickles as its model's path or bytes. A process that unpickles it compiles it once, when it is first used,
+    and raises ModelError if the files no longer hold the same model.
     """
 
     __module__ = "oarlock.runtime"
@@ -57,9 +60,17 @@ class Predictor:
         predictor._load(model, params, options)
         return predictor
 
+    def _loaded_again(self, options: Options) -> Predictor:
+        """The same model under other options."""
+        return self if options == self._recipe.options else _follow(replace(self._recipe, options=options))
+
     @collecting_rarely()
-    def _load(self, model: Source, params: Source | None, options: Options) -> None:
-        graph = load_graph(model, params)
+    def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
+        program, weights = fetch(model, params)
+        with noting_reads() as files:
+            graph = load_graph(program.local, weights and weights.local, options.data_folder)
+        if like and like.files is not None:
+            require_same(like.files, files)
         with blaming(model):
             prepare_graph(graph, options)
             require_memory(limit_packing(graph), "packing the weights")
@@ -68,7 +79,7 @@ class Predictor:
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
         graph.free_all()
         return_free_memory()
-        self._recipe = Recipe(lasting(model), None if params is None else lasting(params), options)
+        self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).copy().items() if name not in _COMPILED}
@@ -76,6 +87,13 @@ class Predictor:
     def __copy__(self) -> Predictor:
         clone = object.__new__(type(self))
         vars(clone).update(vars(self))
+        return clone
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Predictor:
+        """Shares what is compiled, which never changes."""
+        clone = memo[id(self)] = copy.copy(self)
+        added = {name: value for name, value in self.__getstate__().items() if name != "_recipe"}
+        vars(clone).update(copy.deepcopy(added, memo))
         return clone
 
     if not TYPE_CHECKING:  # or any misspelt attribute would pass
@@ -127,7 +145,9 @@ class Predictor:
 
 
 def _follow(recipe: Recipe) -> Predictor:
-    return Predictor._with_options(recipe.model, recipe.params, recipe.options)
+    predictor = Predictor.__new__(Predictor)
+    predictor._load(recipe.model, recipe.params, recipe.options, like=recipe)
+    return predictor
 
 
 def _deadline(timeout: float | None) -> float:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from .compile import Options
-from .formats.files import is_on_hub
+from .formats.fingerprints import Fingerprint
 from .load import Source
 
 KEPT = 8  # compiled models that outlive their unpickled predictors, which on a worker last for one task
@@ -22,15 +22,7 @@ class Recipe:
     params: Source | None = field(compare=False, repr=False)
     options: Options = field(compare=False)
     token: bytes = field(default_factory=lambda: os.urandom(16))
-
-
-def lasting(source: Source) -> Source:
-    """The source in a form that outlasts a change of directory, or the reuse of a buffer."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    if is_on_hub(source):
-        return source
-    return os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source)
+    files: tuple[Fingerprint, ...] | None = field(default=None, compare=False, repr=False)  # a pickle may lack them
 
 
 def compile_once(recipe: Recipe, compiler: Callable[[Recipe], Any]) -> Any:

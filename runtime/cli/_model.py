@@ -26,12 +26,17 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load(arguments: argparse.Namespace) -> Predictor:
-    return Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
+    """Pins the arguments that are on the hub, so that the rest of the command sees the same commit."""
+    predictor = Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
+    for name in ("model", "params"):
+        if is_on_hub(getattr(arguments, name)):
+            setattr(arguments, name, getattr(predictor._recipe, name))
+    return predictor
 
 
 def program_file(arguments: argparse.Namespace) -> Path:
     if is_on_hub(arguments.model):
-        return find_program(Path(hub.fetch_model(arguments.model, with_weights=arguments.params is None)))
+        return find_program(hub.fetch_model(arguments.model, with_weights=arguments.params is None)[0])
     return find_program(Path(arguments.model))
 
 
@@ -44,6 +49,6 @@ def model_files(arguments: argparse.Namespace) -> list[Path]:
     if not (names := stored_names(data)):
         return [program]
     if is_on_hub(arguments.params):
-        return [program, hub.fetch_file(arguments.params)]
+        return [program, hub.fetch_file(arguments.params)[0]]
     weights = Path(arguments.params) if arguments.params else find_weights(program, names)
     return [program, *((weight_file(weights, name) for name in names) if weights.is_dir() else [weights])]

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..compile import Options, prepare_graph
-from ..load import load_graph
+from ..formats.fingerprints import noting_reads, require_same
+from ..load import fetch, load_graph
 from ..profile import Profiler, measure_peaks
+from ..recipe import Recipe
 from ._output import print_table
 
 LEAST_SHARE = 0.005  # of the time, for a step to be printed
@@ -16,8 +18,11 @@ MOST_REPEATS = 20
 CORES = (16, 64)
 
 
-def profile(arguments: argparse.Namespace, arrays: list[np.ndarray]) -> dict[str, Any]:
-    graph = load_graph(arguments.model, arguments.params)
+def profile(arguments: argparse.Namespace, recipe: Recipe, arrays: list[np.ndarray]) -> dict[str, Any]:
+    program, weights = fetch(recipe.model, recipe.params)
+    with noting_reads() as files:
+        graph = load_graph(program.local, weights and weights.local)
+    require_same(recipe.files or (), files)
     prepare_graph(graph, Options(precision=arguments.precision))
     profiler, peaks = Profiler(graph, arrays, min(arguments.repeats, MOST_REPEATS)), measure_peaks()
     steps, (serial, speedups) = profiler.steps(), profiler.scaling(*CORES)

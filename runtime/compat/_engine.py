@@ -4,11 +4,9 @@ Paddle checks nothing against what a model declares, and programs rely on that: 
 image size and are fed every other.
 """
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,8 +35,7 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
-        self._options, self._inputs, self._loaded_at = options, self.predictor.inputs, time.time_ns()
-        self._files = Files._make(str(Path(file).absolute()) if isinstance(file, str) else file for file in files)
+        self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]
         # The model loaded again, with the axes that have been fed undeclared sizes left free.
@@ -60,8 +57,7 @@ class Engine:
         free, predictor = self._freed
         if not axes <= free:
             with suppress(ModelError, OSError):  # the predictor that we have then refuses the input, by name
-                files = with_free_axes(self._files, free | axes, self._loaded_at)
-                predictor = Predictor._with_options(*files, self._options)
+                predictor = with_free_axes(self.predictor._recipe, free | axes)
                 self._freed = free | axes, predictor
         try:
             return predictor.run(inputs)

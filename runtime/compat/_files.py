@@ -4,9 +4,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import ModelError
-from ..formats.files import find_program, find_weights, read_file, weight_file
+from ..formats.files import find_program, find_weights, read_file
+from ..formats.fingerprints import noting_reads, require_same
 from ..formats.program_desc import MESSAGES, parse_program
+from ..load import fetch
+from ..predictor import Predictor
+from ..recipe import Recipe
 
 PathName = str | os.PathLike[str]
 Axes = frozenset[tuple[str, int]]  # an input's name, and one of its axes
@@ -26,24 +29,22 @@ def buffered_files(prog: bytes, prog_size: int, params: bytes, params_size: int)
     return Files(bytes(prog)[:prog_size], bytes(params)[:params_size])
 
 
-def with_free_axes(files: Files, axes: Axes, loaded_at: int) -> Files:
-    """A copy of a ProgramDesc that declares these sizes unknown."""
-    model, params = files
-    path = None if isinstance(model, bytes) else find_program(Path(model))
-    data = read_file(path) if path else model
-    assert isinstance(data, bytes)
+def with_free_axes(recipe: Recipe, axes: Axes) -> Predictor:
+    """Loads a ProgramDesc again, with these sizes declared unknown. Raises ModelError if its files have changed."""
+    model, weights = fetch(recipe.model, recipe.params)
+    source = model.local if isinstance(model.local, bytes) else find_program(Path(str(model.local)))
+    with noting_reads() as files:
+        data = read_file(source)
+    params = weights and weights.local
     stored = [var.name for var in parse_program(data).stored_vars()]
-    if path and stored and params is None:
-        params = str(find_weights(path, stored))
-    sources = [path] if path else []
-    if isinstance(params, str):
-        sources += [weight_file(Path(params), name) for name in stored] if os.path.isdir(params) else [Path(params)]
-    if any(source.stat().st_ctime_ns > loaded_at for source in sources):
-        raise ModelError("the files have changed, and may hold another model")
+    if isinstance(source, Path) and stored and params is None:
+        params = find_weights(source, stored)
     program = MESSAGES["Program"].FromString(data)
     for var in program.blocks[0].vars:
         dims = var.type.dense.tensor.dims
         for axis in range(len(dims)):
             if (var.name.decode(errors="replace"), axis) in axes:
                 dims[axis] = -1
-    return Files(program.SerializeToString(), params)
+    freed = Predictor._with_options(program.SerializeToString(), params, recipe.options)
+    require_same(recipe.files or (), [*files, *(freed._recipe.files or ())])
+    return freed

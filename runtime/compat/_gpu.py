@@ -2,13 +2,15 @@
 
 import warnings
 
+from ..late_imports import importing
+
 _warned: set[str] = set()
 
 
 def count_gpus() -> int:
     try:
-        from ..cuda.device import count_devices
-
+        with importing():
+            from ..cuda.device import count_devices
         return count_devices()
     except (ImportError, ValueError):  # no CuPy, or no driver
         return 0

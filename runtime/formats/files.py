@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import ModelError
 from ..limits import MAX_PROGRAM_BYTES, limit_tensor
 from ..memory import require_memory
+from .fingerprints import note_read
 from .identify import NO_PROGRAM, is_weights
 
 _PROGRAM_NAMES = ("__model__", "model")
@@ -24,8 +25,8 @@ def is_on_hub(source: object) -> bool:
 
 
 @contextmanager
-def opened(source: Path | bytes) -> Iterator[BufferedIOBase]:
-    """A fault in opening it or in reading it is a ModelError."""
+def opened(source: Path | bytes, is_part: bool = True) -> Iterator[BufferedIOBase]:
+    """A fault in opening it or in reading it is a ModelError. `is_part` says that the model is made from it."""
     if isinstance(source, bytes):
         yield BytesIO(source)
         return
@@ -33,7 +34,11 @@ def opened(source: Path | bytes) -> Iterator[BufferedIOBase]:
         with _open(source) as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 raise ModelError("is not a regular file")
+            if is_part:
+                note_read(source, file.fileno())
             yield file
+            if is_part:
+                note_read(source, file.fileno())
     except FileNotFoundError:
         raise ModelError("is missing") from None
     except OSError as error:
@@ -124,6 +129,33 @@ def weight_file(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def external_file(folder: Path, name: str, program: Path | None) -> Path:
+    """ONNX's external data. A link may lead where the program's own link does, or to a Hugging Face cache's blobs."""
+    path, home = weight_file(folder, name), _real(folder)
+    target = _real(path)
+    is_with_program = program is not None and target.parent == _real(program).parent
+    if not (target.is_relative_to(home) or is_with_program or _is_cached_blob(path, home)):
+        raise ModelError(f"its external data, {name!r}, is a link that leads out of the model's folder")
+    return path
+
+
+def _is_cached_blob(link: Path, folder: Path) -> bool:
+    """CACHE/REPO/snapshots/COMMIT/NAME leads to CACHE/REPO/blobs/HASH, which may lead to CACHE/blobs/XX/HASH."""
+    repository = next((parent.parent for parent in folder.parents if parent.name == "snapshots"), None)
+    if not repository or not os.path.islink(link):
+        return False
+    blob, store = link.parent / os.readlink(link), repository.parent / "blobs"
+    if _real(blob.parent) != repository / "blobs":
+        return False
+    target = _real(blob)
+    is_shared = target.parent.parent == store and os.path.isfile(store / ".huggingface-shared-blobs")
+    return is_shared or target.parent == repository / "blobs"
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
 def _entries(folder: Path) -> list[Path]:
     try:
         # Hidden files include the ._NAME twins that macOS adds to archives.
@@ -145,7 +177,7 @@ def _programs(entries: list[Path]) -> list[Path]:
 
 
 def _head(file: Path) -> bytes:
-    with suppress(ModelError), opened(file) as contents:
+    with suppress(ModelError), opened(file, is_part=False) as contents:
         return contents.read(512)
     return b""
 

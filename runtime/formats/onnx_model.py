@@ -77,8 +77,8 @@ class Model:
     external_bytes: int = 0
 
 
-def parse_model(data: bytes, path: Path | None) -> Model:
-    """`path` is where the data came from, if that is a file."""
+def parse_model(data: bytes, path: Path | None, data_folder: Path | None = None) -> Model:
+    """`path` is where the data came from, if that is a file. External data is beside it, or in `data_folder`."""
     try:
         message = decode(MESSAGES["Model"], data)
     except DecodeError:
@@ -86,7 +86,7 @@ def parse_model(data: bytes, path: Path | None) -> Model:
     if not message.graph.outputs or not message.opsets:
         raise ModelError("is truncated or damaged: an ONNX model needs a graph with outputs, and an opset")
     require_memory(len(data), "reading the weights")
-    tensors = TensorReader(path)
+    tensors = TensorReader(path, data_folder)
     parser, opset = _Parser(tensors), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ModelError
 from ..limits import EXTERNAL_BYTES
-from .files import opened, read_array, weight_file
+from .files import external_file, opened, read_array
 from .onnx_schema import text
 
 DTYPES = {
@@ -34,8 +34,8 @@ def dtype_name(code: int) -> str:
 class TensorReader:
     """Reads the tensors of one model. `path` is its file, or None if it came as bytes."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
+    def __init__(self, path: Path | None, data_folder: Path | None = None) -> None:
+        self._path, self._folder = path, data_folder or (path and path.parent)
         self._located: dict[str, Path] = {}
         self._files: set[tuple[int, int]] = set()  # the device and inode of each
         self._arrays: dict[Hashable, np.ndarray] = {}  # tied weights name the same bytes
@@ -86,15 +86,9 @@ class TensorReader:
         EXTERNAL_BYTES.enforce(self._bytes_read, self._bytes_stored, "is read too often")
 
     def _locate(self, name: str) -> Path:
-        """A link may lead where the model's own link does: a Hugging Face cache keeps both in a folder of blobs."""
-        if self._path is None:
+        if self._folder is None:
             raise ModelError(f"its data is in the file {name!r}, so the model must be loaded by its path")
-        path = weight_file(self._path.parent, name)
-        target = Path(os.path.realpath(path))
-        inside = target.is_relative_to(os.path.realpath(self._path.parent))
-        if not inside and target.parent != Path(os.path.realpath(self._path)).parent:
-            raise ModelError(f"its external data, {name!r}, is a link that leads out of the model's folder")
-        return path
+        return external_file(self._folder, name, self._path)
 
 
 def _internal(tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     Parsed = onnx_model.Model | pir.Program | program_desc.Program
 
 
-def parse_file(source: Path | bytes) -> tuple[Parsed, int]:
+def parse_file(source: Path | bytes, data_folder: Path | None = None) -> tuple[Parsed, int]:
     """The program, and the bytes that were read for it. Only its own format's parser is imported."""
     try:
-        return _parse(read_file(source), source)
+        return _parse(read_file(source), source, data_folder)
     except ModelError:
         with opened(source) as file:
             head = file.read(HEAD)
@@ -28,11 +28,11 @@ def parse_file(source: Path | bytes) -> tuple[Parsed, int]:
         raise
 
 
-def _parse(data: bytes, source: Path | bytes) -> tuple[Parsed, int]:
+def _parse(data: bytes, source: Path | bytes, data_folder: Path | None) -> tuple[Parsed, int]:
     if is_onnx(data):
         with importing():
             from . import onnx_model
-        model = onnx_model.parse_model(data, source if isinstance(source, Path) else None)
+        model = onnx_model.parse_model(data, source if isinstance(source, Path) else None, data_folder)
         return model, len(data) + model.external_bytes
     if is_json(data):
         with importing():

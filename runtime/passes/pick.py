@@ -9,6 +9,7 @@ from ...ops.movement import size
 from ...ops.registry import KernelEntry, Op
 from ..errors import ModelError
 from ..ir import Graph, Node
+from ..late_imports import importing
 
 
 class Place(NamedTuple):
@@ -27,7 +28,8 @@ def pick_kernels(graph: Graph, places: Sequence[Place]) -> Counter[Place]:
     """
     counts: Counter[Place] = Counter()
     if any(place.place == "cuda" for place in places):
-        from ...ops import cuda  # noqa: F401  (it fills the kernel table)
+        with importing():
+            from ...ops import cuda  # noqa: F401  (it fills the kernel table)
     for node in graph.main.walk() if places else ():
         if isinstance(node.op, Op) and node.op is not size:
             counts[_pick(node, node.op, places)] += 1

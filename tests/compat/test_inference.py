@@ -1,7 +1,6 @@
 """Paddle Inference: configs, handles, and the inputs that Paddle lets pass."""
 
 import re
-import time
 
 import numpy as np
 import pytest
@@ -113,7 +112,6 @@ def test_an_undeclared_size_never_loads_another_model(tmp_path, monkeypatch):
     moved, overwritten = (create_predictor(Config(".")) for _ in range(2))
     save(tmp_path / "second", 2)
     assert run(moved, {"x": np.zeros(2, np.float32)})[0].tolist() == [1, 1]
-    time.sleep(0.05)  # files are stamped by a coarser clock
     save(tmp_path / "first", 3)
     with pytest.raises(InputError, match="not of its declared size"):
         run(overwritten, {"x": np.zeros(2, np.float32)})

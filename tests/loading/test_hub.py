@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import pickle
+import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,7 +32,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         parts = [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]
         listing = parts[0] == "api"
-        owner, name, *rest = parts[2:] if listing else parts
+        if self.server.ignores(self.command, self.path):
+            self.server.ignored.append(self.path)
+            self.server.closing.wait(60)
+            return
+        self.server.asked.append(self.path)
+        owner, name, *rest = parts[2:] if listing else parts[parts[0] in ("datasets", "spaces") :]
         revision = commit(rest[1] if rest else "main")
         root = self.server.root / revision
         file = root.joinpath(*rest[2:])
@@ -71,6 +78,7 @@ def hub(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root, server.sent = tmp_path / "hub", []
+        server.asked, server.ignored, server.ignores, server.closing = [], [], lambda *request: False, threading.Event()
         endpoint = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -81,7 +89,8 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         assert hf_hub_url("crew/boat", "x").startswith(endpoint) and HfApi().endpoint == endpoint
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield SimpleNamespace(folder=folder, sent=server.sent)
+        yield SimpleNamespace(folder=folder, sent=server.sent, server=server)
+        server.closing.set()
         server.shutdown()
 
 
@@ -112,6 +121,63 @@ def test_revisions(hub):
     spellings = ["", "@v1", "@refs/pr/3", "@team%2Ffix", f"@{commit('v1')}"]
     assert [added(f"hf://crew/boat{spelling}/model.onnx") for spelling in spellings] == [0, 1, 2, 3, 1]
     assert added("hf://crew/boat@v1") == 1
+
+
+@pytest.mark.parametrize("kind", ["models", "datasets", "spaces"])
+def test_an_address_may_name_its_type(hub, kind):
+    write_adder(hub.folder("onnx", "v1") / "model.onnx", 2, external="w.bin")
+    assert added(f"hf://{kind}/crew/boat@v1/onnx") == 2
+    prefixes = (f"/api/{kind}/crew/", "/crew/" if kind == "models" else f"/{kind}/crew/")
+    assert all(path.startswith(prefixes) for path in hub.server.asked)
+
+
+def test_a_pickle_keeps_its_commit(hub, tmp_path):
+    write_adder(hub.folder() / "model.onnx", 1, external="w.bin")
+    data = pickle.dumps(Predictor("hf://crew/boat"))
+    assert f"hf://models/crew/boat@{commit('main')}/model.onnx".encode() in data
+    shutil.rmtree(tmp_path / "cache")
+    hub.server.asked.clear()
+    assert pickle.loads(data).run([X])[0][0] == 2 and all(commit("main") in path for path in hub.server.asked)
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    ("method", "part"), [("GET", "/api/"), ("HEAD", ".onnx"), ("GET", ".onnx"), ("HEAD", ".bin"), ("GET", ".bin")]
+)
+def test_a_request_that_is_never_answered_is_sent_once(hub, monkeypatch, method, part):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1)
+    write_adder(hub.folder() / "model.onnx", 1, external="w.bin")
+    hub.server.ignores = lambda command, path: command == method and part in path
+    with pytest.raises(ModelError, match="hf://crew/boat: "):
+        Predictor("hf://crew/boat")
+    assert len(hub.server.ignored) <= 1
+
+
+@pytest.mark.timeout(60)
+def test_a_silent_hub_leaves_the_cache(hub, monkeypatch):
+    write_adder(hub.folder() / "model.onnx", 1, external="w.bin")
+    Predictor("hf://crew/boat")
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
+    hub.server.ignores = lambda *request: True
+    assert added("hf://crew/boat") == 1 and len(hub.server.ignored) <= 1
+
+
+@pytest.mark.parametrize("place", ["blobs/cd/cdef", "blobs/cd/deeper/cdef", "token", "models--c--d/blobs/cdef"])
+def test_external_data_may_lie_among_the_caches_shared_blobs_and_nowhere_else(tmp_path, place):
+    write_adder(tmp_path / "model.onnx", 2, external="w.bin")
+    snapshot, blobs = tmp_path / "models--a--b/snapshots/0/onnx", tmp_path / "models--a--b/blobs"
+    for name, target in (("model.onnx", tmp_path / "blobs/ab/abcd"), ("w.bin", tmp_path / place)):
+        for folder in (snapshot, blobs, target.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        (blobs / name).symlink_to((tmp_path / name).rename(target))
+        (snapshot / name).symlink_to(f"../../../blobs/{name}")
+    (tmp_path / "blobs/.huggingface-shared-blobs").write_text("1")
+    if place == "blobs/cd/cdef":
+        assert added(snapshot) == 2
+    else:
+        with pytest.raises(ModelError, match="leads out of the model's folder"):
+            Predictor(snapshot)
 
 
 def smallest(pattern):
@@ -145,8 +211,9 @@ def test_weights_may_have_an_address_of_their_own(hub):
 @pytest.mark.parametrize(
     ("address", "message"),
     [
-        ("hf://crew", "expected hf://OWNER/REPOSITORY"),
-        ("hf://crew/boat/../a.onnx", "expected hf://OWNER/REPOSITORY"),
+        ("hf://crew", "expected hf://.TYPE/.OWNER/REPOSITORY"),
+        ("hf://crew/boat/../a.onnx", "expected hf://.TYPE/.OWNER/REPOSITORY"),
+        ("hf://buckets/crew/boat/a.onnx", "TYPE is models, datasets or spaces"),
         ("hf://crew/raft/a.onnx", "no such repository"),
         ("hf://crew/raft", "no such repository"),
         ("hf://crew/boat@v9/a.onnx", "no such revision"),
