@@ -24,6 +24,7 @@ class TensorSpec(_Fields):
     lod_level = 0
     dim_names: tuple[str | None, ...] = ()
     _reads_lod = False  # or else the LoD is only handed on to outputs, and may be left out
+    _is_read = True  # or else no output depends on the input
 
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
@@ -48,6 +49,7 @@ def _specs(
             specs[-1]._reads_lod |= value in read
         else:
             specs.append(TensorSpec(name, value.dtype, tuple(dim if dim >= 0 else None for dim in value.dims)))
+            specs[-1]._is_read = value in read
             declared = graph.dim_names.get(name, ())
             specs[-1].dim_names = declared if len(declared) == value.rank else (None,) * value.rank
     return tuple(specs)

@@ -1,16 +1,19 @@
 """Makes other products' import names resolve to our shells."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import _paddle_modules, onnxruntime
+from . import _paddle_modules, _shell_home, onnxruntime
 from ._paddle_modules import outside_inference, public
 from .onnxruntime.capi import onnxruntime_pybind11_state
 
 _PACKAGES = ("paddle", "paddlelite", "onnxruntime")
+_HOME = Path(_shell_home.__file__).parent
+_DISTRIBUTIONS = {"paddle": "paddlepaddle", "paddlelite": "paddlelite", "onnxruntime": "onnxruntime"}
 
 
 def _outside(name: str) -> str:
@@ -24,15 +27,33 @@ class _Shell(ModuleType):
         raise AttributeError(_outside(f"{self.__name__}.{name}"))
 
 
-class _Refuser:
-    """Is asked only for the modules that we don't have, since ours are in sys.modules from the start."""
+class _Loader:
+    def exec_module(self, module: ModuleType) -> None:
+        """A shell is filled when it is made."""
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        if isinstance(sys.modules.get(name.rpartition(".")[0]), _Shell):
+
+class _Finder:
+    """Answers for the modules that we don't have, since ours are in sys.modules, and for our packages' metadata."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if isinstance(module := sys.modules.get(name), _Shell):  # for importlib.reload
+            return module.__spec__
+        # An import gets the reason. importlib.util.find_spec, which only asks, must get None.
+        is_import = sys._getframe(2).f_code.co_name != "find_spec"
+        if is_import and isinstance(sys.modules.get(name.rpartition(".")[0]), _Shell):
             raise ModuleNotFoundError(_outside(name))  # with a `name`, `from ... import` would replace the message
+        return None
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        from ._distribution import StandIn  # importlib.metadata is slow to import, and is now the caller
+
+        wanted = getattr(context, "name", None)
+        for package, name in _DISTRIBUTIONS.items():
+            if isinstance(sys.modules.get(package), _Shell) and (wanted or name).lower() == name:
+                yield StandIn(name, sys.modules[package])
 
 
-_refuser = _Refuser()
+_finder = _Finder()
 
 
 def install(*packages: str) -> None:
@@ -49,10 +70,12 @@ def install(*packages: str) -> None:
 
 
 def _onnxruntime_contents() -> dict[str, dict[str, Any]]:
+    state = public(onnxruntime) | public(onnxruntime_pybind11_state)
     return {
         "onnxruntime": {**public(onnxruntime), "__version__": onnxruntime.__version__},
         "onnxruntime.capi": {},
-        "onnxruntime.capi.onnxruntime_pybind11_state": public(onnxruntime_pybind11_state),
+        "onnxruntime.capi.onnxruntime_pybind11_state": state,
+        "onnxruntime.capi.onnxruntime_inference_collection": {"InferenceSession": onnxruntime.InferenceSession},
     }
 
 
@@ -67,9 +90,14 @@ def _add(modules: dict[str, dict[str, Any]]) -> None:
     for name, contents in modules.items():
         if sys.modules.get(name) is None:
             sys.modules[name] = module = _Shell(name)
-            vars(module).update(contents, __spec__=ModuleSpec(name, None, is_package=True), __path__=[])
+            # The folder holds no modules, so nothing is found under a shell but the shells.
+            origin = str(_HOME / "__init__.py")
+            spec = ModuleSpec(name, _Loader(), origin=origin, is_package=True)  # type: ignore[arg-type]
+            spec.submodule_search_locations, spec.has_location = [str(_HOME)], True
+            vars(module).update(contents, __spec__=spec, __loader__=spec.loader, __package__=name)
+            vars(module).update(__file__=origin, __path__=spec.submodule_search_locations)
             package, _, child = name.rpartition(".")
             if package:
                 setattr(sys.modules[package], child, module)
-    if _refuser not in sys.meta_path:
-        sys.meta_path.insert(0, _refuser)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)

@@ -107,6 +107,6 @@ def contents() -> dict[str, dict[str, Any]]:
             **dict.fromkeys(["cuda", "cudnn"], lambda: "False"),  # as Paddle says when it was built without them
         },
         **{module: {name: _placeholder(module, name) for name in names} for module, names in _IMPORTED_ONLY.items()},
-        "paddlelite": {},
+        "paddlelite": {"__version__": lite.Predictor().get_version()},
         "paddlelite.lite": public(lite),
     }

@@ -84,3 +84,27 @@ def test_the_odds_and_ends_that_clients_call(script, resnet):
         print(isinstance(y, paddle.Tensor), np.allclose(y.numpy(), case["out/0"], atol=1e-4))
     """
     assert script(INSTALL + code, resnet.folder) == "True True"
+
+
+def test_what_libraries_ask_before_they_import(script):
+    code = """
+        import importlib, importlib.metadata as metadata, importlib.util, inspect, os, pkgutil
+        compat.install()
+        for package in ("onnxruntime", "paddle", "paddlelite"):
+            name = "paddlepaddle" if package == "paddle" else package
+            module, spec = importlib.import_module(package), importlib.util.find_spec(package)
+            assert spec is module.__spec__ and os.path.isfile(spec.origin) and spec.origin == inspect.getfile(module)
+            assert module.__path__ == [os.path.dirname(module.__file__)]
+            assert not list(pkgutil.iter_modules(module.__path__))
+            assert metadata.version(name) == metadata.distribution(name.upper()).version == module.__version__
+            assert name in metadata.packages_distributions()[package]
+            assert importlib.util.find_spec(f"{package}.training") is None and importlib.reload(module) is module
+        with pytest.raises(metadata.PackageNotFoundError):
+            metadata.version("onnxruntime-training")
+        import onnxruntime
+        onnxruntime.preload_dlls(directory="")
+        assert onnxruntime.get_build_info().startswith("ORT Build Info")
+        assert importlib.util.find_spec("paddle.inference")
+        print(onnxruntime.get_version_string())
+    """
+    assert script(INSTALL + code) == "1.32.0"

@@ -223,3 +223,52 @@ def test_install_wins_over_the_real_one(script):
         print(onnxruntime.InferenceSession is compat.onnxruntime.InferenceSession, onnxruntime.__version__)
     """
     assert script(code) == "True 1.32.0"
+
+
+def pair(text, *rest):
+    return [
+        module.InferenceSession(serialised(f'<ir_version: 8, opset_import: ["": 17]> g {text}'), *rest)
+        for module in (ours, real)
+    ]
+
+
+@pytest.mark.parametrize(("given", "declared"), [("b, w", "b, 6"), ("b, 3", "q, w"), ("b, 3", "5, 3")])
+def test_outputs_have_their_declared_sizes(given, declared):
+    mine, theirs = pair(f"(float[{given}] x) => (float[{declared}] y) {{ y = Relu(x) }}")
+    assert mine.get_outputs()[0].shape == theirs.get_outputs()[0].shape
+
+
+def test_none_is_passed_over_unless_it_is_read_and_a_scalar_may_be_a_vector():
+    sessions = pair("(float x, float[n, 2] unread) => (float y) { y = Neg(x) }")
+    feed = {"x": np.array(2, np.float32), "unread": None, "unknown": None}
+    assert same(*(session.run(None, feed) for session in sessions))
+    assert sessions[0].run(None, feed | {"x": np.float32([2])})[0] == -2
+    with pytest.raises(errors.Fail, match="'x' is None"):
+        sessions[0].run(None, feed | {"x": None})
+
+
+def test_entries_name_the_folder_of_external_data_and_forbid_the_cpu(tmp_path, sessions):
+    model, path = onnx.parser.parse_model(MODEL), tmp_path / "model.onnx"
+    model.graph.initializer[0].CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(model.graph.initializer[0]), "w")
+    )
+    onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "w.bin").rename(tmp_path / "data/w.bin")
+    settings = ours.SessionOptions()
+    settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path / "data"))
+    for source in (path, path.read_bytes()):
+        assert same(ours.InferenceSession(source, settings).run(None, FEED), sessions[1].run(None, FEED))
+    settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    with pytest.raises(errors.Fail, match="forbids"):
+        ours.InferenceSession(path, settings)
+
+
+def test_other_providers_never_load_another_model(tmp_path, sessions, two_gpus):
+    (path := tmp_path / "model.onnx").write_bytes(serialised())
+    session = ours.InferenceSession(path)
+    session.set_providers([CUDA])
+    path.write_bytes(serialised(MODEL.replace("Relu", "Tanh")))
+    with pytest.raises(errors.InvalidGraph, match="has changed"):
+        session.set_providers([CPU])
+    assert session.get_providers() == [CUDA, CPU] and same(session.run(None, FEED), sessions[1].run(None, FEED))

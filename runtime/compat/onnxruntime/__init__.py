@@ -1,5 +1,7 @@
 """ONNX Runtime's Python interface for inference. docs/onnxruntime.md is its manual."""
 
+from . import _build
+from ._build import get_build_info, get_version_string, has_collective_ops, preload_dlls
 from ._descriptions import ModelMetadata, NodeArg
 from ._logging import (
     disable_telemetry_events,
@@ -11,7 +13,8 @@ from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, Run
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession
 
-__version__ = "1.32.0"  # the release whose behaviour this follows, since clients compare it
+__version__ = version = _build.VERSION
+package_name, cuda_version = "onnxruntime", ""
 
 __all__ = [
     "ExecutionMode",
@@ -22,11 +25,18 @@ __all__ = [
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "cuda_version",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "has_collective_ops",
+    "package_name",
+    "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "version",
 ]

@@ -1,5 +1,6 @@
 """A model's inputs, outputs and notes, in ONNX Runtime's terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
@@ -14,12 +15,18 @@ _NOTES = message_classes(
     "oarlock.onnx_notes",
     {
         "Model": "2 producer bytes, 4 domain bytes, 5 version int64, 6 doc bytes, 7 graph Graph, 14 metadata Entry*",
-        "Graph": "2 name bytes, 10 doc bytes",
+        "Graph": "2 name bytes, 10 doc bytes, 12 outputs Port*",
+        "Port": "1 name bytes, 2 type Type",
+        "Type": "1 tensor Tensor",
+        "Tensor": "2 shape Shape",
+        "Shape": "1 dims Dim*",
+        "Dim": "1 size int64, 2 name bytes",
         "Entry": "1 key bytes, 2 value bytes",
     },
 )
 _TYPE_NAMES = {"float32": "float", "float64": "double"}  # the others are numpy's
 _NO_VERSION = 2**63 - 1
+Sizes = dict[str, list[int | None]]  # as the file declares them, by output
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,16 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def node_arg(spec: TensorSpec) -> NodeArg:
-    shape = [name if size is None else size for size, name in zip(spec.shape, spec.dim_names)]
+def node_arg(spec: TensorSpec, declared: Sequence[int | None] = ()) -> NodeArg:
+    """A declared size fills in one that could not be inferred. If they clash, the inferred shape is true."""
+    sizes = list(spec.shape)
+    if len(declared) == len(sizes) and all(None in pair or pair[0] == pair[1] for pair in zip(sizes, declared)):
+        sizes = [given if size is None else size for size, given in zip(sizes, declared)]
+    shape = [name if size is None else size for size, name in zip(sizes, spec.dim_names)]
     return NodeArg(spec.name, f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name)})", shape)
 
 
-def read_metadata(data: bytes, label: str) -> ModelMetadata:
+def read_metadata(data: bytes, label: str) -> tuple[ModelMetadata, Sizes]:
     """Refuses what is not ONNX, since Predictor would go on to try Paddle's formats."""
     if not is_onnx(data):
         raise (InvalidProtobuf if data else InvalidArgument)(f"{label}: {foreign_format(data) or 'is not ONNX'}")
@@ -53,7 +64,11 @@ def read_metadata(data: bytes, label: str) -> ModelMetadata:
         model = _NOTES["Model"].FromString(data)
     except DecodeError:
         raise InvalidProtobuf(f"{label}: does not parse as an ONNX model: it is truncated or damaged") from None
-    return ModelMetadata(
+    sizes = {
+        text(port.name): [d.size if d.HasField("size") and d.size >= 0 else None for d in port.type.tensor.shape.dims]
+        for port in model.graph.outputs
+    }
+    metadata = ModelMetadata(
         producer_name=text(model.producer),
         graph_name=text(model.graph.name),
         domain=text(model.domain),
@@ -62,3 +77,4 @@ def read_metadata(data: bytes, label: str) -> ModelMetadata:
         version=model.version if model.HasField("version") else _NO_VERSION,
         custom_metadata_map={text(entry.key): text(entry.value) for entry in model.metadata},
     )
+    return metadata, sizes

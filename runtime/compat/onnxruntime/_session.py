@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,14 @@ from ...formats.files import read_file
 from ...passes import DEFAULT_PASSES
 from ...ports import TensorSpec
 from ...predictor import Predictor
-from ._descriptions import ModelMetadata, NodeArg, node_arg, read_metadata
+from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from ._providers import Providers, chosen_providers, device_of
 from .capi import onnxruntime_pybind11_state as errors
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|that is supported")
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_NO_CPU = "session.disable_cpu_ep_fallback"
 
 
 class InferenceSession:
@@ -44,15 +47,23 @@ class InferenceSession:
             raise TypeError(f"sess_options is {sess_options!r}; expected SessionOptions")
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         self._options = copy.deepcopy(sess_options or SessionOptions())
-        self._metadata = _metadata(self._source)
-        self._load(chosen_providers(providers, provider_options))
+        self._metadata, self._declared = _metadata(self._source)
+        self._load(chosen_providers(providers, provider_options), None)
 
-    def _load(self, providers: dict[str, dict[str, str]]) -> None:
+    def _load(self, providers: dict[str, dict[str, str]], loaded: Predictor | None) -> None:
+        entries = self._options._entries
+        if entries.get(_NO_CPU) == "1" and device_of(providers) == "cpu":
+            raise errors.Fail(f"the model would run on the CPU, which the entry {_NO_CPU} forbids")
         plain = self._options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         threads = max(0, operator.index(self._options.intra_op_num_threads))
-        options = Options(device_of(providers), threads=threads, passes=() if plain else DEFAULT_PASSES)
+        passes, folder = () if plain else DEFAULT_PASSES, entries.get(_DATA_FOLDER)
+        options = Options(device_of(providers), threads=threads, passes=passes)
         try:
-            self._predictor = Predictor._with_options(self._source, None, options)
+            if loaded:
+                self._predictor = loaded._loaded_again(replace(options, data_folder=loaded._recipe.options.data_folder))
+            else:
+                options = replace(options, data_folder=os.path.abspath(folder) if folder else None)
+                self._predictor = Predictor._with_options(self._source, None, options)
         except ModelError as error:
             cause = str(error).removeprefix(f"{self._source}: ") if isinstance(self._source, Path) else str(error)
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
@@ -63,7 +74,7 @@ class InferenceSession:
         return list(map(node_arg, self._inputs))
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(node_arg, self._predictor.outputs))
+        return [node_arg(spec, self._declared.get(spec.name, ())) for spec in self._predictor.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """None: weights are folded and packed at load."""
@@ -84,8 +95,8 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
     ) -> None:
-        """Loads the model again, for these providers."""
-        self._load(chosen_providers(providers, provider_options))
+        """Loads the model again, if these providers need that. Raises InvalidGraph if its files have changed."""
+        self._load(chosen_providers(providers, provider_options), self._predictor)
 
     def disable_fallback(self) -> None:
         """Has no effect: a provider's failure is always raised."""
@@ -139,12 +150,13 @@ class InferenceSession:
         if missing := [spec.name for spec in self._inputs if spec.name not in feed]:
             raise ValueError(f"the inputs {missing} are missing from the feed, which has {list(feed)}")
         try:
-            return bind(self._inputs, {**feed, **{spec.name: _typed(spec, feed[spec.name]) for spec in self._inputs}})
+            given = {name: value for name, value in feed.items() if value is not None}
+            return bind(self._inputs, given | {spec.name: _typed(spec, feed[spec.name]) for spec in self._inputs})
         except InputError as error:
             raise errors.InvalidArgument(str(error)) from error
 
 
-def _metadata(source: Path | bytes) -> ModelMetadata:
+def _metadata(source: Path | bytes) -> tuple[ModelMetadata, Sizes]:
     if isinstance(source, bytes):
         return read_metadata(source, "the model in memory")
     try:
@@ -154,17 +166,19 @@ def _metadata(source: Path | bytes) -> ModelMetadata:
 
 
 def _typed(spec: TensorSpec, value: Any) -> np.ndarray:
-    """An array must have the input's dtype, and a list is given it."""
+    """An array must have the input's dtype, and a list is given it. A scalar may come as a vector of one."""
+    if value is None:
+        if spec._is_read:
+            raise errors.Fail(f"input {spec.name!r} is None, but the model reads it")
+        return np.zeros([size or 0 for size in spec.shape], spec.dtype)
     if not isinstance(value, np.ndarray | np.generic):
         try:
-            if value is None:
-                raise TypeError("got None")
             return np.asarray(value, spec.dtype)
         except (ValueError, TypeError, OverflowError) as error:
             raise RuntimeError(f"input {spec.name!r}: expected an array or lists of {spec.dtype}; {error}") from None
     if value.dtype != spec.dtype:
         raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {value.dtype}")
-    return np.asarray(value)
+    return np.asarray(value).reshape(()) if not spec.shape and value.shape == (1,) else np.asarray(value)
 
 
 def _check_not_terminated(run_options: RunOptions | None) -> None:

@@ -2,11 +2,15 @@
 
 __all__ = [
     "EPFail",
+    "EngineError",
     "Fail",
     "InvalidArgument",
     "InvalidGraph",
     "InvalidProtobuf",
+    "ModelLoaded",
+    "NoModel",
     "NoSuchFile",
+    "NotFound",
     "NotImplemented",
     "RuntimeException",
 ]
@@ -41,4 +45,20 @@ class RuntimeException(Exception):
 
 
 class EPFail(Exception):
+    """Never raised. Clients name it in their handlers."""
+
+
+class EngineError(Exception):
+    """Never raised. Clients name it in their handlers."""
+
+
+class ModelLoaded(Exception):
+    """Never raised. Clients name it in their handlers."""
+
+
+class NoModel(Exception):
+    """Never raised. Clients name it in their handlers."""
+
+
+class NotFound(Exception):
     """Never raised. Clients name it in their handlers."""
