@@ -14,6 +14,7 @@ from math import prod
 import numpy as np
 
 from ..compat._config import AnalysisConfig
+from ..compat._handles import Handles, Unfed
 from ..errors import InputError, ModelError
 from ..feeds import _in_order
 from ..lod import LoDTensor
@@ -52,10 +53,13 @@ cdef extern from "capi/src/bridge.h":
     ctypedef struct Bridge:
         int version
         Model* (*load)(const Settings*, char*) noexcept nogil
-        void (*retain)(Model*) noexcept nogil
         void (*release)(Model*) noexcept nogil
         bool (*ports)(Model*, bool, Receive, void*, char*) noexcept nogil
         bool (*run)(Model*, const PD_Tensor*, int, bool, Receive, void*, char*) noexcept nogil
+        Model* (*open)(Model*, char*) noexcept nogil
+        bool (*feed)(Model*, int, const PD_Tensor*, char*) noexcept nogil
+        bool (*run_fed)(Model*, char*) noexcept nogil
+        bool (*fetch)(Model*, int, Receive, void*, char*) noexcept nogil
         bool (*gpu)(const Settings*, bool*, float*, char*) noexcept nogil
 
 
@@ -115,10 +119,6 @@ cdef Model* load(const Settings* settings, char* slot) noexcept with gil:
     except BaseException as error:
         report(error, slot)
         return NULL
-
-
-cdef void retain(Model* model) noexcept with gil:
-    Py_INCREF(<object><void*>model)
 
 
 cdef void release(Model* model) noexcept with gil:
@@ -230,7 +230,58 @@ cdef bool run(
         return False
 
 
+cdef Model* open_handles(Model* model, char* slot) noexcept with gil:
+    try:
+        handles = Handles(<object><void*>model)
+        Py_INCREF(handles)
+        return <Model*><void*>handles
+    except BaseException as error:
+        report(error, slot)
+        return NULL
+
+
+cdef bool feed(Model* opened, int index, const PD_Tensor* tensor, char* slot) noexcept with gil:
+    handles = <object><void*>opened
+    try:
+        name, array, lod = handles.engine.input_names[index], None, ()
+        try:
+            if tensor:
+                lent, lod = as_feed(name, tensor)
+                array = lent.copy()
+        finally:
+            handles.inputs[name]._change(array=array, shape=np.shape(array), lod=lod)
+        return True
+    except BaseException as error:
+        report(error, slot)
+        return False
+
+
+cdef bool run_fed(Model* opened, char* slot) noexcept with gil:
+    try:
+        (<object><void*>opened).run()
+        return True
+    except Unfed as error:
+        report(InputError(f"input {error.name!r} has not been set"), slot)
+    except BaseException as error:
+        report(error, slot)
+    return False
+
+
+cdef bool fetch(Model* opened, int index, Receive receive, void* receiver, char* slot) noexcept with gil:
+    handles = <object><void*>opened
+    try:
+        name = handles.engine.output_names[index]
+        array, _, lod = handles.outputs[name]._peek(use=True)
+        if array is None:
+            raise InputError(f"output {name!r} has no value: PD_ZeroCopyRun has not been called, or it failed")
+        return hand_over([name], [LoDTensor(array, lod) if lod else array], receive, receiver)
+    except BaseException as error:
+        report(error, slot)
+        return False
+
+
 cdef Bridge table
-table.version, table.load, table.retain, table.release = BRIDGE_VERSION, load, retain, release
+table.version, table.load, table.release = BRIDGE_VERSION, load, release
 table.ports, table.run, table.gpu = ports, run, gpu
+table.open, table.feed, table.run_fed, table.fetch = open_handles, feed, run_fed, fetch
 address = <size_t>&table

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
 from math import prod
 from typing import Any
@@ -38,7 +37,6 @@ class Tensor:
 
     def __init__(self, handle: _handles.Tensor) -> None:
         self._handle = handle
-        self._memory = threading.local()  # so that no thread is handed an array that another is running on
 
     def Resize(self, dims: Iterable[int]) -> None:
         sizes = _handles.whole_numbers(dims)
@@ -60,17 +58,21 @@ class Tensor:
 
     def mutable_lod(self) -> list[list[int]]:
         """The list of levels itself: `tensor.mutable_lod()[:] = [[0, 1]]`."""
-        self._handle._change(lod=(lod := self._handle.lod()))
+        self._handle._change(lod=(lod := [list(level) for level in self._own().lod]))
         return lod
 
     def mutable_data(self, dtype: Any = np.float32) -> np.ndarray:
         """The elements themselves, flat. They are zeros after a change of dtype or a resize to more of them."""
         data_type(np.dtype(dtype))
-        count, array = self.dims().production(), getattr(self._memory, "array", None)
+        shape, array = tuple(self.shape()), self._own().array
+        count = prod(shape)
         if array is None or array.dtype != dtype or array.size < count:
-            array = self._memory.array = np.zeros(count, dtype)
-        self._handle._change(array=array)
+            array = np.zeros(count, dtype)
+        self._handle._change(array=array, shape=shape)
         return array[:count]
+
+    def _own(self) -> _handles.Contents:
+        return self._handle._own(self._handle._exchange.desk())
 
     def data(self, dtype: Any = None) -> np.ndarray:
         """The elements, flat and read-only. `dtype`, if given, must be theirs."""
@@ -127,6 +129,9 @@ class Tensor:
 
 
 class OutputTensor(Tensor):
+    def mutable_lod(self) -> list[list[int]]:
+        return self.lod()
+
     def mutable_data(self, dtype: Any = None) -> np.ndarray:
         """The result itself, flat: programs read it this way too. `dtype`, if given, must be its own."""
         return self._elements(dtype)

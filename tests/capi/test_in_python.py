@@ -127,7 +127,7 @@ def test_settings_reach_the_model_which_lives_as_long_as_its_last_user(api, conf
     api.PD_SetCpuMathLibraryNumThreads(config, 1)
     api.PD_DeletePass(config, b"conv_bn_fuse_pass")
     second = api.PD_NewPredictor(config)
-    default, changed = (engine()._options for engine in engines)
+    default, changed = (engine().predictor._recipe.options for engine in engines)
     assert (default.threads, changed.threads) == (0, 1)
     assert changed.passes and changed.passes != default.passes
     api.PD_DeletePredictor(first)
@@ -172,5 +172,26 @@ api.PD_SetModel(config, {bytes(MODELS / "fluid_ops/gather")!r}, None)
 assert api.PD_NewPredictor(config)
 libc.__cxa_atexit(api.PD_DeleteAnalysisConfig, config, None)
 libc.__cxa_atexit(api.PD_NewPredictor, config, None)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_a_child_can_load_a_config_that_another_thread_was_loading():
+    script = f"""
+import ctypes, os, signal, threading
+from oarlock.runtime.compat._engine import Engine
+api, inside, forked, load = ctypes.CDLL({get_library()!r}), threading.Event(), threading.Event(), Engine.__init__
+api.PD_NewAnalysisConfig.restype = api.PD_NewPredictor.restype = ctypes.c_void_p
+config = ctypes.c_void_p(api.PD_NewAnalysisConfig())
+api.PD_SetModel(config, {bytes(MODELS / "fluid_ops/gather")!r}, None)
+Engine.__init__ = lambda *given: inside.set() or forked.wait(30) and load(*given)
+threading.Thread(target=api.PD_NewPredictor, args=[config]).start()
+inside.wait(30)
+child = os.fork()
+forked.set()
+if not child:
+    signal.alarm(30)
+    os._exit(not api.PD_NewPredictor(config))
+assert os.wait()[1] == 0
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from capi.c_programs import SANITIZED, STRICT, build, execute, write_case
+from loading.programs import Builder
 from manual import examples
 from oarlock.runtime.capi import get_include, get_library
 from oarlock.runtime.cli import _c_flags
@@ -100,3 +101,16 @@ def test_the_library_exports_the_header_and_nothing_else():
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", get_library()], text=True)
     assert set(symbols.split()) == declared
     assert "Py" not in os.fsdecode(subprocess.check_output(["nm", "-D", "--undefined-only", get_library()]))
+
+
+def test_threads_that_share_a_predictor_keep_their_own(tmp_path):
+    model = Builder().feed("x", [1]).feed("k", [1], col=1)
+    model.op("elementwise_mul", {"X": "x", "Y": "k"}, {"Out": "y"}).fetch("y")
+    execute(build("sharing.c", tmp_path, *SANITIZED), model.save(tmp_path))
+
+
+@pytest.mark.parametrize("header", ["c_api.h", "paddle_c_api.h"])
+def test_the_header_brings_in_what_paddles_does(header):
+    source = f'#include <{header}>\nint say(size_t n, int64_t m) {{ return fprintf(stdout, "%d", (int)(n + m)); }}\n'
+    command = ["cc", "-xc", "-Werror", "-fsyntax-only", f"-I{get_include()}", "-"]
+    subprocess.run(command, input=source, text=True, check=True)

@@ -28,7 +28,7 @@ static void *work(void *argument)
     snprintf(own_error, sizeof own_error, "no input %d", 100 + id);
     CHECK(strstr(PD_GetLastError(), own_error));
     for (int run = 0; shared && run < RUNS; run++)
-        CHECK(PD_ZeroCopyRun(shared) || strstr(PD_GetLastError(), "another thread"));
+        check_predictor(shared, &cases[0]);
     PD_DeletePredictor(predictor);
     return NULL;
 }

@@ -3,8 +3,8 @@
  * Errors: a call that fails returns false, NULL, -1 or PD_UNKDTYPE, if it returns anything, and leaves a message for
  * PD_GetLastError. A null handle is such a failure, except to the calls that delete, which ignore it.
  *
- * Threads: any number may read one config or tensor, and run with it, while none changes it. A PD_Predictor serves one
- * thread at a time.
+ * Threads: any number may read one config or tensor, and run with it, while none changes it. Threads that share a
+ * PD_Predictor each keep their own inputs and outputs.
  */
 #ifndef OARLOCK_C_API_H
 #define OARLOCK_C_API_H
@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h> /* which Paddle's header brings in too */
 
 #ifdef __cplusplus
 #define PD_DEFAULT_(value) = value

@@ -3,7 +3,7 @@
 
 #include "../include/c_api.h"
 
-#define BRIDGE_VERSION 1 /* raised with any change to this file */
+#define BRIDGE_VERSION 2 /* raised with any change to this file */
 #define MAX_RANK 32
 #define MAX_LEVELS 8
 #define ERROR_SIZE 4096
@@ -46,12 +46,16 @@ typedef struct Model Model; /* a counted reference to a Python object */
 typedef struct {
     int version;
     Model *(*load)(const Settings *settings, char *error);
-    void (*retain)(Model *model);
     void (*release)(Model *model);
     /* Hands over one tensor for each input or output, with only its name set. */
     bool (*ports)(Model *model, bool outputs, Receive receive, void *receiver, char *error);
     bool (*run)(Model *model, const PD_Tensor *inputs, int count, bool by_name, Receive receive, void *receiver,
                 char *error);
+    /* A predictor's handles, which keep each thread's feeds and results. `release` frees them. */
+    Model *(*open)(Model *model, char *error);
+    bool (*feed)(Model *handles, int index, const PD_Tensor *input, char *error); /* null leaves it unfed */
+    bool (*run_fed)(Model *handles, char *error);
+    bool (*fetch)(Model *handles, int index, Receive receive, void *receiver, char *error);
     /* Whether the settings get a GPU on this machine, and how much of it they reserve. */
     bool (*gpu)(const Settings *settings, bool *used, float *fraction, char *error);
 } Bridge;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "internal.h"
 
@@ -10,8 +11,8 @@ struct PD_AnalysisConfig {
     Settings settings;
     bool valid, by_name;
     bool feed_fetch_ops, memory_optim, profile, mkldnn, mkldnn_quantizer, cudnn, ngraph, tensorrt, anakin;
-    pthread_mutex_t loading;
-    Model *_Atomic model; /* stored under `loading`; the loads that pair with that need no lock */
+    _Atomic pid_t loader; /* the process that is loading it, or 0. A fork would leave a mutex held in the child. */
+    Model *_Atomic model; /* stored by the loader; the loads that pair with that need no lock */
 };
 
 Model *config_model(const PD_AnalysisConfig *shared, const Bridge *bridge)
@@ -21,11 +22,15 @@ Model *config_model(const PD_AnalysisConfig *shared, const Bridge *bridge)
         fail("the config was marked invalid by PD_SetInValid");
         return NULL;
     }
-    if (!config->model) {
-        python_lock(&config->loading);
-        if (!config->model)
-            config->model = bridge->load(&config->settings, error_slot());
-        pthread_mutex_unlock(&config->loading);
+    while (!config->model) {
+        pid_t loader = config->loader, self = getpid();
+        if (loader != self && atomic_compare_exchange_strong(&config->loader, &loader, self)) {
+            if (!config->model)
+                config->model = bridge->load(&config->settings, error_slot());
+            config->loader = 0;
+            break;
+        }
+        python_pause();
     }
     return config->model;
 }
@@ -46,7 +51,6 @@ PD_AnalysisConfig *PD_NewAnalysisConfig(void)
     if (config) {
         config->valid = config->feed_fetch_ops = config->settings.ir_optim = true;
         config->settings.pool_mb = 100;
-        pthread_mutex_init(&config->loading, NULL);
     }
     return config;
 }
@@ -73,7 +77,6 @@ void PD_DeleteAnalysisConfig(PD_AnalysisConfig *config)
     if (config) {
         set_paths(config, NULL, NULL, NULL);
         free(config->settings.deleted_passes);
-        pthread_mutex_destroy(&config->loading);
     }
     free(config);
 }

@@ -20,7 +20,6 @@ bool set_text(char **field, const char *text); /* to a copy, or to null */
 void buffer_clear(PD_PaddleBuf *buf);
 bool buffer_copy(PD_PaddleBuf *buf, const void *bytes, size_t length); /* a failure leaves it empty */
 bool tensor_set_shape(PD_Tensor *tensor, const int *shape, long rank);
-bool tensor_copy(PD_Tensor *tensor, const PD_Tensor *source); /* all but the name */
 /* A Receive that points a PD_Tensor * at a new array of copies. */
 bool receive_tensors(void *receiver, const PD_Tensor *tensors, int count);
 
@@ -30,7 +29,7 @@ Model *config_model(const PD_AnalysisConfig *config, const Bridge *bridge);
 /* python.c */
 const Bridge *python_bridge(void); /* starts Python if need be, and readies this thread */
 void python_release(Model *model);
-void python_lock(pthread_mutex_t *mutex); /* without the GIL, which its holder may need */
+void python_pause(void); /* for a moment, without the GIL, which another thread may need */
 
 /* locate.c */
 const char *library_folder(void);

@@ -1,5 +1,4 @@
-/* Predictors: feed, run and fetch as three calls, with the inputs and outputs kept between them. */
-#include <stdatomic.h>
+/* Predictors: feed, run and fetch as three calls, with the inputs and outputs kept between them for each thread. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,24 +6,9 @@
 #include "internal.h"
 
 struct PD_Predictor {
-    Model *model;
-    PD_Tensor *inputs;  /* of rank -1 until fed */
-    PD_Tensor *outputs; /* their names */
-    PD_Tensor *results; /* null unless the latest run succeeded */
-    atomic_bool busy;   /* claim's exchange pairs with finish's store */
+    Model *handles;
+    PD_Tensor *inputs, *outputs; /* their names */
 };
-
-static bool claim(PD_Predictor *predictor)
-{
-    return !atomic_exchange(&predictor->busy, true)
-           || fail("another thread is using this PD_Predictor: give each its own, and they will share the weights");
-}
-
-static bool finish(PD_Predictor *predictor, bool outcome)
-{
-    predictor->busy = false;
-    return outcome;
-}
 
 PD_Predictor *PD_NewPredictor(const PD_AnalysisConfig *config)
 {
@@ -33,14 +17,12 @@ PD_Predictor *PD_NewPredictor(const PD_AnalysisConfig *config)
     PD_Predictor *predictor = model ? allocate(1, sizeof *predictor) : NULL;
     if (!predictor)
         return NULL;
-    bridge->retain(predictor->model = model);
-    if (!bridge->ports(model, false, receive_tensors, &predictor->inputs, error_slot())
+    predictor->handles = bridge->open(model, error_slot());
+    if (!predictor->handles || !bridge->ports(model, false, receive_tensors, &predictor->inputs, error_slot())
         || !bridge->ports(model, true, receive_tensors, &predictor->outputs, error_slot())) {
         PD_DeletePredictor(predictor);
         return NULL;
     }
-    for (int i = 0; i < predictor->inputs->count; i++)
-        predictor->inputs[i].rank = -1;
     return predictor;
 }
 
@@ -48,10 +30,9 @@ void PD_DeletePredictor(PD_Predictor *predictor)
 {
     if (!predictor)
         return;
-    python_release(predictor->model);
+    python_release(predictor->handles);
     PD_DeletePaddleTensor(predictor->inputs);
     PD_DeletePaddleTensor(predictor->outputs);
-    PD_DeletePaddleTensor(predictor->results);
     free(predictor);
 }
 
@@ -121,46 +102,32 @@ static bool holds_whole(const PD_ZeroCopyTensor *tensor, const PD_Buffer *buffer
                    buffer->length, element);
 }
 
-static bool feed(PD_Tensor *input, const PD_ZeroCopyTensor *tensor)
+bool PD_SetZeroCopyInput(PD_Predictor *predictor, const PD_ZeroCopyTensor *tensor)
 {
+    if (!GIVEN(predictor) || !GIVEN(tensor) || !GIVEN(tensor->name))
+        return false;
+    const PD_Tensor *input = named(predictor->inputs, "input", tensor->name);
+    const Bridge *bridge = input ? python_bridge() : NULL;
+    if (!bridge)
+        return false;
     PD_Tensor view = {
         .dtype = tensor->dtype,
         .data = {tensor->data.data, tensor->data.length},
         .levels = tensor->lod.length > 0,
         .lod = {{tensor->lod.data, tensor->lod.length}},
     };
-    input->rank = -1; /* so that a refusal doesn't leave the last feed to be run again */
-    return holds_whole(tensor, &tensor->data, "data", 1) && holds_whole(tensor, &tensor->shape, "shape", sizeof(int))
-           && holds_whole(tensor, &tensor->lod, "lod", sizeof(size_t))
-           && tensor_set_shape(&view, tensor->shape.data, tensor->shape.length / sizeof(int))
-           && tensor_copy(input, &view);
-}
-
-bool PD_SetZeroCopyInput(PD_Predictor *predictor, const PD_ZeroCopyTensor *tensor)
-{
-    if (!GIVEN(predictor) || !GIVEN(tensor) || !GIVEN(tensor->name) || !claim(predictor))
-        return false;
-    PD_Tensor *input = named(predictor->inputs, "input", tensor->name);
-    return finish(predictor, input && feed(input, tensor));
-}
-
-static bool run(PD_Predictor *predictor)
-{
-    PD_Tensor *inputs = predictor->inputs;
-    PD_DeletePaddleTensor(predictor->results);
-    predictor->results = NULL;
-    for (int i = 0; i < inputs->count; i++)
-        if (inputs[i].rank < 0)
-            return fail("input '%s' has not been set", inputs[i].name);
-    const Bridge *bridge = python_bridge();
-    return bridge
-           && bridge->run(predictor->model, inputs, inputs->count, false, receive_tensors, &predictor->results,
-                          error_slot());
+    bool whole = holds_whole(tensor, &tensor->data, "data", 1)
+                 && holds_whole(tensor, &tensor->shape, "shape", sizeof(int))
+                 && holds_whole(tensor, &tensor->lod, "lod", sizeof(size_t))
+                 && tensor_set_shape(&view, tensor->shape.data, tensor->shape.length / sizeof(int));
+    /* A refusal must not leave the last feed to be run again. */
+    return bridge->feed(predictor->handles, input - predictor->inputs, whole ? &view : NULL, error_slot()) && whole;
 }
 
 bool PD_ZeroCopyRun(PD_Predictor *predictor)
 {
-    return GIVEN(predictor) && claim(predictor) && finish(predictor, run(predictor));
+    const Bridge *bridge = GIVEN(predictor) ? python_bridge() : NULL;
+    return bridge && bridge->run_fed(predictor->handles, error_slot());
 }
 
 static bool fill(PD_Buffer *buffer, const void *bytes, size_t length)
@@ -179,13 +146,10 @@ static bool fill(PD_Buffer *buffer, const void *bytes, size_t length)
     return true;
 }
 
-static bool fetch(PD_Tensor *results, PD_ZeroCopyTensor *tensor)
+static bool receive_output(void *receiver, const PD_Tensor *result, int count)
 {
-    if (!results)
-        return fail("output '%s' has no value: PD_ZeroCopyRun has not been called, or it failed", tensor->name);
-    const PD_Tensor *result = named(results, "output", tensor->name);
-    if (!result)
-        return false;
+    (void)count;
+    PD_ZeroCopyTensor *tensor = receiver;
     tensor->dtype = result->dtype;
     return fill(&tensor->data, result->data.data, result->data.length)
            && fill(&tensor->shape, result->shape, result->rank * sizeof(int))
@@ -194,6 +158,9 @@ static bool fetch(PD_Tensor *results, PD_ZeroCopyTensor *tensor)
 
 bool PD_GetZeroCopyOutput(PD_Predictor *predictor, PD_ZeroCopyTensor *tensor)
 {
-    return GIVEN(predictor) && GIVEN(tensor) && GIVEN(tensor->name) && claim(predictor)
-           && finish(predictor, fetch(predictor->results, tensor));
+    if (!GIVEN(predictor) || !GIVEN(tensor) || !GIVEN(tensor->name))
+        return false;
+    const PD_Tensor *output = named(predictor->outputs, "output", tensor->name);
+    const Bridge *bridge = output ? python_bridge() : NULL;
+    return bridge && bridge->fetch(predictor->handles, output - predictor->outputs, receive_output, tensor, error_slot());
 }

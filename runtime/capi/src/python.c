@@ -204,6 +204,11 @@ static bool import_bridge(void)
 
 static bool connect_to_python(void)
 {
+    static _Atomic pid_t connecting; /* until the fork handlers are in place, a child cannot use what it inherits */
+    pid_t process = atomic_load(&connecting);
+    if (process && process != getpid())
+        return fail("this process was forked while another thread was starting Python: fork before that call, or after");
+    connecting = getpid();
     /* Threads that numpy starts inherit this mask, and so never take a signal that was meant for the program. */
     sigset_t all, before;
     sigfillset(&all);
@@ -217,6 +222,7 @@ static bool connect_to_python(void)
     if (__lsan_enable)
         __lsan_enable();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    connecting = 0;
     return connected;
 }
 
@@ -240,11 +246,11 @@ void python_release(Model *model)
     }
 }
 
-void python_lock(pthread_mutex_t *mutex)
+void python_pause(void)
 {
     PyGILState_STATE state = py.PyGILState_Ensure();
     PyThreadState *thread = py.PyEval_SaveThread();
-    pthread_mutex_lock(mutex);
+    usleep(1000);
     py.PyEval_RestoreThread(thread);
     py.PyGILState_Release(state);
 }

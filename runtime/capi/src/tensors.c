@@ -230,7 +230,8 @@ const size_t *PD_GetPaddleTensorLoD(const PD_Tensor *tensor, int level, size_t *
     return tensor->lod[level].data;
 }
 
-bool tensor_copy(PD_Tensor *tensor, const PD_Tensor *source)
+/* All but the name. */
+static bool tensor_copy(PD_Tensor *tensor, const PD_Tensor *source)
 {
     tensor->dtype = source->dtype;
     drop_levels(tensor, 0);
