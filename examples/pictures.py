@@ -1,10 +1,11 @@
 """A user's image file as the upright, opaque RGB picture that a viewer shows."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 
 class PictureError(Exception):
@@ -15,8 +16,8 @@ def open_picture(path: Path | BinaryIO) -> Image.Image:
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
-        if image.mode.startswith(("I", "F")):
-            image = to_eight_bits(image)
+            if image.mode.startswith(("I", "F")):
+                image = to_eight_bits(image, getattr(file, "tag_v2", {}))
         return flatten(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
     except UnidentifiedImageError:
         raise PictureError("not an image, or not in a format that Pillow reads") from None
@@ -26,11 +27,15 @@ def open_picture(path: Path | BinaryIO) -> Image.Image:
         raise PictureError(str(error)) from None
 
 
-def to_eight_bits(image: Image.Image) -> Image.Image:
+def to_eight_bits(image: Image.Image, tiff_tags: Mapping[int, Any]) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a 16-bit scan white."""
-    levels = np.nan_to_num(np.asarray(image, np.float32))
-    levels = levels - levels.min()
-    return Image.fromarray((levels * (255 / (levels.max() or 1))).astype(np.uint8))
+    if not image.mode.startswith("I;16") and (image.mode == "F" or tiff_tags):
+        raise PictureError("its pixels are signed, 32-bit or floats, which don't say what white is")
+    levels, (bits, *_) = np.asarray(image), tiff_tags.get(ExifTags.Base.BitsPerSample, [16])
+    grey = Image.fromarray(np.rint(levels * (255 / (2**bits - 1))).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(levels != image.info["transparency"]))
+    return ImageOps.invert(grey) if tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else grey
 
 
 def flatten(image: Image.Image) -> Image.Image:

@@ -12,7 +12,9 @@ import importlib.util
 import math
 import os
 import time
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,13 +89,12 @@ def run(arguments: argparse.Namespace) -> int:
     arrays, call = bind(predictor.inputs, inputs), partial(predictor.run, inputs)
     outputs = {spec.name: np.asarray(output) for spec, output in zip(predictor.outputs, call())}
     if arguments.trace:
-        arguments.trace.open("a").close()  # or a bad path would be found only after the timing, and lose its figures
+        _require_writable(arguments.trace)
     with progress("oarlock", schedule.callers * (schedule.warmup + schedule.repeats)) as advance:
         ours |= measure(call, schedule, advance)
     ours |= memory_since(before)
     if arguments.trace:
-        with trace(arguments.trace):
-            measure(call, Schedule(0, min(schedule.repeats, TRACED_REPEATS), schedule.callers))
+        _trace(arguments.trace, call, Schedule(0, min(schedule.repeats, TRACED_REPEATS), schedule.callers))
     threads = ThreadPool.GetInstance().num_threads
     facts: dict[str, Any] = {
         "inputs": {name: np.shape(array) for name, array in inputs.items()},
@@ -108,7 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
             facts["runtimes"].append(_race(name, race, outputs, TOLERANCES[arguments.precision]))
     if not arguments.no_profile and arguments.device.strip().lower() == "cpu":
         with progress("Profiling"):
-            facts["profile"] = profile(arguments, arrays)
+            facts["profile"] = profile(arguments, predictor._recipe, arrays)
     (print_json if arguments.json else _print)(facts)
     failed = [runtime for runtime in facts["runtimes"] if runtime["error"]]
     for runtime in failed:
@@ -116,11 +117,29 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
+def _require_writable(file: Path) -> None:
+    """Or a bad path would be found only after the timing, and lose its figures."""
+    is_new = not os.path.lexists(file)
+    file.open("a").close()
+    if is_new:
+        file.unlink()
+
+
+def _trace(file: Path, call: Callable[[], object], schedule: Schedule) -> None:
+    try:
+        with trace(file):
+            measure(call, schedule)
+    except KeyboardInterrupt:
+        if file.is_file() and not file.is_symlink():
+            file.unlink()
+        raise
+
+
 def _inputs(arguments: argparse.Namespace, specs: list[TensorSpec]) -> dict[str, Any]:
     if not arguments.input:
         return make_up(specs, dict(arguments.shape))
     try:
-        return read_inputs(arguments.input, specs, ImageOptions())
+        return read_inputs(arguments.input, specs, ImageOptions())[0]
     except Exception as error:  # as in `run`
         raise ValueError(f"{arguments.input}: {describe(error, arguments.input)}") from error
 

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..ports import TensorSpec
 _FORMATS = {".bmp": "BMP", ".gif": "GIF", ".jpeg": "JPEG", ".jpg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
 _FORMATS |= {".pgm": "PPM", ".ppm": "PPM", ".tif": "TIFF", ".tiff": "TIFF"}
 SUFFIXES = frozenset(_FORMATS)
+_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF's tags
 
 
 class ImageOptions(NamedTuple):
@@ -70,14 +71,19 @@ def read_image(path: Path, spec: TensorSpec, options: ImageOptions) -> np.ndarra
         raise ImportError(f"images need Pillow, which the extra [images] installs: {error}") from error
     planar, channels, height, width = _layout(spec)
     with Image.open(path, formats=sorted(set(_FORMATS.values()))) as opened:
-        if opened.mode.startswith(("I", "F")):
-            raise InputError("has more than 8 bits a pixel: scale it as the model expects, and save it as .npy")
+        ends = _black_and_white(opened) if opened.mode.startswith(("I", "F")) else None
         opened.load()
         with suppress(SyntaxError):  # EXIF that is not EXIF, which viewers ignore too
             ImageOps.exif_transpose(opened, in_place=True)
-        image = opened.convert("L" if channels == 1 else "RGB")
+        if ends:  # Pillow's own conversion clips at 255
+            black, white = ends
+            image = Image.fromarray((np.asarray(opened, np.float32) - black) * 255 / (white - black))
+        else:
+            image = opened.convert("L" if channels == 1 else "RGB")
     image = image.resize(options.size or (width or image.width, height or image.height), Image.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image))[..., :: -1 if options.bgr else 1]
+    if ends:
+        pixels = np.repeat(pixels if spec.dtype.kind == "f" else np.rint(pixels).astype(np.uint8), channels, -1)
     given = [numbers for numbers in (options.scale, options.mean, options.std) if numbers]
     if any(len(numbers) > channels for numbers in given):
         raise InputError(f"input {spec.name!r} has one channel, so --scale, --mean and --std take one number")
@@ -89,6 +95,18 @@ def read_image(path: Path, spec: TensorSpec, options: ImageOptions) -> np.ndarra
         raise InputError(f"input {spec.name!r} takes {spec.dtype} pixels, so --scale, --mean and --std don't apply")
     pixels = pixels.transpose(2, 0, 1) if planar else pixels
     return pixels[None] if len(spec.shape) == 4 else pixels
+
+
+def _black_and_white(image: Any) -> tuple[int, int]:
+    """The levels of a grey image of more than 8 bits."""
+    tags = getattr(image, "tag_v2", {})
+    (bits, *_), is_inverted = tags.get(_BITS_PER_SAMPLE, [16]), tags.get(_PHOTOMETRIC) == 0
+    if not image.mode.startswith("I;16") and (image.mode == "F" or tags):
+        raise InputError(
+            "has signed, 32-bit or float pixels, which don't say what white is: "
+            "scale it as the model expects, and save it as .npy"
+        )
+    return (2**bits - 1, 0) if is_inverted else (0, 2**bits - 1)
 
 
 def _layout(spec: TensorSpec) -> tuple[bool, int, int | None, int | None]:

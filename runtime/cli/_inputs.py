@@ -10,9 +10,11 @@ from ..errors import InputError
 from ..lod import LoDTensor
 from ..ports import TensorSpec
 from . import _images
-from ._text import read_text
+from ._columns import table_inputs
+from ._text import Columns, read_table
 
 SUFFIXES = frozenset({".npy", ".npz", ".txt", ".csv", ".tsv", *_images.SUFFIXES})  # those that a folder is searched for
+_ZIP, _NPY = b"PK\x03\x04", b"\x93NUMPY"
 
 
 def lod_key(name: str, level: int) -> str:
@@ -20,26 +22,40 @@ def lod_key(name: str, level: int) -> str:
     return f"{name}.lod{level}"
 
 
-def read_inputs(path: Path, specs: Sequence[TensorSpec], images: _images.ImageOptions) -> dict[str, Any]:
+def is_text(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() in (".npy", ".npz", *_images.SUFFIXES):
+        return False
+    return not _magic(path).startswith((_ZIP, _NPY))
+
+
+def read_inputs(
+    path: Path, specs: Sequence[TensorSpec], images: _images.ImageOptions
+) -> tuple[dict[str, Any], Columns]:
+    """Also gives the names of a table's columns, where only their order says what they feed."""
     if not path.is_file():
         raise InputError("is not a regular file" if path.exists() else "is missing")
-    with path.open("rb") as file:
-        magic = file.read(6)
-    if magic.startswith(b"PK\x03\x04"):
-        return _read_archive(path, specs)
+    magic = _magic(path)
+    if magic.startswith(_ZIP):
+        return _read_archive(path, specs), ()
+    for spec in specs:
+        if spec._reads_lod:
+            raise InputError(f"the model needs LoD, so give an .npz with {spec.name!r} and {lod_key(spec.name, 0)!r}")
+    if specs and is_text(path):
+        return table_inputs(read_table(path), specs)
     if len(specs) != 1:
         names = ", ".join(repr(spec.name) for spec in specs)
         raise InputError(f"the model takes {len(specs)} inputs, so give an .npz with the arrays {names}")
     (spec,) = specs
-    if spec._reads_lod:
-        raise InputError(f"the model needs LoD, so give an .npz with {spec.name!r} and {lod_key(spec.name, 0)!r}")
-    if magic == b"\x93NUMPY":
-        return {spec.name: np.load(path, allow_pickle=False)}
+    if magic == _NPY:
+        return {spec.name: np.load(path, allow_pickle=False)}, ()
     if path.suffix.lower() in (".npy", ".npz"):
         raise InputError("was not written by numpy.save or numpy.savez, or is damaged")
-    if path.suffix.lower() in _images.SUFFIXES:
-        return {spec.name: _images.read_image(path, spec, images)}
-    return {spec.name: read_text(path, spec)}
+    return {spec.name: _images.read_image(path, spec, images)}, ()
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(_NPY))
 
 
 def _read_archive(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Any]:

@@ -74,11 +74,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_unwritten_output()
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
+        if argv is None:  # the process is ours
+            _end_interrupted()
         return 128 + signal.SIGINT
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print_error(command, describe(error))
         _drop_unwritten_output()
         return 1
+
+
+def _end_interrupted() -> NoReturn:
+    """Without waiting for the threads that are still decoding a file or running the model."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if results := sys.modules.get(f"{__package__}._results"):
+        results.abandon_writes()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a full pipe may hold up the flush
+    _drop_unwritten_output()
+    os._exit(128 + signal.SIGINT)
 
 
 def _drop_unwritten_output() -> None:

@@ -7,8 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,12 +57,26 @@ PEERS = {"onnxruntime": _load_onnxruntime, "openvino": _load_openvino}
 
 def run_peer(name: str, race: Race) -> tuple[dict[str, Any], list[np.ndarray]]:
     """Its figures and its outputs."""
-    end_quietly = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches both processes
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_quietly) as process:
-        return process.submit(_in_own_process, name, race).result()
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_in_own_process, args=(name, race, theirs))
+    with ours:
+        with theirs:
+            process.start()
+        try:
+            outcome = ours.recv()
+        except EOFError:
+            outcome = "its process ended without an answer"
+        finally:  # after Ctrl-C too, which may not have reached it
+            process.kill()
+            process.join()
+    if isinstance(outcome, str):
+        raise RuntimeError(outcome)
+    return outcome
 
 
-def _in_own_process(name: str, race: Race) -> tuple[dict[str, Any], list[np.ndarray]]:
+def _in_own_process(name: str, race: Race, parent: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a terminal's Ctrl-C reaches both processes
     # Both report their use over the network, unless told before they are imported.
     os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
     os.dup2(2, 1)  # stdout may be for JSON
@@ -74,9 +87,9 @@ def _in_own_process(name: str, race: Race) -> tuple[dict[str, Any], list[np.ndar
         figures = {"version": module.__version__.partition("-")[0], "load_ms": (time.perf_counter() - start) * 1e3}
         outputs = [np.array(output) for output in call()]
         figures |= measure(call, race.schedule)
+        parent.send((figures | memory_since(before), outputs))
     except Exception as error:  # a peer's own classes may not pickle, or would import it into the parent
-        raise RuntimeError(str(error)) from None
-    return figures | memory_since(before), outputs
+        parent.send(str(error))
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray) -> float:

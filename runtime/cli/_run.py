@@ -6,6 +6,8 @@ rest finish, and the status is 1.
 A model with several inputs, or with LoD, takes .npz files: an array under each
 input's name (`oarlock inspect` lists them), and its offsets under NAME.lod0,
 NAME.lod1 and so on. Text is numbers separated by spaces, commas or lines.
+Columns that are named after the inputs feed them. Otherwise every table of a
+run must have the same header.
 
   oarlock run model.onnx sample.npy rows.csv
   oarlock run resnet/ photos/ --size 224x224 --mean 0.5 --std 0.5 --output results/
@@ -16,17 +18,21 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..ports import TensorSpec
 from . import _engines
 from ._arguments import add_json_argument, path
+from ._columns import Header, digest_of, listed, table_inputs
 from ._images import add_image_arguments, image_options
-from ._inputs import SUFFIXES, read_inputs
+from ._inputs import SUFFIXES, is_text, read_inputs
 from ._model import add_model_arguments, load
 from ._output import Fatal, describe, print_error, print_json, print_table, printable, progress
-from ._results import is_done, stamp, stamp_of_job, write_outputs
+from ._results import Job, job_of, origin_now, origin_of, write_outputs
 from ._summary import summarise, summary_row
+from ._text import may_have_header, read_table
 
 Result = dict[str, Any]
 
@@ -45,24 +51,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     targets, predictor = _targets(arguments.inputs, arguments.output), load(arguments)
     images, names = image_options(arguments), [spec.name for spec in predictor.outputs]
-    job = stamp_of_job(arguments) if arguments.output else b""
+    job = job_of(arguments, predictor) if arguments.output else Job(b"", "")
     if arguments.output:
         if arguments.output.is_file():
             raise ValueError(f"{arguments.output}: is a file, but --output takes a folder")
         arguments.output.mkdir(parents=True, exist_ok=True)
+    header = _header(targets, predictor.inputs, arguments.output, job)
 
     def process(file: Path) -> Result:
         target = targets[file]
         result = {"input": str(file), "status": "done", "file": target and str(target), "outputs": None, "error": None}
         try:
-            made_from = stamp([file], job) if file.exists() else b"missing"
-            if target and is_done(target, made_from):
+            origin = origin_now(file, job)
+            if target and (earlier := origin_of(target)).fits(origin):
+                if header and earlier.model is None and is_text(file):  # it was made with no look at the header
+                    header.require(read_inputs(file, predictor.inputs, images)[1])
                 return result | {"status": "skipped"}
             if target and not os.access(arguments.output, os.W_OK):
                 raise Fatal(f"{arguments.output}: the folder cannot be written to")
-            outputs = dict(zip(names, engine.run(read_inputs(file, predictor.inputs, images))))
+            inputs, columns = read_inputs(file, predictor.inputs, images)
+            if header:
+                header.require(columns)
+            outputs = dict(zip(names, engine.run(inputs)))
             if target:
-                write_outputs(target, outputs, made_from)
+                write_outputs(target, outputs, origin._replace(header=digest_of(columns)))
             return result | {"outputs": [summarise(name, output) for name, output in outputs.items()]}
         except Fatal:
             raise
@@ -87,6 +99,30 @@ def run(arguments: argparse.Namespace) -> int:
     elif len(targets) > 1 or counts["skipped"]:
         print(", ".join(f"{count:,} {status}" for status, count in counts.items()))
     return 1 if counts["failed"] else 0
+
+
+def _header(targets: dict[Path, Path | None], specs: list[TensorSpec], output: Path | None, job: Job) -> Header | None:
+    """That of the results which the folder will keep, or else of the first table that has one."""
+    tables = [file for file in targets if _has_words(file)]
+    if not tables:
+        return None
+    done = {file for file in tables if (target := targets[file]) and origin_of(target).fits(origin_now(file, job))}
+    replaced = {targets[file] for file in tables if file not in done}
+    for target in output.rglob("*.npz") if output else ():
+        if target not in replaced and (origin := origin_of(target)).header and origin.model == job.digest:
+            return Header(origin.header, f"the file that {target} was made from")
+    for file in sorted(tables, key=lambda file: file not in done):
+        with suppress(ValueError, OSError):  # which its own run reports
+            columns = table_inputs(read_table(file), specs)[1]
+            if columns:
+                return Header(digest_of(columns), f"{file}, {listed(columns)}")
+    return None
+
+
+def _has_words(file: Path) -> bool:
+    with suppress(OSError):
+        return is_text(file) and may_have_header(file)
+    return False
 
 
 def _in_order(engine: _engines.Engine, process: Callable[[Path], Result], files: Iterable[Path]) -> Iterator[Result]:

@@ -5,6 +5,7 @@ import re
 from decimal import Decimal, InvalidOperation
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,37 +14,73 @@ from ..feeds import _shape_text
 from ..ports import TensorSpec
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
+Columns = tuple[tuple[str, ...], ...]  # each one's names, from every line of the header; none without a header
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MISSING = re.compile(r"n/?a|null|none", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 
 
-def read_text(path: Path, spec: TensorSpec) -> np.ndarray:
+class Table(NamedTuple):
+    rows: list[Row]
+    columns: Columns
+
+
+def read_table(path: Path) -> Table:
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError("is not an .npy, an .npz, a known image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
-    rows = _rows(text.translate(_TYPESET))
-    if not rows:
+    table = _table(text.translate(_TYPESET))
+    if not table.rows:
         raise InputError("holds no numbers")
-    _check_cells(rows)
-    _check_first_row(rows)
+    _check_cells(table.rows)
+    _check_first_row(table.rows)
+    return table
+
+
+def may_have_header(path: Path) -> bool:
+    """Spares reading all of a file that starts with numbers."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return not re.match(r"[\s\[]*[-+.\d]", file.read(256))
+
+
+def to_array(rows: list[Row], spec: TensorSpec) -> np.ndarray:
     values = [_value(line, cell, spec.dtype) for line, cells in rows for cell in cells]
     array = np.array(values, np.float64 if spec.dtype.kind == "f" else spec.dtype)
     return array.reshape(_shape(len(rows), len(rows[0][1]), spec))
 
 
-def _rows(text: str) -> list[Row]:
-    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1)]
-    lines = [(number, line) for number, line in lines if not re.match(r"#(?![A-Z/0]+[!?]|N/A)|[\s,;]*$", line)]
+def _table(text: str) -> Table:
+    every = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1)]
+    lines = [(number, line) for number, line in every if not re.match(r"#(?![A-Z/0]+[!?]|N/A)|[\s,;]*$", line)]
     if lines and lines[0][1].startswith("["):
         lines = _innermost_lists(lines)
     start = next((index for index, (_, line) in enumerate(lines) if not _is_heading(line)), len(lines))
+    headings = lines[:start]
     lines = [(number, re.sub(r"\s+#\s.*", "", line).rstrip(",; \t")) for number, line in lines[start:]]
     body = "\n".join(line for _, line in lines)
     tabbed = re.search(r"[^,\s] *\t", body)
     delimiter = ";" if ";" in body else "\t" if tabbed and "," in body else "," if "," in body else None
-    return [(number, _cells(number, line, delimiter)) for number, line in lines]
+    rows = [(number, _cells(number, line, delimiter)) for number, line in lines]
+    if not rows:
+        return Table([], ())
+    # numpy.savetxt writes its header as a comment.
+    comments = [(number, line.lstrip("# ")) for number, line in every[: rows[0][0] - 1] if line.startswith("#")]
+    width = len(rows[0][1])
+    return Table(rows, _columns(headings, width, delimiter) or _columns(comments[-1:], width, delimiter))
+
+
+def _columns(headings: list[tuple[int, str]], width: int, delimiter: str | None) -> Columns:
+    """From the lines that have a name for each column, and so are no titles. Units may have a line of their own."""
+    named = []
+    for number, line in headings:
+        line = line.rstrip(",; \t")
+        own = next((mark for mark in (delimiter, "\t", ";", ",") if mark and mark in line), None)
+        if own or width == 1 or not delimiter:
+            cells = _cells(number, line if own else " ".join(line.split()), own or " ")
+            if len(cells) == width and not any(map(_NUMBER.fullmatch, cells)):
+                named.append(cells)
+    return tuple(zip(*named))
 
 
 def _innermost_lists(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:

@@ -42,13 +42,14 @@ def measure(call: Callable[[], object], schedule: Schedule, advance: Callable[[]
             advance()
         return spans[schedule.warmup :]
 
-    with ThreadPoolExecutor(schedule.callers, "caller") as threads:
-        try:
-            callers = [threads.submit(caller) for _ in range(schedule.callers)]
-            starts, ends = np.array([span for done in as_completed(callers) for span in done.result()]).T
-        finally:  # after an error or Ctrl-C, the others must not wait or go on
-            stop.set()
-            ready.abort()
+    threads = ThreadPoolExecutor(schedule.callers, "caller")
+    try:
+        callers = [threads.submit(caller) for _ in range(schedule.callers)]
+        starts, ends = np.array([span for done in as_completed(callers) for span in done.result()]).T
+    finally:  # after an error or Ctrl-C, the others must not wait or go on, and are not waited for
+        stop.set()
+        ready.abort()
+        threads.shutdown(wait=False)
     times = (ends - starts) * 1e3
     latency = dict(zip(("min", "p50", "p90", "p99", "max"), np.percentile(times, (0, 50, 90, 99, 100)).tolist()))
     return {"latency_ms": latency, "runs_per_second": float(len(times) / (ends.max() - starts.min()))}

@@ -1,14 +1,14 @@
 """`oarlock bench`."""
 
 import json
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from cases import MODELS
 from oarlock.runtime import Predictor
-from oarlock.runtime.cli import _bench
+from oarlock.runtime.cli import _bench, _timing
 from oarlock.runtime.cli._peers import difference
 from oarlock.runtime.cli._timing import Schedule, measure
 
@@ -57,9 +57,11 @@ def test_bad_options(oarlock, option):
     assert option.partition("=")[0] in oarlock("bench", "model", option, status=2).err
 
 
-def test_warm_up_is_not_timed_and_an_error_stops_every_caller():
-    delays = [0, 0, 0, 0.5]
-    assert measure(lambda: time.sleep(delays.pop()), Schedule(1, 3, 1))["latency_ms"]["max"] < 500 and not delays
+def test_warm_up_is_not_timed_and_an_error_stops_every_caller(monkeypatch):
+    seconds, clock = [1, 2, 3, 500], SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(_timing, "time", clock)
+    latency = measure(lambda: setattr(clock, "now", clock.now + seconds.pop()), Schedule(1, 3, 1))["latency_ms"]
+    assert (latency["min"], latency["max"], seconds) == (1000, 3000, [])
     with pytest.raises(IndexError):
         measure([1].pop, Schedule(1, 3, 2))
 

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 from cases import MODELS
 from loading.programs import Builder
 from oarlock.runtime import InputError, Predictor
-from oarlock.runtime.cli._text import read_text
+from oarlock.runtime.cli._text import read_table, to_array
 from oarlock.runtime.ports import TensorSpec
 
 COMMAND = [sys.executable, "-m", "oarlock.runtime.cli", "run"]
@@ -29,7 +29,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 def text(tmp_path, contents, shape=(None, 3), dtype=np.float32):
     (tmp_path / "x.txt").write_bytes(contents.encode())
-    return read_text(tmp_path / "x.txt", TensorSpec("x", np.dtype(dtype), shape))
+    return to_array(read_table(tmp_path / "x.txt").rows, TensorSpec("x", np.dtype(dtype), shape))
 
 
 @pytest.mark.parametrize(
@@ -258,8 +258,6 @@ def test_images(oarlock, doubler):
     assert "WIDTHxHEIGHT" in oarlock("run", doubler(), "a.png", "--size", "0x3", status=2).err
     for option in ("--scale=1e39", "--std=1e-60", "--mean=1,2"):
         assert option.partition("=")[0] in oarlock("run", doubler(), "a.png", option, status=2).err
-    Image.new("I;16", (5, 4)).save("a.png")
-    assert "8 bits" in oarlock("run", doubler([1, 1, 4, 5]), "a.png", status=1).err
 
 
 def test_images_are_upright_and_their_metadata_is_no_error(oarlock, doubler, recwarn):
