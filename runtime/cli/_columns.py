@@ -48,7 +48,7 @@ def table_inputs(table: Table, specs: Sequence[TensorSpec]) -> tuple[dict[str, n
         if len(places[spec.name]) > 1:
             raise InputError(f"has {len(places[spec.name])} columns named {spec.name!r}")
         (place,) = places[spec.name]
-        inputs[spec.name] = to_array([(line, [cells[place]]) for line, cells in table.rows], spec)
+        inputs[spec.name] = to_array(table.rows, spec, place)
     return inputs, ()
 
 

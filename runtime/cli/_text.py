@@ -33,8 +33,6 @@ def read_table(path: Path) -> Table:
     table = _table(text.translate(_TYPESET))
     if not table.rows:
         raise InputError("holds no numbers")
-    _check_cells(table.rows)
-    _check_first_row(table.rows)
     return table
 
 
@@ -44,7 +42,14 @@ def may_have_header(path: Path) -> bool:
         return not re.match(r"[\s\[]*[-+.\d]", file.read(256))
 
 
-def to_array(rows: list[Row], spec: TensorSpec) -> np.ndarray:
+def to_array(rows: list[Row], spec: TensorSpec, place: int | None = None) -> np.ndarray:
+    """Of all the columns, or of the one at `place`. The others may then hold anything."""
+    _check_cells(rows, place)
+    if place is None:
+        _check_first_row(rows)
+    else:
+        rows = [(line, [cells[place]]) for line, cells in rows]
+    _check_commas(rows)
     values = [_value(line, cell, spec.dtype) for line, cells in rows for cell in cells]
     array = np.array(values, np.float64 if spec.dtype.kind == "f" else spec.dtype)
     return array.reshape(_shape(len(rows), len(rows[0][1]), spec))
@@ -107,14 +112,17 @@ def _cells(number: int, line: str, delimiter: str | None) -> list[str]:
     return [cell.strip("\"' \t") for cell in cells]
 
 
-def _check_cells(rows: list[Row]) -> None:
+def _check_cells(rows: list[Row], place: int | None) -> None:
     first, width = rows[0][0], len(rows[0][1])
     for line, cells in rows:
         for column, cell in enumerate(cells, 1):
-            if not _NUMBER.fullmatch(cell):
+            if place in (None, column - 1) and not _NUMBER.fullmatch(cell):
                 raise InputError(f"line {line}, column {column}: expected a number, got {cell!r:.40}")
         if len(cells) != width:
             raise InputError(f"line {line} has {len(cells)} number(s), but line {first} has {width}")
+
+
+def _check_commas(rows: list[Row]) -> None:
     commas = [(line, cell) for line, cells in rows for cell in cells if "," in cell]
     points = any("." in cell for _, cells in rows for cell in cells)
     if commas and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):

@@ -30,7 +30,7 @@ def values(printed):
 def test_columns_feed_the_inputs_that_they_name(oarlock, tmp_path):
     model = Builder().feed("price", [-1, 1]).feed("cost", [-1, 1], col=1)
     model.op("elementwise_sub", {"X": "price", "Y": "cost"}, {"Out": "y"}).fetch("y").save(tmp_path)
-    files = write(a="price,cost\n5,1\n7,2", b='Sales\nid;"Cost";price\n9;1;5\n8;2;7', c="price,tax\n1,2", d="1,2")
+    files = write(a="price,cost\n5,1\n7,2", b='Sales\nid;"Cost";price\nA9;1;5\nB8;2;7', c="price,tax\n1,2", d="1,2")
     printed = oarlock("run", "model", *files, "--json", status=1, errors=2)
     assert values(printed) == [[4, 5], [4, 5], None, None] and "c.csv: has no column named 'cost'" in printed.err
 
