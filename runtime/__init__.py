@@ -3,7 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from .collector import collecting_rarely as _collecting_rarely
 from .errors import InputError, ModelError
 from .late_imports import importing as _importing
 from .lod import LoDTensor
@@ -20,7 +19,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        with _collecting_rarely(), _importing():
+        with _importing():
             globals()[name] = getattr(_importlib.import_module(_HOMES[name], __name__), name)
         return globals()[name]
 

@@ -11,7 +11,6 @@ import numpy as np
 from ..threadpool import Async, Future
 from ._executor import RunControl, return_free_memory
 from .audit import limit_packing
-from .collector import collecting_rarely
 from .compile import Options, compile_graph, prepare_graph
 from .feeds import Feeds, bind
 from .formats.fingerprints import noting_reads, require_same
@@ -62,7 +61,6 @@ class Predictor:
         """The same model under other options."""
         return self if options == self._recipe.options else _follow(replace(self._recipe, options=options))
 
-    @collecting_rarely()
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         program, weights = fetch(model, params)
         with noting_reads() as files:

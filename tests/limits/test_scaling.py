@@ -11,7 +11,7 @@ from onnx import helper
 
 from limits.dialects import Desc, Onnx, Pir
 from load_scaling import FORMATS, SHAPES, write_model
-from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime import Predictor
 
 
 def calls(model):
@@ -76,17 +76,3 @@ def sliced_sizes(m, n):
 @pytest.mark.parametrize(("dialect", "build"), [(Pir, fan), (Onnx, branches), (Desc, sliced_sizes)])
 def test_other_graphs(dialect, build):
     assert_linear(lambda n: (model := dialect()).finish(build(model, n)))
-
-
-@pytest.mark.parametrize("thresholds", [(123, 4, 5), (0, 4, 5), (10**6, 4, 5)])
-def test_a_load_leaves_the_collector_as_it_was(thresholds):
-    usual, model = gc.get_threshold(), Onnx()
-    gc.set_threshold(*thresholds)
-    try:
-        before = gc.get_threshold()
-        Predictor(model.finish(fan(model, 2)))
-        with pytest.raises(ModelError):
-            Predictor(b"damaged")
-        assert gc.get_threshold() == before
-    finally:
-        gc.set_threshold(*usual)
