@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 
 import ppocr_models
@@ -71,13 +73,32 @@ def test_minilm():
     assert counts["attention"] == 6
 
 
-def test_quantised_minilm():
-    """A last bit of a float can round an activation to the next integer, so two right answers differ a little."""
+def test_quantised_minilm_is_as_near_to_the_float_model_as_the_peer():
+    """A float's last bit can round an activation to the next integer, and later layers magnify that, so two right
+    answers differ by as much as either does from the float model's."""
     path = hub_file(MINILM, "onnx/model_quantized.onnx")
-    predictor, session = Predictor(path), peer(path)
-    for feed in sentences():
-        (got,), (want,) = predictor.run(feed), session.run(None, feed)
-        assert np.linalg.norm(got - want) < 0.03 * np.linalg.norm(want)
+    runners = Predictor(path).run, partial(peer(path).run, None)
+    unquantised = peer(hub_file(MINILM, "onnx/model.onnx"))
+    truths = [unquantised.run(None, feed)[0] for feed in sentences()]
+    ours, theirs = (
+        sum(np.linalg.norm(run(feed)[0] - truth) for feed, truth in zip(sentences(), truths)) for run in runners
+    )
+    assert ours < 1.25 * theirs
+
+
+def test_quantised_minilms_integer_products_are_exact():
+    """Against numpy, since ONNX Runtime's own sums of bytes saturate on some CPUs."""
+    made = onnx.load(hub_file(MINILM, "onnx/model_quantized.onnx"))
+    products = [node for node in made.graph.node if node.op_type == "MatMulInteger"]
+    tensors = {weight.name: onnx.numpy_helper.to_array(weight) for weight in made.graph.initializer}
+    watched = sorted({name for node in products for name in (*node.input, *node.output)} - tensors.keys())
+    made.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, watched))
+    *_, feed = sentences()
+    tensors |= zip(watched, Predictor(made.SerializeToString()).run(feed)[1:], strict=True)
+    assert len(products) >= 36
+    for node in products:
+        a, b, a_zero, b_zero = (tensors[name].astype(np.float64) for name in node.input)
+        np.testing.assert_array_equal(tensors[node.output[0]], (a - a_zero) @ (b - b_zero), node.name)
 
 
 def test_piper():
