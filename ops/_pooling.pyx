@@ -2,6 +2,7 @@
 
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, UINT8_MAX
 from libc.string cimport memcpy
 
 from ._elementwise cimport Run, combine, convert_elements
@@ -170,10 +171,20 @@ cdef struct FoldJob:
 
 
 cdef void fill_neutral(const FoldJob* job, char* y, size_t count) noexcept nogil:
-    cdef char neutral = job.kind == BIN_MUL
-    cdef size_t i
+    cdef size_t size = item_size(job.dtype), i
+    cdef bint is_extreme = job.kind in (BIN_MAX, BIN_MIN), is_real = job.dtype in (FLOAT32, FLOAT64)
+    cdef double infinity = -INFINITY if job.kind == BIN_MAX else INFINITY
+    cdef int64_t whole = job.kind == BIN_MUL, highest
+    if is_extreme and job.dtype in (BOOL, UINT8):
+        whole = 0 if job.kind == BIN_MAX else UINT8_MAX
+    elif is_extreme:
+        highest = INT64_MAX >> (64 - 8 * size)
+        whole = -highest - 1 if job.kind == BIN_MAX else highest
     for i in range(count):
-        convert_elements(&neutral, BOOL, y + i * item_size(job.dtype), job.dtype, 1)
+        if is_extreme and is_real:
+            convert_elements(<char*>&infinity, FLOAT64, y + i * size, job.dtype, 1)
+        else:
+            convert_elements(<char*>&whole, INT64, y + i * size, job.dtype, 1)
 
 
 cdef void average(const FoldJob* job, const char* x, char* y) noexcept nogil:
@@ -266,12 +277,12 @@ cdef class Scan(Kernel):
 
 cdef class Reduce(Kernel):
     cdef int first, stop, kind
-    cdef bint mean
+    cdef bint mean, zero_if_empty
 
-    def __init__(self, axes, kind):
+    def __init__(self, axes, kind, zero_if_empty=False):
         self.first, self.stop = axes
         choose(tuple(KINDS), kind)
-        self.kind, self.mean = KINDS[kind], kind == "mean"
+        self.kind, self.mean, self.zero_if_empty = KINDS[kind], kind == "mean", zero_if_empty
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef int axis
@@ -279,15 +290,14 @@ cdef class Reduce(Kernel):
             return refuse(ctx, "the reduced axes must be the input's", x[0])
         copy_type(y, x[0])
         for axis in range(self.first, self.stop):
-            if y.dim[axis] == 0 and self.kind in (BIN_MAX, BIN_MIN):
-                return refuse(ctx, "an empty axis has no extreme", x[0])
             y.dim[axis] = 1
         return OK
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef FoldJob fold
+        cdef bint mean = self.mean and not (self.zero_if_empty and elements(x[0]) == 0)
         if y.dtype != FLOAT32 or self.kind == BIN_MUL:
-            fold.kind, fold.mean = self.kind, self.mean
+            fold.kind, fold.mean = self.kind, mean
             return run_fold(ctx, fold_strips, &fold, x[0], y, self.first, self.stop)
         cdef ReduceJob job
         cdef size_t outer = volume(y, 0, self.first), length = volume(x[0], self.first, self.stop)
@@ -297,7 +307,7 @@ cdef class Reduce(Kernel):
         job.part = 8192 // strip  # 32 KB
         while True:
             job.parts = max(ceil_div(job.length, job.part), 1)
-            job.scale = 1.0 / length if self.mean and job.parts == 1 else 1
+            job.scale = 1.0 / length if mean and job.parts == 1 else 1
             job.y = <float*>(y.data if job.parts == 1 else ctx.scratch(ctx, elements(y) * job.parts * sizeof(float)))
             if job.y == NULL:
                 return ctx.status

@@ -81,8 +81,8 @@ cdef class Resize(RowKernel):
         copy_type(y, x[0])
         for axis in range(2):
             y.dim[1 + axis] = self.scaled(ctx, axis, x[0].dim[1 + axis]) if count == 1 else read_size(ctx, x[1 + axis])
-        if x[0].dim[1] == 0 or x[0].dim[2] == 0 or y.dim[1] == 0 or y.dim[2] == 0:
-            return mismatch(ctx, "cannot resize from or to an empty image", x[0], y)
+            if x[0].dim[1 + axis] == 0 and y.dim[1 + axis] > 0:
+                return fail(ctx, "cannot resize an empty side to %lld pixels", <long long>y.dim[1 + axis])
         if self.linear:
             check_float(ctx, y)
         return ctx.status

@@ -65,18 +65,28 @@ def _uneven_cells() -> Iterator[Case]:
         yield case(f32(2, 56, 56, 96), size=(7, 7), kind=kind)
 
 
+def extremes(dtype: np.dtype) -> tuple[float, float]:
+    """The lowest and highest values of a dtype."""
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+
+
 @op(Reduce, native=not_float16)
-def reduce(x: np.ndarray, *, axes: Pair, kind: str) -> np.ndarray:
+def reduce(x: np.ndarray, *, axes: Pair, kind: str, zero_if_empty: bool = False) -> np.ndarray:
     """Reduces the adjacent axes in range(*axes) to size 1, by one of REDUCERS.
 
     A mean of integers truncates. Of bools, the sum is `any` and the product is `all`.
+    The maximum of nothing is the dtype's lowest value, and the minimum its highest. The mean of no floats is NaN,
+    unless it is to be `zero_if_empty`.
     """
     if kind == "mean" and x.dtype.kind != "f":
         total = x.sum(tuple(range(*axes)), np.int64, keepdims=True)
         return BINARY["div"](total, np.array(max(np.prod(x.shape[slice(*axes)], dtype=int), 1))).astype(x.dtype)
     if kind == "mean" and not x.size:  # numpy would warn
-        return x.sum(tuple(range(*axes)), keepdims=True) * np.nan
-    return np.asarray(REDUCERS[kind](x, tuple(range(*axes)), keepdims=True)).astype(x.dtype)
+        return x.sum(tuple(range(*axes)), keepdims=True) * (0 if zero_if_empty else np.nan)
+    start = {"initial": extremes(x.dtype)[kind == "min"]} if kind in ("max", "min") else {}
+    return np.asarray(REDUCERS[kind](x, tuple(range(*axes)), keepdims=True, **start)).astype(x.dtype)
 
 
 @reduce.cases
@@ -87,9 +97,10 @@ def _axes() -> Iterator[Case]:
             for dtype in (np.int64, np.int32, np.int8, np.bool_, np.float64):
                 yield case(np.rint(f32(2, 5, 3, 4, scale=2)).astype(dtype), axes=axes, kind=kind)
         yield case(f32(2, 50, 51, 24), axes=(1, 3), kind=kind)
-    for kind in ("sum", "prod"):
-        yield case(np.zeros((3, 0), bool), axes=(1, 2), kind=kind)
-    yield case(f32(3, 0, 2), axes=(1, 2), kind="sum")
+        for code in ("f4", "f8", "i8", "i4", "i2", "i1", "u1", "?"):
+            yield case(np.zeros((3, 0, 2), code), axes=(1, 2), kind=kind)
+    for code in ("f4", "f8"):
+        yield case(np.zeros((3, 0, 2), code), axes=(1, 2), kind="mean", zero_if_empty=True)
     yield case(f32(1, 160, 160, 96), axes=(1, 3), kind="mean")
 
 

@@ -16,7 +16,7 @@ def sources(length: int, count: int, mode: str, mapping: str, step: float | None
     if mapping == "corners" or count == 1:
         source = index * (np.float32(length - 1) / np.float32(max(count - 1, 1)))
     else:
-        ratio = np.float32(step) if step else np.float32(length) / np.float32(count)
+        ratio = np.float32(step) if step else np.float32(length) / np.float32(max(count, 1))
         source = index * ratio if mapping == "asymmetric" else (index + half) * ratio - half
     if mode == "nearest":
         source = np.floor(source if mapping == "asymmetric" else source + half)
@@ -57,4 +57,6 @@ def _up_and_down() -> Iterator[Case]:
             for channels, rows, cols in [(1, 14, 22), (2, 20, 31), (19, 3, 5), (32, 1, 1)]:
                 yield case(f32(2, 7, 11, channels), rows, cols, mode=mode, mapping=mapping)
             yield case(f32(1, 5, 7, 3), mode=mode, mapping=mapping, factor=(1.5, 2.5), step=(1 / 1.5, 1 / 2.5))
+        yield case(f32(1, 0, 3, 2), mode=mode, mapping="asymmetric", factor=(2.0, 2.0))
+        yield case(f32(1, 2, 3, 2), 4, 0, mode=mode, mapping="half_pixel")
         yield case(f32(1, 40, 40, 96), mode=mode, mapping="asymmetric", factor=(2.0, 2.0))

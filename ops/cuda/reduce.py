@@ -21,7 +21,7 @@ class Reduce(GpuKernel):
         (first, stop), kind, dims = self.attrs["axes"], self.attrs["kind"], x[0].dims
         outer, length, inner = prod(dims[:first]), prod(dims[first:stop]), prod(dims[stop:])
         code = np.int32(list(BINARY).index(kind if kind in ("max", "min") else "add"))
-        mean_scale = 1 / length if length else np.nan
+        mean_scale = 1 / length if length else 0 if self.attrs.get("zero_if_empty") else np.nan
         width = min(1 << (inner - 1).bit_length(), 32)
         part_length = 32 * THREADS // width  # 32 elements a thread
         source = x[0].address

@@ -67,8 +67,8 @@ class Emitter:
     def cast(self, x: Value, dtype: Any) -> Value:
         return x if x.dtype == dtype else self.graph.add(cast, x, dtype=np.dtype(dtype))
 
-    def reduce(self, kind: str, x: Value, axes: Iterable[int]) -> Value:
-        """Leaves the axes, which need not be adjacent, with size 1."""
+    def reduce(self, kind: str, x: Value, axes: Iterable[int], zero_if_empty: bool = False) -> Value:
+        """Leaves the axes, which need not be adjacent, with size 1. `zero_if_empty` is for a mean, in place of NaN."""
         runs: list[list[int]] = []
         for axis in (axes := sorted(set(axes))):
             if runs and runs[-1][1] == axis:
@@ -76,9 +76,10 @@ class Emitter:
             else:
                 runs.append([axis, axis + 1])
         if kind == "mean" and len(runs) > 1 and x.dtype.kind != "f":  # or each run's mean would be rounded
-            return self.cast(self.reduce(kind, self.cast(x, np.float64), axes), x.dtype)
-        for run in runs:
-            x = self.graph.add(reduce, x, axes=tuple(run), kind=kind)
+            return self.cast(self.reduce(kind, self.cast(x, np.float64), axes, True), x.dtype)
+        for start, stop in runs:
+            more = {"zero_if_empty": True} if zero_if_empty and min(x.dims[start:stop], default=1) <= 0 else {}
+            x = self.graph.add(reduce, x, axes=(start, stop), kind=kind, **more)
         return x
 
     def scan(self, x: Value, axis: int, kind: str = "sum", reverse: bool = False, exclusive: bool = False) -> Value:
@@ -234,6 +235,8 @@ class Emitter:
 
     def product(self, sizes: Sequence[Size]) -> Size:
         fixed = prod(n for n in sizes if isinstance(n, int))
+        if abs(fixed) > END:
+            raise ModelError(f"{self.graph.origin}: the sizes {list(sizes)} multiply to more than any tensor holds")
         unknown = [n for n in sizes if isinstance(n, Value)]
         return self.mul(fold(self.mul, unknown), fixed) if unknown else fixed
 

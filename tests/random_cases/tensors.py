@@ -48,7 +48,7 @@ class Tensors(Draws):
         return np.asarray(self.noise(*shape, scale=0.01 if kind == "prod" else 0.1) + (kind == "prod"), dtype)
 
     def reduce(self):
-        shape, kind = self.shape(empty=False), self.pick(list(REDUCERS))
+        shape, kind = self.shape(), self.pick(list(REDUCERS))
         return case(self.terms(shape, kind), axes=tuple(sorted(self.pair(0, len(shape)))), kind=kind)
 
     def scan(self):

@@ -51,7 +51,7 @@ CONV = {"window": centred(3), "groups": 1, "epilogue": Epilogue()}
         (dense, "f4", [(2, 3), (3, 4)], {"epilogue": Epilogue(np.ones(5))}, "the bias must have one value for each"),
         (pool, "f4", [(1, 2, 9, 1)], {"window": Window((3, 3)), "kind": "max"}, "the image is too small"),
         (pool, "f4", [(1, 9, 9, 1)], {"window": Window((3, 3), (0, 1)), "kind": "max"}, "a window needs positive"),
-        (reduce, "f4", [(2, 0)], {"axes": (1, 2), "kind": "max"}, "an empty axis has no extreme"),
+        (reduce, "f4", [(2, 0)], {"axes": (1, 3), "kind": "max"}, "the reduced axes must be the input's"),
         (reduce, "f4", [(2, 3)], {"axes": (1, 2), "kind": "median"}, "expected one of sum, .* got 'median'"),
         (resize, "f4", [(1, 2, 2, 1)], {"mode": "cubic", "mapping": "corners"}, "expected one of .* got 'cubic'"),
         (reshape, "f4", [(2, 3)], {}, "cannot reshape between different numbers of elements"),
