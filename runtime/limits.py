@@ -50,6 +50,7 @@ REWRITTEN_BYTES = Allowance(512 * MIB, 1024, "bytes of rewritten weights")
 PACKED_BYTES = Allowance(1 * GIB, 1024, "bytes of constants and packed weights")
 UNFOLDED_BYTES = Allowance(64 * GIB, 1024, "bytes of tensors that depend on no input")
 UNFOLDED_WORK = Allowance(1 << 36, 1 << 14, "multiply-adds that depend on no input")
+SPARSE_BYTES = Allowance(256 * MIB, 1024, "bytes of sparse tensors, once they are dense")
 EXTERNAL_BYTES = Allowance(64 * MIB, 4, "bytes of weights whose external data overlap")
 
 # The size of the program and weights that are being lowered, for the graphs that are made meanwhile.

@@ -13,7 +13,9 @@ from google.protobuf.message import DecodeError
 from ..errors import ModelError
 from ..limits import MAX_FILE_NESTING, limit_ops
 from ..memory import require_memory
+from .onnx_order import in_running_order
 from .onnx_schema import MESSAGES, text
+from .onnx_sparse import Densifier
 from .onnx_tensors import DTYPES, TensorReader, dtype_name
 from .schema import decode
 
@@ -32,6 +34,10 @@ class NodeDesc:
     inputs: list[str]  # "" where an optional one is left out
     outputs: list[str]
     attrs: dict[str, Any]
+    captured: list[str] = field(default_factory=list)  # what the graphs in its attributes read from around it
+
+    def reads(self) -> list[str]:
+        return [*self.inputs, *self.captured] if self.captured else self.inputs
 
 
 @dataclass(slots=True)
@@ -44,12 +50,20 @@ class Port:
 
 @dataclass
 class GraphDesc:
-    """The model's graph, the body of a branch or loop, or that of a function."""
+    """The model's graph, the body of a branch or loop, or that of a function. Its nodes are in running order."""
 
     nodes: list[NodeDesc]
-    inputs: list[Port]
+    inputs: list[Port]  # without the weights, which old exporters list as inputs too
     outputs: list[Port]
-    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    weights: dict[str, np.ndarray] = field(default_factory=dict)  # those that something reads
+
+    def captured(self) -> list[str]:
+        """The names that it reads from the graphs around it."""
+        own, names = {"", *self.weights, *(port.name for port in self.inputs)}, []
+        for node in self.nodes:
+            names += [name for name in node.reads() if name not in own]
+            own.update(node.outputs)
+        return list(dict.fromkeys([*names, *(port.name for port in self.outputs if port.name not in own)]))
 
     def walk(self) -> Iterator[NodeDesc]:
         for node in self.nodes:
@@ -87,7 +101,7 @@ def parse_model(data: bytes, path: Path | None) -> Model:
         raise ModelError("is truncated or damaged: an ONNX model needs a graph with outputs, and an opset")
     require_memory(len(data), "reading the weights")
     tensors = TensorReader(path)
-    parser, opset = _Parser(tensors), _standard_opset(message.opsets)
+    parser, opset = _Parser(tensors, Densifier(len(data))), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
     graph = parser.graph(message.graph)
@@ -122,34 +136,56 @@ def _qualified(message: Any, name: bytes) -> str:
 class _Parser:
     """Notes the types that it cannot represent and goes on, so that they can all be reported together."""
 
-    def __init__(self, tensors: TensorReader) -> None:
-        self._tensors = tensors
+    def __init__(self, tensors: TensorReader, densifier: Densifier) -> None:
+        self._tensors, self._densifier = tensors, densifier
         self._node_count = 0
         self.unsupported_types: dict[str, str] = {}
 
     def graph(self, graph: Any) -> GraphDesc:
-        for sparse in graph.sparse_weights:
-            self.unsupported_types.setdefault("sparse", text(sparse.values.name))
-        weights = {text(tensor.name): self._tensor(tensor, tensor.name) for tensor in graph.weights}
-        inputs, outputs = ([self._port(port) for port in ports] for ports in (graph.inputs, graph.outputs))
-        return GraphDesc(self._nodes(graph.nodes), inputs, outputs, weights)
+        dense = {text(tensor.name): tensor for tensor in graph.weights}
+        sparse = {text(tensor.values.name): tensor for tensor in graph.sparse_weights}
+        stored = dense.keys() | sparse.keys()
+        inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
+        outputs = [self._port(port) for port in graph.outputs]
+        nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
+        weights = {name: self._tensor(tensor, tensor.name) for name, tensor in dense.items() if name in read}
+        weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
+        return GraphDesc(nodes, inputs, outputs, weights)
 
     def function(self, function: Any, opset: int) -> FunctionDesc:
         inputs, outputs = ([Port(text(n), None, None) for n in names] for names in (function.inputs, function.outputs))
-        body = GraphDesc(self._nodes(function.nodes), inputs, outputs)
+        nodes, _ = self._nodes(function.nodes, {port.name for port in inputs}, outputs)
         defaults = {text(attr.name): self._attribute(attr, function.name) for attr in function.defaults}
-        return FunctionDesc(body, defaults, _standard_opset(function.opsets) or opset)
+        return FunctionDesc(GraphDesc(nodes, inputs, outputs), defaults, _standard_opset(function.opsets) or opset)
 
-    def _nodes(self, nodes: Any) -> list[NodeDesc]:
-        self._node_count += len(nodes)
+    def _nodes(self, messages: Any, given: set[str], outputs: list[Port]) -> tuple[list[NodeDesc], set[str]]:
+        """With the names that are read. A constant that nothing reads is left out, so it may be of any type."""
+        self._node_count += len(messages)
         limit_ops(self._node_count)
-        return [self._node(node) for node in nodes]
+        nodes: list[NodeDesc] = []
+        constants: list[tuple[NodeDesc, Any]] = []
+        read = {port.name for port in outputs}
+        for message in messages:
+            inputs, results = list(map(text, message.inputs[:])), list(map(text, message.outputs[:]))
+            nodes.append(node := NodeDesc(_qualified(message, message.type), text(message.name), inputs, results, {}))
+            if node.type == "Constant":
+                constants.append((node, message))
+            else:
+                self._add_attributes(node, message)
+                read.update(node.reads())
+        for node, message in constants:
+            if not read.isdisjoint(node.outputs):
+                self._add_attributes(node, message)
+        nodes = [node for node in nodes if node.type != "Constant" or not read.isdisjoint(node.outputs)]
+        return in_running_order(nodes, given), read
 
-    def _node(self, node: Any) -> NodeDesc:
-        owner = node.outputs[0] if node.outputs else node.name
-        attrs = {text(attr.name): self._attribute(attr, owner) for attr in node.attrs[:]}
-        inputs, outputs = list(map(text, node.inputs[:])), list(map(text, node.outputs[:]))
-        return NodeDesc(_qualified(node, node.type), text(node.name), inputs, outputs, attrs)
+    def _add_attributes(self, node: NodeDesc, message: Any) -> None:
+        for attr in message.attrs[:]:
+            if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
+                owner = message.outputs[0] if node.outputs else message.name
+                value = node.attrs[text(attr.name)] = self._attribute(attr, owner)
+                if isinstance(value, GraphDesc):
+                    node.captured += value.captured()
 
     def _attribute(self, attr: Any, owner: bytes) -> Any:
         """None for the kinds that no supported op has."""
@@ -172,6 +208,8 @@ class _Parser:
                 return attr.ints[:]
             case 8:
                 return list(map(text, attr.strings))
+            case 11:
+                return self._sparse(attr.sparse, owner)
         return None
 
     def _tensor(self, tensor: Any, owner: bytes) -> np.ndarray:
@@ -179,6 +217,11 @@ class _Parser:
             return self._tensors.read(tensor)
         self.unsupported_types.setdefault(dtype_name(tensor.dtype), text(owner))
         return np.zeros(0)
+
+    def _sparse(self, sparse: Any, owner: bytes) -> np.ndarray:
+        values = self._tensor(sparse.values, owner)
+        indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
+        return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
 
     def _port(self, port: Any) -> Port:
         name, tensor = text(port.name), port.type.tensor

@@ -62,7 +62,7 @@ def padded_layer(
     if c and not h:
         h = e.full(e.shape(c), 0, c.dtype)
     initial = [state for state in (h, c) if state]
-    if all(map(_is_zeros, initial)):
+    if all(map(is_zeros, initial)):
         initial = []
     y = e.graph.add(recur_padded, projected, w, bias, counts, *initial, cells=tuple(d.cell for d in directions))
 
@@ -75,7 +75,7 @@ def padded_layer(
     return LayerOutputs(outputs, final(-finals), final(-1) if kind == "lstm" else None)
 
 
-def _is_zeros(x: Value) -> bool:
+def is_zeros(x: Value) -> bool:
     """Exporters spell out a state of zeros for each batch; leaving it out saves those steps and the first product."""
     while x.const is None and x.node and x.node.op.name in ("expand", "reshape", "slice", "transpose", "cast"):
         x = x.node.inputs[0]

@@ -169,7 +169,8 @@ class Editor:
     # Tensors
 
     def _tensors(self):
-        return [var for graph in graphs_in(self.main) for var in graph["variables"].values() if "shape" in var]
+        found = [var for graph in graphs_in(self.main) for var in graph["variables"].values() if "shape" in var]
+        return found + [var["places"] for var in found if "places" in var]
 
     def _change_values(self, var):
         with np.errstate(all="ignore"):

@@ -165,7 +165,12 @@ def _onnx_graph(model, message, graph):
                 for size in variables[name]["dims"]:
                     tensor.shape.dims.add(size=size)
     for name, var in variables.items():
-        if var.get("stored"):
+        if var.get("stored") and "places" in var:
+            places = var["places"]
+            values = _onnx_tensor(var | {"dims": places["shape"][:1], "shape": places["shape"][:1]})
+            sparse = {"values": values | {"name": name.encode()}, "indices": _onnx_tensor(places), "dims": var["dims"]}
+            message.sparse_weights.add(**sparse)
+        elif var.get("stored"):
             message.weights.add(name=name.encode(), **_onnx_tensor(var))
     _onnx_nodes(model, message, graph)
 

@@ -1,5 +1,7 @@
 """Seeds for the ops and kernels that no small piece of a test model has."""
 
+from functools import partial
+
 import numpy as np
 
 from fuzz.sketch import variable
@@ -36,9 +38,30 @@ def _beam_paths():
     return _sketch(*ops, decode, stored="at0 at1", arrays="ids scores", **tensors)
 
 
+def _onnx_forms():
+    x, onnx = _noise(1, 2, 3, 4), partial(_sketch, form="onnx")
+    yield onnx(_op("Neg", "0=t", "0=y", __note="last"), _op("Relu", "0=x", "0=t"), stored="idle", x=x, idle=x)
+    for places in ([1, 5], [[0, 1], [2, 3]]):
+        sparse = onnx(_op("Add", "0=x 1=w", "0=y"), stored="w", x=x, w=_noise(3, 4))
+        sparse["graph"]["variables"]["w"]["places"] = variable(np.array(places))
+        yield sparse
+    yield onnx(_op("ReduceMax", "0=x 1=axes", "0=y"), stored="axes", x=x[:, :0], axes=np.array([1, -3]))
+    yield onnx(_op("Upsample", "0=x", "0=y", scales=[1.0, 1.0, 2.0, 1.5]), x=x) | {"version": 7}
+    yield onnx(_op("Resize", "0=x 1=s", "0=y"), x=x, s=np.float32([1, 1, 0.7, 2])) | {"version": 10}
+    one_hot = _op("OneHot", "0=i 1=n 2=v", "0=y")
+    yield onnx(one_hot, stored="n v", i=np.array([-1, 2]), n=np.array(3), v=_noise(2)) | {"version": 9}
+    reshape = onnx(_op("Shape", "0=z", "0=s"), _op("Reshape", "0=x 1=s", "0=y"), x=_noise(2, 3), z=_noise(0, 3))
+    reshape["graph"]["variables"]["z"]["dims"] = [-1, -1]
+    yield reshape
+    then, otherwise = ({"inputs": [], "outputs": [name], "ops": [], "variables": {}} for name in "ab")
+    either = _op("If", "0=c", "0=t", then_branch=then, else_branch=otherwise)
+    yield onnx(either, _op("Neg", "0=t", "0=y"), c=np.array(True), a=_noise(1), b=_noise())
+
+
 def written_seeds():
     image, window = _noise(1, 4, 3, 3), {"strides": [2, 2], "paddings": [0, 0]}
     yield _beam_paths()
+    yield from _onnx_forms()
     winograd = _op("Conv", "0=x 1=w", "0=y", pads=[1, 1, 1, 1])
     yield _sketch(winograd, form="onnx", stored="w", x=_noise(1, 16, 9, 10), w=_noise(16, 16, 3, 3))
     lstm = _op("cudnn_lstm", "Input=x InitH=h InitC=h W=w", hidden_size=2, num_layers=1, is_bidirec=False)

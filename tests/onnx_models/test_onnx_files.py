@@ -1,10 +1,13 @@
 """Naming an ONNX model, its external data and declarations, and the errors for those that are wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.lower.onnx.model import LOWERINGS
 from onnx_models.build import model, noise
 
 X, W = noise(2, 3), noise(3, 4)
@@ -111,18 +114,31 @@ def test_all_that_is_unsupported_is_named_at_once():
     [
         ("y = Abs(x)", 999, "uses opset 999"),
         ("y = PRelu(x, x)", 6, "PRelu of opset 6 (1)"),
-        ("y = Abs(z)", 18, "Abs 'y': reads 'z', which no earlier node computes"),
+        ("y = Abs(z)", 18, "Abs 'y': reads 'z', which nothing computes"),
         ("z = Abs(x)", 18, "nothing computes the output 'y'"),
         ("y, z = Abs(x)", 18, "Abs 'y': output 'z' is not supported"),
         ("y = Abs(x, n)", 18, "Abs 'y': input 'n' is not supported"),
         ("y = ReduceSum(x, n)", 18, "ReduceSum 'y': input 'n' must be known at load"),
         ("y = Squeeze(x)", 18, "needs its axes listed"),
         ('[pick] y = Gelu<approximate = "fast">(x)', 20, "Gelu 'y' (node 'pick'): attribute approximate='fast'"),
+        ("y = GroupNormalization<num_groups = 0>(x, x, x)", 21, "attribute num_groups must be from 1 to"),
+        ("y = Trilu(n)", 18, "Trilu 'y': input 'n' must have rank from 2 to 8, got int64[1]"),
+        ("y, i = TopK(x, x)", 18, "TopK 'y': input 'x' must be one number"),
+        ("y = Unsqueeze<axes = [0, 0]>(x)", 11, "name one axis twice"),
+        ("y = Abs(t)  t = Neg(u)  u = Neg(t)", 18, "Neg 't': depends on its own result, so the graph has a cycle"),
+        ("y = Abs(t)  t = Neg(x)  t = Abs(x)", 18, "two values have that name"),
+        ("y = Abs(y)", 18, "reads 'y', which nothing computes"),
         ("y = Softmax<axis = 2>(x)", 18, "there is no axis 2 in a tensor of rank 2"),
     ],
 )
 def test_a_fault_names_its_node(nodes, opset, message):
     assert message in refusal(model(f"(float[N, 3] x, int64[1] n) => (float[N] y) {{ {nodes} }}", opset))
+
+
+def test_a_bug_in_a_lowering_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setitem(LOWERINGS, "MatMul", replace(LOWERINGS["MatMul"], translate=lambda e, op: op.inputs()[2]))
+    with pytest.raises(IndexError):
+        Predictor(linear().SerializeToString())
 
 
 def test_a_function_that_calls_itself():

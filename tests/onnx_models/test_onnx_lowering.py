@@ -97,6 +97,10 @@ def test_a_resize_to_another_tensors_size_is_one_step():
         *((f'Pad<mode = "{mode}">(x, p)', 19, {"p": [0, 0, 2, 1, 0, 0, 0, 3]}) for mode in ("reflect", "edge", "wrap")),
         ('Upsample<mode = "linear">(x, s)', 9, {"s": np.float32([1, 1, 2, 1.5])}),
         ("Resize(x, s)", 10, {"s": np.float32([1, 1, 2, 3])}),
+        ("Resize(x, s)", 10, {"s": np.float32([1, 0.5, 0.75, 0.4])}),
+        ("Resize(x, s)", 10, {"s": np.float32([1, 1, 1.7, 0.6])}),
+        ("Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)", 7, {}),
+        ("ReduceSum(x, a)", 13, {"a": [3, 1, -1]}),
         ("ReduceMean<axes = [0, -1], keepdims = 0>(x)", 11, {}),
         ("GroupNormalization<num_groups = 2>(x, s, t)", 21, {"s": noise(4), "t": noise(4) * 2}),
         ("LayerNormalization<axis = 2>(x, s)", 17, {"s": np.float32([2])}),
@@ -216,6 +220,77 @@ def test_branches_of_different_ranks_are_refused(node):
     }}"""
     with pytest.raises(ModelError, match="If 'y': its branches must give results of one rank"):
         Predictor(model(text, ones=[1]).SerializeToString())
+
+
+EITHER_RANK = """
+    one = Squeeze(x)
+    t = If(c) <then_branch = t() => (p) { p = Neg(x) }, else_branch = e() => (q) { q = Abs(one) }>
+"""
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shows"),
+    [
+        ("y = Identity(t)", True),
+        ("u = Mul(t, one)  y = Unsqueeze(u, zero)", True),
+        ("s = Shape(t)  y = Size(s)", True),
+        ("y = If(c) <then_branch = a() => (f) { f = Abs(x) }, else_branch = b() => (g) { g = Neg(t) }>", True),
+        ("y = If(c) <then_branch = a() => (f) { f = Neg(t) }, else_branch = b() => (g) { g = Abs(x) }>", False),
+        ("u = Neg(t)  y = Add(u, x)", False),
+        ("y = ReduceSum<keepdims = 0>(t)", False),
+    ],
+)
+def test_a_scalar_from_one_branch_never_gives_another_shape(nodes, shows):
+    made = model(f"(float[1] x, bool c) => (y) {{ {EITHER_RANK} {nodes} }}", zero=[0])
+    vector, scalar = ({"x": noise(1), "c": np.array(c)} for c in (True, False))
+    predictor = check(made, vector, *[scalar] * (not shows))
+    if shows:
+        with pytest.raises(InputError, match="output 'y': ranks are fixed at load"):
+            predictor.run(scalar)
+
+
+def test_a_scalar_that_a_loop_makes_a_vector():
+    text = """(float[N] x, int64 most) => (y) {
+        y = Loop(most, "", nought) <body = trip(int64 i, bool on, sum) => (go, next) {
+            go = Identity(on)  next = Add(sum, x)
+        }>
+    }"""
+    predictor = check(model(text, nought=np.float32(0)), *({"x": noise(3), "most": np.array(n)} for n in (1, 2)))
+    with pytest.raises(InputError, match="ranks are fixed at load"):
+        predictor.run([noise(3), np.array(0)])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float", "double"])
+@pytest.mark.parametrize("bounds", ["", ", one", ', "", one'])
+def test_a_bound_that_clip_lacks_is_the_last_finite_number(dtype, bounds):
+    x = np.array([-np.inf, 0, np.nan, np.inf], {"float": "float32"}.get(dtype, dtype))
+    made = model(f"({dtype}[4] x, {dtype} one) => (y) {{ y = Clip(x{bounds}) }}")
+    last = np.finfo(x.dtype).max
+    expected = x.clip(1 if bounds == ", one" else -last, 1 if '""' in bounds else last)
+    (y,) = Predictor(made.SerializeToString()).run([x, np.ones((), x.dtype)])
+    np.testing.assert_array_equal(y, expected, strict=True)
+
+
+@pytest.mark.parametrize(("node", "opset"), [("Clip<min = 0.0>(x)", 6), ("Clip(x)", 11), ("Clip(x, low)", 13)])
+def test_clip_by_constants_gives_no_infinity(node, opset):
+    made = model(f"(float[2] x) => (y) {{ y = {node} }}", opset, low=np.float32(0))
+    check(made, {"x": np.float32([-np.inf, np.inf])})
+
+
+@pytest.mark.parametrize(("opset", "row"), [(9, [0, 0, 0]), (11, [0, 0, 1])])
+def test_one_hot_counts_back_from_opset_11(opset, row):
+    made = model("(int64[2] x) => (y) { y = OneHot(x, depth, values) }", opset, depth=3, values=[0, 1])
+    assert Predictor(made.SerializeToString()).run([np.array([-1, 1])])[0].tolist() == [row, [0, 1, 0]]
+
+
+def test_float16_overflows_where_that_is_tested():
+    check(model("(float16[2] x) => (y) { a = Mul(x, x)  y = IsInf(a) }", 20), {"x": np.float16([3, 300])})
+
+
+def test_the_norms_of_large_integers():
+    text = "(int64[2] x) => (a, b) { a = ReduceL1(x)  b = ReduceL2(x) }"
+    a, b = Predictor(model(text).SerializeToString()).run([np.array([-(2**60), 1])])
+    assert (a.item(), b.item()) == (2**60 + 1, 2**60)
 
 
 def test_functions_take_attributes_and_call_each_other():

@@ -7,7 +7,7 @@ from ....ops.normalize import softmax
 from ...ir import Value
 from ..emit import END, Emitter, dim_of
 from ..misfits import shape_of_rank
-from .op import OnnxOp, lowers
+from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
 from .products import product
 
@@ -16,7 +16,7 @@ def _heads_apart(e: Emitter, op: OnnxOp, x: Value, count: str) -> Value:
     """As [batch, heads, tokens, depth]."""
     if x.rank == 4:
         return x
-    (batch, tokens, width), heads = shape_of_rank(e, x, 3), op.integer(count)
+    (batch, tokens, width), heads = shape_of_rank(e, x, 3), op.within(count, COUNTS)
     return e.transpose(e.reshape(x, [batch, tokens, heads, e.compute("div", width, heads)]), 0, 2, 1, 3)
 
 
@@ -34,7 +34,7 @@ def _for_each_query_head(e: Emitter, x: Value, queries: Value) -> Value:
 
 def _bias(e: Emitter, op: OnnxOp, queries: Value, keys: Value) -> Value | None:
     """What the masks add to the scores."""
-    mask, past, lengths = op.optional(3), op.optional(4), op.optional(6)
+    mask, past, lengths = op.optional(3, rank=range(1, 5)), op.optional(4), op.optional(6)
     count, seen = e.size(queries, 2), e.size(keys, 2)
     lengths = lengths and e.along(lengths, 0, 4)
     start = e.size(past, 2) if past else e.sub(lengths, count) if lengths else 0
@@ -64,7 +64,7 @@ def _attention(e: Emitter, op: OnnxOp) -> list[Value]:
     queries = _heads_apart(e, op, op.input(), "q_num_heads")
     keys, values = (_heads_apart(e, op, op.input(index), "kv_num_heads") for index in (1, 2))
     if op.optional(4):
-        keys, values = e.concat([op.input(4), keys], 2), e.concat([op.input(5), values], 2)
+        keys, values = e.concat([op.input(4, rank=4), keys], 2), e.concat([op.input(5, rank=4), values], 2)
     usual = e.div(1, e.unary("sqrt", e.cast(e.pack([e.size(queries, 3)]), queries.dtype)))
     scaled = e.mul(queries, op.real("scale", 1) if op.has("scale") else usual)
     stages, cap = [product(e, scaled, _for_each_query_head(e, keys, queries), True)], op.real("softcap", 0)
@@ -76,14 +76,15 @@ def _attention(e: Emitter, op: OnnxOp) -> list[Value]:
     blind = bias and e.binary("equal", e.reduce("max", bias, [bias.rank - 1]), -inf)
     stages.append(e.where(blind, 0, weights) if blind else weights)
     y = product(e, e.cast(stages[3], values.dtype), _for_each_query_head(e, values, queries))
-    return [_heads_joined(e, y, op.input()), keys, values, stages[op.integer("qk_matmul_output_mode", 0)]]
+    shown = op.within("qk_matmul_output_mode", range(len(stages)), 0)
+    return [_heads_joined(e, y, op.input()), keys, values, stages[shown]]
 
 
 @lowers("RotaryEmbedding", attrs="interleaved num_heads rotary_embedding_dim", since=23)
 def _rotary_embedding(e: Emitter, op: OnnxOp) -> Value:
     x, positions = _heads_apart(e, op, op.input(), "num_heads"), op.optional(3)
     cos, sin = (e.unsqueeze(e.gather(t, positions, 0) if positions else t, 1) for t in (op.input(1), op.input(2)))
-    turned = op.integer("rotary_embedding_dim", 0) or e.size(x, 3)
+    turned = op.within("rotary_embedding_dim", range(COUNTS.stop), 0) or e.size(x, 3)
     half, interleaved = e.compute("div", turned, 2), op.flag("interleaved")
     spans = [(0, turned, 2), (1, turned, 2)] if interleaved else [(0, half, 1), (half, turned, 1)]
     a, b = (e.slice(x, 3, *span) for span in spans)

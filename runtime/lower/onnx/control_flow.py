@@ -1,5 +1,6 @@
 """ONNX's branches and loops."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..arrays import TensorArray
 from ..control import branch, loop
 from ..emit import END, dim_of
 from .op import OnnxOp, lowers
+from .ranks import flag_of, note_merged, undoubted
 from .sizes import Tracer
 
 
@@ -20,16 +22,28 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
     then, otherwise = op.attribute("then_branch", GraphDesc), op.attribute("else_branch", GraphDesc)
     if squeezed := _guarded_squeeze(e, op, then, otherwise):
         return [squeezed]
-    sides: list[list[Value]] = []
+    sides: list[tuple[Tracer, list[Value]]] = []
 
-    def side(graph: GraphDesc) -> list[Value]:
-        sides.append(op.lower_graph(Tracer(e.graph, e), graph, []))
-        if len(sides) == 2:
-            for a, b in zip(*sides):
+    def side(graph: GraphDesc) -> list[Value | None]:
+        inner = Tracer(e.graph, e)
+        results = op.lower_graph(inner, graph, [])
+        for _, earlier in sides:
+            for a, b in zip(earlier, results):
                 _check_ranks(op, a, b)
-        return sides[-1]
+        sides.append((inner, results))
+        return [*results, *(flag_of(inner, x) for x in results)]
 
-    return branch(e, op.input(), lambda: side(then), lambda: side(otherwise))
+    def is_taken(which: int) -> Value:
+        return e.binary("equal", e.reshape(e.cast(op.input(), bool), []), which == 0)
+
+    if len(then.outputs) != len(otherwise.outputs) and op.input().const is None:
+        raise op.error(f"one branch gives {len(then.outputs)} results and the other {len(otherwise.outputs)}")
+    merged = branch(e, op.input(), lambda: side(then), lambda: side(otherwise))
+    count = len(merged) // 2
+    for index, (result, flag) in enumerate(zip(merged, merged[count:])):
+        sources = [(inner, results[index], partial(is_taken, which)) for which, (inner, results) in enumerate(sides)]
+        note_merged(e, result, flag, sources)
+    return merged[:count]
 
 
 def _check_ranks(op: OnnxOp, a: Value, b: Value) -> None:
@@ -49,7 +63,7 @@ def _guarded_squeeze(e: Tracer, op: OnnxOp, then: GraphDesc, otherwise: GraphDes
     kinds = [[node.type for node in graph.nodes if node.type != "Constant"] for graph in (then, otherwise)]
     if kinds != [["Squeeze"], ["Identity"]] or len(then.outputs) != 1 or len(otherwise.outputs) != 1:
         return None
-    if any(x.dtype.kind != "i" or x.dims not in ((), (1,)) for x in test.inputs):
+    if any(x.dtype not in (np.int32, np.int64) or x.dims not in ((), (1,)) for x in test.inputs):
         return None
     (length,), (one,) = map(e.unpack, test.inputs)
     (squeezed,), (x,) = (op.lower_graph(e, graph, []) for graph in (then, otherwise))
@@ -68,30 +82,42 @@ def _handed_on(body: GraphDesc) -> list[bool]:
 
 @lowers("Loop", attrs="body", own_types=True)
 def _loop(e: Tracer, op: OnnxOp) -> list[Value]:
-    """The state is the trip's number, the condition, the values that change, and an array for each scan output."""
+    """The state is the trip's number, the condition, the values that change, their flags of doubt, and an array for
+    each scan output."""
     body, limit, carried = op.attribute("body", GraphDesc), op.optional(0), op.inputs(2)
     scanned = len(body.outputs) - 1 - len(carried)
     if scanned < 0 or len(body.inputs) != 2 + len(carried):
         raise op.error(f"its body must take and give a condition and {len(carried)} value(s)")
     changing = [index for index, fixed in enumerate(_handed_on(body)) if not fixed]
+    outer, latest = e, list[tuple[Tracer, list[Value]]]()  # what the body gave when it was last lowered
 
     def proceeds(e: Tracer, trip: Value, condition: Value) -> Value:
         return e.binary("and", condition, e.binary("less", trip, e.reshape(limit, []))) if limit else condition
 
-    def parts(state: list[Any]) -> tuple[list[Value], list[TensorArray]]:
-        current = dict(zip(changing, state[2:]))
-        return [current.get(index, x) for index, x in enumerate(carried)], state[2 + len(changing) :]
+    def parts(e: Tracer, state: list[Any]) -> tuple[list[Value], list[TensorArray]]:
+        values, count = list(carried), len(changing)
+        for index, x, flag in zip(changing, state[2:], state[2 + count :]):
+            sources = [(outer, carried[index], partial(e.binary, "equal", state[0], 0))]
+            sources += [(inner, given[index], partial(e.binary, "less", 0, state[0])) for inner, given in latest]
+            note_merged(e, x, flag, sources)
+            values[index] = x
+        return values, state[2 + 2 * count :]
+
+    def changed(e: Tracer, values: list[Value]) -> list[Value | None]:
+        return [*(values[index] for index in changing), *(flag_of(e, values[index]) for index in changing)]
 
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
-        inner, (values, arrays) = Tracer(e.graph, e), parts(state)
+        inner = Tracer(e.graph, e)
+        values, arrays = parts(inner, state)
         condition, *results = op.lower_graph(inner, body, [*state[:2], *values])
+        latest[:] = [(inner, results)]
         condition, number = inner.reshape(condition, []), inner.add(state[0], 1)
-        arrays = [array.append(inner, x) for array, x in zip(arrays, results[len(carried) :])]
-        return proceeds(inner, number, condition), [number, condition, *(results[index] for index in changing), *arrays]
+        arrays = [array.append(inner, undoubted(inner, x)) for array, x in zip(arrays, results[len(carried) :])]
+        return proceeds(inner, number, condition), [number, condition, *changed(inner, results), *arrays]
 
     zero, condition = e.graph.constant(0, np.int64), e.reshape(op.optional(1) or e.graph.constant(True), [])
-    first: list[Any] = [zero, condition, *(carried[index] for index in changing), *[TensorArray()] * scanned]
-    values, arrays = parts(loop(e, proceeds(e, zero, condition), first, trip))
+    first: list[Any] = [zero, condition, *changed(e, carried), *[TensorArray()] * scanned]
+    values, arrays = parts(e, loop(e, proceeds(e, zero, condition), first, trip))
     return [*values, *(array.stack(e) for array in arrays)]
 
 
@@ -105,11 +131,12 @@ def _scan(e: Tracer, op: OnnxOp) -> list[Value]:
     body, operands, count = op.attribute("body", GraphDesc), op.inputs(), op.integer("num_scan_inputs")
     if not 0 < count <= len(operands) or len(body.outputs) < len(operands) - count:
         raise op.refuse("num_scan_inputs")
+    operands = [undoubted(e, x) for x in operands]
     carried, series = operands[:-count], operands[-count:]
     scanned = len(body.outputs) - len(carried)
-    axes = [op.wrap(axis, x.rank) for axis, x in zip(op.integers("scan_input_axes", [0] * count), series, strict=True)]
+    axes = [op.wrap(axis, x.rank) for axis, x in zip(op.one_each("scan_input_axes", count, 0), series)]
     length = e.size(series[0], axes[0])
-    sources = list(zip(series, axes, op.integers("scan_input_directions", [0] * count), strict=True))
+    sources = list(zip(series, axes, op.one_each("scan_input_directions", count, 0)))
     sources = [(e.require_size(x, axis, length), axis, backwards) for x, axis, backwards in sources]
 
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
@@ -117,15 +144,15 @@ def _scan(e: Tracer, op: OnnxOp) -> list[Value]:
         number = inner.add(state[0], 1)
         places = state[0], inner.sub(length, number)
         items = [inner.gather(x, inner.reshape(places[bool(back)], []), axis) for x, axis, back in sources]
-        results = op.lower_graph(inner, body, [*state[1:kept], *items])
+        results = [undoubted(inner, x) for x in op.lower_graph(inner, body, [*state[1:kept], *items])]
         arrays = [array.append(inner, x) for array, x in zip(state[kept:], results[len(carried) :])]
         return inner.binary("less", number, length), [number, *results[: len(carried)], *arrays]
 
     state: list[Any] = [e.graph.constant([0], np.int64), *carried, *[TensorArray()] * scanned]
     last = loop(e, e.binary("less", 0, length), state, trip)[1:]
-    layouts = (op.integers(f"scan_output_{name}", [0] * scanned) for name in ("axes", "directions"))
+    layouts = (op.one_each(f"scan_output_{name}", scanned, 0) for name in ("axes", "directions"))
     stacks = [
         (array.slice(e, -1, -END, -1) if backwards else array).stack(e, op.wrap(axis, array.rank(e) + 1))
-        for array, axis, backwards in zip(last[len(carried) :], *layouts, strict=True)
+        for array, axis, backwards in zip(last[len(carried) :], *layouts)
     ]
     return [*last[: len(carried)], *stacks]

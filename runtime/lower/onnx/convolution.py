@@ -8,8 +8,9 @@ from ....ops.conv import conv, conv_transpose
 from ....ops.epilogue import Epilogue
 from ...ir import Value
 from ..emit import END, Emitter
-from .op import OnnxOp, lowers
+from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
+from .sizes import Tracer
 from .windows import (
     WINDOW_ATTRS,
     Slide,
@@ -33,9 +34,7 @@ def _sides(op: OnnxOp, w: Value) -> list[int]:
 
 
 def _groups(op: OnnxOp) -> int:
-    if op.integer("group", 1) < 1:
-        raise op.refuse("group")
-    return op.integer("group", 1)
+    return op.within("group", COUNTS, 1)
 
 
 def _through_depth(
@@ -63,8 +62,24 @@ def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide
     return from_image(e, y, x.rank)
 
 
+def _with_channels(
+    e: Emitter, op: OnnxOp, x: Value, w: Value, inputs: int, apply: Callable[[Value, Value], Value]
+) -> Value:
+    """The kernels need channels, so a filter that has none is padded. `inputs` is its axis of input channels."""
+    if 0 not in w.dims[:2]:
+        return apply(x, w)
+    if w.dims[inputs] == 0:
+        x = pad(e, e.require_size(x, 1, 0), 1, 0, _groups(op))
+    filled = w
+    for axis, count in enumerate((_groups(op), 1)):
+        filled = pad(e, filled, axis, 0, 0 if w.dims[axis] else count)
+    y = apply(x, filled)
+    return y if w.dims[1 - inputs] else e.slice(y, 1, 0, 0)
+
+
 def convolve(e: Emitter, op: OnnxOp, x: Value, w: Value) -> Value:
-    return _convolve(e, op, x, w, padded_slides(e, op, x, _sides(op, w)))
+    slides = padded_slides(e, op, x, _sides(op, w))
+    return _with_channels(e, op, x, w, 1, lambda x, w: _convolve(e, op, x, w, slides))
 
 
 def _biased(e: Emitter, y: Value, bias: Value | None) -> Value:
@@ -72,8 +87,10 @@ def _biased(e: Emitter, y: Value, bias: Value | None) -> Value:
 
 
 @lowers("Conv", attrs=CONV_ATTRS)
-def _conv(e: Emitter, op: OnnxOp) -> Value:
-    return _biased(e, convolve(e, op, op.input(), op.input(1)), op.optional(2))
+def _conv(e: Tracer, op: OnnxOp) -> Value:
+    y = convolve(e, op, op.input(), op.input(1))
+    e.note_positive(y.dims[2:][-2:])  # the kernel refuses an image that holds no window
+    return _biased(e, y, op.optional(2))
 
 
 def _spread(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide]) -> Value:
@@ -109,11 +126,13 @@ def _is_native(slide: Slide) -> bool:
 def _conv_transpose(e: Emitter, op: OnnxOp) -> Value:
     x, w = op.input(), op.input(1)
     slides = read_slides(op, x, _sides(op, w))
-    extras = op.integers("output_padding", []) or [0] * len(slides)
+    extras = op.one_each("output_padding", len(slides), 0)
     wanted = op.integers("output_shape", [])[-len(slides) :]
-    if min(extras) < 0:
+    if not all(0 <= extra < COUNTS.stop for extra in extras):
         raise op.refuse("output_padding")
-    for index, (slide, extra) in enumerate(zip(slides, extras, strict=True)):
+    if wanted and (len(wanted) < len(slides) or min(wanted) < 0):
+        raise op.refuse("output_shape")
+    for index, (slide, extra) in enumerate(zip(slides, extras)):
         overlap = extra + slide.span - slide.stride
         if wanted:
             whole = e.compute("add", e.compute("mul", e.size(x, 2 + index), slide.stride), overlap)
@@ -121,4 +140,4 @@ def _conv_transpose(e: Emitter, op: OnnxOp) -> Value:
         elif auto_pad(op).startswith("SAME"):
             slide = shared_out(e, op, slide, overlap)
         slides[index] = replace(slide, after=e.compute("sub", slide.after, extra))
-    return _biased(e, _spread(e, op, x, w, slides), op.optional(2))
+    return _biased(e, _with_channels(e, op, x, w, 0, lambda x, w: _spread(e, op, x, w, slides)), op.optional(2))

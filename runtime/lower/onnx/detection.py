@@ -9,21 +9,22 @@ from ....ops.boxes import Suppression, suppress
 from ....ops.sampling import roi_align, sample
 from ...ir import Value
 from ..emit import Emitter
-from .op import OnnxOp, lowers
+from .op import OnnxOp, at_least, lowers
 
 _MOST_BOXES = 2**31 - 1
 _MOST_SAMPLES = 64
+_BIN_COUNTS = range(1, 65536 + 1)
 
 
 @lowers("NonMaxSuppression", attrs="center_point_box")
 def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
-    boxes, scores = e.require_size(op.input(), 2, 4), op.input(1)
-    (most,), least = op.sizes("max_output_boxes_per_class", 2, [0]), op.optional(4)
+    boxes, scores = e.require_size(op.input(rank=3), 2, 4), op.input(1, rank=3)
+    most, least = op.size(2) if op.optional(2) else 0, op.optional(4)
     rules = Suppression(max_overlap=op.number(3) if op.optional(3) else 0)
     if isinstance(most, int):
         rules = replace(rules, per_class=min(max(most, 0), _MOST_BOXES))
     if least and least.const is not None:
-        rules = replace(rules, min_score=least.const.item())
+        rules = replace(rules, min_score=op.number(4))
     elif least:
         scores = e.where(e.binary("less", e.reshape(least, []), scores), scores, -inf)
     a, b = e.slice(boxes, 2, 0, 2), e.slice(boxes, 2, 2, 4)
@@ -45,7 +46,7 @@ def _best_of_each_class(e: Emitter, found: Value, most: Value) -> Value:
 
 @lowers("GridSample", attrs="align_corners mode padding_mode")
 def _grid_sample(e: Emitter, op: OnnxOp) -> Value:
-    x, grid = op.input(), op.input(1)
+    x, grid = op.input(rank=at_least(3)), op.input(1, rank=at_least(3))
     modes = {"bilinear": "linear", "bicubic": "cubic", **{mode: mode for mode in ("linear", "cubic", "nearest")}}
     y = e.graph.add(
         sample,
@@ -86,9 +87,9 @@ def _largest_terms(
 
 @lowers("RoiAlign", attrs="coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale")
 def _roi_align(e: Emitter, op: OnnxOp) -> Value:
-    x, boxes, images = e.to_nhwc(op.input(), True), op.input(1), e.indices(op.input(2))
-    bins, scale = (op.integer("output_height", 1), op.integer("output_width", 1)), op.real("spatial_scale", 1)
-    samples = op.integer("sampling_ratio", 0)
+    x, boxes, images = e.to_nhwc(op.input(), True), op.input(1, rank=2), e.indices(op.input(2, rank=1))
+    bins = op.within("output_height", _BIN_COUNTS, 1), op.within("output_width", _BIN_COUNTS, 1)
+    samples, scale = op.integer("sampling_ratio", 0), op.real("spatial_scale", 1)
     centred = (
         op.word("coordinate_transformation_mode", "half_pixel output_half_pixel") == "half_pixel" and op.opset >= 16
     )

@@ -4,16 +4,16 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import Emitter
-from .op import OnnxOp, lowers
+from .op import OnnxOp, at_least, lowers
 
 
-@lowers("Constant", attrs="value value_float value_floats value_int value_ints")
+@lowers("Constant", attrs="sparse_value value value_float value_floats value_int value_ints")
 def _constant(e: Emitter, op: OnnxOp) -> Value:
     for kind, dtype in ((float, np.float32), (int, np.int64)):
         name = f"value_{kind.__name__}"
         if op.has(name) or op.has(f"{name}s"):
             return e.graph.constant(op.attribute(name, kind) if op.has(name) else op.listed(f"{name}s", kind), dtype)
-    return e.graph.constant(op.attribute("value", np.ndarray))
+    return e.graph.constant(op.attribute("sparse_value" if op.has("sparse_value") else "value", np.ndarray))
 
 
 @lowers("ConstantOfShape", attrs="value")
@@ -43,20 +43,22 @@ def _diagonals(e: Emitter, x: Value) -> Value:
 
 @lowers("EyeLike", attrs="dtype k", own_types=True)
 def _eye_like(e: Emitter, op: OnnxOp) -> Value:
-    x = op.input()
+    x = op.input(rank=2)
     return e.cast(e.binary("equal", _diagonals(e, x), op.integer("k", 0)), op.dtype("dtype", x.dtype))
 
 
 @lowers("Trilu", attrs="upper")
 def _trilu(e: Emitter, op: OnnxOp) -> Value:
-    x, k = op.input(), op.optional(1) or 0
+    x, k = op.input(rank=at_least(2)), op.optional(1) or 0
     sides = (k, _diagonals(e, x)) if op.flag("upper", True) else (_diagonals(e, x), k)
     return e.where(e.binary("less_equal", *sides), x, 0)
 
 
-@lowers("OneHot", attrs="axis", since=11, own_types=True)
+@lowers("OneHot", attrs="axis", since=9, own_types=True)
 def _one_hot(e: Emitter, op: OnnxOp) -> Value:
-    ids, (depth,), values = e.cast(op.input(), np.int64), e.unpack(e.cast(op.input(1), np.int64)), op.input(2)
+    """Before opset 11, a negative index is out of range, as one beyond the depth is."""
+    ids, depth, values = e.cast(op.input(), np.int64), op.size(1), e.reshape(op.input(2), [2])
     axis = op.axis(ids.rank + 1, -1)
-    hits = e.binary("equal", e.unsqueeze(e.from_end(ids, depth), axis), e.along(e.count_up(depth), axis, ids.rank + 1))
+    places = e.from_end(ids, depth) if op.opset >= 11 else ids
+    hits = e.binary("equal", e.unsqueeze(places, axis), e.along(e.count_up(depth), axis, ids.rank + 1))
     return e.where(hits, e.slice(values, 0, 1, 2), e.slice(values, 0, 0, 1))

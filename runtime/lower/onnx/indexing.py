@@ -7,7 +7,7 @@ import numpy as np
 from ...ir import Value
 from ..emit import END, Emitter, Size
 from ..misfits import side_by_side
-from .op import OnnxOp, lowers
+from .op import OnnxOp, at_least, lowers
 from .sizes import Tracer, is_length
 
 _LONGEST_AXIS = 2**31 - 1
@@ -76,8 +76,9 @@ def _checked(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
     return e.gather(e.count_up(e.size(x, axis)), _plain(e, indices, x, axis), 0)
 
 
-def _addressed_rows(e: Emitter, op: OnnxOp, x: Value, indices: Value, batch: int) -> tuple[Value, Value]:
+def _addressed_rows(e: Emitter, op: OnnxOp, x: Value, batch: int) -> tuple[Value, Value]:
     """x with the axes that the tuples of indices address as one, and the place there of each tuple."""
+    indices = op.input(1, rank=at_least(1))
     last, depth = indices.rank - 1, indices.dims[-1]
     if not 0 <= batch <= last or not 0 < depth <= x.rank - batch:
         raise op.error(f"indices of shape {indices} do not address {x}")
@@ -93,7 +94,7 @@ def _addressed_rows(e: Emitter, op: OnnxOp, x: Value, indices: Value, batch: int
 
 @lowers("GatherND", attrs="batch_dims")
 def _gather_nd(e: Emitter, op: OnnxOp) -> Value:
-    return e.gather(*_addressed_rows(e, op, op.input(), op.input(1), op.integer("batch_dims", 0)), 0)
+    return e.gather(*_addressed_rows(e, op, op.input(), op.integer("batch_dims", 0)), 0)
 
 
 def _scattered(e: Emitter, op: OnnxOp, rows: Value, places: Value, updates: Value) -> Value:
@@ -112,7 +113,7 @@ def _scattered(e: Emitter, op: OnnxOp, rows: Value, places: Value, updates: Valu
 @lowers("ScatterND", attrs="reduction")
 def _scatter_nd(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
-    return e.reshape(_scattered(e, op, *_addressed_rows(e, op, x, op.input(1), 0), op.input(2)), e.shape(x))
+    return e.reshape(_scattered(e, op, *_addressed_rows(e, op, x, 0), op.input(2)), e.shape(x))
 
 
 @lowers("Scatter", "ScatterElements", attrs="axis reduction")
@@ -125,11 +126,11 @@ def _scatter_elements(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("ReverseSequence", attrs="batch_axis time_axis")
 def _reverse_sequence(e: Emitter, op: OnnxOp) -> Value:
-    x, batch, time = op.input(), op.integer("batch_axis", 1), op.integer("time_axis", 0)
+    x, batch, time = op.input(rank=at_least(2)), op.integer("batch_axis", 1), op.integer("time_axis", 0)
     if {batch, time} != {0, 1}:
         raise op.refuse("time_axis")
     length = e.size(x, time)
-    lengths = e.checked(e.require_size(op.input(1), 0, e.size(x, batch)), e.compute("add", length, 1))
+    lengths = e.checked(e.require_size(op.input(1, rank=1), 0, e.size(x, batch)), e.compute("add", length, 1))
     lengths, steps = e.along(lengths, batch, 2), e.along(e.count_up(length), time, 2)
     sources = e.where(e.binary("less", steps, lengths), e.sub(e.sub(lengths, 1), steps), steps)
     rows, cols = (sources, e.count_up(e.size(x, 1))) if batch else (e.along(e.count_up(e.size(x, 0)), 0, 2), sources)
@@ -151,4 +152,5 @@ def _nonzero(e: Emitter, op: OnnxOp) -> Value:
 def _compress(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
     x, axis = (x, op.axis(x.rank)) if op.has("axis") else (e.flatten(x, 0, x.rank), 0)
-    return e.gather(x, e.nonzero(op.input(1)), axis)
+    mask = op.input(1)
+    return e.gather(x, e.nonzero(e.slice(e.flatten(mask, 0, mask.rank), 0, 0, e.size(x, axis))), axis)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from ...formats.onnx_model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx_tensors import DTYPES, dtype_name
 from ...ir import Graph, Value
 from ...limits import MAX_FILE_NESTING, MAX_OPS
-from ..misfits import refusing_misfits
 from .op import LOWERINGS, OnnxOp
+from .ranks import followed, undoubted
 from .sizes import Tracer
 
 import_modules(__package__)
@@ -29,8 +30,7 @@ def lower_model(model: Model) -> Graph:
     _check_support(model)
     graph = Graph()
     graph.metadata = model.metadata
-    # Old exporters list every weight as an input too.
-    main = replace(model.graph, inputs=[port for port in model.graph.inputs if port.name not in model.graph.weights])
+    main = model.graph
     declared = Counter(port.name for port in main.inputs)
     for port in main.inputs:
         if port.dtype is None or port.dims is None:
@@ -38,9 +38,13 @@ def lower_model(model: Model) -> Graph:
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
         graph.input(port.name, port.dtype, port.dims)
-    results = _Scope(model, model.opset).lower_graph(Tracer(graph), main, graph.main.params)
+    e = Tracer(graph)
+    with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
+        results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
     for port, result in zip(main.outputs, results):
-        graph.output(port.name, result)
+        graph.origin = f"output {port.name!r}"
+        graph.output(port.name, undoubted(e, result))
+    graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
     return graph
 
@@ -120,10 +124,15 @@ class _Scope:
             raise ModelError(f"{origin}: a model is limited to {MAX_OPS:,} ops, with its functions expanded")
         for name in node.inputs:
             if name and name not in self.values:
-                raise ModelError(f"{origin}: reads {name!r}, which no earlier node computes")
+                raise ModelError(f"{origin}: reads {name!r}, which nothing computes")
         operands = [self.values[name] if name else None for name in node.inputs]
         node = replace(node, attrs=dict(self._resolved(node.attrs)))
-        results = self._translate(e, node, operands) if node.type in LOWERINGS else self._call(e, node, operands)
+        if node.type not in LOWERINGS:
+            results = self._call(e, node, operands)
+        elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):
+            results = followed(e, operands, partial(self._translate, e, node), node.type == "Shape")
+        else:
+            results = self._translate(e, node, operands)
         for index, name in enumerate(node.outputs):
             if name and index >= len(results):
                 raise ModelError(f"{origin}: output {name!r} is not supported")
@@ -144,9 +153,8 @@ class _Scope:
         op = OnnxOp(
             e, node, [x and e.widened(x) for x in operands] if halves else operands, self.opset, self.lower_graph
         )
-        with refusing_misfits(e, op.given):
-            given = lowering.translate(e, op)
-            results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
+        given = lowering.translate(e, op)
+        results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
         op.check_all_read()
         return [e.narrowed(result) for result in results] if halves else results
 

@@ -8,7 +8,7 @@ from ....ops.normalize import layer_norm, softmax
 from ...ir import Value
 from ..emit import Emitter
 from ..norms import WIDEST_LRN, moments, standardised, window_sums
-from .op import OnnxOp, lowers
+from .op import COUNTS, OnnxOp, at_least, lowers
 from .padding import pad
 from .sizes import Tracer
 
@@ -28,14 +28,14 @@ def _by_channel(e: Emitter, x: Value, scale: Value, shift: Value) -> Value:
 
 @lowers("BatchNormalization", attrs="epsilon momentum spatial training_mode", since=7)
 def _batch_norm(e: Emitter, op: OnnxOp) -> list[Value]:
-    x, (scale, shift, mean, variance) = op.input(), op.inputs(1)
+    x, (scale, shift, mean, variance) = op.input(rank=at_least(1)), map(op.input, range(1, 5))
     if not op.flag("spatial", True):
         raise op.refuse("spatial")
     running = []
     if op.flag("training_mode"):
         kept, others = op.real("momentum", 0.9), [axis for axis in range(x.rank) if axis != 1]
         mean, variance = (e.along(moment, 0, 1) for moment in moments(e, x, others)[1:])
-        for old, new in zip(op.inputs(3), (mean, variance)):
+        for old, new in zip((op.input(3), op.input(4)), (mean, variance)):
             running.append(e.add(e.mul(old, kept), e.cast(e.mul(new, 1 - kept), old.dtype)))
     factor = e.div(scale, _deviation(e, op, e.cast(variance, scale.dtype)))
     return [_by_channel(e, x, factor, e.sub(shift, e.mul(e.cast(mean, scale.dtype), factor))), *running]
@@ -43,13 +43,13 @@ def _batch_norm(e: Emitter, op: OnnxOp) -> list[Value]:
 
 @lowers("InstanceNormalization", attrs="epsilon")
 def _instance_norm(e: Emitter, op: OnnxOp) -> Value:
-    x = op.input()
+    x = op.input(rank=at_least(2))
     return _by_channel(e, _standardised(e, op, x, range(2, x.rank)), op.input(1), op.input(2))
 
 
 @lowers("GroupNormalization", attrs="epsilon num_groups stash_type")
 def _group_norm(e: Emitter, op: OnnxOp) -> Value:
-    x, groups, affine = op.input(), op.integer("num_groups"), (op.input(1), op.input(2))
+    x, groups, affine = op.input(rank=at_least(2)), op.within("num_groups", COUNTS), (op.input(1), op.input(2))
     sizes = e.shape(x)
     grouped = e.reshape(x, [sizes[0], groups, e.compute("div", sizes[1], groups), *sizes[2:]])
     y = _standardised(e, op, grouped, range(2, grouped.rank))
@@ -92,9 +92,7 @@ def _lp_norm(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("LRN", attrs="alpha beta bias size")
 def _local_response_norm(e: Emitter, op: OnnxOp) -> Value:
-    x, width = op.input(), op.integer("size")
-    if not 0 < width <= WIDEST_LRN:
-        raise op.refuse("size")
+    x, width = op.input(rank=at_least(2)), op.within("size", range(1, WIDEST_LRN + 1))
     squares, channels = pad(e, e.mul(x, x), 1, (width - 1) // 2, width // 2), e.size(x, 1)
     total = window_sums(e, squares, 1, width, channels)
     base = e.add(e.mul(total, op.real("alpha", 1e-4) / width), op.real("bias", 1))
@@ -108,11 +106,11 @@ def _softmax(e: Emitter, op: OnnxOp) -> Value:
     axis = op.axis(x.rank, -1 if op.opset >= 13 else 1)
     rows = x if op.opset >= 13 else e.flatten(x, axis, x.rank)
     if op.type == "Hardmax":
-        y = e.binary("equal", e.top_k(rows, 1, axis), e.along(e.count_up(e.size(rows, axis)), axis, rows.rank))
+        length = e.size(rows, axis)
+        best = e.top_k(rows, e.compute("min", length, 1), axis)
+        y = e.binary("equal", best, e.along(e.count_up(length), axis, rows.rank))
     elif op.type == "Softmax":
         y = e.graph.add(softmax, rows, axis=axis)
-    elif 0 in rows.dims:
-        y = rows
     else:
         shifted = e.sub(rows, e.reduce("max", rows, [axis]))
         # The ones are summed apart, so that a probability near 1 keeps its small logarithm.

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ....ops._kernel import RANK_LIMIT
 from ...errors import ModelError
 from ...formats.onnx_model import GraphDesc, NodeDesc
 from ...formats.onnx_tensors import DTYPES, dtype_name
@@ -18,6 +19,7 @@ from .sizes import Tracer
 T = TypeVar("T")
 Translate = Callable[[Tracer, "OnnxOp"], Value | Sequence[Value]]
 LowerGraph = Callable[[Tracer, GraphDesc, Sequence[Value]], list[Value]]
+COUNTS = range(1, 2**31)  # of groups, heads and the like, which no axis outnumbers
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,8 @@ class OnnxOp:
     def refuse(self, name: str) -> ModelError:
         return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
 
-    def given(self) -> dict[str, object]:
-        """Its inputs and attributes, for a message."""
-        return {name: x for name, x in zip(self._desc.inputs, self._operands) if name} | self._desc.attrs
+    def _unfit(self, index: int, duty: str) -> ModelError:
+        return self.error(f"input {self._desc.inputs[index]!r} must {duty}, got {self._operands[index]}")
 
     def check_all_read(self) -> None:
         if self._unread:
@@ -73,12 +74,15 @@ class OnnxOp:
 
     # Inputs and outputs
 
-    def optional(self, index: int) -> Value | None:
+    def optional(self, index: int, rank: int | range | None = None) -> Value | None:
         self._unread.discard(index)
-        return self._operands[index] if index < len(self._operands) else None
+        operand = self._operands[index] if index < len(self._operands) else None
+        if operand and rank is not None and operand.rank not in (rank if isinstance(rank, range) else (rank,)):
+            raise self._unfit(index, f"have rank {_spelled(rank)}")
+        return operand
 
-    def input(self, index: int = 0) -> Value:
-        operand = self.optional(index)
+    def input(self, index: int = 0, rank: int | range | None = None) -> Value:
+        operand = self.optional(index, rank)
         if operand is None:
             raise self.error(f"input {index} is missing")
         return operand
@@ -96,8 +100,15 @@ class OnnxOp:
     def number(self, index: int) -> Any:
         array = self.constant(index)
         if array.size != 1:
-            raise self.error(f"input {self._desc.inputs[index]!r} must be one number, got {self.input(index)}")
+            raise self._unfit(index, "be one number")
         return array.item()
+
+    def size(self, index: int) -> Size:
+        """One integer, which may be computed while the model runs."""
+        x = self.input(index)
+        if any(dim >= 0 and dim != 1 for dim in x.dims):
+            raise self._unfit(index, "be one number")
+        return self._e.unpack(self._e.reshape(self._e.cast(x, np.int64), [1]))[0]
 
     def wants(self, output: int) -> bool:
         return any(self._desc.outputs[output : output + 1])
@@ -123,6 +134,19 @@ class OnnxOp:
 
     def integer(self, name: str, default: int | None = None) -> int:
         return self.attribute(name, int, default)
+
+    def within(self, name: str, allowed: range, default: int | None = None) -> int:
+        value = self.integer(name, default)
+        if value not in allowed:
+            raise self.error(f"attribute {name} must be {_spelled(allowed)}, got {value}")
+        return value
+
+    def one_each(self, name: str, count: int, default: int) -> list[int]:
+        """An integer for each of `count` things. An empty list stands for the default."""
+        values = self.listed(name, int, []) or [default] * count
+        if len(values) != count:
+            raise self.error(f"attribute {name} must list {count} number(s), got {values!r:.80}")
+        return values
 
     def flag(self, name: str, default: bool = False) -> bool:
         return bool(self.integer(name, default))
@@ -150,7 +174,11 @@ class OnnxOp:
 
     def integers(self, name: str, default: Sequence[int] | None = None, index: int | None = None) -> list[int]:
         if index is not None and self.optional(index):
-            return [] if 0 in self.input(index).dims else [int(n) for n in self.constant(index).flat]
+            if 0 in self.input(index).dims:
+                return []
+            if self.input(index).dtype.kind not in "iu":
+                raise self._unfit(index, "hold integers")
+            return self.constant(index).ravel().tolist()
         return self.listed(name, int, default)
 
     def sizes(self, name: str, index: int, default: Sequence[int] | None = None) -> list[Size]:
@@ -171,5 +199,19 @@ class OnnxOp:
     def axes(self, rank: int, default: Sequence[int] | None = None, index: int | None = None) -> list[int]:
         axes = [self.wrap(axis, rank) for axis in self.integers("axes", default, index)]
         if len(set(axes)) < len(axes):
-            raise self.error(f"axes {axes} name one axis twice")
+            raise self.error(f"axes {axes!r:.80} name one axis twice")
         return axes
+
+    def axis_set(self, rank: int, index: int) -> list[int]:
+        """For the ops to which the order means nothing, and an axis that is named twice counts once."""
+        return sorted({self.wrap(axis, rank) for axis in self.integers("axes", [], index)})
+
+
+def at_least(rank: int) -> range:
+    return range(rank, RANK_LIMIT + 1)
+
+
+def _spelled(allowed: int | range) -> str:
+    if isinstance(allowed, int):
+        return str(allowed)
+    return f"from {allowed.start} to {allowed.stop - 1}"

@@ -6,12 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from ....ops.pooling import pool
+from ....ops.pooling import extremes, pool
 from ...ir import Value
 from ..emit import Emitter, Size
 from .op import OnnxOp, lowers
 from .padding import pad
-from .reductions import lowest
 from .windows import WINDOW_ATTRS, Slide, auto_pad, from_image, padded_slides, to_image, window_of
 
 
@@ -73,11 +72,12 @@ def _max_pool(e: Emitter, op: OnnxOp) -> list[Value]:
     slides = padded_slides(e, op, x, op.integers("kernel_shape"))
     if not op.wants(1) and (y := _natively(e, op, slides, "max", "inside")):
         return [y]
+    lowest, _ = extremes(x.dtype)
     order = (0, 1, *range(2, x.rank)[:: -1 if op.flag("storage_order") else 1])
     sizes = [e.size(x, axis) for axis in order]
     places = e.transpose(e.reshape(e.count_up(e.product(sizes), np.int64), sizes), *order)
     for axis, slide in reversed(list(enumerate(slides, 2))):  # so that the first of equals, row by row, wins
-        (x, places), *rest = zip(_taps(e, op, x, axis, slide, lowest(x.dtype)), _taps(e, op, places, axis, slide, -1))
+        (x, places), *rest = zip(_taps(e, op, x, axis, slide, lowest), _taps(e, op, places, axis, slide, -1))
         for tap, place in rest:
             wins = e.binary("or", e.binary("less", x, tap), e.binary("less", places, 0))
             x, places = e.binary("max", x, tap), e.where(wins, place, places)

@@ -7,7 +7,7 @@ import numpy as np
 from ...ir import Value
 from ..emit import Emitter
 from .convolution import CONV_ATTRS, convolve
-from .op import OnnxOp, lowers
+from .op import OnnxOp, at_least, lowers
 from .products import product
 
 _EXACT_DEPTH = 256  # 256 * 255 * 255 is below 2^24, up to which float32 holds every integer
@@ -22,7 +22,7 @@ def _aligned(e: Emitter, parameter: Value, x: Value, axis: int) -> Value:
     """A scale or zero point for the whole of x, or for each index of one axis, shaped to broadcast."""
     if _is_single(parameter):
         return e.reshape(parameter, [])
-    return e.along(parameter, axis % x.rank, x.rank) if parameter.rank == 1 else parameter
+    return e.along(parameter, axis % x.rank, x.rank) if parameter.rank == 1 and x.rank else parameter
 
 
 def _spread(e: Emitter, op: OnnxOp, parameter: Value, x: Value) -> Value:
@@ -73,7 +73,8 @@ def _quantize_dynamically(e: Emitter, op: OnnxOp) -> list[Value]:
     return [_rounded(e, op, e.div(x, scale), zero), scale, zero]
 
 
-def _integer_product(e: Emitter, a: Value, a_zero: Value | None, b: Value, b_zero: Value | None) -> Value:
+def _integer_product(e: Emitter, op: OnnxOp, a_zero: Value | None, b_index: int, b_zero: Value | None) -> Value:
+    a, b = op.input(rank=at_least(1)), op.input(b_index, rank=at_least(1))
     a = _centred(e, a, a_zero and _aligned(e, a_zero, a, -2))
     b = _centred(e, b, b_zero and _aligned(e, b_zero, b, -1))
     axis = max(b.rank - 2, 0)
@@ -88,7 +89,7 @@ def _integer_product(e: Emitter, a: Value, a_zero: Value | None, b: Value, b_zer
 
 @lowers("MatMulInteger")
 def _matmul_integer(e: Emitter, op: OnnxOp) -> Value:
-    return _integer_product(e, op.input(), op.optional(2), op.input(1), op.optional(3))
+    return _integer_product(e, op, op.optional(2), 1, op.optional(3))
 
 
 def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Value, axis: int) -> Value:
@@ -100,7 +101,7 @@ def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Val
 
 @lowers("QLinearMatMul")
 def _qlinear_matmul(e: Emitter, op: OnnxOp) -> Value:
-    y = _integer_product(e, op.input(), op.input(2), op.input(3), op.input(5))
+    y = _integer_product(e, op, op.input(2), 3, op.input(5))
     return _requantized(e, op, y, _aligned(e, op.input(1), y, -2), _aligned(e, op.input(4), y, -1), -2)
 
 

@@ -8,7 +8,7 @@ from ....ops.elementwise import RELU, Function
 from ....ops.recurrent import Cell
 from ...ir import Value
 from ..emit import END, Emitter
-from ..recurrent import Direction, padded_layer
+from ..recurrent import Direction, is_zeros, padded_layer
 from .op import OnnxOp, lowers
 
 _ATTRS = "activation_alpha activation_beta activations clip direction hidden_size layout"
@@ -41,11 +41,18 @@ def _activations(op: OnnxOp, defaults: list[str]) -> list[Function]:
     return functions
 
 
+def _peepholes(op: OnnxOp, directions: int) -> np.ndarray:
+    array, size = op.constant(7), op.input(2, rank=3).dims[2]
+    if array.size != directions * 3 * size:
+        raise op.error(f"needs three peepholes for each unit and direction of {op.input(2)}, got {op.input(7)}")
+    return array.reshape(directions, 3, size)
+
+
 def _directions(e: Emitter, op: OnnxOp) -> list[Direction]:
     senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
     _, roles = _KINDS[op.type]
     functions = iter(_activations(op, list(roles.values()) * len(senses)))
-    peepholes = op.constant(7).reshape(len(senses), 3, -1) if op.type == "LSTM" and op.optional(7) else None
+    peepholes = _peepholes(op, len(senses)) if op.type == "LSTM" and op.optional(7) else None
     if not op.real("clip", inf) > 0:
         raise op.refuse("clip")
 
@@ -63,9 +70,9 @@ def _directions(e: Emitter, op: OnnxOp) -> list[Direction]:
             peepholes=None if peepholes is None else peepholes[index, [0, 2, 1]].astype(np.float32),
             **{role: next(functions) for role in roles},  # type: ignore[arg-type]
         )
-        w, r, biases = part(op.input(1), index), part(op.input(2), index), []
+        w, r, biases = part(op.input(1, rank=3), index), part(op.input(2, rank=3), index), []
         r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
-        if bias := op.optional(3):
+        if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
         directions.append(Direction(cell, w, r, *biases))
     return directions
@@ -78,13 +85,15 @@ def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
     def swapped(x: Value) -> Value:
         return e.transpose(x, 1, 0, 2) if op.flag("layout") else x
 
-    directions = _directions(e, op)
-    initial = [op.optional(index) for index in range(5, 7 if op.type == "LSTM" else 6)]
+    x, directions = swapped(op.input(rank=3)), _directions(e, op)
+    initial = [op.optional(index, rank=3) for index in range(5, 7 if op.type == "LSTM" else 6)]
     states = [state and swapped(state) for state in initial]
-    y, h, c = padded_layer(e, swapped(op.input()), directions, _KINDS[op.type][0], op.optional(4), *states)
+    y, h, c = padded_layer(e, x, directions, _KINDS[op.type][0], op.optional(4), *states)
     y = e.reshape(y, [*e.shape(y)[:2], len(directions), h.dims[2]])
     y = e.transpose(y, 1, 0, 2, 3) if op.flag("layout") else e.transpose(y, 0, 2, 1, 3)
     finals = [state for state in (h, c) if state]
-    if (lengths := op.optional(4)) and any(initial):  # ONNX Runtime ends an empty sequence in zeros
+    lengths = op.optional(4) or e.pack([e.size(x, 0)])
+    can_be_empty = lengths.const is None or not lengths.const.all()
+    if can_be_empty and not all(map(is_zeros, filter(None, initial))):  # ONNX Runtime ends an empty sequence in zeros
         finals = [e.where(e.along(lengths, 1, 3), state, 0) for state in finals]
     return [y, *map(swapped, finals)]

@@ -6,46 +6,33 @@ import numpy as np
 
 from ...ir import Value
 from ..emit import END, Emitter
+from .activations import magnitude
 from .op import OnnxOp, lowers
-from .padding import pad
-
-
-def _extreme(e: Emitter, kind: str, x: Value, axes: Sequence[int]) -> Value:
-    if x.dtype == bool:
-        return e.reduce("sum" if kind == "max" else "prod", x, axes)
-    for axis in axes:
-        if x.dims[axis] == 0:
-            x = pad(e, x, axis, 0, 1, lowest(x.dtype) if kind == "max" else _highest(x.dtype))
-    return e.reduce(kind, x, axes)
-
-
-def lowest(dtype: np.dtype) -> float:
-    return -np.inf if dtype.kind == "f" else int(np.iinfo(dtype).min)
-
-
-def _highest(dtype: np.dtype) -> float:
-    return np.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
 def _real(e: Emitter, x: Value) -> Value:
     return x if x.dtype.kind == "f" else e.cast(x, np.float64)
 
 
+def _length(e: Emitter, x: Value, axes: Sequence[int]) -> Value:
+    return e.unary("sqrt", e.reduce("sum", e.mul(x, x), axes))
+
+
 def _log_sum_exp(e: Emitter, x: Value, axes: Sequence[int]) -> Value:
     largest = float(np.finfo(x.dtype).max)
-    peak = e.binary("min", e.binary("max", _extreme(e, "max", x, axes), -largest), largest)
+    peak = e.binary("min", e.binary("max", e.reduce("max", x, axes), -largest), largest)
     return e.add(e.unary("log", e.reduce("sum", e.unary("exp", e.sub(x, peak)), axes)), peak)
 
 
 _REDUCERS: dict[str, Callable[[Emitter, Value, Sequence[int]], Value]] = {
     "ReduceSum": lambda e, x, axes: e.reduce("sum", x, axes),
-    "ReduceMean": lambda e, x, axes: e.reduce("mean", x, axes),
+    "ReduceMean": lambda e, x, axes: e.reduce("mean", x, axes, zero_if_empty=True),
     "ReduceProd": lambda e, x, axes: e.reduce("prod", x, axes),
-    "ReduceMax": lambda e, x, axes: _extreme(e, "max", x, axes),
-    "ReduceMin": lambda e, x, axes: _extreme(e, "min", x, axes),
+    "ReduceMax": lambda e, x, axes: e.reduce("max", x, axes),
+    "ReduceMin": lambda e, x, axes: e.reduce("min", x, axes),
     "ReduceSumSquare": lambda e, x, axes: e.reduce("sum", e.mul(x, x), axes),
-    "ReduceL1": lambda e, x, axes: e.reduce("sum", e.unary("abs", _real(e, x)), axes),
-    "ReduceL2": lambda e, x, axes: e.unary("sqrt", _real(e, e.reduce("sum", e.mul(x, x), axes))),
+    "ReduceL1": lambda e, x, axes: e.reduce("sum", magnitude(e, x), axes),
+    "ReduceL2": lambda e, x, axes: _length(e, _real(e, x), axes),
     "ReduceLogSum": lambda e, x, axes: e.unary("log", _real(e, e.reduce("sum", x, axes))),
     "ReduceLogSumExp": lambda e, x, axes: _log_sum_exp(e, _real(e, x), axes),
 }
@@ -54,7 +41,7 @@ _REDUCERS: dict[str, Callable[[Emitter, Value, Sequence[int]], Value]] = {
 @lowers(*_REDUCERS, attrs="axes keepdims noop_with_empty_axes")
 def _reduce(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
-    axes = op.axes(x.rank, [], 1) or range(0 if op.flag("noop_with_empty_axes") else x.rank)
+    axes = op.axis_set(x.rank, 1) or range(0 if op.flag("noop_with_empty_axes") else x.rank)
     y = e.cast(_REDUCERS[op.type](e, x, axes), x.dtype)
     return y if op.flag("keepdims", True) else e.squeeze(y, axes)
 
@@ -70,7 +57,7 @@ def _arg_extreme(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("TopK", attrs="axis k largest sorted")  # a sorted result is a valid unsorted one
 def _top_k(e: Emitter, op: OnnxOp) -> list[Value]:
-    x, (k,) = op.input(), [op.integer("k")] if op.has("k") else e.unpack(op.input(1))
+    x, k = op.input(), op.integer("k") if op.has("k") else op.size(1)
     axis = op.axis(x.rank, -1)
     indices = e.top_k(x, k, axis, op.flag("largest", True))
     return [e.gather_along(x, indices, axis), indices]
@@ -79,4 +66,7 @@ def _top_k(e: Emitter, op: OnnxOp) -> list[Value]:
 @lowers("CumSum", "CumProd", attrs="exclusive reverse")
 def _running(e: Emitter, op: OnnxOp) -> Value:
     x, kind = op.input(), op.type.removeprefix("Cum").lower()
-    return e.scan(x, op.wrap(int(op.number(1)), x.rank), kind, op.flag("reverse"), op.flag("exclusive"))
+    axis = op.number(1)
+    if not isinstance(axis, int):
+        raise op.error(f"its axis must be an integer, got {op.input(1)}")
+    return e.scan(x, op.wrap(axis, x.rank), kind, op.flag("reverse"), op.flag("exclusive"))

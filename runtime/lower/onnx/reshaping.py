@@ -2,8 +2,10 @@
 
 from ...ir import Value
 from ..emit import Emitter, dim_of
-from ..shapes import broadcast_size, reshaped, tiled, with_kept_sizes
-from .op import OnnxOp, lowers
+from ..shapes import broadcast_size, reshaped, tiled
+from .op import COUNTS, OnnxOp, lowers
+from .sizes import Tracer
+from .zero_sizes import reshaped_keeping_zeros
 
 
 @lowers("Shape", attrs="start end")
@@ -18,17 +20,15 @@ def _size(e: Emitter, op: OnnxOp) -> Value:
 
 
 @lowers("Reshape", attrs="allowzero", since=5)
-def _reshape(e: Emitter, op: OnnxOp) -> Value:
+def _reshape(e: Tracer, op: OnnxOp) -> Value:
     x, sizes = op.input(), e.unpack(op.input(1))
-    if not op.flag("allowzero"):
-        sizes = with_kept_sizes(e, x, sizes, 0)
-    return reshaped(e, x, sizes)
+    return reshaped(e, x, sizes) if op.flag("allowzero") else reshaped_keeping_zeros(e, x, sizes)
 
 
 @lowers("Squeeze", attrs="axes")
 def _squeeze(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
-    axes = op.axes(x.rank, [], 1)
+    axes = op.axis_set(x.rank, 1)
     if not axes and min(x.dims, default=0) < 0:
         raise op.error(f"needs its axes listed, since the rank of its result depends on the unknown sizes of {x}")
     return e.squeeze(x, axes or [axis for axis, dim in enumerate(x.dims) if dim == 1])
@@ -60,9 +60,9 @@ def _transpose(e: Emitter, op: OnnxOp) -> Value:
 @lowers("Concat", attrs="axis")
 def _concat(e: Emitter, op: OnnxOp) -> Value:
     parts = op.inputs()
-    axis = op.axis(parts[0].rank)
+    axis = op.axis(parts[0].rank, 1 if op.opset < 4 else None)
     # Exporters join empty constants whose other sizes fit nothing.
-    return e.concat([part for part in parts if part.const is None or part.dims[axis]] or parts, axis)
+    return e.concat([part for part in parts if part.const is None or part.dims[axis : axis + 1] != (0,)] or parts, axis)
 
 
 @lowers("Tile", since=6)
@@ -84,7 +84,7 @@ def _expand(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("DepthToSpace", attrs="blocksize mode")
 def _depth_to_space(e: Emitter, op: OnnxOp) -> Value:
-    x, side = e.to_nhwc(op.input(), True), op.integer("blocksize")
+    x, side = e.to_nhwc(op.input(), True), op.within("blocksize", COUNTS)
     batch, rows, cols, channels = e.shape(x)
     channels = e.compute("div", channels, side * side)
     if op.word("mode", "DCR CRD") == "DCR":
@@ -96,7 +96,7 @@ def _depth_to_space(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("SpaceToDepth", attrs="blocksize mode")
 def _space_to_depth(e: Emitter, op: OnnxOp) -> Value:
-    x, side = e.to_nhwc(op.input(), True), op.integer("blocksize")
+    x, side = e.to_nhwc(op.input(), True), op.within("blocksize", COUNTS)
     batch, rows, cols, channels = e.shape(x)
     y = e.reshape(x, [batch, e.compute("div", rows, side), side, e.compute("div", cols, side), side, channels])
     y = e.transpose(y, 0, 1, 3, *op.choice("mode", {"DCR": (2, 4, 5), "CRD": (5, 2, 4)}, "DCR"))

@@ -19,11 +19,13 @@ _MAPPINGS = (
     "tf_crop_and_resize"
 )
 _ROUNDINGS = "round_prefer_floor round_prefer_ceil floor ceil"
+_BY_DIRECTION = "by_direction"  # ONNX Runtime's rounding before opset 11: up where an axis shrinks, and else down
 _TIE = 1e-6  # how near to a half ONNX Runtime takes for one
 _MOST_REPEATS = 40  # in float32, 41 * (1 / 41) is below 1
 # The kernel's name for each mapping that it has, by the rounding of nearest, or by "linear".
 _NATIVE = {
     ("floor", "asymmetric"): "asymmetric",
+    (_BY_DIRECTION, "asymmetric"): "asymmetric",
     # Nearest uses the kernel only to repeat pixels, and then these have no ties to round.
     **{
         (rounding, mapping): "asymmetric"
@@ -52,14 +54,18 @@ def _real(e: Emitter, n: Size) -> Value:
     return e.cast(e.pack([n]), np.float32)
 
 
+def _is_modern(op: OnnxOp) -> bool:
+    return op.type == "Resize" and op.opset >= 11
+
+
 def _mapping(op: OnnxOp) -> str:
-    return op.word("coordinate_transformation_mode", _MAPPINGS) if op.opset >= 11 else "asymmetric"
+    return op.word("coordinate_transformation_mode", _MAPPINGS) if _is_modern(op) else "asymmetric"
 
 
 def _method(op: OnnxOp) -> str:
     """One of "linear", "cubic" and the roundings of nearest."""
     mode = op.word("mode", "nearest linear cubic")
-    return mode if mode != "nearest" else op.word("nearest_mode", _ROUNDINGS) if op.opset >= 11 else "floor"
+    return mode if mode != "nearest" else op.word("nearest_mode", _ROUNDINGS) if _is_modern(op) else _BY_DIRECTION
 
 
 def _policy(op: OnnxOp) -> str:
@@ -69,13 +75,15 @@ def _policy(op: OnnxOp) -> str:
 
 def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
     """Those that may change."""
-    x, given = op.input(), [op.optional(index) for index in ((1, 2, 3) if op.opset >= 11 else (2, 1, 3))]
+    x, given = op.input(), [op.optional(index) for index in ((1, 2, 3) if _is_modern(op) else (2, 1, 3))]
     crop, scales, sizes = (each if each and 0 not in each.dims else None for each in given)
+    if op.has("scales"):
+        scales = e.graph.constant(op.listed("scales", float), np.float32)
     axes = op.axes(x.rank, range(x.rank))
     lengths = [e.size(x, axis) for axis in axes]
 
     def elements(vector: Value, count: int) -> list[Value]:
-        vector = e.require_size(e.cast(vector, np.float32), 0, count)
+        vector = e.require_size(e.flatten(e.cast(vector, np.float32), 0, vector.rank), 0, count)
         return [e.slice(vector, 0, index, index + 1) for index in range(count)]
 
     policy = _policy(op)
@@ -95,7 +103,8 @@ def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
         crops = list(zip(bounds, bounds[len(axes) :]))
     found, by_scale = {}, bool(policy or not sizes)
     for index, (axis, length, scale) in enumerate(zip(axes, lengths, factors)):
-        if scale.const is not None and not 0 < scale.const.item() < np.inf:
+        ends_empty = not by_scale and counts[index] == 0
+        if scale.const is not None and not ends_empty and not 0 < scale.const.item() < np.inf:
             raise op.error(f"a scale must be positive and finite, got {scale.const.item()}")
         if scale.const is not None and scale.const.item() == 1:
             count = length
@@ -190,7 +199,9 @@ def _blended(e: Emitter, op: OnnxOp, x: Value, index: int, axis: _Axis, sources:
 
 def _nearest(e: Emitter, rounding: str, x: Value, index: int, axis: _Axis, sources: Value) -> Value:
     places = e.unary("ceil" if rounding == "ceil" else "floor", sources)
-    if rounding.startswith("round"):
+    if rounding == _BY_DIRECTION:
+        places = e.where(e.binary("less", axis.scale, 1), e.unary("ceil", sources), places)
+    elif rounding.startswith("round"):
         past_half = e.sub(e.sub(sources, places), 0.5)
         places = e.add(places, e.less(_TIE if rounding == "round_prefer_floor" else -_TIE, past_half, np.float32))
     places = e.cast(places, np.int64)
@@ -200,6 +211,8 @@ def _nearest(e: Emitter, rounding: str, x: Value, index: int, axis: _Axis, sourc
 def _by_gathers(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Value:
     method = _method(op)
     blends, beyond = method in ("linear", "cubic"), []
+    if blends and x.dtype == bool:
+        raise op.error(f"mode {method!r} needs numbers, got {x}")
     y = e.cast(x, np.float32) if blends and x.dtype.kind != "f" else x
     for index, axis in axes.items():
         sources = _sources(e, _mapping(op), axis)
@@ -217,7 +230,7 @@ def _by_gathers(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Val
     return y
 
 
-@lowers("Upsample", attrs="mode", since=9)
+@lowers("Upsample", attrs="mode scales", since=7)
 @lowers(
     "Resize",
     attrs="antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "

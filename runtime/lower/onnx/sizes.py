@@ -7,7 +7,7 @@ sizes constant and the unknown ones named, and leaves the nodes that did the ari
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
 from typing import Any
 
@@ -30,13 +30,14 @@ class Tracer(Emitter):
     def __init__(self, graph: Graph, outer: Tracer | None = None) -> None:
         """A branch or loop needs its own, since what it computes is not visible outside it."""
         super().__init__(graph)
-        self._known: ChainMap[Hashable, Any] = outer._known.new_child() if outer else ChainMap()
+        self.facts: ChainMap[Hashable, Any] = outer.facts.new_child() if outer else ChainMap()
+        self.has_doubts: bool = outer.has_doubts if outer else False  # in ranks.py's sense; few models do
 
     def size(self, x: Value, axis: int) -> Size:
         dim = x.dims[axis]
-        if dim < 0 and dim not in self._known:
-            self._known[dim] = super().size(x, axis)
-        return self._known.get(dim, dim)
+        if dim < 0 and dim not in self.facts:
+            self.facts[dim] = super().size(x, axis)
+        return self.facts.get(dim, dim)
 
     def compute(self, kind: str, a: Size, b: Size) -> Size:
         if isinstance(b, int) and isinstance(a, Value) and (b == _NEUTRAL.get(kind) or (kind, b) == ("max", 0)):
@@ -44,11 +45,15 @@ class Tracer(Emitter):
                 return a
         elif isinstance(a, int) and isinstance(b, Value) and kind in ("add", "mul"):
             return self.compute(kind, b, a)
-        if (kind, a, b) not in self._known:
-            result = self._known[kind, a, b] = super().compute(kind, a, b)
+        if (kind, a, b) not in self.facts:
+            result = self.facts[kind, a, b] = super().compute(kind, a, b)
             if isinstance(result, Value) and not result.symbol and _gives_length(kind, a, b):
                 result.symbol = self.graph.symbols.fresh()
-        return self._known[kind, a, b]
+            if kind == "mul":
+                self._note_factors(result, (a, b))
+            elif kind == "add" and _gives_length(kind, a, b) and (self.is_positive(a) or self.is_positive(b)):
+                self.note_positive([dim_of(result) or 0])
+        return self.facts[kind, a, b]
 
     def unpack(self, x: Value) -> list[Size]:
         if not _is_short(x) or x.dtype == bool:
@@ -70,26 +75,56 @@ class Tracer(Emitter):
         """The start of an axis, as a table of positions is cut to the length of the input."""
         part = self.slice(x, axis, 0, length)
         if x.dims[axis] > 1 and part.dims[axis] < 0 and is_length(length):
-            self._known["prefix", part.dims[axis], dim_of(length)] = length
+            self.facts["prefix", part.dims[axis], dim_of(length)] = length
         return part
 
     def matched(self, x: Value, other: Value) -> Value:
         """A prefix broadcasts with the size that it was cut to only by being as long, so it can take its name."""
         for back in range(1, min(x.rank, other.rank) + 1):
-            if length := self._known.get(("prefix", x.dims[-back], other.dims[-back])):
+            if length := self.facts.get(("prefix", x.dims[-back], other.dims[-back])):
                 x = self.require_size(x, x.rank - back, length)
         return x
 
+    def product(self, sizes: Sequence[Size]) -> Size:
+        result = super().product(sizes)
+        self._note_factors(result, sizes)
+        return result
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        y = super().reshape(x, sizes)
+        for n, dim in zip(sizes, y.dims):
+            if isinstance(n, Value) and (factors := self.facts.get(("factors", n))):
+                self.facts.setdefault(("factors", dim), factors)
+        return y
+
+    def _note_factors(self, result: Size, sizes: Sequence[Size]) -> None:
+        dims = [dim for dim in map(dim_of, sizes) if dim]
+        if isinstance(result, Value) and len(dims) == len(sizes):
+            factors = frozenset[int]().union(*map(self.factors, dims))
+            if len(factors) <= _MOST_ELEMENTS:
+                self.facts["factors", result.symbol or result] = factors
+
+    def factors(self, dim: int) -> frozenset[int]:
+        """The names of unknown sizes such that `dim` is 0 just when one of them is."""
+        return self.facts.get(("factors", dim), frozenset([dim] if dim < 0 else []))
+
+    def note_positive(self, dims: Iterable[int]) -> None:
+        self.facts.update({("positive", dim): True for dim in dims if dim < 0})
+
+    def is_positive(self, n: Size) -> bool:
+        dim = dim_of(n)
+        return bool(dim and all(("positive", factor) in self.facts for factor in self.factors(dim)))
+
     def widened(self, x: Value) -> Value:
         """float16 as float32. Between two ops, a value keeps the precision that it was computed in."""
-        return self._known.get(("wide", x)) or (self.cast(x, np.float32) if x.dtype == np.float16 else x)
+        return self.facts.get(("wide", x)) or (self.cast(x, np.float32) if x.dtype == np.float16 else x)
 
     def narrowed(self, x: Value) -> Value:
         """float32 as float16."""
         if x.dtype != np.float32:
             return x
         half = self.cast(x, np.float16)
-        self._known["wide", half] = x
+        self.facts["wide", half] = x
         return half
 
     def _elements(self, x: Value) -> np.ndarray:
@@ -97,17 +132,17 @@ class Tracer(Emitter):
         if x.const is not None:
             return x.const.astype(np.int64).astype(object)
         pending = [x]  # not recursion, since a chain of arithmetic may be of any length
-        while x not in self._known:
+        while x not in self.facts:
             value = pending[-1]
             node = value.node if value.node and _is_traceable(value.node) else None
-            if unknown := [v for v in (node.inputs if node else ()) if v.const is None and v not in self._known]:
+            if unknown := [v for v in (node.inputs if node else ()) if v.const is None and v not in self.facts]:
                 pending += reversed(unknown)
-            elif pending.pop() not in self._known:
+            elif pending.pop() not in self.facts:
                 traced, found = self._traced(node) if node else None, np.empty(prod(value.dims), object)
                 for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
                     found[index] = self._element(value, index) if n is None else n
-                self._known[value] = found.reshape(value.dims)
-        return self._known[x]
+                self.facts[value] = found.reshape(value.dims)
+        return self.facts[x]
 
     def _traced(self, node: Node) -> Any:
         """The output's elements, with None for each that only running the node can tell."""
@@ -122,6 +157,10 @@ class Tracer(Emitter):
             return concat.reference(first, *rest, **node.attrs)
         if any(isinstance(n, Value) for operand in rest for n in operand.flat):
             return None
+        if node.op is gather and not all(0 <= n < first.shape[node.attrs["axis"]] for n in rest[0].flat):
+            raise ModelError(f"{node.origin}: an index is outside [0, {first.shape[node.attrs['axis']]})")
+        if node.op is reshape:
+            return first
         assert isinstance(node.op, Op)
         return node.op.reference(first, *(operand.astype(np.int64) for operand in rest), **node.attrs)
 
@@ -162,4 +201,5 @@ def _is_traceable(node: Node) -> bool:
 
 
 def _is_short(x: Value) -> bool:
-    return x.dtype in (np.int64, np.int32, bool) and min(x.dims, default=0) >= 0 and prod(x.dims) <= _MOST_ELEMENTS
+    is_fixed = x.dtype in (np.int64, np.int32, bool) and min(x.dims, default=0) >= 0
+    return is_fixed and prod(filter(None, x.dims)) <= _MOST_ELEMENTS

@@ -1,0 +1,81 @@
+"""Follows a number to which a branch or a loop gave a higher rank, since a graph's ranks are fixed at load.
+
+Exporters mix scalars with vectors of one element, and give a variable that is not set yet one number. That seldom shows
+in a model's outputs. Where it would, the run fails, and does not give a shape other than the standard's.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from ...errors import ModelError
+from ...ir import Value
+from ..offsets import required
+from .sizes import Tracer
+
+
+class Doubt(NamedTuple):
+    holds: Value  # a bool scalar: whether the value is other than it should be, in this run
+    instead: Value | None  # of the type that it should then have; None if its elements are in doubt too
+
+
+def doubt_of(e: Tracer, x: Value | None) -> Doubt | None:
+    return e.facts.get(("doubt", x)) if e.has_doubts else None
+
+
+def flag_of(e: Tracer, x: Value) -> Value | None:
+    return doubt.holds if (doubt := doubt_of(e, x)) else None
+
+
+def _note(e: Tracer, x: Value, flags: Sequence[Value], instead: Value | None) -> None:
+    e.has_doubts = True
+    e.facts["doubt", x] = Doubt(reduce(partial(e.binary, "or"), flags), instead)
+
+
+def note_merged(
+    e: Tracer, merged: Value, inherited: Value | None, sides: Sequence[tuple[Tracer, Value, Callable[[], Value]]]
+) -> None:
+    """`merged` is one of the sides' values, each with its own tracer and the condition on which it is the one.
+    `inherited` is the flag of the side that was taken."""
+    flags, ranks = [inherited] if inherited else [], set[int | None]()
+    for inner, x, is_taken in sides:
+        if x.rank != merged.rank:
+            flags.append(is_taken())
+            ranks.add(x.rank)
+        if doubt := doubt_of(inner, x):
+            ranks.add(doubt.instead.rank if doubt.instead else None)
+    if flags:
+        rank = ranks.pop() if len(ranks) == 1 else None
+        can_be_one = rank is not None and all(dim == 1 or dim < 0 for dim in merged.dims)
+        _note(e, merged, flags, e.reshape(merged, [1] * (rank or 0)) if can_be_one else None)
+
+
+def followed(
+    e: Tracer, operands: list[Value | None], lower: Callable[[list[Value | None]], list[Value]], reads_rank: bool
+) -> list[Value]:
+    """Lowers an op a second time, on what its operands should be. A result with one type either way is in no doubt."""
+    results = lower(operands)
+    doubts = {x: doubt for x in operands if (doubt := doubt_of(e, x))}
+    if not doubts:
+        return results
+    others: Sequence[Value | None] = [None] * len(results)
+    if not reads_rank and all(doubt.instead for doubt in doubts.values()):
+        try:
+            others = lower([doubts[x].instead if x in doubts else x for x in operands])
+        except ModelError:  # the standard has no answer then, to differ from
+            return results
+    for index, (result, other) in enumerate(zip(results, others)):
+        if other is None or other.rank != result.rank:
+            if result in operands and result not in doubts:
+                continue
+            results[index] = Value(result.dtype, result.dims, result.const) if result.const is not None else result
+            _note(e, results[index], [doubt.holds for doubt in doubts.values()], other)
+    return results
+
+
+def undoubted(e: Tracer, x: Value) -> Value:
+    """For where doubt cannot be followed any further: a run in which it holds fails."""
+    if not (doubt := doubt_of(e, x)):
+        return x
+    complaint = "ranks are fixed at load, but an If or a Loop that it depends on gave a lower one in this run"
+    return required(e, x, e.logical_not(doubt.holds), complaint)
