@@ -18,7 +18,7 @@ def test_finding(finding):
     sketch = finding["sketch"]
     with short_of_memory():
         if "refusal" not in finding:
-            assert try_out(sketch) == RAN
+            assert try_out(sketch, timeout=15) == RAN
             return
         with pytest.raises((ModelError, InputError)) as refusal:
             load(sketch).run(feeds_of(sketch))

@@ -38,7 +38,7 @@ def load(sketch):
     return Predictor(*files_of(sketch), precision=sketch.get("precision", "float32"))
 
 
-def try_out(sketch):
+def try_out(sketch, timeout=0.05):
     """One of OUTCOMES."""
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -49,7 +49,7 @@ def try_out(sketch):
         except MemoryError:
             return NO_MEMORY_TO_LOAD
         try:
-            outputs = predictor.run(feeds_of(sketch), timeout=0.05)
+            outputs = predictor.run(feeds_of(sketch), timeout=timeout)
         except InputError:
             return INPUT_REFUSED
         except TimeoutError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -130,7 +129,7 @@ class _Scope:
         if node.type not in LOWERINGS:
             results = self._call(e, node, operands)
         elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):
-            results = followed(e, operands, partial(self._translate, e, node), node.type == "Shape")
+            results = followed(e, operands, lambda e, given: self._translate(e, node, given), node.type == "Shape")
         else:
             results = self._translate(e, node, operands)
         for index, name in enumerate(node.outputs):

@@ -1,4 +1,4 @@
-"""Follows a number to which a branch or a loop gave a higher rank, since a graph's ranks are fixed at load.
+"""Follows a number to which a branch or a loop gave another rank, since a graph's ranks are fixed at load.
 
 Exporters mix scalars with vectors of one element, and give a variable that is not set yet one number. That seldom shows
 in a model's outputs. Where it would, the run fails, and does not give a shape other than the standard's.
@@ -12,6 +12,8 @@ from ...errors import ModelError
 from ...ir import Value
 from ..offsets import required
 from .sizes import Tracer
+
+Lower = Callable[[Tracer, list[Value | None]], list[Value]]
 
 
 class Doubt(NamedTuple):
@@ -50,25 +52,24 @@ def note_merged(
         _note(e, merged, flags, e.reshape(merged, [1] * (rank or 0)) if can_be_one else None)
 
 
-def followed(
-    e: Tracer, operands: list[Value | None], lower: Callable[[list[Value | None]], list[Value]], reads_rank: bool
-) -> list[Value]:
+def followed(e: Tracer, operands: list[Value | None], lower: Lower, reads_rank: bool) -> list[Value]:
     """Lowers an op a second time, on what its operands should be. A result with one type either way is in no doubt."""
-    results = lower(operands)
+    results = lower(e, operands)
     doubts = {x: doubt for x in operands if (doubt := doubt_of(e, x))}
     if not doubts:
         return results
     others: Sequence[Value | None] = [None] * len(results)
     if not reads_rank and all(doubt.instead for doubt in doubts.values()):
-        try:
-            others = lower([doubts[x].instead if x in doubts else x for x in operands])
+        try:  # with a tracer of its own, so that nothing comes to use these nodes
+            others = lower(Tracer(e.graph, e), [doubts[x].instead if x in doubts else x for x in operands])
         except ModelError:  # the standard has no answer then, to differ from
             return results
     for index, (result, other) in enumerate(zip(results, others)):
         if other is None or other.rank != result.rank:
             if result in operands and result not in doubts:
                 continue
-            results[index] = Value(result.dtype, result.dims, result.const) if result.const is not None else result
+            if result.const is not None:  # which may be shared
+                results[index] = e.graph.constant(result.const)
             _note(e, results[index], [doubt.holds for doubt in doubts.values()], other)
     return results
 
@@ -77,5 +78,5 @@ def undoubted(e: Tracer, x: Value) -> Value:
     """For where doubt cannot be followed any further: a run in which it holds fails."""
     if not (doubt := doubt_of(e, x)):
         return x
-    complaint = "ranks are fixed at load, but an If or a Loop that it depends on gave a lower one in this run"
+    complaint = "ranks are fixed at load, but an If or a Loop that it depends on gave another in this run"
     return required(e, x, e.logical_not(doubt.holds), complaint)
