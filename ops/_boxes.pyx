@@ -24,8 +24,31 @@ cdef extern from "detection.h" nogil:
     size_t count_above(const float*, size_t, float)
     bint any_of_16_above(const float*, float)
     bint overlaps(const Box*, const FourBoxes*, float, float*)
-    bint collides(const Box*, const FourBoxes*, size_t, float, float)
     int __builtin_clzll(unsigned long long)
+
+
+cdef extern from "box_index.h" nogil:
+    enum:
+        BOXES_PER_BOUNDS
+
+    ctypedef struct FourBounds:
+        pass
+
+    ctypedef struct BoxIndex:
+        FourBoxes* boxes
+        FourBounds* bounds
+        size_t count
+
+    ctypedef struct Search:
+        const Box* box
+        float extra, harmless
+        int (*visit)(Search*, const FourBoxes*, size_t) noexcept nogil
+        void* findings
+
+    void add_box(BoxIndex*, const Box*, float, float)
+    size_t boxes_in_runs(size_t)
+    bint search_runs(const BoxIndex*, Search)
+    bint collides_with_any(const BoxIndex*, const Box*, float, float)
 
 
 cdef enum:
@@ -180,9 +203,10 @@ cdef struct Rules:
 
 
 cdef struct Class:
-    FourBoxes* boxes  # those that later ones are compared with
-    size_t found, seen, stored, kept
+    BoxIndex rivals  # the boxes that later ones are compared with
+    size_t found, seen, kept
     float max_overlap
+    bint decays_afar  # a rival's worst overlap is above 1
 
 
 cdef struct Task:
@@ -196,6 +220,7 @@ cdef struct Task:
     uint64_t* spare
     Class* states
     FourBoxes* room
+    FourBounds* bounds
 
 
 cdef struct Job:
@@ -238,32 +263,46 @@ cdef void find_candidates(const Rules* rules, Task* task) noexcept nogil:
     task.count = count
 
 
-cdef inline void store(Class* state, const Box* box, float worst) noexcept nogil:
-    cdef FourBoxes* four = &state.boxes[state.stored // 4]
-    cdef size_t i
-    for i in range(state.stored % 4, 4):  # the copies keep the unused places from looking near to other boxes
-        four.left[i], four.top[i], four.right[i], four.bottom[i] = box.left, box.top, box.right, box.bottom
-        four.area[i], four.worst[i] = box.area, worst
-    state.stored += 1
+cdef struct Decay:
+    const Rules* rules
+    bint afar
+    float worst, least
+
+
+cdef inline int visit_better_boxes(Search* search, const FourBoxes* boxes, size_t count) noexcept nogil:
+    cdef Decay* found = <Decay*>search.findings
+    cdef float ratios[4]
+    cdef float worst = found.worst, least = found.least, one = 1, ratio, theirs, term
+    cdef size_t block, i
+    for block in range(ceil_div(count, 4)):
+        if not overlaps(search.box, &boxes[block], search.extra, ratios):
+            if not found.afar:
+                continue
+            memset(ratios, 0, sizeof(ratios))
+        for i in range(4):
+            ratio, theirs = ratios[i], boxes[block].worst[i]
+            if found.rules.decay == GAUSSIAN:
+                term = (theirs * theirs - ratio * ratio) * found.rules.sigma
+            else:
+                term = (one - ratio) / (one - theirs)
+            worst, least = ratio if ratio > worst else worst, term if term < least else least
+    found.worst, found.least = worst, least
+    return False
 
 
 cdef float decay(const Rules* rules, Class* state, const Box* box) noexcept nogil:
     """The factor by which the better boxes of its class lower a box's score."""
-    cdef float ratios[4]
-    cdef float worst = 0, one = 1, least = 0 if rules.decay == GAUSSIAN else 1, ratio, theirs, term
-    cdef size_t block, i
-    for block in range(ceil_div(state.stored, 4)):
-        if overlaps(box, &state.boxes[block], rules.extra, ratios):
-            for i in range(4):
-                ratio, theirs = ratios[i], state.boxes[block].worst[i]
-                if rules.decay == GAUSSIAN:
-                    term = (theirs * theirs - ratio * ratio) * rules.sigma
-                else:
-                    term = (one - ratio) / (one - theirs)
-                worst, least = ratio if ratio > worst else worst, term if term < least else least
-    if worst != 1 or not box.area > 0:  # a copy of a better box changes nothing, and saturated heads make thousands
-        store(state, box, worst)
-    return expf(least) if rules.decay == GAUSSIAN else least
+    cdef Decay found = Decay(rules, state.decays_afar, 0, 0 if rules.decay == GAUSSIAN else 1)
+    cdef Search search = Search(box, rules.extra, 0, visit_better_boxes, &found)
+    cdef size_t tail = boxes_in_runs(state.rivals.count)
+    visit_better_boxes(&search, state.rivals.boxes + tail // 4, state.rivals.count - tail)
+    if tail:
+        search_runs(&state.rivals, search)
+    # A copy of a better box changes nothing, and saturated heads make thousands.
+    if found.worst != 1 or not box.area > 0:
+        add_box(&state.rivals, box, found.worst, rules.extra)
+        state.decays_afar |= found.worst > 1 and rules.decay == LINEAR
+    return expf(found.least) if rules.decay == GAUSSIAN else found.least
 
 
 cdef inline bint survives(const Job* job, const Task* task, uint64_t* key) noexcept nogil:
@@ -285,9 +324,9 @@ cdef inline bint survives(const Job* job, const Task* task, uint64_t* key) noexc
             return False
         key[0] = make_key(score, <uint32_t>key[0])
     elif rules.degenerate or box.area > 0:
-        if collides(&box, state.boxes, state.stored, rules.extra, state.max_overlap):
+        if collides_with_any(&state.rivals, &box, rules.extra, state.max_overlap):
             return False
-        store(state, &box, 0)
+        add_box(&state.rivals, &box, 0, rules.extra)
         if rules.shrink < 1 and state.max_overlap > 0.5:
             state.max_overlap *= rules.shrink
     state.kept += 1
@@ -347,7 +386,8 @@ cdef void group_by_class(Task* task) noexcept nogil:
 cdef void run_tasks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Job* job = <Job*>arg
     cdef Task* task
-    cdef size_t i, label
+    cdef Class* state
+    cdef size_t i, label, most
     for i in range(start, stop):
         task = &job.tasks[i]
         if not task.count:
@@ -355,8 +395,11 @@ cdef void run_tasks(void* arg, int lane, size_t start, size_t stop) noexcept nog
         memset(task.states, 0, task.classes * sizeof(Class))
         find_candidates(job.rules, task)
         for label in range(task.classes):
-            task.states[label].boxes, task.states[label].max_overlap = task.room, job.rules.max_overlap
-            task.room += ceil_div(min(task.states[label].found, job.rules.candidates), 4)
+            state = &task.states[label]
+            state.rivals, state.max_overlap = BoxIndex(task.room, task.bounds, 0), job.rules.max_overlap
+            most = min(state.found, job.rules.candidates)
+            task.room += ceil_div(most, 4)
+            task.bounds += most // BOXES_PER_BOUNDS
         choose_survivors(job, task)
         if job.rules.order == BY_BOX:
             swap_halves(task)
@@ -460,12 +503,15 @@ cdef class Suppress(Kernel):
         cdef uint64_t* keys = <uint64_t*>ctx.scratch(ctx, (3 * candidates + 1) * sizeof(uint64_t))
         cdef Class* states = <Class*>ctx.scratch(ctx, tasks * classes * sizeof(Class))
         cdef FourBoxes* room = <FourBoxes*>ctx.scratch(ctx, (candidates // 4 + tasks * classes) * sizeof(FourBoxes))
+        cdef FourBounds* bounds = <FourBounds*>ctx.scratch(ctx, (candidates // BOXES_PER_BOUNDS + 1) * sizeof(FourBounds))
         if ctx.status != OK:
             return ctx.status
         for i in range(tasks):
             task = &job.tasks[i]
             task.keys, task.spare, task.states, task.room = keys, keys + task.count, states + i * classes, room
             keys, room = keys + 3 * task.count, room + task.count // 4 + classes
+            task.bounds = bounds
+            bounds += task.count // BOXES_PER_BOUNDS
         ctx.parallel_for(ctx, run_tasks, &job, tasks, scan_cost + 50 * candidates // tasks, 1)
         cdef double* out = <double*>y.data
         y.dim[0] = 0

@@ -86,6 +86,47 @@ cdef inline float key(float score) noexcept nogil:
     return score if score == score else -INFINITY
 
 
+cdef struct Ranking:
+    # Of candidates, by their flat positions: the higher score, then the later prefix, then the earlier candidate.
+    const float* scores
+    int64_t columns  # of a prefix
+    bint by_prefix  # the earlier prefix comes first, whatever the scores
+
+
+cdef inline bint precedes(Ranking ranking, int64_t a, int64_t b) noexcept nogil:
+    cdef float first = key(ranking.scores[a]), second = key(ranking.scores[b])
+    if (ranking.by_prefix or first == second) and a // ranking.columns != b // ranking.columns:
+        return (a < b) == ranking.by_prefix
+    return first > second or (first == second and a < b)
+
+
+cdef inline void sink(Ranking ranking, int64_t* heap, int64_t count, int64_t place, int64_t item) noexcept nogil:
+    """Puts the item at or below a place, in a heap whose top is the last in the ranking."""
+    cdef int64_t child = 2 * place + 1
+    while child < count:
+        child += child + 1 < count and precedes(ranking, heap[child], heap[child + 1])
+        if not precedes(ranking, item, heap[child]):
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = item
+
+
+cdef void make_heap(Ranking ranking, int64_t* items, int64_t count) noexcept nogil:
+    cdef int64_t place
+    for place in range(count // 2 - 1, -1, -1):
+        sink(ranking, items, count, place, items[place])
+
+
+cdef void sort(Ranking ranking, int64_t* items, int64_t count) noexcept nogil:
+    cdef int64_t end, item
+    make_heap(ranking, items, count)
+    for end in range(count - 1, 0, -1):
+        item = items[end]
+        items[end] = items[0]
+        sink(ranking, items, end, 0, item)
+
+
 cdef class Beam(Kernel):
     cdef int width
 
@@ -123,31 +164,27 @@ cdef class BeamStep(Beam):
     cdef int64_t keep_best(
         self, const float* scores, const char* ended, int64_t columns, int64_t first, int64_t stop, int64_t* kept
     ) noexcept nogil:
-        cdef int64_t count = 0, prefix, row, at, place, i
-        cdef float score
+        cdef Ranking ranking = Ranking(scores, columns, False)
+        cdef int64_t count = 0, prefix, row, at, i
+        cdef float least = -INFINITY
         cdef bint alive = False
         for prefix in range(first, stop):
             row = prefix * columns
             for at in range(row, row + (min(columns, 1) if ended[prefix] else columns)):
-                score = key(scores[at])
-                if count == self.width and score < key(scores[kept[count - 1]]):
+                if key(scores[at]) < least:
                     continue
-                count = min(count + 1, self.width)
-                place = count - 1
-                while place and (
-                    score >= key(scores[kept[place - 1]]) if kept[place - 1] < row
-                    else score > key(scores[kept[place - 1]])
-                ):
-                    kept[place] = kept[place - 1]
-                    place -= 1
-                kept[place] = at
-        for i in range(count):  # a stable sort by prefix
-            at, place = kept[i], i
-            alive |= not ended[at // columns]
-            while place and kept[place - 1] // columns > at // columns:
-                kept[place] = kept[place - 1]
-                place -= 1
-            kept[place] = at
+                if count == self.width:
+                    sink(ranking, kept, count, 0, at)
+                else:
+                    kept[count] = at
+                    count += 1
+                    if count < self.width:
+                        continue
+                    make_heap(ranking, kept, count)
+                least = key(scores[kept[0]])
+        for i in range(count):
+            alive |= not ended[kept[i] // columns]
+        sort(Ranking(scores, columns, True), kept, count)
         return count if alive else 0
 
 
@@ -184,7 +221,7 @@ cdef class BeamPaths(Beam):
         cdef const int64_t* sources = <const int64_t*>x[2].data
         cdef const int64_t* prefixes = <const int64_t*>x[3].data
         cdef int64_t steps = (<const int64_t*>x[4].data)[0], each = (x[2].dim[0] - 1) // steps
-        cdef int64_t source, last, first, found, i, place, length, total = 0
+        cdef int64_t source, last, first, found, i, length, total = 0
         cdef int64_t* offsets = <int64_t*>y.data
         cdef int64_t* paths = offsets + each * self.width + 1
         cdef int64_t* ranked  # a source's last candidates, each where its path's offset will go
@@ -200,11 +237,8 @@ cdef class BeamPaths(Beam):
             if found > self.width:
                 return fail(ctx, "a source has %lld candidates, for a beam of %d", <long long>found, self.width)
             for i in range(found):
-                place = i
-                while place and key(scores[first + i]) > key(scores[ranked[place - 1]]):
-                    ranked[place] = ranked[place - 1]
-                    place -= 1
-                ranked[place] = first + i
+                ranked[i] = first + i
+            sort(Ranking(scores, first + found, False), ranked, found)
             for i in range(self.width):
                 length = self.trace(x, each, last, ranked[i], paths + total) if i < found else 0
                 if length < 0:

@@ -44,7 +44,8 @@ static inline int any_of_16_above(const float *x, float threshold)
 
 typedef struct { float left, top, right, bottom, area; } Box;
 
-/* Four boxes, side by side. `worst` is each one's largest overlap with a better box. */
+/* Four boxes, side by side. `worst` is each one's largest overlap with a better box. With an inverted box it can be
+ * above 1, and then a linear decay reaches every later box, however far away. */
 typedef struct { float left[4], top[4], right[4], bottom[4], area[4], worst[4]; } FourBoxes;
 
 #define QUAD(field) (*(const quad *)(field))
