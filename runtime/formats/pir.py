@@ -24,6 +24,7 @@ _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd
 _KINDS = {"0.t_dtensor": DENSE_TENSOR, "1.t_dense_tensor_array": TENSOR_ARRAY}
 _ELEMENTS = {"bool": 0, "i16": 1, "i32": 2, "i64": 3, "f16": 4, "f32": 5, "f64": 6, "ui8": 20, "i8": 21}
 _DTYPE_CODES = {dtype.name: code for code, dtype in DTYPES.items()} | {"Undefined": -1, "Undefined(ALL_DTYPE)": -1}
+_INT64 = range(-(2**63), 2**63)
 _NOT_FINITE = {"INF": inf, "-INF": -inf, "NaN": nan}
 # The exporter's notes to itself.
 _BOOKKEEPING = frozenset(
@@ -95,84 +96,117 @@ def parse_program(data: bytes) -> Program:
     if not isinstance(version, int) or not 0 <= version <= NEWEST_VERSION:
         raise ModelError(f"is PIR version {version!r:.20}; versions up to {NEWEST_VERSION} are supported")
     reader = _Reader()
-    try:
-        (main,) = reader.regions(document["program"], 0)
-    except ModelError:
-        raise
-    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
-        fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise ModelError(f"is damaged: {reader.place} is not laid out as PIR ({fault})") from None
-    return Program(main, reader.types, version)
+    return Program(reader.main(document), reader.types, version)
 
 
 class _Reader:
-    """Raises Python's own errors where the JSON has the wrong form."""
+    """Any part of the JSON may be missing or of another type, so each is checked as it is taken."""
 
     def __init__(self) -> None:
         self.types: dict[int, Type] = {}
-        self.place = "the program"
+        self._place = "the program"
         self._op_count = 0
 
-    def regions(self, owner: Any, depth: int) -> list[Block]:
+    def main(self, document: Any) -> Block:
+        blocks = self._regions(self._field(document, "program", dict), 0)
+        if len(blocks) != 1:
+            raise self._damaged(f"it has {len(blocks)} regions")
+        return blocks[0]
+
+    def _regions(self, owner: Any, depth: int) -> list[Block]:
         if depth > MAX_FILE_NESTING:
             raise ModelError(f"has loops or branches nested more than {MAX_FILE_NESTING} deep")
-        return [self._block(region["blocks"], depth) for region in owner.get("regions", ())]
+        return [self._block(region, depth) for region in self._typed(owner.get("regions", []), list)]
 
-    def _block(self, blocks: Any, depth: int) -> Block:
-        (block,) = blocks or [{"args": [], "ops": []}]
-        self._op_count += len(block["ops"])
+    def _block(self, region: Any, depth: int) -> Block:
+        blocks = self._typed(self._field(region, "blocks", object) or [], list)
+        if not blocks:
+            return Block([], [])
+        if len(blocks) > 1:
+            raise self._damaged(f"a region has {len(blocks)} blocks")
+        ops = self._field(blocks[0], "ops", list)
+        self._op_count += len(ops)
         limit_ops(self._op_count)
-        args = [self._define(arg["#"], arg["TT"]) for arg in block["args"]]
-        return Block(args, [self._op(op, depth) for op in block["ops"]])
+        args = [self._define(arg, "#") for arg in self._field(blocks[0], "args", list)]
+        return Block(args, [self._op(op, depth) for op in ops])
 
     def _op(self, op: Any, depth: int) -> Op:
-        spelled = _typed(op["#"], str)
-        self.place = f"op {spelled!r:.80}"
+        spelled = self._field(op, "#", str)
+        self._place = f"op {spelled!r:.80}"
+        listed, notes = self._field(op, "A", list), self._typed(op.get("OA", []), list)
         if spelled == "p":
-            result = self._define(op["O"]["%"], op["O"]["TT"])
-            return Op("builtin.parameter", [], [result], {"name": op["A"][3]}, [], bool(op.get("OA", [1])[0]))
+            result = self._define(self._field(op, "O", dict), "%")
+            return Op("builtin.parameter", [], [result], {"name": self._item(listed, 3)}, [], all(notes[:1]))
         dialect, _, name = spelled.partition(".")
-        operands = [_typed(operand["%"], int) for operand in op["I"]]
-        results = [self._define(result["%"], result["TT"]) for result in op["O"]]
-        attrs = {_typed(a["N"], str): _attribute(a["AT"]) for a in op["A"] if a["N"] not in _BOOKKEEPING}
-        persistable = any(a["N"] == "persistable" and any(_attribute(a["AT"])[:1]) for a in op.get("OA", ()))
-        blocks = self.regions(op, depth + 1)
+        operands = [self._field(operand, "%", int) for operand in self._field(op, "I", list)]
+        results = [self._define(result, "%") for result in self._field(op, "O", list)]
+        attrs = {key: self._named(a) for a in listed if (key := self._field(a, "N", str)) not in _BOOKKEEPING}
+        flags = (self._named(note) for note in notes if self._field(note, "N", str) == "persistable")
+        persistable = any(any(self._typed(each, list)[:1]) for each in flags)
+        blocks = self._regions(op, depth + 1)
         return Op(f"{_DIALECTS.get(dialect, dialect)}.{name}", operands, results, attrs, blocks, persistable)
 
-    def _define(self, value: Any, declared: Any) -> int:
-        if _typed(value, int) in self.types:
-            raise ValueError(f"value {value} is defined twice")
+    def _define(self, entry: Any, key: str) -> int:
+        value = self._field(entry, key, int)
+        if value in self.types:
+            raise self._damaged(f"value {value} is defined twice")
         if value == ABSENT:
             return value
-        if declared["#"] == "0.t_vec":
-            self.types[value] = [_variable(f"%{value}.{index}", item) for index, item in enumerate(declared["D"])]
+        declared = self._field(entry, "TT", dict)
+        if declared.get("#") == "0.t_vec":
+            members = enumerate(self._field(declared, "D", list))
+            self.types[value] = [self._variable(f"%{value}.{index}", member) for index, member in members]
         else:
-            self.types[value] = _variable(f"%{value}", declared)
+            self.types[value] = self._variable(f"%{value}", declared)
         return value
 
+    def _variable(self, name: str, declared: Any) -> VarDesc:
+        kind = _KINDS.get(self._field(declared, "#", str))
+        if kind is None:
+            return VarDesc(name, UNKNOWN, UNKNOWN, (), 0, False)
+        parts = self._field(declared, "D", list)
+        code = _ELEMENTS.get(self._field(self._item(parts, 0), "#", str).removeprefix("0.t_"), UNKNOWN)
+        dims = [self._typed(dim, int) for dim in self._typed(self._item(parts, 1), list)]
+        return VarDesc(name, kind, code, tuple(dims), 0, False)
 
-def _variable(name: str, declared: Any) -> VarDesc:
-    if declared["#"] not in _KINDS:
-        return VarDesc(name, UNKNOWN, UNKNOWN, (), 0, False)
-    element, dims = declared["D"][:2]
-    code = _ELEMENTS.get(element["#"].removeprefix("0.t_"), UNKNOWN)
-    return VarDesc(name, _KINDS[declared["#"]], code, tuple(_typed(dim, int) for dim in dims), 0, False)
+    def _named(self, entry: Any) -> Any:
+        return self._attribute(self._field(entry, "AT", dict), 0)
 
+    def _attribute(self, attr: dict[str, Any], depth: int) -> Any:
+        if depth > MAX_FILE_NESTING:
+            raise self._damaged("an attribute is nested too deeply")
+        if "VD" in attr:
+            if (word := self._field(attr, "VD", str)) not in _NOT_FINITE:
+                raise self._damaged(f"{word!r:.40} is no number")
+            return _NOT_FINITE[word]
+        kind, value = self._field(attr, "#", str), attr.get("D")
+        if kind == "0.a_array":
+            return [self._attribute(self._typed(item, dict), depth + 1) for item in self._typed(value, list)]
+        if kind == "1.a_dtype":
+            return _DTYPE_CODES.get(self._typed(value, str), value)
+        if kind == "1.a_scalar" and len(parts := self._typed(value, list)) == 2:
+            value = parts[1]
+        for item in value if type(value) is list else [value]:
+            if type(item) is int:
+                self._typed(item, int)
+        if kind in ("0.a_f32", "0.a_f64"):
+            return float(value) if type(value) is int else self._typed(value, float)
+        return value
 
-def _attribute(attr: Any) -> Any:
-    if "VD" in attr:
-        return _NOT_FINITE[attr["VD"]]
-    kind, value = attr["#"], attr.get("D")
-    if kind == "0.a_array":
-        return [_attribute(item) for item in value]
-    if kind == "1.a_dtype":
-        return _DTYPE_CODES.get(value, value)
-    if kind == "1.a_scalar":
-        return value[1] if len(value) == 2 else value
-    return float(value) if kind in ("0.a_f32", "0.a_f64") else value
+    def _field(self, owner: Any, key: str, kind: type[T]) -> T:
+        if type(owner) is not dict or key not in owner:
+            raise self._damaged(f"it lacks {key!r}")
+        return owner[key] if kind is object else self._typed(owner[key], kind)
 
+    def _item(self, items: list[Any], index: int) -> Any:
+        if index >= len(items):
+            raise self._damaged(f"{items!r:.40} is too short")
+        return items[index]
 
-def _typed(value: Any, kind: type[T]) -> T:
-    if type(value) is not kind or (isinstance(value, int) and not -(2**63) <= value < 2**63):
-        raise TypeError(f"{value!r:.40} is no {kind.__name__}")
-    return value
+    def _typed(self, value: Any, kind: type[T]) -> T:
+        if type(value) is not kind or (kind is int and value not in _INT64):
+            raise self._damaged(f"{value!r:.40} is no {kind.__name__}")
+        return value
+
+    def _damaged(self, fault: str) -> ModelError:
+        return ModelError(f"is damaged: {self._place} is not laid out as PIR ({fault})")

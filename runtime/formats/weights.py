@@ -57,12 +57,9 @@ class _Records:
                 f"but stored as {DTYPES.get(code, 'an unknown type')}{dims[:_MAX_RANK]}"
             )
         self._take(prod(dims) * dtype.itemsize)
-        try:
-            return read_array(self._file, dtype, dims, var.name)
-        except ModelError:
-            raise
-        except ValueError:  # no elements, but sizes that overflow
-            raise self._damaged() from None
+        if prod(filter(None, dims)) * dtype.itemsize >= 2**63:  # though it has no elements
+            raise self._damaged()
+        return read_array(self._file, dtype, dims, var.name)
 
     def _header(self) -> tuple[int, list[int]]:
         if self._unsigned(4):
