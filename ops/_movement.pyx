@@ -99,6 +99,19 @@ cdef int64_t divide_volumes(Ctx* ctx, const Tensor* x, const Tensor* y, bint* ex
     return 1 if unknowns == 1 else unknown(ctx)
 
 
+cdef int64_t beside_zeros(const Tensor* x, const Tensor* y) noexcept nogil:
+    """x's volume over y's, cancelling sizes of 0 as unknown ones are at load; or 1, if that is no whole number."""
+    cdef int64_t above = 1, below = 1
+    cdef int i, spare_zeros = 0
+    for i in range(x.rank):
+        above, spare_zeros = above * max(x.dim[i], 1), spare_zeros + (x.dim[i] == 0)
+    for i in range(y.rank):
+        below, spare_zeros = below * max(y.dim[i], 1), spare_zeros - (y.dim[i] == 0)
+    if spare_zeros > 0:
+        return 0
+    return above // below if spare_zeros == 0 and above % below == 0 else 1
+
+
 cdef bint is_known(const Tensor* x) noexcept nogil:
     cdef int axis
     for axis in range(x.rank):
@@ -123,6 +136,8 @@ cdef class Reshape(Kernel):
             return FAILED
         size = divide_volumes(ctx, x[0], y, &exact)
         if inferred >= 0:
+            if exact and size == 1 and elements(y) == 0:
+                size = beside_zeros(x[0], y) if is_known(x[0]) and is_known(y) else unknown(ctx)
             y.dim[inferred] = size if exact else -1
         if not exact or (inferred < 0 and size != 1 and is_known(x[0]) and is_known(y)):
             return mismatch(ctx, "cannot reshape between different numbers of elements", x[0], y)

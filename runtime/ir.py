@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from inspect import CO_VARARGS
@@ -16,6 +16,7 @@ from ..ops.movement import size
 from ..ops.registry import Attrs, Op
 from .errors import ModelError
 from .folding import Folder
+from .guesses import Answers, Guesses
 from .limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES, lowering_bytes
 from .memory import require_memory
 
@@ -101,8 +102,10 @@ class Region:
 class Graph:
     """A model, and the means to extend it. Each new node is typed by its shape rule, and folded if it can be."""
 
-    def __init__(self) -> None:
+    def __init__(self, answers: Answers = ()) -> None:
         self.main = Region()
+        self.guesses = Guesses(answers)
+        self.lower_again: Callable[[Answers], Graph] | None = None  # if it has made a guess
         self.input_names: list[str] = []
         self.output_names: list[str] = []
         self.metadata: dict[str, str] = {}
@@ -137,8 +140,14 @@ class Graph:
 
     def fixed_size(self, length: int) -> Value:
         if length not in self._sizes:
-            self._sizes[length] = self.constant([length], np.int64)
+            self._sizes[length] = self.constant([self.require_int64(length)], np.int64)
         return self._sizes[length]
+
+    def require_int64(self, number: int) -> int:
+        """Arithmetic on a file's numbers may give one that no tensor holds."""
+        if not -(2**63) <= number < 2**63:
+            raise ModelError(f"{self.origin}: the number {number} is too large")
+        return number
 
     def rewritten(self, array: Any, dtype: Any = None) -> Value:
         """A constant that a pass has computed. Each of the nodes that share a weight may get a copy of its own."""
@@ -188,6 +197,9 @@ class Graph:
         except (ShapeError, OverflowError, ValueError) as error:
             raise ModelError(f"{origin}: {error}") from None
         return Value(dtype, dims, None, symbol)
+
+    def is_in_main(self) -> bool:
+        return self._current is self.main
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

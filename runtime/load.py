@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,7 +67,11 @@ def _load_paddle(
         with blaming(part, "weights"):
             weights |= parse_weights(part, variables)
     with blaming(source):
-        return _lower(size + sum(array.nbytes for array in weights.values()), lowering.lower_program, program, weights)
+        size += sum(array.nbytes for array in weights.values())
+        graph = _lower(size, lowering.lower_program, program, weights)
+    if graph.guesses.count:
+        graph.lower_again = partial(_lower, size, lowering.lower_program, program, weights)
+    return graph
 
 
 def _lower(file_bytes: int, lowering: Callable[..., Graph], *parsed: Any) -> Graph:

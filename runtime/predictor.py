@@ -20,6 +20,7 @@ from .memory import require_memory
 from .passes.pick import pick_kernels
 from .ports import TensorSpec, attach_lod, input_specs, output_specs
 from .recipe import Recipe, compile_once, lasting
+from .variants import with_variants
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
 
@@ -66,6 +67,7 @@ class Predictor:
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
         self._steps_by_place = pick_kernels(graph, options.places)
         self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
+        self._model = with_variants(self._model, graph, options)
         graph.free_all()
         return_free_memory()
         self._recipe = Recipe(lasting(model), None if params is None else lasting(params), options)

@@ -129,6 +129,8 @@ class Emitter:
     # Constants
 
     def tensor(self, x: Operand, dtype: Any) -> Value:
+        if isinstance(x, int):
+            self.graph.require_int64(x)
         return x if isinstance(x, Value) else self.graph.constant(np.asarray(x).astype(dtype))
 
     def full(self, sizes: Sequence[Size], fill: Operand, dtype: Any) -> Value:
@@ -234,12 +236,15 @@ class Emitter:
 
     def product(self, sizes: Sequence[Size]) -> Size:
         fixed = prod(n for n in sizes if isinstance(n, int))
+        if abs(fixed) > END:
+            raise ModelError(f"{self.graph.origin}: the sizes {list(sizes)} multiply to more than any tensor holds")
         unknown = [n for n in sizes if isinstance(n, Value)]
         return self.mul(fold(self.mul, unknown), fixed) if unknown else fixed
 
     def pack(self, sizes: Sequence[Size]) -> Value:
         """Sizes as one int64 vector."""
-        parts = [n if isinstance(n, Value) else self.graph.constant([n], np.int64) for n in sizes]
+        graph = self.graph
+        parts = [n if isinstance(n, Value) else graph.constant([graph.require_int64(n)], np.int64) for n in sizes]
         return self.concat(parts, 0) if parts else self.graph.constant([], np.int64)
 
     def unpack(self, x: Value) -> list[Size]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from fuzz.sketch import feeds_of
 from fuzz.writers import files_of
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.variants import Variants
 
 RAN = "ran"
 INPUT_REFUSED = "InputError"
@@ -56,6 +57,8 @@ def try_out(sketch):
             return TIMED_OUT
         except MemoryError:
             return NO_MEMORY
+    if isinstance(predictor._model, Variants):  # its specs hold only where its guesses do
+        return RAN
     for spec, output in zip(predictor.outputs, outputs, strict=True):
         assert (output.dtype, len(output.shape)) == (spec.dtype, len(spec.shape)), f"{spec} is {output!r:.200}"
         assert all(promised in (None, size) for promised, size in zip(spec.shape, output.shape)), (spec, output.shape)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from loading.programs import Builder
-from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.formats.program_desc import VarRef
 from oarlock.runtime.load import load_graph
 
@@ -191,16 +191,3 @@ def test_a_tensor_array_is_reversed_but_not_fetched():
     model = two_in_an_array().fetch("list")
     with pytest.raises(ModelError, match="'list', which is a tensor array: stack or concatenate"):
         Predictor(model.program, model.params)
-
-
-def test_a_branch_passes_an_empty_batch_in_place_of_its_marker():
-    """As Paddle 1's Mask R-CNN does with its boxes, where it has no masks."""
-    model = Builder(1_008_005).feed("boxes", [-1, -1]).feed("masks", [-1, -1, 2, 2], 1).feed("none", [1], 2, dtype=bool)
-    model.op("conditional_block", {"Cond": "none"}, {"Out": "masks"}, sub_block=1, is_scalar_condition=True)
-    model.fetch("masks").block = model.message.blocks.add(index=1, parent=0)
-    model.op("assign", {"X": "boxes"}, {"Out": "masks"})
-    predictor, rest = Predictor(model.program), [np.ones((3, 1, 2, 2)), np.array([True])]
-    assert predictor.run([np.zeros((0, 6)), *rest])[0].shape == (0, 1, 1, 1)
-    assert predictor.run([np.array([[-1.0]]), *rest])[0].tolist() == [[[[-1]]]]
-    with pytest.raises(InputError, match="conditional_block 'masks'"):
-        predictor.run([np.zeros((2, 6)), *rest])

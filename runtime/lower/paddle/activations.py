@@ -76,7 +76,7 @@ def _hard_swish(e: Emitter, op: PaddleOp) -> Value:
     if threshold <= 0:
         raise op.refuse("threshold")
     y = e.unary("hard_swish", op.input(), 1 / threshold, op.real("offset", 3) / threshold)
-    return e.mul(y, threshold / op.real("scale", 6))
+    return e.mul(y, threshold / op.divisor("scale", 6))
 
 
 @lowers("selu")
@@ -102,7 +102,7 @@ def _softplus_of(e: Emitter, op: PaddleOp, x: Value) -> Value:
 
 @lowers("softplus")
 def _softplus(e: Emitter, op: PaddleOp) -> Value:
-    beta = op.real("beta", 1)
+    beta = op.divisor("beta", 1)
     return e.mul(_softplus_of(e, op, e.mul(op.input(), beta)), 1 / beta)
 
 
@@ -119,7 +119,7 @@ def _mish(e: Emitter, op: PaddleOp) -> Value:
 def _prelu(e: Emitter, op: PaddleOp) -> Value:
     x, alpha, planar = op.input(), op.input("Alpha"), op.is_planar()
     mode = op.choice("mode", {mode: mode for mode in ("all", "channel", "element")}, "all")
-    if mode == "all" and alpha.const is not None:
+    if mode == "all" and alpha.const is not None and alpha.const.size == 1:
         return e.unary("leaky_relu", x, float(alpha.const.item()))
     if mode == "channel":
         alpha = e.along(alpha, 1 if planar else x.rank - 1, x.rank)

@@ -87,8 +87,8 @@ def _compare(e: Emitter, op: PaddleOp) -> Value:
     return e.binary(_MIRRORED[op.type], y, x) if op.type in _MIRRORED else e.binary(_COMPARISONS[op.type], x, y)
 
 
-def _whole(e: Emitter, op: PaddleOp, kind: str, x: Value) -> Value:
-    return op.scalar(e.reshape(e.reduce(kind, x, range(x.rank)), []))
+def _whole(e: Emitter, op: PaddleOp, kind: str, x: Value, bare: bool | None = None) -> Value:
+    return op.scalar(e.reshape(e.reduce(kind, x, range(x.rank)), []), bare)
 
 
 @lowers("equal_all")
@@ -129,7 +129,7 @@ def _classify(e: Emitter, op: PaddleOp) -> Value:
     x, kind = op.input(), op.type.removesuffix("_v2")
     x = x if x.dtype.kind == "f" else e.cast(x, np.float32)
     y = _is_nan(e, x) if kind == "isnan" else e.binary("equal" if kind == "isinf" else "less", e.unary("abs", x), inf)
-    return y if kind != op.type else e.reshape(_whole(e, op, "prod" if kind == "isfinite" else "sum", y), [1])
+    return y if kind != op.type else _whole(e, op, "prod" if kind == "isfinite" else "sum", y, bare=False)
 
 
 @lowers("logical_and", "logical_or", "logical_xor")
@@ -154,7 +154,9 @@ def _parameter(e: Emitter, op: PaddleOp, name: str, default: float | None, slot:
     number, tensor = op.real(name, default), op.optional(slot)
     if tensor is None:
         return number
-    return e.reshape(e.cast(tensor, op.input().dtype), []) if tensor.const is None else tensor.const.item()
+    if tensor.const is not None and tensor.const.size == 1:
+        return tensor.const.item()
+    return e.reshape(e.cast(tensor, op.input().dtype), [])
 
 
 @lowers("scale")

@@ -1,11 +1,12 @@
 """Lowers ops in order, renaming the variables that they overwrite into values that are assigned once."""
 
+import numpy as np
+
 from ...errors import ModelError
 from ...formats.program_desc import TENSOR_ARRAY, Block, OpDesc, Program
 from ...ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter
-from ..misfits import refusing_misfits
 from ..values import ragged
 from .lod_sharing import shared_lod
 from .op import PaddleOp, Scope, find_lowering
@@ -29,7 +30,7 @@ def lower_op(emit: Emitter, program: Program, block: Block, desc: OpDesc, scope:
     named = names or desc.outputs.get("Out") or next(iter(desc.outputs.values()), None)
     emit.graph.origin = origin or (f"{desc.type} {named[0]!r}" if named else desc.type)
     op = PaddleOp(desc, program, scope, emit, block)
-    with refusing_misfits(emit, op.given):
+    with np.errstate(all="ignore"):  # a file's numbers may overflow, as they would in Paddle
         result = lowering.translate(emit, op)
     op.check_all_read(lowering.ignored)
     if not lowering.output:  # it has written to the scope itself

@@ -93,7 +93,7 @@ def _box_coder(e: Emitter, op: PaddleOp) -> Value | Ragged:
 
 @lowers("box_clip", output="Output")
 def _box_clip(e: Emitter, op: PaddleOp) -> Value | Ragged:
-    boxes, info = op.input("Input"), op.input("ImInfo")
+    boxes, info = op.input("Input", least_rank=1), op.input("ImInfo", rank=2)
     sizes = e.unary("round_away", e.div(e.slice(info, 1, 0, 2), e.slice(info, 1, 2, 3)))
     own = e.gather(sizes, images_of_rows(e, op.offsets("Input"), e.size(boxes, 0)), 0)
     grouped = e.reshape(boxes, [e.size(boxes, 0), e.compute("div", e.product(e.shape(boxes)[1:]), 4), 4])
@@ -112,7 +112,7 @@ def _iou_similarity(e: Emitter, op: PaddleOp) -> Value | Ragged:
 
 def _yolo_boxes(e: Emitter, op: PaddleOp, fields: Value, anchors: np.ndarray) -> Value:
     """From (x, y, width, height) as [4, images, anchors, rows, cols], the four edges in the same layout."""
-    sizes, scale, ratio = op.input("ImgSize"), op.real("scale_x_y", 1), op.integer("downsample_ratio", 32)
+    sizes, scale, ratio = op.input("ImgSize", rank=2), op.real("scale_x_y", 1), op.count("downsample_ratio", 32)
     sizes = e.require_size(e.require_size(sizes, 1, 2), 0, e.size(fields, 1))
     clip, lows, highs = op.flag("clip_bbox", True), [], []
     for axis in (0, 1):
@@ -134,7 +134,9 @@ def _yolo_boxes(e: Emitter, op: PaddleOp, fields: Value, anchors: np.ndarray) ->
 @lowers("yolo_box", output="Boxes")
 def _yolo_box(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x, classes = e.to_nhwc(op.input(), True), op.integer("class_num")
-    anchors = np.array(op.integers("anchors")).reshape(-1, 2)
+    if len(sides := op.integers("anchors")) % 2:
+        raise op.refuse("anchors")
+    anchors = np.array(sides).reshape(-1, 2)
     (images, rows, cols, _), count = shape_of_rank(e, x, 4), len(anchors)
     aware, share = op.flag("iou_aware"), op.real("iou_aware_factor", 0.5)
     x = e.require_size(x, 3, count * (5 + classes + aware))

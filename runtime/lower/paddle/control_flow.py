@@ -9,10 +9,11 @@ import numpy as np
 from ...formats.program_desc import Block
 from ...ir import Value
 from ..arrays import TensorArray
-from ..control import Item, branch, items_in, loop
+from ..control import Item, items_in, loop
 from ..emit import Emitter
 from ..values import Ragged, rows_of
 from .block import lower_block
+from .guessing import either
 from .op import PaddleOp, Scope, lowers
 
 _TRAINING_NOTES = ("skip_eager_deletion_vars", "is_train")
@@ -87,9 +88,7 @@ def _conditional_block(e: Emitter, op: PaddleOp) -> None:
     op.skip("Input", "Params")
     names = _outer_writes(op, block)
     before = items_in(op.scope, names)
-    _bind(
-        op.scope, names, branch(e, condition, lambda: items_in(_run(e, op, block), names), lambda: before, lenient=True)
-    )
+    _bind(op.scope, names, either(e, condition, lambda: items_in(_run(e, op, block), names), lambda: before))
 
 
 @lowers("select_input")
@@ -104,7 +103,7 @@ def _select_input(e: Emitter, op: PaddleOp) -> Any:
     chosen = choices[0]
     for index, choice in enumerate(choices[1:], 1):
         sides = (lambda x=choice: [x], lambda x=chosen: [x])
-        (chosen,) = branch(e, e.binary("equal", mask, index), *sides, lenient=True)
+        (chosen,) = either(e, e.binary("equal", mask, index), *sides)
     return chosen or "which the chosen branch does not write"
 
 
@@ -112,7 +111,7 @@ def _select_input(e: Emitter, op: PaddleOp) -> Any:
 def _select_output(e: Emitter, op: PaddleOp) -> list[Item]:
     """Only the output that the mask chooses may be read, so each can be the input."""
     op.skip("Mask", "X")
-    return items_in(op.scope, op.desc.inputs["X"]) * op.output_count("Out")
+    return items_in(op.scope, op.desc.inputs.get("X", [])) * op.output_count("Out")
 
 
 @lowers("delete_var", output="")
@@ -129,7 +128,7 @@ def _memory(e: Emitter, op: PaddleOp) -> list[Value | Ragged]:
 @lowers("recurrent", output="outputs", ignoring=(*_TRAINING_NOTES, "has_states"))
 def _recurrent(e: Emitter, op: PaddleOp) -> list[Value]:
     """The block runs on each slice of the inputs' first axis, under the names of the whole inputs and outputs."""
-    block, inputs, initial = _sub_block(op), op.several("inputs"), op.inputs("initial_states")
+    block, inputs, initial = _sub_block(op), op.several("inputs", least_rank=1), op.inputs("initial_states")
     previous, following, outputs = op.texts("ex_states"), op.texts("states"), op.desc.outputs["outputs"]
     op.skip("parameters")
     if not len(previous) == len(following) == len(initial):

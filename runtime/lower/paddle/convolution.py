@@ -137,7 +137,10 @@ def _cropped(e: Emitter, y: Value, axis: int, pads: tuple[Size, Size], wanted: S
 
 def _output_sizes(op: PaddleOp, axes: int) -> tuple[list[int], list[Size]]:
     extra = per_axis(op, "output_padding", axes, least=0) if op.integers("output_padding", []) else [0] * axes
-    return extra, op.sizes("output_size", [])
+    wanted = op.sizes("output_size", [])
+    if len(wanted) not in (0, axes):
+        raise op.refuse("output_size")
+    return extra, wanted
 
 
 @lowers("conv2d_transpose", "depthwise_conv2d_transpose", output="Output")

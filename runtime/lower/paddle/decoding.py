@@ -15,19 +15,19 @@ from .op import PaddleOp, lowers
 @lowers("crf_decoding", output="ViterbiPath")
 def _crf(e: Emitter, op: PaddleOp) -> Value | Ragged:
     """With labels, 1 where the path agrees with them and 0 elsewhere."""
-    x, labels, lengths = op.input("Emission"), op.optional("Label"), op.optional("Length")
+    x, labels, lengths = op.input("Emission", least_rank=2), op.optional("Label"), op.optional("Length")
     rows, offsets = unpad(e, x, lengths) if lengths else (x, op.offsets("Emission"))
     tags = e.graph.add(viterbi, rows, op.input("Transition"), offsets)
     if labels:
-        labels = unpad(e, labels, lengths)[0] if lengths else labels
+        labels = unpad(e, op.input("Label", least_rank=2), lengths)[0] if lengths else labels
         tags = e.cast(e.binary("equal", tags, e.reshape(e.indices(labels), e.shape(tags))), np.int64)
     return pad_to(e, tags, offsets, 0, e.size(x, 1)) if lengths else Ragged(e.unsqueeze(tags, 1), op.lod("Emission"))
 
 
 @lowers("viterbi_decode", output="Path")
 def _viterbi(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    rows, offsets = unpad(e, op.input("Input"), op.input("Length"))
-    between = op.input("Transition")
+    rows, offsets = unpad(e, op.input("Input", rank=3), op.input("Length"))
+    between = op.input("Transition", rank=2)
     count = e.size(between, 1)
     has_ends = op.flag("include_bos_eos_tag", True)  # the last tag starts a sequence, and the one before it ends one
     ends = e.slice(between, 0, -1, -3, -1) if has_ends else e.full([2, count], 0, rows.dtype)
@@ -47,7 +47,8 @@ def _viterbi(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 
 @lowers("ctc_align", output="Output")
 def _ctc_align(e: Emitter, op: PaddleOp) -> dict[str, Value | Ragged]:
-    x, lengths = op.input("Input"), op.optional("InputLength")
+    lengths = op.optional("InputLength")
+    x = op.input("Input", least_rank=2 if lengths else 1)
     blank, fill = op.integer("blank", 0), op.integer("padding_value", 0)
     rows, offsets = unpad(e, x, lengths) if lengths else (x, op.offsets("Input"))
     ids = e.reshape(rows, [e.size(rows, 0)])
@@ -67,7 +68,7 @@ def _ctc_align(e: Emitter, op: PaddleOp) -> dict[str, Value | Ragged]:
 
 @lowers("beam_search", output="selected_ids")
 def _beam_search(e: Emitter, op: PaddleOp) -> dict[str, Value | Ragged]:
-    scores, end, level = op.input("scores"), op.integer("end_id"), op.integer("level")
+    scores, end, level = op.input("scores", least_rank=1), op.integer("end_id"), op.integer("level")
     sources = op.offsets("scores", level)
     for offsets in op.lod("scores")[level:][1:]:
         sources = e.gather(offsets, sources, 0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....ops.ragged import take_ranges
+from ...errors import ModelError
 from ...ir import Value
 from ..arrays import TensorArray
 from ..control import Item, loop
@@ -47,6 +48,8 @@ def _pick(e: Emitter, rows: Value, lod: Lod, items: Value) -> Value | Ragged:
 
 def _restore(e: Emitter, parts: TensorArray, items: Value) -> Value | Ragged:
     """The inverse of picking `items`, a permutation, a part at a time."""
+    if not parts.rank(e):
+        raise ModelError(f"{e.graph.origin}: its parts have no rows")
     rows, count = parts.concat(e, 0), e.size(items, 0)
     lod = tuple(offsets_of(e, parts.sequence_lengths(e, level)) for level in range(len(parts.heaps) - 1))
     if lod:
@@ -126,7 +129,6 @@ def _merge(e: Emitter, op: PaddleOp) -> Value | Ragged:
     op.skip("X")
     both = TensorArray()
     for slot in ("InTrue", "InFalse"):
-        (side,) = op.with_lod(slot)
-        both = both.append(e, side)
+        both = both.append(e, op.input_with_lod(slot))
     restored = _restore(e, both, e.concat(_sides(e, op), 0))
     return ragged(rows_of(restored), (*op.lod()[: op.integer("level", 0)], *lod_of(restored)))

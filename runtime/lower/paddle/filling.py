@@ -1,5 +1,7 @@
 """Paddle's ops that make a tensor from numbers."""
 
+import re
+
 import numpy as np
 
 from ...ir import Value
@@ -10,13 +12,13 @@ from .op import PaddleOp, lowers
 
 def _fill_value(op: PaddleOp) -> float:
     """The text, where there is one, is exact; the number beside it may have been rounded to float32."""
-    text, (number,) = op.text("str_value", ""), op.numbers("value") or [0]
+    text, (number, *others) = op.text("str_value", ""), op.numbers("value") or [0]
+    if others:
+        raise op.refuse("value")
     if not text:
         return number
-    try:
-        return int(text) if text.lstrip("-").isdigit() and len(text) < 21 else float(text)
-    except ValueError:
-        raise op.refuse("str_value") from None
+    is_whole = re.fullmatch("-?[0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63
+    return int(text) if is_whole else op.spelled_number("str_value")
 
 
 @lowers("fill_constant", "empty")
@@ -65,7 +67,7 @@ def _fill(e: Emitter, op: PaddleOp) -> Value:
 @lowers("linspace")
 def _linspace(e: Emitter, op: PaddleOp) -> Value:
     """The second half counts back from the end, so that both ends are exact."""
-    dtype, (count,) = op.dtype("dtype", op.input("Start").dtype), e.unpack(op.input("Num"))
+    dtype, (count,) = op.dtype("dtype", op.input("Start").dtype), e.unpack(e.reshape(op.input("Num"), [1]))
     start, stop = (e.reshape(e.cast(e.cast(op.input(slot), dtype), np.float64), [1]) for slot in ("Start", "Stop"))
     index, last = e.count_up(count, np.float64), e.cast(e.pack([e.compute("sub", count, 1)]), np.float64)
     step = e.div(e.sub(stop, start), e.binary("max", last, 1))

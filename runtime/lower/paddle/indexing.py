@@ -34,7 +34,7 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
             x = e.slice(x, axis, start, forwards if step > 0 else backwards, step)
         else:
             x = _by_computed_step(e, x, axis, start, forwards, backwards, step)
-    return op.scalar(e.squeeze(x, dropped))
+    return op.scalar(e.squeeze(x, dropped), op.program.written_since(2, 6))
 
 
 def _by_computed_step(e: Emitter, x: Value, axis: int, start: Size, forwards: Size, back: Size, step: Value) -> Value:
@@ -112,7 +112,7 @@ def _index_select(e: Emitter, op: PaddleOp) -> Value:
 
 def addressed_rows(e: Emitter, op: PaddleOp, x: Value, indices: Value) -> tuple[Value, Value]:
     """x with the axes merged that the last axis of `indices` addresses, and the row that each address means."""
-    last, depth = indices.rank - 1, indices.dims[-1]
+    last, depth = indices.rank - 1, indices.dims[-1] if indices.rank else -1
     if not 0 <= depth <= x.rank:
         raise op.error(f"indices of shape {indices} do not address {x}")
     if depth == 0:
@@ -128,8 +128,8 @@ def _gather_nd(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("index_sample")
 def _index_sample(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
-    return e.gather_along(x, e.require_size(op.input("Index"), 0, e.size(x, 0)), 1)
+    x = op.input(rank=2)
+    return e.gather_along(x, e.require_size(op.input("Index", rank=2), 0, e.size(x, 0)), 1)
 
 
 @lowers("take_along_axis", output="Result")
@@ -141,7 +141,8 @@ def _take_along_axis(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("multiplex")
 def _multiplex(e: Emitter, op: PaddleOp) -> Value:
-    stacked, ids = e.concat([e.unsqueeze(x, 0) for x in op.several()], 0), e.along(op.input("Ids"), 0, 1)
+    stacked = e.concat([e.unsqueeze(x, 0) for x in op.several(least_rank=1)], 0)
+    ids = e.along(op.input("Ids"), 0, 1)
     return e.gather(e.flatten(stacked, 0, 2), e.flat_indices(stacked, [ids, e.count_up(e.size(ids, 0))]), 0)
 
 
@@ -181,7 +182,7 @@ def _partial(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("shard_index")
 def _shard_index(e: Emitter, op: PaddleOp) -> Value:
-    ids, size = op.input(), -(-op.integer("index_num") // op.integer("nshards"))
+    ids, size = op.input(), -(-op.integer("index_num") // op.count("nshards"))
     is_ours = e.binary("equal", e.div(ids, size), op.integer("shard_id"))
     return e.where(is_ours, e.binary("mod", ids, size), op.integer("ignore_value", -1))
 
@@ -192,11 +193,17 @@ _TRAINING_TABLE_ATTRS = (
 )
 
 
+def _ids(e: Emitter, op: PaddleOp, slot: str) -> Value:
+    """An op's first version takes them with a last axis of size 1."""
+    if op.type.endswith("_v2"):
+        return op.input(slot)
+    ids = op.input(slot, least_rank=1)
+    return e.squeeze(ids, [ids.rank - 1])
+
+
 @lowers("lookup_table", "lookup_table_v2", ignoring=_TRAINING_TABLE_ATTRS)
 def _lookup_table(e: Emitter, op: PaddleOp) -> Value:
-    table, ids, blank = op.input("W"), op.input("Ids"), op.integer("padding_idx", -1)
-    if op.type == "lookup_table":
-        ids = e.squeeze(ids, [ids.rank - 1])
+    table, ids, blank = op.input("W", least_rank=1), _ids(e, op, "Ids"), op.integer("padding_idx", -1)
     if blank == -1:
         return e.gather(table, ids, 0)
     if table.const is None or not 0 <= blank < table.dims[0]:
@@ -209,12 +216,10 @@ def _lookup_table(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("one_hot", "one_hot_v2")
 def _one_hot(e: Emitter, op: PaddleOp) -> Value:
-    ids, (depth,) = e.cast(op.input(), np.int64), op.sizes("depth", None, "depth_tensor")
+    ids, depth = e.cast(_ids(e, op, "X"), np.int64), op.size("depth", None, "depth_tensor")
     if isinstance(depth, int) and depth < 1:
         raise op.refuse("depth")
     classes = e.count_up(depth)
-    if op.type == "one_hot":
-        ids = e.squeeze(ids, [ids.rank - 1])
     if not op.flag("allow_out_of_range"):
         ids = e.checked(ids, depth)
     return e.cast(e.binary("equal", e.unsqueeze(ids, ids.rank), classes), op.dtype("dtype", np.float32))

@@ -10,7 +10,9 @@ from ...formats.identify import EXPORT
 from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
 from ...ir import OFFSETS, Graph, Value
 from ...limits import MAX_LOD_LEVELS
+from ..emit import Emitter
 from ..values import Ragged, lod_of, ragged, rows_of
+from .guessing import after_checks
 
 
 def refuse_training(has_gradients: bool, has_outputs: bool) -> None:
@@ -35,7 +37,7 @@ def declare_output(graph: Graph, name: str, value: object) -> None:
     """`value` is what the scope holds: if a str, the reason why it holds nothing."""
     if not isinstance(value, Value | Ragged):
         raise ModelError(f"fetches {name!r}, {value if isinstance(value, str) else 'which is not a tensor'}")
-    graph.output(name, rows_of(value))
+    graph.output(name, after_checks(Emitter(graph), rows_of(value)))
     for offsets in lod_of(value):
         graph.output(OFFSETS, offsets)
 

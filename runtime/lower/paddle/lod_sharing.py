@@ -56,6 +56,8 @@ def shared_lod(e: Emitter, op: PaddleOp, slot: str, output: Value) -> Lod:
     if not lod or not output.rank or op.type in _NEVER or op.type in (_ONLY_BEFORE if rewritten else _ONLY_SINCE):
         return ()
     x = op.inputs(source)[0]
+    if not x.rank:
+        return ()
     if op.type in _RESHAPES:
         sizes_are_inputs = any(op.desc.inputs.get(name) for name in ("Shape", "ShapeTensor"))
         return lod if rewritten or sizes_are_inputs else _if_rows_stay(e, lod, x, output)
@@ -97,7 +99,7 @@ def _joined(e: Emitter, op: PaddleOp) -> Lod:
     """The sequences of each input, one after another."""
     parts = op.with_lod("X")
     lods = [lod_of(part) for part in parts]
-    if any(len(lod) != len(lods[0]) for lod in lods):
+    if any(len(lod) != len(lods[0]) for lod in lods) or not all(rows_of(part).rank for part in parts):
         return lods[0]
     levels = []
     for level, first in enumerate(lods[0]):

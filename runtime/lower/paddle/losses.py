@@ -27,7 +27,7 @@ def _surprise(e: Emitter, op: PaddleOp, logs: Value, axis: int) -> Value:
 
 @lowers("cross_entropy", "cross_entropy2", output="Y")
 def _cross_entropy(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
+    x = op.input(least_rank=1)
     y = _surprise(e, op, _log(e, x), x.rank - 1)
     return e.squeeze(y, range(op.input("Label").rank, y.rank))
 
@@ -81,7 +81,9 @@ def _huber_loss(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 
 @lowers("smooth_l1_loss")
 def _smooth_l1_loss(e: Emitter, op: PaddleOp) -> Value:
-    sharpness = op.real("sigma", 1) ** 2
+    sharpness = op.real("sigma", 1) * op.real("sigma", 1)
+    if not sharpness:
+        raise op.refuse("sigma")
     residual = e.mul(e.sub(op.input(), op.input("Y")), op.optional("InsideWeight") or 1)
     y = e.mul(e.mul(_huber(e, residual, 1 / sharpness), sharpness), op.optional("OutsideWeight") or 1)
     return e.reduce("sum", e.flatten(y, 1, y.rank), [1])
@@ -109,12 +111,12 @@ def _divergence(e: Emitter, op: PaddleOp) -> Value:
         y = e.mul(e.unary("exp", target), e.sub(target, x))
     else:
         y = e.where(e.binary("less", 0, target), e.mul(target, e.sub(e.unary("log", target), x)), 0)
-    return _summary(e, op, y, {"mean": e.product(e.shape(x)), "batchmean": e.size(x, 0)})
+    return _summary(e, op, y, {"mean": e.product(e.shape(x)), "batchmean": e.product(e.shape(x)[:1])})
 
 
 @lowers("nll_loss")
 def _negative_log_likelihood(e: Emitter, op: PaddleOp) -> Value:
-    x, labels, table = op.input(), op.input("Label"), op.optional("Weight")
+    x, labels, table = op.input(least_rank=2), op.input("Label"), op.optional("Weight")
     counted = e.binary("not_equal", labels, op.integer("ignore_index", -100))
     weights = e.where(counted, e.gather(table, e.where(counted, labels, 0), 0) if table else e.tensor(1, x.dtype), 0)
     total = e.reshape(e.reduce("sum", weights, range(labels.rank)), [1])
@@ -132,7 +134,7 @@ def _label_smooth(e: Emitter, op: PaddleOp) -> Value:
 @lowers("accuracy", output="Accuracy")
 def _accuracy(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     op.skip("Out")
-    guesses = op.input("Indices")
+    guesses = op.input("Indices", rank=2)
     hits = e.reduce("sum", e.binary("equal", guesses, e.reshape(op.input("Label"), [e.size(guesses, 0), 1])), [1])
     correct = e.reshape(e.reduce("sum", e.cast(hits, np.int32), [0]), [])
     total = e.reshape(e.cast(e.pack([e.size(guesses, 0)]), np.int32), [])

@@ -17,15 +17,13 @@ def _offsets(e: Emitter, rows: Size, cols: Size) -> Value:
 
 @lowers("eye")
 def _eye(e: Emitter, op: PaddleOp) -> Value:
-    (rows,), (cols,) = op.sizes("num_rows"), op.sizes("num_columns", [-1])
+    rows, cols = op.size("num_rows"), op.size("num_columns", -1)
     return e.cast(e.binary("equal", _offsets(e, rows, e.replaced(cols, -1, rows)), 0), op.dtype("dtype", np.float32))
 
 
 @lowers("tril_triu")
 def _triangle(e: Emitter, op: PaddleOp) -> Value:
-    x, edge = op.input(), op.integer("diagonal", 0)
-    if x.rank < 2:
-        raise op.error(f"needs rank 2 or more, got {x}")
+    x, edge = op.input(least_rank=2), op.integer("diagonal", 0)
     offsets = _offsets(e, *e.shape(x)[-2:])
     inside = e.binary("less_equal", offsets, edge) if op.flag("lower") else e.binary("less_equal", edge, offsets)
     return e.where(inside, x, 0)
@@ -48,8 +46,10 @@ def _diag(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("diag_embed")
 def _diag_embed(e: Emitter, op: PaddleOp) -> Value:
-    y = _embedded(e, op.input("Input"), op.integer("offset", 0))
+    y = _embedded(e, op.input("Input", least_rank=1), op.integer("offset", 0))
     placed = {op.axis("dim1", y.rank, -2): y.rank - 2, op.axis("dim2", y.rank, -1): y.rank - 1}
+    if len(placed) < 2:
+        raise op.refuse("dim2")
     order = list(range(y.rank - 2))
     for axis in sorted(placed):
         order.insert(axis, placed[axis])
@@ -60,6 +60,8 @@ def _diag_embed(e: Emitter, op: PaddleOp) -> Value:
 def _diagonal(e: Emitter, op: PaddleOp) -> Value:
     x = op.input("Input")
     first, second = (op.axis(f"axis{k}", x.rank, op.integer(f"dim{k}", k - 1)) for k in (1, 2))
+    if first == second:
+        raise op.error(f"needs two different axes, got {first} twice")
     y = diagonal(e, x, first, second, op.integer("offset", 0))
     return y if op.type == "diagonal" else op.scalar(e.squeeze(e.reduce("sum", y, [y.rank - 1]), [y.rank - 1]))
 
@@ -67,8 +69,14 @@ def _diagonal(e: Emitter, op: PaddleOp) -> Value:
 @lowers("inverse", output="Output")
 def _inverse(e: Emitter, op: PaddleOp) -> Value:
     """By numpy. A thin-plate spline inverts a constant, which costs a run nothing."""
-    x = op.input("Input")
+    x = op.input("Input", least_rank=2)
+    if x.dtype not in (np.float32, np.float64):
+        raise op.error(f"needs float32 or float64, got {x}")
+    x = e.require_size(x, x.rank - 1, e.size(x, x.rank - 2))
     if x.const is not None:
-        return e.graph.constant(np.linalg.inv(x.const), x.dtype)
+        try:
+            return e.graph.constant(np.linalg.inv(x.const), x.dtype)
+        except np.linalg.LinAlgError:
+            raise op.error("its matrix is singular") from None
     (y,) = call(e, np.linalg.inv, [x], [(x.dtype, (-1,) * x.rank)])
     return e.reshape(y, e.shape(x))

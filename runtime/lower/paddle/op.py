@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, MutableMapping
 from dataclasses import dataclass
 from itertools import chain
+from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...formats.program_desc import DTYPES, Block, OpDesc, Program, VarDesc, Var
 from ...ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter, Size
-from ..values import Lod, Ragged, lod_of, rows_of
+from ..values import Lod, Ragged, lod_of, ragged, rows_of
 
 # What each variable holds now (a Value, a Ragged, a TensorArray, ...), or as a str, the reason why it holds nothing.
 Scope = MutableMapping[str, Any]
@@ -74,14 +75,6 @@ class PaddleOp:
     def refuse(self, name: str) -> ModelError:
         return self.error(f"attribute {name}={self.desc.attrs.get(name)!r:.80} is not supported")
 
-    def given(self) -> dict[str, object]:
-        """Its inputs and attributes, for a message."""
-        tensors = {slot: [self.scope.get(name) for name in names] for slot, names in self.desc.inputs.items()}
-        inputs = {slot: rows_of(xs[0]) if isinstance(xs[0], Value | Ragged) else xs[0] for slot, xs in tensors.items()}
-        inputs |= {slot: xs for slot, xs in tensors.items() if len(xs) > 1}
-        idle = NO_EFFECT | NEUTRAL.keys()
-        return inputs | {name: value for name, value in self.desc.attrs.items() if name not in idle}
-
     def check_all_read(self, ignored: Collection[str]) -> None:
         for slot in self._unread_inputs:
             raise self.error(f"input {slot} is not supported")
@@ -133,24 +126,36 @@ class PaddleOp:
             raise self.error(f"input {slot} takes one variable, got {len(values)}")
         return values[0] if values else None
 
-    def input(self, slot: str = "X") -> Value:
+    def input(self, slot: str = "X", *, rank: int | None = None, least_rank: int = 0) -> Value:
         value = self.optional(slot)
         if value is None:
             raise self.error(f"input {slot} is missing")
-        return value
+        return self._ranked(slot, value, rank, least_rank)
 
-    def several(self, slot: str = "X") -> list[Value]:
-        return self.inputs(slot) or [self.input(slot)]
+    def input_with_lod(self, slot: str = "X") -> Value | Ragged:
+        return ragged(self.input(slot), self.lod(slot))
+
+    def several(self, slot: str = "X", *, rank: int | None = None, least_rank: int = 0) -> list[Value]:
+        return [self._ranked(slot, x, rank, least_rank) for x in self.inputs(slot) or [self.input(slot)]]
 
     def output_count(self, slot: str) -> int:
         return len(self.desc.outputs.get(slot, ()))
 
-    def scalar(self, x: Value) -> Value:
-        """Before 2.5, a scalar result had shape [1]. A file with no exact version tells by its declarations."""
-        names = self.desc.outputs.get(find_lowering(self.desc, self.scope).output)
-        result = self.declared(names[0]) if names else None
-        declared_bare = self.program.written_since(2) and result is not None and not result.dims
-        return x if x.rank or self.program.written_since(2, 5) or declared_bare else self._emit.reshape(x, [1])
+    def result(self, slot: str = "") -> VarDesc | None:
+        """How the file declares an output, by default the main one. This outranks what its version suggests."""
+        names = self.desc.outputs.get(slot or find_lowering(self.desc, self.scope).output)
+        return self.declared(names[0]) if names else None
+
+    def scalar(self, x: Value, bare: bool | None = None) -> Value:
+        """A result of rank 0, as [] or [1]. Where the file declares neither, `bare` says: by default, since 2.5."""
+        if x.rank:
+            return x
+        dims = result.dims if (result := self.result()) else None
+        if dims == (1,) or (dims == () and self.program.written_since(2)):  # in 1.x, [] is also an unknown shape
+            bare = not dims
+        elif bare is None:
+            bare = self.program.written_since(2, 5)
+        return x if bare else self._emit.reshape(x, [1])
 
     # Attributes. One without a default is required.
 
@@ -160,6 +165,19 @@ class PaddleOp:
 
     def real(self, name: str, default: float | None = None, tensor: str = "") -> float:
         return self._typed(name, self._attr(name, default, tensor), float)
+
+    def count(self, name: str, default: int | None = None) -> int:
+        """At least 1, and no more than an axis can hold."""
+        number = self.integer(name, default)
+        if not 1 <= number < 2**31:
+            raise self.refuse(name)
+        return number
+
+    def divisor(self, name: str, default: float | None = None) -> float:
+        number = self.real(name, default)
+        if not number:
+            raise self.refuse(name)
+        return number
 
     def flag(self, name: str, default: bool = False) -> bool:
         return bool(self.integer(name, default))
@@ -207,6 +225,19 @@ class PaddleOp:
             raise self.refuse(name)
         return values
 
+    def positives(self, name: str) -> list[Any]:
+        values = self.numbers(name)
+        if not all(0 < value < inf for value in values):
+            raise self.refuse(name)
+        return values
+
+    def size(self, name: str, default: int | None = None, *tensors: str) -> Size:
+        """As sizes, where there must be one."""
+        sizes = self.sizes(name, None if default is None else [default], *tensors)
+        if len(sizes) != 1:
+            raise self.error(f"{name} must be one number, got {len(sizes)}")
+        return sizes[0]
+
     def sizes(self, name: str, default: list[int] | None = None, *tensors: str) -> list[Size]:
         """From the first of the input slots `tensors` that is filled, or else from the attribute."""
         given = self.tensor_sizes(*tensors)
@@ -216,14 +247,14 @@ class PaddleOp:
         sizes: list[Size] = []
         for item in self._listed(name, default):
             if isinstance(item, VarRef):
-                sizes += self._emit.unpack(self._tensor(item.name))
+                sizes += self._unpacked(item.name)
             else:
                 sizes.append(self._typed(name, item, int))
         return sizes
 
     def tensor_sizes(self, *slots: str) -> list[Size] | None:
-        filled = [values for values in map(self.inputs, slots) if values]
-        return [n for value in filled[0] for n in self._emit.unpack(value)] if filled else None
+        filled = [slot for slot in slots if self.inputs(slot)]
+        return [n for name in self.desc.inputs[filled[0]] for n in self._unpacked(name)] if filled else None
 
     def axis(self, name: str, rank: int, default: int | None = None, tensor: str = "") -> int:
         return self.wrap(self.integer(name, default, tensor), rank)
@@ -249,6 +280,11 @@ class PaddleOp:
         first = dict.fromkeys(["AnyLayout", "NC", "NCL", "NCHW", "NCDHW"], True)
         return self.choice(name, first | dict.fromkeys(["NLC", "NHWC", "NDHWC"], False), "NCHW")
 
+    def _ranked(self, slot: str, x: Value, rank: int | None, least: int) -> Value:
+        if x.rank < least or rank not in (None, x.rank):
+            raise self.error(f"input {slot} must have rank {f'{least} or more' if rank is None else rank}, got {x}")
+        return x
+
     def _attr(self, name: str, default: Any, tensor: str = "") -> Any:
         self._unread_attrs.pop(name, None)
         value = self.optional(tensor) or self.desc.attrs.get(name, default)
@@ -270,6 +306,13 @@ class PaddleOp:
         if not isinstance(value, str if kind is str else int if kind is int else (int, float)):
             raise self.refuse(name)
         return kind(value)
+
+    def _unpacked(self, name: str) -> list[Size]:
+        """A vector's length may be unknown here, and yet be declared."""
+        x, var = self._tensor(name), self.declared(name)
+        if x.rank == 1 and x.dims[0] < 0 and var and len(var.dims) == 1 and var.dims[0] > 0:
+            x = self._emit.require_size(x, 0, var.dims[0])
+        return self._emit.unpack(x)
 
     def _tensor(self, name: str) -> Value:
         return rows_of(self._variable(name, _TENSOR))

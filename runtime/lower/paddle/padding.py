@@ -1,6 +1,7 @@
 """Paddle's padding ops, as the concatenation of a tensor with its borders."""
 
 from collections.abc import Sequence
+from math import nan
 
 from ...ir import Value
 from ..emit import Emitter, Size
@@ -15,6 +16,14 @@ def pad_constant(e: Emitter, x: Value, axis: int, before: Size, after: Size, fil
         return [] if width == 0 else [e.full(sizes, fill, x.dtype)]
 
     return e.concat([*border(before), x, *border(after)], axis)
+
+
+def pad_if_empty(e: Emitter, x: Value, axis: int, length: Size = 1) -> Value:
+    """Gives an axis that is empty `length` elements: NaN, or for integers 0."""
+    if x.dims[axis] > 0:
+        return x
+    missing = e.compute("mul", e.compute("sub", 1, e.compute("min", e.size(x, axis), 1)), length)
+    return pad_constant(e, x, axis, 0, missing, nan if x.dtype.kind == "f" else 0)
 
 
 def _pad_with_copies(e: Emitter, x: Value, axis: int, before: Size, after: Size, mode: str) -> Value:
@@ -63,7 +72,7 @@ def _pad3d(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("pad_constant_like")
 def _pad_like(e: Emitter, op: PaddleOp) -> Value:
-    y = op.input("Y")
+    y = op.input("Y", rank=op.input().rank)
     for axis, size in enumerate(e.shape(op.input())):
         y = pad_constant(e, y, axis, 0, e.compute("sub", size, e.size(y, axis)), op.real("pad_value", 0))
     return y

@@ -33,7 +33,7 @@ def _image_places(e: Emitter, window: Window, padded: list[Size]) -> Value:
 
 @lowers("unfold", output="Y")
 def _unfold(e: Emitter, op: PaddleOp) -> Value:
-    x, window = op.input(), _window(op)
+    x, window = op.input(rank=4), _window(op)
     for axis in (0, 1):
         x = pad_constant(e, x, 2 + axis, *window.pads[axis], 0)
     return e.flatten(e.gather(e.flatten(x, 2, 4), _image_places(e, window, e.shape(x)[2:]), 2), 1, 3)
@@ -41,7 +41,7 @@ def _unfold(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("fold", output="Y")
 def _fold(e: Emitter, op: PaddleOp) -> Value:
-    x, window, size = op.input(), _window(op), op.pair("output_sizes")
+    x, window, size = op.input(rank=3), _window(op), op.pair("output_sizes")
     padded: list[Size] = [size[axis] + sum(window.pads[axis]) for axis in (0, 1)]
     batch, taps = e.size(x, 0), window.size[0] * window.size[1]
     channels = e.compute("div", e.size(x, 1), taps)
@@ -56,9 +56,9 @@ def _fold(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("frame")
 def _frame(e: Emitter, op: PaddleOp) -> Value:
-    x, size, hop, axis = op.input(), op.integer("frame_length"), op.integer("hop_length"), op.integer("axis", -1)
-    if axis not in (0, -1) or min(size, hop) < 1:
-        raise op.error("needs axis 0 or -1, and a positive frame_length and hop_length")
+    x, size, hop = op.input(least_rank=1), op.count("frame_length"), op.count("hop_length")
+    if (axis := op.integer("axis", -1)) not in (0, -1):
+        raise op.refuse("axis")
     count = count_windows(e, Window((size, 1), (hop, 1)), 0, e.size(x, axis % x.rank))
     places = window_places(e, count, size, hop)
     return e.gather(x, e.transpose(places, 1, 0) if axis else places, axis % x.rank)

@@ -80,7 +80,7 @@ def _max_pool_with_index(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 
 @lowers("unpool", "unpool3d", ignoring=("unpooling_type",))
 def _unpool(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
+    x = op.input(least_rank=3)
     if not op.is_planar():
         raise op.refuse("data_format")
     windows = zip(*(per_axis(op, name, x.rank - 2, least=0) for name in ("ksize", "strides", "paddings")))
@@ -88,7 +88,7 @@ def _unpool(e: Emitter, op: PaddleOp) -> Value:
     wanted = op.sizes("output_size", [])
     sizes = wanted if any(wanted) else sizes
     y = e.full([e.product(e.shape(x)[:2]), e.product(sizes)], 0, x.dtype)
-    places = e.flatten(e.flatten(op.input("Indices"), 2, x.rank), 0, 2)
+    places = e.flatten(e.flatten(op.input("Indices", rank=x.rank), 2, x.rank), 0, 2)
     rows = e.flatten(e.flat_indices(y, [e.unsqueeze(e.count_up(e.size(y, 0)), 1), places]), 0, 2)
     return e.reshape(e.scatter(e.flatten(y, 0, 2), rows, e.flatten(x, 0, x.rank)), [*e.shape(x)[:2], *sizes])
 

@@ -55,11 +55,11 @@ def _reach(op: PaddleOp, sides: Any) -> np.ndarray:
 
 
 def _prior_sides(op: PaddleOp) -> list[tuple[float, float]]:
-    least, most, flip = op.numbers("min_sizes"), op.numbers("max_sizes"), op.flag("flip", True)
+    least, most, flip = op.positives("min_sizes"), op.positives("max_sizes"), op.flag("flip", True)
     if most and len(most) != len(least):
         raise op.refuse("max_sizes")
     ratios = [1.0]
-    for ratio in op.numbers("aspect_ratios"):
+    for ratio in op.positives("aspect_ratios"):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
     position, sides = 1 if op.flag("min_max_aspect_ratios_order") else len(ratios), []
@@ -85,8 +85,9 @@ def _prior_box(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 
 @lowers("density_prior_box", output="Boxes")
 def _density_prior_box(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    sizes, ratios, densities = op.numbers("fixed_sizes"), op.numbers("fixed_ratios"), op.integers("densities")
-    if len(densities) != len(sizes) or min(densities) < 1 or len(ratios) * sum(n * n for n in densities) > _MOST_PRIORS:
+    sizes, ratios, densities = op.numbers("fixed_sizes"), op.positives("fixed_ratios"), op.integers("densities")
+    count = len(ratios) * sum(n * n for n in densities)
+    if len(densities) != len(sizes) or not 0 < count <= _MOST_PRIORS or min(densities) < 1:
         raise op.refuse("densities")
     # Each size is repeated on a lattice of density x density places in the cell, a whole number of pixels apart.
     priors = np.array(

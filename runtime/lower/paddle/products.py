@@ -4,7 +4,8 @@ from math import inf
 
 from ...ir import Value
 from ..einsum import einsum
-from ..emit import Emitter
+from ..emit import Emitter, Size
+from .guessing import guess
 from .op import PaddleOp, lowers
 from .quantization import stored_weight
 
@@ -13,7 +14,7 @@ _FIRST_OF_THREE = 9  # as an axis: the first whose size is 3
 
 def _product(e: Emitter, op: PaddleOp, transpose_x: bool, transpose_y: bool) -> Value:
     """With numpy's rule for vectors: a row on the left, a column on the right, and no axis in the result."""
-    x = op.input()
+    x = op.input(least_rank=1)
     y = stored_weight(e, op, "Y", x, -1)
     a = e.unsqueeze(x, 0) if x.rank == 1 else x
     b = e.unsqueeze(y, 1) if y.rank == 1 else y
@@ -70,9 +71,13 @@ def _mv(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("dot")
 def _dot(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
-    y = e.reduce("sum", e.mul(x, op.input("Y")), [x.rank - 1])
-    return e.squeeze(y, [x.rank - 1]) if op.program.written_since(2, 5) else y
+    x = op.input(least_rank=1)
+    y = e.reduce("sum", e.mul(x, op.input("Y", rank=x.rank)), [x.rank - 1])
+    if x.rank == 1:
+        return op.scalar(e.squeeze(y, [0]))
+    declared = op.result()
+    drops = len(declared.dims) < x.rank if declared and declared.dims else op.program.written_since(2, 5)
+    return e.squeeze(y, [x.rank - 1]) if drops else y
 
 
 @lowers("einsum")
@@ -102,10 +107,24 @@ def _kron(e: Emitter, op: PaddleOp) -> Value:
     return e.reshape(e.mul(x, y), [e.product(pair) for pair in pairs])
 
 
+def _first_of_three(e: Emitter, op: PaddleOp, x: Value) -> tuple[Value, int]:
+    possible = [axis for axis, dim in enumerate(x.dims) if dim == 3 or dim < 0]
+    if not possible:
+        raise op.error(f"needs an axis of size 3, got {x}")
+    likely = x.dims.index(3) if 3 in x.dims else possible[-1]
+    if likely == possible[0]:
+        return x, likely
+    actual: Size = likely
+    for axis in reversed([axis for axis in possible if axis < likely]):
+        actual = e.where(e.binary("equal", e.size(x, axis), 3), axis, actual)
+    return guess(e, x, e.pack([actual]), possible, likely)
+
+
 @lowers("cross")
 def _cross(e: Emitter, op: PaddleOp) -> Value:
-    x, y, axis = op.input(), op.input("Y"), op.integer("dim", _FIRST_OF_THREE)
-    axis = x.dims.index(3) if axis == _FIRST_OF_THREE else op.wrap(axis, x.rank)
+    x, axis = op.input(), op.integer("dim", _FIRST_OF_THREE)
+    y = op.input("Y", rank=x.rank)
+    x, axis = _first_of_three(e, op, x) if axis == _FIRST_OF_THREE else (x, op.wrap(axis, x.rank))
 
     def turned(each: Value, by: int) -> Value:
         return e.gather(e.require_size(each, axis, 3), e.binary("mod", e.add(e.count_up(3), by), 3), axis)

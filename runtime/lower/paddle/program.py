@@ -8,6 +8,7 @@ import numpy as np
 from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.program_desc import Block, Program
+from ...guesses import Answers
 from ...ir import Graph
 from ..arrays import TensorArray
 from ..emit import Emitter
@@ -35,16 +36,16 @@ def check_program(program: Program) -> None:
     refuse_unsupported((name for name in needed if name not in LOWERINGS), counts)
 
 
-def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
+def lower_program(program: Program, weights: dict[str, np.ndarray], answers: Answers = ()) -> Graph:
     """The program has passed check_program."""
     try:
-        return _lower(program, weights, least_levels=0)
+        return _lower(program, weights, answers, least_levels=0)
     except MissingLod:  # Paddle takes LoD on an input that declares none, so some programs don't declare it
-        return _lower(program, weights, least_levels=1)
+        return _lower(program, weights, answers, least_levels=1)
 
 
-def _lower(program: Program, weights: dict[str, np.ndarray], least_levels: int) -> Graph:
-    graph, block = Graph(), program.blocks[0]
+def _lower(program: Program, weights: dict[str, np.ndarray], answers: Answers, least_levels: int) -> Graph:
+    graph, block = Graph(answers), program.blocks[0]
     scope: Scope = {name: graph.constant(array) for name, array in weights.items()}
     fed = _port_names(block, "feed")
     refuse_repeated_inputs(fed)

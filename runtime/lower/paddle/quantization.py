@@ -16,7 +16,7 @@ _STATISTICS = ("InAccum", "InState", "Iter")
 
 def stored_weight(e: Emitter, op: PaddleOp, slot: str, x: Value, channel_axis: int) -> Value:
     """A product's weight, in x's dtype. One that is stored as integers may have its scales in an attribute."""
-    w = op.input(slot)
+    w = op.input(slot, least_rank=1)
     if x.dtype.kind != "f" or w.dtype not in (np.int8, np.int16):
         return w
     scales = op.numbers(f"{op.desc.inputs[slot][0]}_quant_scale") or [1]
@@ -110,6 +110,8 @@ def _dequantize(e: Emitter, op: PaddleOp) -> Value:
 def _dequantize_channels(e: Emitter, op: PaddleOp) -> Value:
     """With one scale x is a weight. With two it is a product, and the second is that of the other operand."""
     x, (scale, *other), bits = op.input(), op.several("Scales"), op.integers("quant_bits", [8])
+    if len(bits) < 1 + bool(other):
+        raise op.refuse("quant_bits")
     weight_axis, product_axis = op.integer("quant_axis", 0), max(op.integer("x_num_col_dims", 1), 1)
     scale, levels = _spread(e, scale, x, op.wrap(product_axis if other else weight_axis, x.rank)), _levels(op, bits[0])
     if other:

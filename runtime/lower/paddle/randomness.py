@@ -13,7 +13,7 @@ from .op import PaddleOp, lowers
 def _drawn(e: Emitter, op: PaddleOp, draw: Callable[["np.random.Generator", list[int]], np.ndarray]) -> Value:
     """As in Paddle, a seed other than 0 gives the same numbers on every run."""
     sizes, seed = op.sizes("shape", [], "ShapeTensor", "ShapeTensorList"), op.integer("seed", 0) % 2**32
-    dtype = op.dtype("dtype", np.float32)
+    dtype = op.dtype("dtype", np.int64 if op.type == "randint" else np.float32)
     if op.type.endswith("_like"):
         like = op.input("Input")
         sizes[op.axis("output_dim_idx", len(sizes), 0)] = e.size(like, op.axis("input_dim_idx", like.rank, 0))

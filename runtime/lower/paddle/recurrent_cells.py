@@ -23,6 +23,13 @@ def _function(op: PaddleOp, name: str, default: str) -> Function:
     return op.choice(name, _FUNCTIONS, default)
 
 
+def _numbered_function(op: PaddleOp, name: str, default: int) -> Function:
+    number = op.integer(name, default)
+    if not 0 <= number < len(_FUNCTIONS):
+        raise op.refuse(name)
+    return list(_FUNCTIONS.values())[number]
+
+
 def _constant(op: PaddleOp, x: Value, what: str) -> Any:
     if x.const is None:
         raise op.error(f"{what} must be known at load")
@@ -31,7 +38,7 @@ def _constant(op: PaddleOp, x: Value, what: str) -> Any:
 
 def _gru_weights(e: Emitter, op: PaddleOp) -> tuple[Value, Value]:
     """Declared [size, 3 * size], they are really the gates' [size, 2 * size] and then the candidate's [size, size]."""
-    stored, bias = op.input("Weight"), op.optional("Bias")
+    stored, bias = op.input("Weight", rank=2), op.optional("Bias")
     size, flat = stored.dims[0], e.reshape(stored, [-1])
     gates = e.reshape(e.slice(flat, 0, 0, 2 * size * size), [1, size, 2 * size])
     candidate = e.reshape(e.slice(flat, 0, 2 * size * size, END), [1, size, size])
@@ -49,10 +56,9 @@ def _gru(e: Emitter, op: PaddleOp) -> Ragged:
 
 @lowers("gru_unit", output="Hidden")
 def _gru_unit(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    numbered = dict(enumerate(_FUNCTIONS.values()))
-    gate, candidate = numbered[op.integer("gate_activation", 1)], numbered[op.integer("activation", 2)]
+    gate, candidate = _numbered_function(op, "gate_activation", 1), _numbered_function(op, "activation", 2)
     cell = Cell("gru", False, gate, candidate, update_keeps=op.flag("origin_mode"))
-    x, h, (w, bias) = op.input("Input"), op.input("HiddenPrev"), _gru_weights(e, op)
+    x, h, (w, bias) = op.input("Input", rank=2), op.input("HiddenPrev"), _gru_weights(e, op)
     hidden = e.graph.add(recur_packed, x, w, bias, even_offsets(e, e.size(x, 0), 1), h, cells=(cell,))
 
     def activated(function: Function, state: Value, start: int, stop: int) -> Value:
@@ -79,11 +85,12 @@ def _lstm_cell(e: Emitter, op: PaddleOp, size: int) -> Cell:
 
 
 def _run_lstm(e: Emitter, op: PaddleOp, cell: Cell, slot: str) -> dict[str, Ragged]:
-    w, lod = op.input("Weight"), op.lod("Input")
+    w, lod = op.input("Weight", rank=2), op.lod("Input")
     bias = e.slice(e.reshape(op.input("Bias"), [1, -1]), 1, 0, w.dims[1])
-    initial = [op.input("H0"), op.input("C0")] if op.optional("H0") else op.inputs("C0")[:1]
-    if len(initial) == 1:
-        initial.insert(0, e.full([e.size(initial[0], 0), w.dims[0]], 0, w.dtype))
+    initial = []
+    if op.optional("H0") or op.optional("C0"):
+        memory = op.input("C0", rank=2)
+        initial = [op.optional("H0") or e.full([e.size(memory, 0), w.dims[0]], 0, w.dtype), memory]
     operands = op.input("Input"), e.unsqueeze(w, 0), bias, op.offsets("Input"), *initial
     if not _is_read(e, op, "Cell"):
         return {slot: Ragged(e.graph.add(recur_packed, *operands, cells=(cell,)), lod)}
@@ -104,12 +111,12 @@ def _is_read(e: Emitter, op: PaddleOp, slot: str) -> bool:
 
 @lowers("lstm", output="Hidden")
 def _lstm(e: Emitter, op: PaddleOp) -> dict[str, Ragged]:
-    return _run_lstm(e, op, _lstm_cell(e, op, op.input("Weight").dims[0]), "Hidden")
+    return _run_lstm(e, op, _lstm_cell(e, op, op.input("Weight", rank=2).dims[0]), "Hidden")
 
 
 @lowers("lstmp", output="Projection")
 def _lstmp(e: Emitter, op: PaddleOp) -> dict[str, Ragged]:
-    matrix = _constant(op, op.input("ProjWeight"), "ProjWeight")
+    matrix = _constant(op, op.input("ProjWeight", rank=2), "ProjWeight")
     cell = _lstm_cell(e, op, len(matrix))
     # Paddle applies the cell's activation in place of any but the identity.
     function = IDENTITY if _function(op, "proj_activation", "tanh") == IDENTITY else cell.output
@@ -120,9 +127,9 @@ def _lstmp(e: Emitter, op: PaddleOp) -> dict[str, Ragged]:
 
 @lowers("lstm_unit", output="H")
 def _lstm_unit(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    memory = op.input("C_prev")
+    memory = op.input("C_prev", rank=2)
     size = e.size(memory, 1)
-    x = e.require_size(op.input(), 1, e.product([size, 4]))
+    x = e.require_size(op.input(rank=2), 1, e.product([size, 4]))
     i, f, o, new = (e.slice(x, 1, e.product([size, n]), e.product([size, n + 1])) for n in range(4))
     kept = e.mul(e.unary("sigmoid", e.add(f, op.real("forget_bias", 0))), memory)
     memory = e.add(e.mul(e.unary("sigmoid", i), e.unary("tanh", new)), kept)
@@ -149,6 +156,8 @@ def _stacked(
     count, finals = layers * sides, []
     if layers < 1 or len(weights) not in (2 * count, 4 * count) or len(initial) != 1 + (cell.kind == "lstm"):
         raise op.error(f"{len(weights)} weights and {len(initial)} states don't fit {layers} layer(s)")
+    if [w.rank for w in weights] != ([2] * 2 * count + [1] * 2 * count)[: len(weights)]:
+        raise op.error(f"needs matrices and then vectors as its weights, got {weights!r:.200}")
     for first in range(0, count, sides):
         directions = [
             Direction(replace(cell, reverse=i > first), *weights[2 * i :][:2], *weights[2 * (count + i) :][:2])
@@ -184,7 +193,7 @@ def _cut_weights(e: Emitter, op: PaddleOp, size: int) -> list[Value]:
         raise op.refuse("num_layers")
     if not 0 < count * size <= flat.dims[0]:
         raise op.error(f"the weights {flat} don't fit its sizes")
-    widths = [n for i in range(count) for n in (op.input("Input").dims[2] if i < sides else sides * size, size)]
+    widths = [n for i in range(count) for n in (op.input("Input", rank=3).dims[2] if i < sides else sides * size, size)]
     weights, start = [], 0
     for width in [*widths, *[0] * len(widths)]:
         part = e.slice(flat, 0, start, start + 4 * size * (width or 1))

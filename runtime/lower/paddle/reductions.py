@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 
+from ...formats.program_desc import DTYPES
 from ...ir import Value
 from ..emit import Emitter
 from .op import PaddleOp, lowers
@@ -19,14 +20,30 @@ def _dropped(e: Emitter, op: PaddleOp, y: Value, axes: Sequence[int], keep: str 
     return y if op.flag(keep) else op.scalar(e.squeeze(y, axes))
 
 
+def _zero_if_empty(e: Emitter, y: Value, x: Value, axes: Sequence[int]) -> Value:
+    """y summarises those axes of x."""
+    if all(x.dims[axis] > 0 for axis in axes):
+        return y
+    return e.where(e.reshape(e.pack([e.product([e.size(x, axis) for axis in axes])]), []), y, 0)
+
+
+def _total_dtype(op: PaddleOp, x: Value) -> np.dtype:
+    if x.dtype not in (bool, np.int32):
+        return x.dtype
+    declared = DTYPES.get(result.dtype_code) if (result := op.result()) else None
+    if declared is not None and declared in (np.int32, np.int64):
+        return declared
+    return np.dtype(np.int64) if x.dtype == bool or op.program.written_since(2, 4) else x.dtype
+
+
 @lowers("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_prod", ignoring=("in_dtype",))
 @lowers("reduce_amax", "reduce_amin", ignoring=("in_dtype",))
 def _reduce(e: Emitter, op: PaddleOp) -> Value:
     x, kind = op.input(), op.type.removeprefix("reduce_").removeprefix("a")
-    widens = kind == "sum" and (x.dtype == bool or (x.dtype == np.int32 and op.program.written_since(2, 4)))
-    x = e.cast(x, op.dtype("out_dtype", np.int64 if widens else x.dtype))
+    x = e.cast(x, op.dtype("out_dtype", _total_dtype(op, x) if kind == "sum" else x.dtype))
     axes = _axes(op, x)
-    return _dropped(e, op, e.reduce(kind, x, axes), axes)
+    y = e.reduce(kind, x, axes)
+    return _dropped(e, op, _zero_if_empty(e, y, x, axes) if op.type.startswith("reduce_a") else y, axes)
 
 
 @lowers("reduce_all", "reduce_any", ignoring=("in_dtype", "out_dtype"))
@@ -47,9 +64,13 @@ def _norm(e: Emitter, x: Value, order: float, axes: Sequence[int]) -> Value:
         return e.reduce("sum", e.cast(e.binary("not_equal", x, 0), x.dtype), axes)
     if order == 2:
         return e.unary("sqrt", e.reduce("sum", e.mul(x, x), axes))
-    if abs(order) == inf or order == 1:
-        return e.reduce("sum" if order == 1 else "max" if order > 0 else "min", e.unary("abs", x), axes)
-    return e.binary("pow", e.reduce("sum", e.binary("pow", e.unary("abs", x), order), axes), 1 / order)
+    sizes = e.unary("abs", x)
+    if order == 1:
+        return e.reduce("sum", sizes, axes)
+    if abs(order) == inf:
+        return _zero_if_empty(e, e.reduce("max" if order > 0 else "min", sizes, axes), x, axes)
+    y = e.binary("pow", e.reduce("sum", e.binary("pow", sizes, order), axes), 1 / order)
+    return y if order > 0 else _zero_if_empty(e, y, x, axes)
 
 
 @lowers("p_norm", ignoring=("epsilon",))
@@ -77,7 +98,7 @@ def _whole_norm(e: Emitter, op: PaddleOp) -> Value:
     x = op.input()
     if op.type == "l1_norm":
         return op.scalar(e.reshape(_norm(e, x, 1, range(x.rank)), []))
-    return e.reshape(e.reduce("sum", e.mul(x, x), range(x.rank)), [1])
+    return op.scalar(e.reshape(e.reduce("sum", e.mul(x, x), range(x.rank)), []), bare=False)
 
 
 @lowers("clip_by_norm")
@@ -100,12 +121,15 @@ def _arg_extreme(e: Emitter, op: PaddleOp) -> Value:
     x, axis = op.input(), op.integer("axis", -1)
     rank, flattened = x.rank, op.flag("flatten") or not x.rank
     x, axis = (e.flatten(x, 0, rank), 0) if flattened else (x, op.wrap(axis, rank))
-    index = e.cast(e.top_k(x, 1, axis, op.type == "arg_max"), op.dtype("dtype", np.int64))
+    index = e.top_k(x, e.compute("min", e.size(x, axis), 1), axis, op.type == "arg_max")
+    if index.dims[axis] != 1:  # an empty axis gives 0, the sum of no indices
+        index = e.reduce("sum", index, [axis])
+    index = e.cast(index, op.dtype("dtype", np.int64))
     if flattened:
         return _dropped(e, op, e.reshape(index, [1] * rank), range(rank), "keepdims")
     if op.flag("keepdims") or op.program.written_since(2):
         return _dropped(e, op, index, [axis], "keepdims")
-    return e.squeeze(index, [axis])  # of a vector, this is the one scalar in 1.x whose shape is []
+    return op.scalar(e.squeeze(index, [axis]), bare=True)  # the one scalar in 1.x whose shape is []
 
 
 @lowers("cumsum")

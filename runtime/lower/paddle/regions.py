@@ -100,7 +100,7 @@ def _distribute(e: Emitter, op: PaddleOp) -> dict[str, Any]:
 
 @lowers("collect_fpn_proposals", output="FpnRois")
 def _collect(e: Emitter, op: PaddleOp) -> dict[str, Value | Ragged]:
-    levels, scores = op.several("MultiLevelRois"), op.several("MultiLevelScores")
+    levels, scores = op.several("MultiLevelRois", rank=2), op.several("MultiLevelScores")
     divisions = [offsets_of_counts(e, counts) for counts in op.inputs("MultiLevelRoIsNum")]
     divisions = divisions or [lod[-1] for x in op.with_lod("MultiLevelScores") if (lod := lod_of(x))]
     if not len(levels) == len(scores) == len(divisions):

@@ -7,6 +7,7 @@ from ..emit import END, Emitter, Size, dim_of
 from ..misfits import shape_of_rank, side_by_side
 from ..shapes import reshaped, tiled, with_kept_sizes
 from .axes import along_given_axis
+from .guessing import guess_ones
 from .op import PaddleOp, lowers
 from .padding import pad_constant
 
@@ -28,22 +29,29 @@ def _is_empty(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("reshape", "reshape2")
 def _reshape(e: Emitter, op: PaddleOp) -> Value:
-    x = op.input()
-    sizes = with_kept_sizes(e, x, op.sizes("shape", [], "ShapeTensor", "Shape"), 0)
+    x, given = op.input(), op.sizes("shape", [], "ShapeTensor", "Shape")
+    sizes = with_kept_sizes(e, x, given, 0)
+    computed = [axis for axis, n in enumerate(given) if isinstance(n, Value) and sizes[axis] is not n]
+    if computed and op.program.written_since(3) and min(x.dims) <= 0:  # for an empty x, a computed 0 is a size
+        has_elements = e.pack([e.product(e.shape(x))])
+        for axis in computed:
+            sizes[axis] = e.where(has_elements, sizes[axis], given[axis])
     return reshaped(e, x, sizes)
 
 
 @lowers("squeeze", "squeeze2")
 def _squeeze(e: Emitter, op: PaddleOp) -> Value:
-    """Ranks are fixed at load, so an axis of unknown size goes only if it is listed."""
+    """An axis whose size is not 1 stays, so the result's rank may be known only in a run."""
     x = op.input()
     x = x if x.rank else e.reshape(x, [1])
-    axes = op.axes("axes", x.rank, [])
-    if not axes:
-        axes = [axis for axis, dim in enumerate(x.dims) if dim == 1]
-    elif op.program.written_since(2):
-        axes = [axis for axis in axes if x.dims[axis] == 1 or x.dims[axis] < 0]
-    return op.scalar(e.squeeze(x, axes))
+    listed = set(op.axes("axes", x.rank, []))
+    dropped = [axis for axis in listed or range(x.rank) if x.dims[axis] == 1]
+    if unknown := [axis for axis in sorted(listed or range(x.rank)) if x.dims[axis] < 0]:
+        declared = op.result()
+        keeps = not listed or bool(declared and len(declared.dims) == x.rank - len(dropped))
+        x, ones = guess_ones(e, x, unknown, likely=not keeps)
+        dropped += ones
+    return op.scalar(e.squeeze(x, dropped))
 
 
 @lowers("unsqueeze", "unsqueeze2")
@@ -174,7 +182,7 @@ def _meshgrid(e: Emitter, op: PaddleOp) -> list[Value]:
 
 @lowers("shuffle_channel", "channel_shuffle")
 def _shuffle_channels(e: Emitter, op: PaddleOp) -> Value:
-    x, groups = op.input(), op.integer("group" if op.type == "shuffle_channel" else "groups")
+    x, groups = op.input(least_rank=2), op.count("group" if op.type == "shuffle_channel" else "groups")
     axis, sizes = 1 if op.is_planar() else x.rank - 1, e.shape(x)
     grouped = e.reshape(x, [*sizes[:axis], groups, e.compute("div", sizes[axis], groups), *sizes[axis + 1 :]])
     return e.reshape(e.transpose(grouped, *range(axis), axis + 1, axis, *range(axis + 2, x.rank + 1)), sizes)
@@ -182,7 +190,7 @@ def _shuffle_channels(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("pixel_shuffle")
 def _pixel_shuffle(e: Emitter, op: PaddleOp) -> Value:
-    planar, factor = op.is_planar(), op.integer("upscale_factor", 1)
+    planar, factor = op.is_planar(), op.count("upscale_factor", 1)
     x = e.to_nhwc(op.input(), planar)
     batch, rows, cols, channels = e.shape(x)
     channels = e.compute("div", channels, factor * factor)
@@ -192,7 +200,7 @@ def _pixel_shuffle(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("pixel_unshuffle")
 def _pixel_unshuffle(e: Emitter, op: PaddleOp) -> Value:
-    planar, factor = op.is_planar(), op.integer("downscale_factor", 1)
+    planar, factor = op.is_planar(), op.count("downscale_factor", 1)
     x = e.to_nhwc(op.input(), planar)
     batch, rows, cols, channels = e.shape(x)
     rows, cols = e.compute("div", rows, factor), e.compute("div", cols, factor)
@@ -203,7 +211,7 @@ def _pixel_unshuffle(e: Emitter, op: PaddleOp) -> Value:
 @lowers("space_to_depth")
 def _space_to_depth(e: Emitter, op: PaddleOp) -> Value:
     """Darknet's reorg: it moves depth to space, and then only relabels the result's axes."""
-    x, block = op.input(), op.integer("blocksize", 2)
+    x, block = op.input(), op.count("blocksize", 2)
     batch, channels, rows, cols = shape_of_rank(e, x, 4)
     y = e.reshape(x, [batch, block, block, e.compute("div", channels, block * block), rows, cols])
     sizes = [e.product([channels, block * block]), e.compute("div", rows, block), e.compute("div", cols, block)]

@@ -24,7 +24,7 @@ def _put_rows(e: Emitter, x: Value, rows: Value, updates: Value, kind: str) -> V
 @lowers("scatter")
 def _scatter(e: Emitter, op: PaddleOp) -> Value:
     """Without `overwrite`, a row becomes the sum of its updates alone."""
-    x, ids, updates = op.input(), op.input("Ids"), op.input("Updates")
+    x, ids, updates = op.input(least_rank=1), op.input("Ids"), op.input("Updates")
     rows = plain_indices(e, op, e.flatten(ids, 0, ids.rank), x, 0)
     if ids.rank and updates.rank == x.rank:
         updates = e.slice(updates, 0, 0, e.size(rows, 0))  # it may have rows to spare
@@ -54,6 +54,8 @@ def _index_put(e: Emitter, op: PaddleOp) -> Value:
     indices: list[Value] = []
     for index in op.several("indices"):
         axis = len(indices)
+        if axis + (index.rank if index.dtype == bool else 1) > y.rank:
+            raise op.error(f"its indices address more axes than {x} has")
         if index.dtype == bool:
             for offset, size in enumerate(e.shape(index)):
                 y = e.require_size(y, axis + offset, size)
@@ -65,7 +67,8 @@ def _index_put(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("put_along_axis", output="Result")
 def _put_along_axis(e: Emitter, op: PaddleOp) -> Value:
-    x, indices, values = op.input("Input"), op.input("Index"), op.input("Value")
+    x, values = op.input("Input"), op.input("Value")
+    indices = op.input("Index", rank=x.rank)
     axis, kind = op.axis("Axis", x.rank), op.choice("Reduce", _REDUCTIONS, "assign")
     places = [e.along(e.count_up(size), other, x.rank) for other, size in enumerate(e.shape(indices))]
     places[axis] = plain_indices(e, op, indices, x, axis)

@@ -33,7 +33,8 @@ _POOLS = {"SUM": "sum", "AVERAGE": "mean", "SQRT": "sqrt", "MAX": "max", "FIRST"
 
 @lowers("lod_reset")
 def _lod_reset(e: Emitter, op: PaddleOp) -> Ragged:
-    x, y, listed, appends = op.input(), op.optional("Y"), op.integers("target_lod", []), op.flag("append")
+    x, y = op.input(least_rank=1), op.optional("Y")
+    listed, appends = op.integers("target_lod", []), op.flag("append")
     if y and (y.dtype != np.int32 or (op.lod("Y") and _declares_lod(op, "Y"))):
         return Ragged(x, (*op.lod("Y")[:-1], fitted(e, op.offsets("Y"), x)))
     offsets = fitted(e, as_vector(e, y) if y else e.tensor(np.array(listed), np.int64), x)
@@ -62,7 +63,7 @@ def _windows(e: Emitter, x: Value, offsets: Value, start: int, count: int, fill:
 
 @lowers("sequence_conv")
 def _conv(e: Emitter, op: PaddleOp) -> Ragged:
-    x, padding = op.input(), op.optional("PaddingData")
+    x, padding = op.input(least_rank=1), op.optional("PaddingData")
     start, count = op.integer("contextStart", 0), op.integer("contextLength")
     if op.integer("contextStride", 1) != 1:
         raise op.refuse("contextStride")
@@ -76,7 +77,7 @@ def _conv(e: Emitter, op: PaddleOp) -> Ragged:
 
 @lowers("row_conv")
 def _row_conv(e: Emitter, op: PaddleOp) -> Value:
-    x, weights = op.input(), op.input("Filter")
+    x, weights = op.input(), op.input("Filter", rank=2)
     if x.rank == 3:
         rows, offsets = e.flatten(x, 0, 2), even_offsets(e, *e.shape(x)[:2])
     else:
@@ -86,13 +87,13 @@ def _row_conv(e: Emitter, op: PaddleOp) -> Value:
 
 @lowers("sequence_enumerate", ignoring=("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@",))
 def _enumerate(e: Emitter, op: PaddleOp) -> Ragged:
-    ids = e.reshape(op.input(), [e.size(op.input(), 0)])
+    ids = e.reshape(op.input(), [e.size(op.input(least_rank=1), 0)])
     return Ragged(_windows(e, ids, op.offsets(), 0, op.integer("win_size"), op.integer("pad_value", 0)), op.lod())
 
 
 @lowers("sequence_erase")
 def _erase(e: Emitter, op: PaddleOp) -> Ragged:
-    x = op.input()
+    x = op.input(least_rank=1)
     ids = e.reshape(x, [e.size(x, 0), 1])
     tokens = e.tensor(np.array(op.integers("tokens", [])), x.dtype)
     matches = e.reduce("sum", e.cast(e.binary("equal", ids, tokens), np.int64), [1])
@@ -122,6 +123,7 @@ def _concat(e: Emitter, op: PaddleOp) -> Ragged:
     parts, count = op.with_lod("X"), e.size(op.offsets(), 0)
     if not all(map(lod_of, parts)):
         raise MissingLod(f"{e.graph.origin}: input X has no LoD")
+    rows = e.concat(op.several(least_rank=1), 0)
     levels = [e.require_size(fitted(e, lod_of(part)[-1], rows_of(part)), 0, count) for part in parts]
     before: Size = 0
     starts = []
@@ -133,14 +135,12 @@ def _concat(e: Emitter, op: PaddleOp) -> Ragged:
         return e.reshape(e.concat([e.unsqueeze(vector, 1) for vector in vectors], 1), [-1])
 
     ranges = interleaved(starts), interleaved([lengths_of(e, offsets) for offsets in levels])
-    return Ragged(e.graph.add(take_ranges, e.concat(op.inputs("X"), 0), *ranges), (fold(e.add, levels),))
+    return Ragged(e.graph.add(take_ranges, rows, *ranges), (fold(e.add, levels),))
 
 
 @lowers("sequence_reshape")
 def _reshape(e: Emitter, op: PaddleOp) -> Ragged:
-    x, width = op.input(), op.integer("new_dim")
-    if width < 1:
-        raise op.refuse("new_dim")
+    x, width = op.input(rank=2), op.count("new_dim")
     elements = e.mul(fitted(e, op.offsets(), x), e.size(x, 1))
     offsets = e.div(elements, width)
     is_whole = e.binary("equal", e.mul(offsets, width), elements)
@@ -150,7 +150,7 @@ def _reshape(e: Emitter, op: PaddleOp) -> Ragged:
 
 @lowers("sequence_slice")
 def _slice(e: Emitter, op: PaddleOp) -> Ragged:
-    x = op.input()
+    x = op.input(least_rank=1)
     offsets = fitted(e, op.offsets(), x)
     held = lengths_of(e, offsets)
     skipped, lengths = (e.require_size(as_vector(e, op.input(s)), 0, e.size(held, 0)) for s in ("Offset", "Length"))
@@ -162,7 +162,7 @@ def _slice(e: Emitter, op: PaddleOp) -> Ragged:
 
 @lowers("sequence_reverse", output="Y")
 def _reverse(e: Emitter, op: PaddleOp) -> Ragged:
-    x = op.input()
+    x = op.input(least_rank=1)
     offsets, rows = fitted(e, op.offsets(), x), e.size(x, 0)
     mirrors = e.sub(e.add(e.mul(starts_of(e, offsets), 2), lengths_of(e, offsets)), 1)
     sources = e.sub(e.require_size(for_each_row(e, mirrors, offsets), 0, rows), e.count_up(rows))
@@ -185,21 +185,20 @@ def _scatter(e: Emitter, op: PaddleOp) -> Value:
 def _pad(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     padded = pad(e, op.input(), op.offsets(), op.input("PadValue"), op.integer("padded_length", -1))
     lengths = lengths_of(e, op.offsets())
-    declared = [op.declared(name) for name in op.desc.outputs.get("Length", [])]
-    is_column = not op.program.written_since(1, 6) and any(var and len(var.dims) == 2 for var in declared)
+    is_column = (declared := op.result("Length")) and len(declared.dims) == 2  # as before 1.6
     return {"Out": padded, "Length": e.unsqueeze(lengths, 1) if is_column else lengths}
 
 
 @lowers("sequence_unpad")
 def _unpad(e: Emitter, op: PaddleOp) -> Ragged:
-    rows, offsets = unpad(e, op.input(), op.input("Length"))
+    rows, offsets = unpad(e, op.input(least_rank=2), op.input("Length"))
     return Ragged(e.unsqueeze(rows, 1) if rows.rank == 1 else rows, (offsets,))
 
 
 @lowers("sequence_mask", output="Y")
 def _mask(e: Emitter, op: PaddleOp) -> Value:
     lengths = op.input()
-    (steps,) = op.sizes("maxlen", [-1], "MaxLenTensor")
+    steps = op.size("maxlen", -1, "MaxLenTensor")
     if not isinstance(steps, int) or steps < 0:
         longest = e.reduce("max", e.concat([as_vector(e, e.cast(lengths, np.int64)), e.pack([0])], 0), [0])
         steps = longest if isinstance(steps, int) else e.where(e.binary("less", steps, 0), longest, steps)
@@ -224,13 +223,13 @@ def _im2sequence(e: Emitter, op: PaddleOp) -> Ragged:
         x = e.transpose(x, 0, 1, 3, 5, 2, 4)
     each = e.product(counts)
     rows = e.reshape(x, [e.product([batch, each]), e.product([channels, *kernels])])
-    offsets, real_sizes = even_offsets(e, batch, each), op.optional("Y")
-    if not real_sizes:
+    offsets = even_offsets(e, batch, each)
+    if not op.optional("Y"):
         return Ragged(rows, (offsets,))
     # In a batch of several, each image has only the windows that fit its real size, before it was shrunk.
     inside = []
     for i in (0, 1):
-        real = e.cast(e.slice(e.require_size(real_sizes, 0, batch), 1, i, i + 1), np.int64)
+        real = e.cast(e.slice(e.require_size(op.input("Y", rank=2), 0, batch), 1, i, i + 1), np.int64)
         fitting = windows[i](e.div(e.add(real, shrunk[i] - 1), shrunk[i]))
         fitting = e.where(e.binary("equal", batch, 1), counts[i], fitting)
         inside.append(e.unsqueeze(e.less(e.count_up(counts[i]), fitting, np.int64), 2 - i))

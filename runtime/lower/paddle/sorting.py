@@ -5,6 +5,7 @@ import numpy as np
 from ...ir import Value
 from ..emit import END, Emitter, Size
 from .op import PaddleOp, lowers
+from .padding import pad_if_empty
 
 _LONGEST_AXIS_BITS = 31
 
@@ -16,8 +17,13 @@ def _best(e: Emitter, x: Value, k: Size, axis: int, largest: bool) -> dict[str, 
 
 @lowers("top_k", "top_k_v2", ignoring=("sorted",))
 def _top_k(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    x, (k,) = op.input(), op.sizes("k", [1], "K")
-    return _best(e, x, k, op.axis("axis", x.rank, -1), op.flag("largest", True))
+    x, k = op.input(), op.size("k", 1, "K")
+    axis, largest = op.axis("axis", x.rank, -1), op.flag("largest", True)
+    if x.dims[axis] > 0:
+        return _best(e, x, k, axis, largest)
+    # An empty axis gives k of NaN, at index 0.
+    found = _best(e, x, e.compute("mul", e.compute("min", e.size(x, axis), 1), k), axis, largest)
+    return {slot: e.require_size(pad_if_empty(e, y, axis, k), axis, k) for slot, y in found.items()}
 
 
 @lowers("argsort", ignoring=("stable",))
@@ -104,13 +110,14 @@ def _unique_consecutive(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 @lowers("searchsorted")
 def _search_sorted(e: Emitter, op: PaddleOp) -> Value:
     """A binary search for all the values at once, which settles one bit of each answer in each round."""
-    table, values = op.input("SortedSequence"), op.input("Values")
+    table, values = op.input("SortedSequence", least_rank=1), op.input("Values")
     last, dtype = table.rank - 1, np.result_type(table.dtype, values.dtype)
     table, wanted = e.cast(table, dtype), e.cast(values if last else e.flatten(values, 0, values.rank), dtype)
     length, found = e.size(table, last), e.full(e.shape(wanted), 0, np.int64)
+    table, before = pad_if_empty(e, table, last), e.compute("min", length, 1)
     for bit in reversed(range(length.bit_length() if isinstance(length, int) else _LONGEST_AXIS_BITS)):
         further = e.binary("min", e.add(found, 1 << bit), length)
-        passed = e.gather_along(table, e.sub(further, 1), last)
+        passed = e.gather_along(table, e.sub(further, before), last)
         found = e.where(e.binary("less" if op.flag("right") else "less_equal", wanted, passed), found, further)
     return e.cast(e.reshape(found, e.shape(values)), np.int32 if op.flag("out_int32") else np.int64)
 

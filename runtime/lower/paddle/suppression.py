@@ -86,9 +86,10 @@ def _divided(op: PaddleOp, rows: Value, offsets: Value, count_slot: str) -> Valu
     """The ops that Paddle 2 kept give counts in place of LoD. Its first releases gave both, which only a program
     without the counts can depend on."""
     kept = op.type in ("multiclass_nms3", "matrix_nms", "generate_proposals_v2")
-    return (
-        rows if kept and (op.output_count(count_slot) or op.program.written_since(2, 4)) else ragged(rows, (offsets,))
-    )
+    declares_lod = (declared := op.result()) and declared.lod_level > 0
+    if kept and (op.output_count(count_slot) or (op.program.written_since(2, 4) and not declares_lod)):
+        return rows
+    return ragged(rows, (offsets,))
 
 
 @lowers("multiclass_nms", "multiclass_nms2", "multiclass_nms3")
@@ -148,7 +149,7 @@ def _generate_proposals(e: Emitter, op: PaddleOp) -> dict[str, Any]:
     scaled, inclusive = op.type == "generate_proposals", op.flag("pixel_offset", True)
     boxes, scores = _best_proposals(e, op, inclusive)
     images = e.size(boxes, 0)
-    info = e.require_size(op.input("ImInfo" if scaled else "ImShape"), 0, images)
+    info = e.require_size(op.input("ImInfo" if scaled else "ImShape", rank=2), 0, images)
     boxes = clip_boxes(e, boxes, info, int(inclusive))
     sides = e.sub(*corners(e, boxes)[::-1])
     sides = e.div(sides, e.unsqueeze(e.slice(info, 1, 2, 3), 1)) if scaled else sides

@@ -30,8 +30,7 @@ def _write(e: Emitter, op: PaddleOp) -> TensorArray:
     array = op.scope.get(op.desc.outputs["Out"][0], TensorArray())
     if not isinstance(array, TensorArray):
         raise op.error("its output is not a tensor array")
-    (x,) = op.with_lod("X")
-    return array.write(e, position(e, op), x)
+    return array.write(e, position(e, op), op.input_with_lod())
 
 
 @lowers("read_from_array")
@@ -57,24 +56,26 @@ def _assign(e: Emitter, op: PaddleOp) -> TensorArray:
     return op.held("X", TensorArray)
 
 
+def _bounds(op: PaddleOp) -> tuple[Size, Size]:
+    for unused in ("axes", "infer_flags", "decrease_axis"):
+        op.numbers(unused)
+    start = op.size("starts", None, "StartsTensor", "StartsTensorList")
+    return start, op.size("ends", None, "EndsTensor", "EndsTensorList")
+
+
 def _slice(e: Emitter, op: PaddleOp) -> Any:
     """A part of the list if the output is declared as one, and otherwise its first element."""
     array = op.held("Input", TensorArray)
-    (start,) = op.sizes("starts", None, "StartsTensor", "StartsTensorList")
-    (stop,) = op.sizes("ends", None, "EndsTensor", "EndsTensorList")
-    for unused in ("axes", "infer_flags", "decrease_axis"):
-        op.numbers(unused)
+    start, stop = _bounds(op)
     if isinstance(op.scope.get(op.desc.outputs["Out"][0]), TensorArray):
         return array.slice(e, start, stop)
     return _readable(e, op, "Input").slice(e, start, END).read(e, 0)
 
 
 def _strided_slice(e: Emitter, op: PaddleOp) -> TensorArray:
-    (start,) = op.sizes("starts", None, "StartsTensor", "StartsTensorList")
-    (stop,) = op.sizes("ends", None, "EndsTensor", "EndsTensorList")
-    (step,) = op.integers("strides", None, "StridesTensor", "StridesTensorList")
-    for unused in ("axes", "infer_flags", "decrease_axis"):
-        op.numbers(unused)
+    (start, stop), step = _bounds(op), op.size("strides", None, "StridesTensor", "StridesTensorList")
+    if not isinstance(step, int):
+        raise op.error("strides must be known at load, but is computed from the model's inputs")
     return op.held("Input", TensorArray).slice(e, start, e.replaced(stop, -1, -END) if step < 0 else stop, step)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from ...errors import ModelError
 from ...formats.pir import Block, Op
 from ...ir import Value
-from ..control import Item, branch, items_in, loop
+from ..control import Item, items_in, loop
+from ..paddle.guessing import either
 from ..paddle.op import Scope
 from .block import STRUCTURES, Walker
 from .variables import label
@@ -44,12 +45,11 @@ def _outer_changes(walker: Walker, op: Op, scope: Scope) -> list[str]:
 
 def _if(walker: Walker, op: Op, scope: Scope) -> None:
     (then, otherwise), changed = _blocks(op, 2), _outer_changes(walker, op, scope)
-    results = branch(
+    results = either(
         walker.emit,
         _condition(op, items_in(scope, walker.variables.of(*op.operands))),
         lambda: _run(walker, then, ChainMap({}, scope), changed),
         lambda: _run(walker, otherwise, ChainMap({}, scope), changed),
-        lenient=True,
     )
     _bind(op, scope, [*walker.variables.of(*op.results), *changed], results)
 

@@ -18,7 +18,7 @@ def lowers_new(name: str, operands: str = "X", results: str = "", /, **names: st
 
 @lowers_new("full_int_array", "")
 def _full_int_array(e: Emitter, op: PaddleOp) -> Value:
-    return e.graph.constant(op.integers("value"), op.dtype("dtype", np.int64))
+    return e.tensor(np.array(op.integers("value"), np.int64), op.dtype("dtype", np.int64))
 
 
 @lowers_new("full_like", "X Value")
@@ -53,7 +53,7 @@ def _linear(e: Emitter, op: PaddleOp) -> Value:
 @lowers_new("swiglu", "X Y")
 def _swiglu(e: Emitter, op: PaddleOp) -> Value:
     """With one operand, its two halves."""
-    x, y = op.input(), op.optional("Y")
+    x, y = op.input(least_rank=1), op.optional("Y")
     if y is None:
         half = e.compute("div", e.size(x, x.rank - 1), 2)
         x, y = e.slice(x, x.rank - 1, 0, half), e.slice(x, x.rank - 1, half, END)

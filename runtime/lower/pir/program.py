@@ -7,6 +7,7 @@ import numpy as np
 from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.pir import Op, Program, is_weight
+from ...guesses import Answers
 from ...ir import Graph
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
@@ -43,16 +44,16 @@ def check_program(program: Program) -> None:
     refuse_unsupported((op.name for op in program.main.walk() if not _is_supported(op)), counts)
 
 
-def lower_program(program: Program, weights: dict[str, np.ndarray]) -> Graph:
+def lower_program(program: Program, weights: dict[str, np.ndarray], answers: Answers = ()) -> Graph:
     """The program has passed check_program."""
     try:
-        return _lower(program, weights, levels=0)
+        return _lower(program, weights, answers, levels=0)
     except MissingLod:  # PIR declares no LoD, but has kept some of the ops that need it
-        return _lower(program, weights, levels=1)
+        return _lower(program, weights, answers, levels=1)
 
 
-def _lower(program: Program, weights: dict[str, np.ndarray], levels: int) -> Graph:
-    graph = Graph()
+def _lower(program: Program, weights: dict[str, np.ndarray], answers: Answers, levels: int) -> Graph:
+    graph = Graph(answers)
     walker = Walker(Emitter(graph), program)
     scope: Scope = {}
     for op in program.main.walk():

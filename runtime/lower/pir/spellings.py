@@ -174,7 +174,7 @@ SPELLINGS: dict[str, Spelling] = {
         kind: spell(f"reduce_{kind}", "X @dim", axis="dim", keepdim="keep_dim", dtype="out_dtype")
         for kind in ("sum", "mean", "max", "min", "prod", "all", "any")
     },
-    **{f"a{kind}": spell(f"reduce_{kind}", axis="dim", keepdim="keep_dim") for kind in ("max", "min")},
+    **{f"a{kind}": spell(f"reduce_a{kind}", axis="dim", keepdim="keep_dim") for kind in ("max", "min")},
     **{f"arg{kind}": spell(f"arg_{kind}", "X @axis") for kind in ("max", "min")},
     "cumsum": spell("cumsum", "X @axis"),
     "mean_all": spell("mean"),

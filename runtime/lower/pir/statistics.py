@@ -5,6 +5,7 @@ import numpy as np
 from ...ir import Value
 from ..emit import Emitter, Size
 from ..paddle.op import PaddleOp
+from ..paddle.padding import pad_if_empty
 from .new_ops import lowers_new
 
 
@@ -60,6 +61,7 @@ def _median(e: Emitter, op: PaddleOp) -> dict[str, Value]:
         raise op.refuse("axis")
     kept = [1 if axis in axes else size for axis, size in enumerate(e.shape(x))]
     x, axis = (x, axes[0]) if len(axes) == 1 else (e.flatten(x, 0, x.rank), 0)
+    x = pad_if_empty(e, x, axis)
     length = e.size(x, axis)
     order, is_nan = e.top_k(x, length, axis, largest=False), e.cast(e.binary("not_equal", x, x), np.int32)
 
