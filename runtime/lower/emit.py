@@ -130,6 +130,8 @@ class Emitter:
     # Constants
 
     def tensor(self, x: Operand, dtype: Any) -> Value:
+        if isinstance(x, int):
+            self.graph.require_int64(x)
         return x if isinstance(x, Value) else self.graph.constant(np.asarray(x).astype(dtype))
 
     def full(self, sizes: Sequence[Size], fill: Operand, dtype: Any) -> Value:
@@ -242,7 +244,8 @@ class Emitter:
 
     def pack(self, sizes: Sequence[Size]) -> Value:
         """Sizes as one int64 vector."""
-        parts = [n if isinstance(n, Value) else self.graph.constant([n], np.int64) for n in sizes]
+        graph = self.graph
+        parts = [n if isinstance(n, Value) else graph.constant([graph.require_int64(n)], np.int64) for n in sizes]
         return self.concat(parts, 0) if parts else self.graph.constant([], np.int64)
 
     def unpack(self, x: Value) -> list[Size]:
