@@ -16,9 +16,8 @@ TIMED_OUT = "stopped by its timeout"  # a loop may never end, and still be well 
 NO_MEMORY = "MemoryError in the run"
 NO_MEMORY_TO_LOAD = "MemoryError in the load"
 REFUSED = "ModelError"
-VAGUELY_REFUSED = "ModelError, with only Python's word for the cause"
 LOADED = (RAN, INPUT_REFUSED, TIMED_OUT, NO_MEMORY)
-OUTCOMES = (*LOADED, NO_MEMORY_TO_LOAD, REFUSED, VAGUELY_REFUSED)
+OUTCOMES = (*LOADED, NO_MEMORY_TO_LOAD, REFUSED)
 _SPARE_MEMORY = 96 << 20
 
 
@@ -45,8 +44,8 @@ def try_out(sketch, timeout=0.05):
         warnings.simplefilter("error")
         try:
             predictor = load(sketch)
-        except ModelError as error:
-            return VAGUELY_REFUSED if "do not fit together (" in str(error) else REFUSED
+        except ModelError:
+            return REFUSED
         except MemoryError:
             return NO_MEMORY_TO_LOAD
         try:
