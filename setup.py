@@ -19,7 +19,10 @@ INSTRUCTION_SETS = {
     "baseline": [],
     "wide": ["-O1", "-Wno-psabi"],
     **{
-        "x86_64": {"avx2": ["-mavx2", "-mfma", "-mf16c"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]},
+        "x86_64": {
+            "avx2": ["-mavx2", "-mfma", "-mf16c"],
+            "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
+        },
         "aarch64": {"neon": []},
     }.get(platform.machine(), {}),
 }
@@ -27,7 +30,8 @@ PACKAGES = [f"{top}/**/__init__.py" for top in ("threadpool", "ops", "runtime")]
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c"],
-    "oarlock.runtime._executor": ["runtime/*.c"],
+    "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
+    "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
 }
 C_LIBRARY = "oarlock.runtime.capi.liboarlock"
 
@@ -88,7 +92,7 @@ class BuildExt(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if ext.name == C_LIBRARY:
             return super().build_extension(ext)
-        if ext.name == "oarlock.ops._isa":
+        if ext.name == "oarlock.ops.base._isa":
             ext.extra_objects = [built for isa in INSTRUCTION_SETS for built in self.compile_simd(isa)]
             ext.depends += ext.extra_objects
         declared = ext.sources
@@ -118,6 +122,6 @@ class BuildExt(build_ext):
 
 setup(
     packages=[".".join(["oarlock", *Path(name).parent.parts]) for name in files(*PACKAGES)],
-    ext_modules=[*map(extension, files("threadpool/*.pyx", "ops/*.pyx", "runtime/**/*.pyx")), *c_library()],
+    ext_modules=[*map(extension, files("threadpool/*.pyx", "ops/**/*.pyx", "runtime/**/*.pyx")), *c_library()],
     cmdclass={"build_ext": BuildExt},
 )

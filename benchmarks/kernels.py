@@ -11,10 +11,10 @@ from statistics import median
 
 import numpy as np
 
-from oarlock.ops._isa import available
-from oarlock.ops.registry import Case, Op
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from oarlock.ops.base._isa import available
+from oarlock.ops.base.registry import Case, Op
+from oarlock.runtime.cpu.model import CpuModel
 from oarlock.threadpool import ThreadPool
 
 LARGE = 40_000  # elements of the first input; below that, the time is mostly the call's

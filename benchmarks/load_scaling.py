@@ -22,7 +22,8 @@ import numpy as np
 
 from lane_process import peak_rss
 from oarlock.runtime import Predictor
-from oarlock.runtime.formats import onnx_schema, program_desc
+from oarlock.runtime.formats.onnx import schema as onnx_schema
+from oarlock.runtime.formats.paddle import program_desc
 
 BLOCKS, CHANNELS = 180, 80  # about 720 ops and 4.9 MB of weights; PP-OCRv4's detector has 4.7 MB
 

@@ -13,8 +13,8 @@ import torch
 from torch.nn import functional as F
 
 from oarlock.runtime.formats.files import find_program, find_weights
-from oarlock.runtime.formats.program_desc import OpDesc, parse_program
-from oarlock.runtime.formats.weights import parse_weights
+from oarlock.runtime.formats.paddle.program_desc import OpDesc, parse_program
+from oarlock.runtime.formats.paddle.weights import parse_weights
 
 Layer = tuple[Callable[..., Any], list[str]]  # a function, and the input slots that give its arguments
 

@@ -4,8 +4,8 @@ import importlib as _importlib
 import typing as _typing
 
 from .errors import InputError, ModelError
+from .graph.lod import LoDTensor
 from .late_imports import importing as _importing
-from .lod import LoDTensor
 
 __all__ = ["InputError", "LoDTensor", "ModelError", "Predictor", "custom_op"]
 

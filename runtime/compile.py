@@ -6,15 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from ..ops._isa import available, chosen
-from ..ops._kernel import ShapeError
-from ._executor import Program, RunControl
-from .errors import InputError
-from .ir import Graph
+from .cpu._executor import RunControl
+from .cpu.model import CpuModel
+from .graph.ir import Graph
 from .late_imports import importing
 from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
 from .passes.pick import Place
-from .plan import Plan
 
 PRECISIONS = ("float32", "float16")  # what Options.precision may be
 
@@ -43,7 +40,7 @@ def prepare_graph(graph: Graph, options: Options) -> None:
     """Runs the passes that the options ask for and their device can use."""
     if options.precision not in PRECISIONS:
         raise ValueError(f"precision is {options.precision!r}; expected 'float32' or 'float16'")
-    passes = [*options.passes, *["halve"] * (options.precision == "float16")]
+    passes = [*options.passes, *["half_precision"] * (options.precision == "float16")]
     on_cpu = str(options.device).strip().lower() == "cpu"
     optimize(graph, [name for name in passes if on_cpu or name not in CPU_PASSES])
 
@@ -62,21 +59,3 @@ def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: flo
     except ImportError as error:
         raise ImportError(f"device {device!r} needs CuPy, which the extra [cuda] installs: {error}") from error
     return CudaModel(graph, int(named[2] or 0), float(fraction_of_gpu_memory))
-
-
-class CpuModel:
-    """A graph's packed weights and steps. Immutable, so any number of threads may run it at once."""
-
-    def __init__(self, graph: Graph, isa: str | None = None, threads: int = 0) -> None:
-        """`threads`, unless it is 0, is the most cores that one run uses."""
-        kernels = available()[isa] if isa else chosen()
-        plan = Plan(graph, kernels)
-        self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
-        self._program = Program(plan, kernels, threads)
-
-    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
-        """The inputs are contiguous and of the graph's dtypes."""
-        try:
-            return self._program.run(inputs, None, control)
-        except ShapeError as error:
-            raise InputError(f"an input is too large: {error}") from None

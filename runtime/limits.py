@@ -1,6 +1,6 @@
 """What a model may ask of a load. docs/limits.md explains each limit.
 
-A tensor's rank and sizes are limited where kernels index with them, in ops/kernel.h.
+A tensor's rank and sizes are limited where kernels index with them, in ops/base/kernel.h.
 """
 
 from contextvars import ContextVar

@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .audit import limit_packing, limit_tensors
 from .errors import ModelError
 from .formats.files import find_program, find_weights, is_on_hub, weight_file
 from .formats.parse import parse_file
-from .ir import Graph
+from .graph.allowances import limit_packing, limit_tensors
+from .graph.ir import Graph
 from .late_imports import importing
 from .limits import lowering_bytes
 
 if TYPE_CHECKING:
-    from .formats import pir, program_desc
-    from .formats.program_desc import VarDesc
+    from .formats.paddle import pir, program_desc
+    from .formats.paddle.program_desc import VarDesc
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave out the second argument"
@@ -45,7 +45,7 @@ def _fetch(source: Source, is_model: bool, with_weights: bool) -> Fetched:
     if not is_on_hub(source):
         return Fetched(source, os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source))
     with importing():
-        from . import hub
+        from .formats.hub import download as hub
     return Fetched(*(hub.fetch_model(str(source), with_weights) if is_model else hub.fetch_file(str(source))))
 
 
@@ -72,7 +72,7 @@ def _load_paddle(
     """Every generation keeps its weights in the same way."""
     with blaming(source):
         with importing():  # each format's lowerings when they are first needed, which shortens a process's start
-            from .formats.weights import parse_weights
+            from .formats.paddle.weights import parse_weights
 
             lowering = import_module(f".lower.{program.format}.program", __package__)
             lowering.check_program(program)

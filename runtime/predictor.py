@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..threadpool import Async, Future
-from ._executor import RunControl, return_free_memory
-from .audit import limit_packing
 from .compile import Options, compile_graph, prepare_graph
-from .feeds import Feeds, bind
+from .cpu._executor import RunControl
 from .formats.fingerprints import noting_reads, require_same
+from .graph.allowances import limit_packing
+from .graph.feeds import Feeds, bind
+from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
 from .load import Source, blaming, fetch, load_graph
-from .memory import require_memory
+from .memory._memory import return_free_memory
+from .memory.limit import require_memory
 from .passes.pick import pick_kernels
-from .ports import TensorSpec, attach_lod, input_specs, output_specs
 from .recipe import Recipe, compile_once
 from .variants import with_variants
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._executor import RunControl
-from .audit import limit_packing
 from .compile import Model, Options, compile_graph, prepare_graph
+from .cpu._executor import RunControl
 from .errors import InputError, ModelError
-from .guesses import Answers, correction
-from .ir import OFFSETS, Graph, Value
-from .memory import require_memory
+from .graph.allowances import limit_packing
+from .graph.guesses import Answers, correction
+from .graph.ir import OFFSETS, Graph, Value
+from .memory.limit import require_memory
 
 _MOST_KEPT = 8  # each packs the weights for itself
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from oarlock.ops.conv import conv
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.window import centred
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.ir import IF, LOOP, Graph, Region
+from oarlock.ops.image.conv import conv
+from oarlock.ops.image.window import centred
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.runtime.cpu.model import CpuModel
+from oarlock.runtime.graph.ir import IF, LOOP, Graph, Region
 from oarlock.runtime.lower.emit import Emitter
 from oarlock.runtime.passes import optimize
 

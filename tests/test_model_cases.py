@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cases import LINE_READER, MODELS, assert_same_outputs, load_case, public_model
-from oarlock.ops._isa import available
+from oarlock.ops.base._isa import available
 from oarlock.runtime import InputError, LoDTensor, Predictor
 
 FOLDERS = [*sorted(case.parent for case in MODELS.rglob("case0.npz")), LINE_READER]

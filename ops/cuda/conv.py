@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ..conv import conv, conv_transpose, is_depthwise
-from ..elementwise import IDENTITY
-from ..matmul import dense, matmul
-from ..registry import Accepts, Operand, on_fixed_weights, on_float32
-from ..window import Window
+from ..base.registry import Accepts, Operand, on_fixed_weights, on_float32
+from ..image.conv import conv, conv_transpose, is_depthwise
+from ..image.window import Window
+from ..linear.matmul import dense, matmul
+from ..tensor.elementwise import IDENTITY
 from .kernel import (
     POINT,
     THREADS,

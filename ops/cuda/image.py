@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..pooling import adaptive_pool, pool
-from ..registry import on_float32
-from ..resize import resize, sources
+from ..base.registry import on_float32
+from ..image.pooling import adaptive_pool, pool
+from ..image.resize import resize, sources
 from .kernel import POINT, GpuKernel, Queue, Tensor, for_each, geometry, ints, kernel
 
 

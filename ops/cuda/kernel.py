@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..elementwise import Function
-from ..registry import Accepts, Op, Operand
-from ..window import Window
+from ..base.registry import Accepts, Op, Operand
+from ..image.window import Window
+from ..tensor.elementwise import Function
 
 THREADS = 256
 Upload = Callable[[np.ndarray], int]  # puts an array on the device for as long as the model lives

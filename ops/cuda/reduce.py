@@ -4,10 +4,10 @@ from math import prod
 
 import numpy as np
 
-from ..elementwise import BINARY
-from ..normalize import layer_norm, softmax
-from ..pooling import reduce
-from ..registry import on_float32
+from ..base.registry import on_float32
+from ..tensor.elementwise import BINARY
+from ..tensor.normalize import layer_norm, softmax
+from ..tensor.reductions import reduce
 from .kernel import THREADS, GpuKernel, Queue, Tensor, ceil_div, for_each, ints, kernel
 
 

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from ..elementwise import BINARY, FUNCTIONS
+from ..tensor.elementwise import BINARY, FUNCTIONS
 
 OPTIONS = ("--std=c++17",)
 

@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from ..elementwise import BINARY, binary, cast, multiply_add, unary
-from ..movement import concat, expand, gather, reshape, slice_, transpose
-from ..registry import Attrs, Operand, always, on_float32
+from ..base.registry import Attrs, Operand, always, on_float32
+from ..tensor.elementwise import BINARY, binary, cast, multiply_add, unary
+from ..tensor.movement import concat, expand, gather, reshape, slice_, transpose
 from .kernel import GpuKernel, Queue, Tensor, for_each, function_struct, int_struct, ints, kernel
 
 C_TYPES = {np.dtype(name): c for name, c in {"f4": "float", "i4": "int", "i8": "long long", "?": "bool"}.items()}

@@ -1,4 +1,4 @@
-/* Depthwise convolution. Weights are [channels / MAX_LANES][rows][cols][MAX_LANES]; a vector spans channels. */
+/* Depthwise convolution. Weights are [channels / MAX_VLEN][rows][cols][MAX_VLEN]; a vector spans channels. */
 #include "internal.h"
 
 enum { PIXELS = 8, MAX_SIZE = 7, PART = 4 };
@@ -25,7 +25,7 @@ INLINE void add_row(const int size, const int stride, const int first, const int
                     const float *weights, vec *sums)
 {
     vec w[2][MAX_SIZE];
-    UNROLLED(k, stop - first) UNROLLED(j, size) w[k][j] = vec_load(weights + (j - (first + k) * size) * MAX_LANES);
+    UNROLLED(k, stop - first) UNROLLED(j, size) w[k][j] = vec_load(weights + (j - (first + k) * size) * MAX_VLEN);
     UNROLLED(i, (PIXELS - 1) * stride + size) {
         const vec pixel = pixel_at(r, x, i);
         x += r.step;
@@ -42,9 +42,9 @@ INLINE void add_any_row(const int size, const Axis *cols, Reach r, const float *
 {
     ptrdiff_t j = 0;
     for (Reach part = r; size && j + PART <= cols->size; j += PART, part.left += PART)
-        add_row(PART, 1, 0, 1, part, x + j * r.step, weights + j * MAX_LANES, sums);
+        add_row(PART, 1, 0, 1, part, x + j * r.step, weights + j * MAX_VLEN, sums);
     for (; j < cols->size; j++) {
-        const vec w = vec_load(weights + j * MAX_LANES);
+        const vec w = vec_load(weights + j * MAX_VLEN);
         UNROLLED(p, PIXELS) {
             const ptrdiff_t i = p * cols->stride + j * cols->dilation;
             sums[p] = vec_fma(pixel_at(r, x + i * r.step, i), w, sums[p]);
@@ -57,10 +57,10 @@ INLINE void block(const int size, const int stride, const int height, const Stri
                   size_t channel)
 {
     const ConvJob *job = s->job;
-    const ptrdiff_t count = r.edge ? r.count : PIXELS, pitch = job->cols.size * MAX_LANES;
+    const ptrdiff_t count = r.edge ? r.count : PIXELS, pitch = job->cols.size * MAX_VLEN;
     const float *x = s->x + s->first * s->x_row + r.left * (ptrdiff_t)job->channels + channel;
-    const float *weights = (const float *)job->weights.data + channel % MAX_LANES;
-    weights += (channel / MAX_LANES * job->rows.size + s->first) * pitch;
+    const float *weights = (const float *)job->weights.data + channel % MAX_VLEN;
+    weights += (channel / MAX_VLEN * job->rows.size + s->first) * pitch;
     vec sums[2 * PIXELS];
     UNROLLED(p, height * PIXELS) sums[p] = (vec){0};
     if (size > PART && stride == 1) UNROLLED(k, height) UNROLLED(p, PIXELS) /* the next block's lowest rows */

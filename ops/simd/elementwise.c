@@ -55,9 +55,9 @@ INLINE vec gelu(vec x)
 #define VECTORS(expression)                                                                                            \
     for (; rows; rows--, x += stride, y += stride) {                                                                   \
         size_t done = 0;                                                                                               \
-        for (vec four[4]; done + 4 * LANES <= count; done += 4 * LANES) {                                              \
-            UNROLLED(j, 4) { const vec v = vec_load(x + done + j * LANES); four[j] = expression; }                     \
-            UNROLLED(j, 4) vec_store(y + done + j * LANES, four[j]);                                                   \
+        for (vec four[4]; done + 4 * VLEN <= count; done += 4 * VLEN) {                                              \
+            UNROLLED(j, 4) { const vec v = vec_load(x + done + j * VLEN); four[j] = expression; }                     \
+            UNROLLED(j, 4) vec_store(y + done + j * VLEN, four[j]);                                                   \
         }                                                                                                              \
         FOR_VECTORS(i, n, count - done,                                                                                \
             const vec v = vec_load_part(x + done + i, n);                                                              \
@@ -122,7 +122,7 @@ INLINE vec fetch(Block block, size_t row, size_t i, size_t n)
 
 INLINE vec power(vec a, vec b)
 {
-    for (int i = 0; i < LANES; i++) a[i] = powf(a[i], b[i]);
+    for (int i = 0; i < VLEN; i++) a[i] = powf(a[i], b[i]);
     return a;
 }
 
@@ -139,7 +139,7 @@ INLINE vec power(vec a, vec b)
 #define BLOCK(expression)                                                                                              \
     {                                                                                                                  \
         size_t row = 0;                                                                                                \
-        if (cols % LANES) ROWS(4, expression);                                                                         \
+        if (cols % VLEN) ROWS(4, expression);                                                                         \
         ROWS(1, expression);                                                                                           \
     }                                                                                                                  \
     return

@@ -20,12 +20,12 @@ size_t K(cache_bytes)(void)
 
 static Packed plan(const Multiplier *multiplier, size_t item, size_t depth, size_t cols)
 {
-    const size_t vecs = (cols + LANES - 1) / LANES, panels = (vecs + MAX_VECS - 1) / MAX_VECS;
+    const size_t vecs = (cols + VLEN - 1) / VLEN, panels = (vecs + MAX_VECS - 1) / MAX_VECS;
     const size_t each = (vecs + panels - 1) / panels; /* even panels: 3 + 3 vectors run faster than 4 + 2 */
     /* The slab in use and the one being fetched share the cache with the left rows and the output. */
     const size_t deepest = K(cache_bytes)() / 8 / (MAX_VECS * sizeof(vec));
     const size_t column = depth * item;
-    return (Packed){multiplier, NULL, depth, cols, each * LANES, panels, vecs * LANES * column, each * LANES * column,
+    return (Packed){multiplier, NULL, depth, cols, each * VLEN, panels, vecs * VLEN * column, each * VLEN * column,
                     TILE_ROWS(each), deepest};
 }
 
@@ -37,7 +37,7 @@ static void pack_halves(const Packed *plan, const void *numbers, size_t depth_st
     const uint16_t *source = numbers;
     uint16_t *target = (uint16_t *)packed;
     for (size_t first = 0; first < plan->cols; first += plan->width) {
-        const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, LANES);
+        const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, VLEN);
         for (size_t k = 0; k < plan->depth; k++)
             for (size_t c = 0; c < width; c++) *target++ = c < cols ? source[k * depth_stride + (first + c) * col_stride] : 0;
     }
@@ -48,14 +48,14 @@ static void pack_floats(const Packed *plan, const void *numbers, size_t depth_st
     const float *source = numbers;
     float *target = (float *)packed;
     for (size_t first = 0; first < plan->cols; first += plan->width) {
-        const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, LANES);
+        const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, VLEN);
         const float *from = source + first * col_stride;
         if (col_stride == 1) {
             for (size_t k = 0; k < plan->depth; k++)
                 FOR_VECTORS(c, n, cols,
                     vec_store(target + k * width + c, vec_load_part(from + k * depth_stride + c, n)));
         } else { /* then depth_stride is 1 */
-            for (size_t k = 0; k < plan->depth; k++) vec_store(target + (k + 1) * width - LANES, (vec){0});
+            for (size_t k = 0; k < plan->depth; k++) vec_store(target + (k + 1) * width - VLEN, (vec){0});
             K(transpose)(plan->depth, cols, from, col_stride, target, width);
         }
         target += plan->depth * width;
@@ -70,7 +70,7 @@ typedef struct {
     size_t rows, taps, skipped, depth; /* of each piece of a row: the floats before the slab, and those in it */
     const uint32_t *offsets;
     const char *weights;
-    size_t col, tail; /* the first column, and the lanes of the last vector */
+    size_t col, tail; /* the first column, and the elements of the last vector */
     int resumes;      /* the output holds the sums of earlier slabs */
     const Epilogue *epilogue;
     const float *residual;
@@ -87,7 +87,7 @@ INLINE void accumulate(const int rows, const int vecs, const int half, const flo
 {
     vec weights[MAX_VECS];
     UNROLLED(v, vecs)
-        weights[v] = half ? vec_load_halves((const uint16_t *)panel + v * LANES) : vec_load((const float *)panel + v * LANES);
+        weights[v] = half ? vec_load_halves((const uint16_t *)panel + v * VLEN) : vec_load((const float *)panel + v * VLEN);
     UNROLLED(r, rows) {
         const vec x = vec_splat(a[r][k]);
         UNROLLED(v, vecs) sums[r * vecs + v] = vec_fma(x, weights[v], sums[r * vecs + v]);
@@ -97,7 +97,7 @@ INLINE void accumulate(const int rows, const int vecs, const int half, const flo
 INLINE void add_rows(const int rows, const int vecs, const Slab *s, const float *x, vec *sums)
 {
     UNROLLED(r, rows) UNROLLED(v, vecs)
-        sums[r * vecs + v] += vec_load_part(x + r * s->stride + v * LANES, v == vecs - 1 ? s->tail : LANES);
+        sums[r * vecs + v] += vec_load_part(x + r * s->stride + v * VLEN, v == vecs - 1 ? s->tail : VLEN);
 }
 
 INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, size_t row, Fetch *fetch)
@@ -124,16 +124,16 @@ INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, 
     if (s->resumes) add_rows(rows, vecs, s, out, sums);
     /* The bias comes last: a sum that started from it would round every small product at the bias's magnitude. */
     if (epilogue) UNROLLED(v, vecs) {
-        const vec bias = vec_load(epilogue->bias + s->col + v * LANES);
+        const vec bias = vec_load(epilogue->bias + s->col + v * VLEN);
         UNROLLED(r, rows) sums[r * vecs + v] += bias;
     }
     if (s->residual) add_rows(rows, vecs, s, s->residual + at, sums);
     if (epilogue) finish_in_registers(epilogue, s->col, rows, vecs, sums);
-    if (tail == LANES) {
-        UNROLLED(r, rows) UNROLLED(v, vecs) vec_store(out + r * stride + v * LANES, sums[r * vecs + v]);
+    if (tail == VLEN) {
+        UNROLLED(r, rows) UNROLLED(v, vecs) vec_store(out + r * stride + v * VLEN, sums[r * vecs + v]);
     } else {
         UNROLLED(r, rows) UNROLLED(v, vecs)
-            vec_store_part(out + r * stride + v * LANES, sums[r * vecs + v], v == vecs - 1 ? tail : LANES);
+            vec_store_part(out + r * stride + v * VLEN, sums[r * vecs + v], v == vecs - 1 ? tail : VLEN);
     }
 }
 
@@ -173,12 +173,12 @@ static void multiply_panel(const Product *p, size_t col, int half)
     static void (*const forms[][4])(const Slab *) = {
         {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, INDEXED)}};
     const Packed *w = p->weights;
-    const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / LANES + 1;
+    const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / VLEN + 1;
     const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
     void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : half ? HALF : PLAIN][vecs - 1];
     const char *panel = w->data + (col * w->depth * sizeof(float) >> half);
     Slab s = {p->a, p->rows, p->taps, p->skipped, piece, p->offsets, panel, col,
-              last % LANES + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
+              last % VLEN + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
     if (w->depth <= w->deepest) return run(&s);
     /* A slab is several whole pieces, or a part of one. Shorter sums also round less. */
     const size_t depth = even_share(piece, w->deepest), taps = even_share(p->taps, MAX(w->deepest / piece, 1));
@@ -212,7 +212,7 @@ float K(spin)(size_t count, float seed)
     const vec factor = vec_splat(seed);
     vec sums[CHAINS], total = {0};
     UNROLLED(i, CHAINS) sums[i] = vec_splat(i);
-    for (count /= CHAINS * LANES; count; count--) UNROLLED(i, CHAINS) sums[i] = vec_fma(sums[i], factor, factor);
+    for (count /= CHAINS * VLEN; count; count--) UNROLLED(i, CHAINS) sums[i] = vec_fma(sums[i], factor, factor);
     UNROLLED(i, CHAINS) total += sums[i];
     return vec_sum(total);
 }

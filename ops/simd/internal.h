@@ -55,8 +55,8 @@ INLINE void finish_in_registers(const Epilogue *epilogue, size_t channel, int pi
     }
     if (!epilogue->scale) return;
     UNROLLED(v, vecs) {
-        const vec scale = vec_load(epilogue->scale + channel + v * LANES);
-        const vec shift = vec_load(epilogue->shift + channel + v * LANES);
+        const vec scale = vec_load(epilogue->scale + channel + v * VLEN);
+        const vec shift = vec_load(epilogue->shift + channel + v * VLEN);
         UNROLLED(p, pixels) sums[p * vecs + v] = vec_fma(sums[p * vecs + v], scale, shift);
     }
 }

@@ -9,7 +9,7 @@ INLINE vec combine(const int kind, vec total, vec x)
     return vec_select(total != total, total, kind == BIN_MAX ? vec_max(total, x) : vec_min(total, x));
 }
 
-/* Folds `count` vectors of n lanes, `stride` apart, into `total`. Four chains hide the latency. */
+/* Folds `count` vectors of n elements, `stride` apart, into `total`. Four chains hide the latency. */
 INLINE vec fold(const int kind, vec total, vec initial, const float *x, size_t count, size_t stride, size_t n)
 {
     if (count >= 4) {
@@ -25,12 +25,12 @@ INLINE vec fold(const int kind, vec total, vec initial, const float *x, size_t c
 INLINE float fold_contiguous(const int kind, float initial, const float *x, size_t count)
 {
     const vec start = vec_splat(initial);
-    const size_t tail = count % LANES;
-    vec total = fold(kind, start, start, x, count / LANES, LANES, LANES);
-    if (tail) total = combine(kind, total, vec_select(first_lanes(tail), vec_load_part(x + count - tail, tail), start));
+    const size_t tail = count % VLEN;
+    vec total = fold(kind, start, start, x, count / VLEN, VLEN, VLEN);
+    if (tail) total = combine(kind, total, vec_select(first_elements(tail), vec_load_part(x + count - tail, tail), start));
     if (kind == BIN_ADD) return vec_sum(total);
     float best = total[0];
-    UNROLLED(i, LANES)
+    UNROLLED(i, VLEN)
         if ((kind == BIN_MAX ? total[i] > best : total[i] < best) || total[i] != total[i]) best = total[i];
     return best;
 }
@@ -75,14 +75,14 @@ void K(softmax_columns)(size_t length, size_t count, size_t stride, const float 
     FOR_VECTORS(c, n, count, softmax_column(length, stride, x + c, y + c, n));
 }
 
-/* Of at least LANES numbers. A NaN may be missed, since it reaches the row's sum anyway. */
+/* Of at least VLEN numbers. A NaN may be missed, since it reaches the row's sum anyway. */
 INLINE float row_peak(const float *x, size_t length)
 {
-    vec even = vec_load(x), odd = vec_load(x + length - LANES);
-    size_t i = LANES;
-    for (; i + 2 * LANES <= length; i += 2 * LANES)
-        even = vec_max(even, vec_load(x + i)), odd = vec_max(odd, vec_load(x + i + LANES));
-    if (i + LANES <= length) even = vec_max(even, vec_load(x + i));
+    vec even = vec_load(x), odd = vec_load(x + length - VLEN);
+    size_t i = VLEN;
+    for (; i + 2 * VLEN <= length; i += 2 * VLEN)
+        even = vec_max(even, vec_load(x + i)), odd = vec_max(odd, vec_load(x + i + VLEN));
+    if (i + VLEN <= length) even = vec_max(even, vec_load(x + i));
     return vec_peak(vec_max(even, odd));
 }
 
@@ -96,8 +96,8 @@ INLINE vec exp_below(float peak, vec x)
 void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
 {
     enum { BATCH = 64 };
-    if (length < LANES) { /* rows this short would leave the vectors empty, so they become columns */
-        float columns[LANES * BATCH];
+    if (length < VLEN) { /* rows this short would leave the vectors empty, so they become columns */
+        float columns[VLEN * BATCH];
         for (size_t r = 0; r < rows; r += BATCH) {
             const size_t count = MIN(BATCH, rows - r);
             K(transpose)(length, count, x + r * length, length, columns, BATCH);
@@ -116,15 +116,15 @@ void K(softmax_rows)(size_t rows, size_t length, const float *x, float *y)
             const float peak = numbers[r], *from = x + r * length;
             vec total = {0};
             size_t done = 0;
-            for (vec four[4]; done + 4 * LANES <= length; done += 4 * LANES) {
-                UNROLLED(j, 4) four[j] = exp_below(peak, vec_load(from + done + j * LANES));
-                UNROLLED(j, 4) vec_store(y + r * length + done + j * LANES, four[j]);
+            for (vec four[4]; done + 4 * VLEN <= length; done += 4 * VLEN) {
+                UNROLLED(j, 4) four[j] = exp_below(peak, vec_load(from + done + j * VLEN));
+                UNROLLED(j, 4) vec_store(y + r * length + done + j * VLEN, four[j]);
                 total += (four[0] + four[1]) + (four[2] + four[3]);
             }
             FOR_VECTORS(i, n, length - done,
                 const vec power = exp_below(peak, vec_load_part(from + done + i, n));
                 vec_store_part(y + r * length + done + i, power, n);
-                total += n == LANES ? power : vec_select(first_lanes(n), power, (vec){0}));
+                total += n == VLEN ? power : vec_select(first_elements(n), power, (vec){0}));
             numbers[r] = 1.0f / vec_sum(total);
         }
         for (size_t r = 0; r < count; r++) {
@@ -142,7 +142,7 @@ void K(layer_norm)(size_t rows, size_t length, const float *x, const float *scal
         vec squares = {0};
         FOR_VECTORS(i, n, length,
             vec centred = vec_load_part(x + i, n) - mean;
-            if (n != LANES) centred = vec_select(first_lanes(n), centred, (vec){0});
+            if (n != VLEN) centred = vec_select(first_elements(n), centred, (vec){0});
             squares = vec_fma(centred, centred, squares));
         const float inverse = 1.0f / sqrtf(vec_sum(squares) / length + epsilon);
         FOR_VECTORS(i, n, length,

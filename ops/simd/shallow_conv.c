@@ -8,7 +8,7 @@ static Strip strip_of(const ConvJob *job)
 {
     const size_t pixel = job->planar ? 1 : job->channels;
     const size_t columns = (CONV_BLOCK - 1) * job->cols.stride + (job->cols.size - 1) * job->cols.dilation + 1;
-    return (Strip){job->channels / pixel, pixel, round_up(columns * pixel, MAX_LANES) + MAX_LANES};
+    return (Strip){job->channels / pixel, pixel, round_up(columns * pixel, MAX_VLEN) + MAX_VLEN};
 }
 
 size_t K(shallow_scratch)(const ConvJob *job)
@@ -21,9 +21,9 @@ size_t K(shallow_scratch)(const ConvJob *job)
 INLINE void copy_padded(const float *row, ptrdiff_t length, ptrdiff_t from, ptrdiff_t count, float *target)
 {
     const ptrdiff_t first = MIN(MAX(-from, 0), count), stop = MAX(MIN(length - from, count), first);
-    for (ptrdiff_t i = 0; i < first; i += LANES) vec_store(target + i, (vec){0});
+    for (ptrdiff_t i = 0; i < first; i += VLEN) vec_store(target + i, (vec){0});
     FOR_VECTORS(i, n, (size_t)(stop - first), vec_store(target + first + i, vec_load_part(row + from + first + i, n)));
-    for (ptrdiff_t i = stop; i < count; i += LANES) vec_store(target + i, (vec){0});
+    for (ptrdiff_t i = stop; i < count; i += VLEN) vec_store(target + i, (vec){0});
 }
 
 /* Items are ordered (image, output row, block of CONV_BLOCK pixels). */

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_LANES = 16 }; /* per-channel arrays are padded to a multiple of this, so that whole vectors can be read */
+enum { MAX_VLEN = 16 }; /* per-channel arrays are padded to a multiple of this, so that whole vectors can be read */
 
 typedef enum {
     FN_IDENTITY, FN_CLAMP, FN_HARD_SWISH, FN_HARD_SIGMOID, FN_LEAKY_RELU, FN_SIGMOID, FN_SWISH, FN_TANH, FN_GELU,
@@ -129,7 +129,7 @@ typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
 
 struct Simd {
     const char *name;
-    size_t lanes;
+    size_t vlen; /* the floats in one vector */
     /* Best first, and null after the last. The first is float32's, and needs what the whole build does. */
     const Multiplier *const *multipliers;
 

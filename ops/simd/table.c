@@ -7,4 +7,4 @@
 
 static const Multiplier *const multipliers[] = {&K(float32_multiplier), &K(float16_multiplier), NULL};
 
-const Simd K(simd) = {.name = TEXT(ISA), .lanes = LANES, .multipliers = multipliers, KERNELS(ENTRY)};
+const Simd K(simd) = {.name = TEXT(ISA), .vlen = VLEN, .multipliers = multipliers, KERNELS(ENTRY)};

@@ -18,9 +18,9 @@ static Layout lay_out(const ConvJob *job)
 {
     const size_t planes = points(&job->down) * points(&job->across);
     const size_t tiles = job->tiles ? job->tiles : planes == 6 ? CONV_UNIT : round_up(8, job->weights.tile_rows);
-    const size_t in = round_up(job->weights.depth + -job->channels % LANES, LANES), out = round_up(job->outputs, LANES);
+    const size_t in = round_up(job->weights.depth + -job->channels % VLEN, VLEN), out = round_up(job->outputs, VLEN);
     /* The extra cache line keeps the planes out of each other's cache sets. */
-    return (Layout){planes, tiles, in, out, tiles * in + MAX_LANES, tiles * out + MAX_LANES};
+    return (Layout){planes, tiles, in, out, tiles * in + MAX_VLEN, tiles * out + MAX_VLEN};
 }
 
 size_t K(winograd_scratch)(const ConvJob *job)
@@ -108,7 +108,7 @@ INLINE void spread_square(const float *x, size_t row_step, size_t col_step, unsi
     }
 }
 
-/* It writes whole vectors, so the pieces go in order. Returns the squares of the inputs, summed by lane. */
+/* It writes whole vectors, so the pieces go in order. Returns the squares of the inputs, summed to a vector. */
 static vec spread_piece(const ConvJob *job, ptrdiff_t image, ptrdiff_t top, ptrdiff_t left, float *planes, size_t plane)
 {
     const ptrdiff_t channels = job->channels;

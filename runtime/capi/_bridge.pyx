@@ -13,11 +13,11 @@ from math import prod
 
 import numpy as np
 
-from ..compat._config import AnalysisConfig
-from ..compat._handles import Handles, Unfed
+from ..compat._paddle.config import AnalysisConfig
+from ..compat._paddle.handles import Handles, Unfed
 from ..errors import InputError, ModelError
-from ..feeds import _in_order
-from ..lod import LoDTensor
+from ..graph.feeds import _in_order
+from ..graph.lod import LoDTensor
 
 cnp.import_array()
 

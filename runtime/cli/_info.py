@@ -12,7 +12,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from ...ops._isa import available, chosen
+from ...ops.base._isa import available, chosen
 from ...threadpool import ThreadPool
 from ...threadpool._cores import _requested, cgroup_limits
 from ..compat._gpu import count_gpus

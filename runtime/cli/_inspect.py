@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ModelError
-from ..formats.survey import survey
-from ..ports import TensorSpec
+from ..formats.summary import summarize
+from ..graph.ports import TensorSpec
 from ..predictor import Predictor
 from ._arguments import add_json_argument
 from ._model import add_source_arguments, program_file
@@ -49,7 +49,7 @@ def _port(spec: TensorSpec) -> dict[str, Any]:
 
 
 def _of_the_file(model: Path) -> dict[str, Any]:
-    found = survey(model)
+    found = summarize(model)
     weights = {
         "tensors": len(found.weights),
         "elements": sum(elements for elements, _ in found.weights),

@@ -18,7 +18,13 @@ from typing import Any, NoReturn
 from ._output import describe, print_error
 
 # Imported inside main(), since importing the pool fails on a malformed OARLOCK_NUM_THREADS.
-COMMANDS = {"inspect": "._inspect", "run": "._run", "bench": "._bench", "info": "._info", "c-flags": "._c_flags"}
+COMMANDS = {
+    "inspect": "._inspect",
+    "run": ".run.command",
+    "bench": ".bench.command",
+    "info": "._info",
+    "c-flags": "._c_flags",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -86,7 +92,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _end_interrupted() -> NoReturn:
     """Without waiting for the threads that are still decoding a file or running the model."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if results := sys.modules.get(f"{__package__}._results"):
+    if results := sys.modules.get(f"{__package__}.run.results"):
         results.abandon_writes()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a full pipe may hold up the flush
     _drop_unwritten_output()

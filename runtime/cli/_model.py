@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from .. import hub
 from ..compile import PRECISIONS
 from ..formats.companions import external_files, stored_names
 from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
+from ..formats.hub import download as hub
 from ..formats.identify import is_onnx
 from ..predictor import Predictor
 from ._arguments import not_empty

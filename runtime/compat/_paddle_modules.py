@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import _gpu, fluid, inference, lite
-from ._inference import VERSION, EagerTensor
+from ._paddle.inference import VERSION, EagerTensor
 
 # PaddleOCR's inference scripts import these along with its training code. Using one is an error.
 _IMPORTED_ONLY = {

@@ -1,10 +1,10 @@
 """Paddle-Lite: C++'s namespaces `paddle::lite` and `paddle::lite_api`, and Python's `paddlelite.lite`."""
 
-from ._lite import Predictor
-from ._lite_configs import CxxConfig, MobileConfig, create_paddle_predictor
-from ._lite_places import DataLayoutType, Place, PrecisionType, TargetType
-from ._lite_tensor import DDim, Tensor
-from ._run_mode import DeviceInfo, PowerMode
+from ._paddle.lite.configs import CxxConfig, MobileConfig, create_paddle_predictor
+from ._paddle.lite.places import DataLayoutType, Place, PrecisionType, TargetType
+from ._paddle.lite.predictor import Predictor
+from ._paddle.lite.run_mode import DeviceInfo, PowerMode
+from ._paddle.lite.tensor import DDim, Tensor
 
 CreatePaddlePredictor = create_paddle_predictor
 

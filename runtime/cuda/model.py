@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from ...ops._kernel import ShapeError, Symbols
+from ...ops.base._kernel import ShapeError, Symbols
+from ...ops.base.registry import Op
 from ...ops.cuda.kernel import GpuKernel, Tensor
-from ...ops.movement import size
-from ...ops.registry import Op
-from .._executor import RunControl
-from ..compile import CpuModel
+from ...ops.tensor.movement import size
+from ..cpu._executor import RunControl
+from ..cpu.model import CpuModel
+from ..cpu.plan import describe, last_reads
 from ..errors import InputError
-from ..ir import Graph, Node, Value
-from ..passes.places import TO_DEVICE, TO_HOST, Placement
-from ..plan import describe, last_reads
+from ..graph.ir import Graph, Node, Value
 from .device import Device, Memory, open_device, runtime
+from .placement import TO_DEVICE, TO_HOST, Placement
 from .stream import Recording, Stream
 
 _NO_SYMBOLS = Symbols()  # a run's sizes are all known, so no shape rule names one

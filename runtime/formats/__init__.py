@@ -1,0 +1,1 @@
+"""From a model's files to its format's own structures. It knows nothing of our graph."""

@@ -7,8 +7,9 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from ..errors import ModelError
-from . import onnx_schema, pir, program_desc
 from .identify import is_json
+from .onnx import schema as onnx_schema
+from .paddle import pir, program_desc
 from .schema import decode
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import ModelError
 from ..limits import MAX_PROGRAM_BYTES, limit_tensor
-from ..memory import require_memory
+from ..memory.limit import require_memory
 from .fingerprints import note_read
 from .identify import NO_PROGRAM, is_weights
 

@@ -11,7 +11,8 @@ from .files import opened, read_file
 from .identify import HEAD, NO_PROGRAM, foreign_format, is_json, is_onnx, is_weights
 
 if TYPE_CHECKING:
-    from . import onnx_model, pir, program_desc
+    from .onnx import model as onnx_model
+    from .paddle import pir, program_desc
 
     Parsed = onnx_model.Model | pir.Program | program_desc.Program
 
@@ -31,13 +32,13 @@ def parse_file(source: Path | bytes, data_folder: Path | None = None) -> tuple[P
 def _parse(data: bytes, source: Path | bytes, data_folder: Path | None) -> tuple[Parsed, int]:
     if is_onnx(data):
         with importing():
-            from . import onnx_model
+            from .onnx import model as onnx_model
         model = onnx_model.parse_model(data, source if isinstance(source, Path) else None, data_folder)
         return model, len(data) + model.external_bytes
     if is_json(data):
         with importing():
-            from . import pir
+            from .paddle import pir
         return pir.parse_program(data), len(data)
     with importing():
-        from . import program_desc
+        from .paddle import program_desc
     return program_desc.parse_program(data), len(data)

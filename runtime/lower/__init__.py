@@ -1,0 +1,1 @@
+"""Translates each format's ops into the graph's primitives. The files at this level know no format."""

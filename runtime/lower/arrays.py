@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...ops.ragged import put, take_ranges
+from ...ops.tensor.ragged import put, take_ranges
 from ..errors import ModelError
-from ..ir import Value
+from ..graph.ir import Value
 from .emit import END, Emitter, Size
 from .values import Ragged, lod_of, ragged, rows_of
 

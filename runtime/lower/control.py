@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from ..ir import Region, Value
+from ..graph.ir import Region, Value
 from .arrays import Heap, TensorArray
 from .emit import Emitter
 from .values import Ragged, lod_of, ragged, rows_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..errors import ModelError
-from ..ir import Value
+from ..graph.ir import Value
 from .emit import Emitter, Size
 from .shapes import broadcast_size
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.elementwise import ELEMENTARY, Function, binary, cast, elementary, unary, where
-from ...ops.matmul import matmul
-from ...ops.movement import concat, expand, gather, reshape, size, slice_, transpose
-from ...ops.pooling import reduce, scan
-from ...ops.selection import count_up, gather_along, nonzero, scatter, top_k
+from ...ops.linear.matmul import matmul
+from ...ops.tensor.elementwise import ELEMENTARY, Function, binary, cast, elementary, unary, where
+from ...ops.tensor.movement import concat, expand, gather, reshape, size, slice_, transpose
+from ...ops.tensor.reductions import reduce, scan
+from ...ops.tensor.selection import count_up, gather_along, nonzero, scatter, top_k
 from ..errors import ModelError
-from ..ir import Graph, Value
+from ..graph.ir import Graph, Value
 
 Size = Value | int  # a Value here is int64, with dims (1,)
 Operand = Value | np.ndarray | float

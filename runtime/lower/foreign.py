@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...ops._kernel import RANK_LIMIT
-from ...ops.foreign import foreign, unwrap
-from ..ir import Value
+from ...ops.base._kernel import RANK_LIMIT
+from ...ops.tensor.foreign import foreign, unwrap
+from ..graph.ir import Value
 from .emit import Emitter, Size
 
 Declared = tuple[Any, Sequence[int]]  # a dtype, and dims in which a negative one is unknown

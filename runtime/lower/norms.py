@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ..ir import Value
+from ..graph.ir import Value
 from .emit import Emitter, Size
 
 WIDEST_LRN = 255  # each channel in the window costs two nodes

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...ops.ragged import take_ranges
-from ...ops.sequences import checked_offsets, pad_sequences, repeat_sequences, require
-from ..ir import Value
+from ...ops.sequence.sequences import checked_offsets, pad_sequences, repeat_sequences, require
+from ...ops.tensor.ragged import take_ranges
+from ..graph.ir import Value
 from .emit import END, Emitter, Size
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.matmul import matmul
-from ...ops.recurrent import GATES, Cell, recur_padded
+from ...ops.linear.matmul import matmul
+from ...ops.sequence.recurrent import GATES, Cell, recur_padded
 from ..errors import ModelError
-from ..ir import Value
+from ..graph.ir import Value
 from .emit import END, Emitter
 
 

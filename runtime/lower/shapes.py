@@ -2,7 +2,7 @@
 
 from math import prod
 
-from ..ir import Value
+from ..graph.ir import Value
 from .emit import Emitter, Size, dim_of
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..ir import Value
+from ..graph.ir import Value
 
 Lod = tuple[Value, ...]  # int64 offsets for each level, outermost first
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from ...ops.conv import conv, conv_transpose
-from ...ops.matmul import dense, matmul
-from ...ops.registry import Op
-from ..check import check
-from ..ir import Graph, Node, Value
-from . import attention, combine, directions, epilogues, halve, layout, merge, recognition
+from ...ops.base.registry import Op
+from ...ops.image.conv import conv, conv_transpose
+from ...ops.linear.matmul import dense, matmul
+from ..graph.check import check
+from ..graph.ir import Graph, Node, Value
+from . import attention, combine, directions, epilogues, half_precision, layout, merge, recognition
 from .defer import defer_large_images
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
@@ -33,14 +33,14 @@ PASSES = {
     "merge": merge.RULES,
     "attention": attention.RULES,
     "combine": combine.RULES + directions.RULES,
-    "halve": halve.RULES,
+    "half_precision": half_precision.RULES,
     # Parts of "epilogues", for the interfaces that choose passes one by one.
     "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],
     "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
     "conv_epilogues": _sparing(epilogues.RULES, dense),
 }
 DEFAULT_PASSES = ("recognition", "layout", "epilogues", "merge", "attention", "combine")
-CPU_PASSES = ("attention", "halve")  # no GPU kernel takes what they make
+CPU_PASSES = ("attention", "half_precision")  # no GPU kernel takes what they make
 
 
 def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.attention import attention
-from ...ops.elementwise import binary, where
-from ...ops.epilogue import Epilogue
-from ...ops.matmul import dense, matmul
-from ...ops.movement import gather, reshape, size, slice_, transpose
-from ...ops.normalize import softmax
-from ..ir import Node, Value
+from ...ops.linear.attention import attention
+from ...ops.linear.epilogue import Epilogue
+from ...ops.linear.matmul import dense, matmul
+from ...ops.tensor.elementwise import binary, where
+from ...ops.tensor.movement import gather, reshape, size, slice_, transpose
+from ...ops.tensor.normalize import softmax
+from ..graph.ir import Node, Value
 from . import layout
 from .matching import either_way, scaled
 from .rewrite import Rewriter, Rule, producer, rule

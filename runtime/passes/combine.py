@@ -1,10 +1,10 @@
 """Joins the elementwise ops that no epilogue could take, so that they pass over memory once."""
 
-from ...ops.conv import conv
-from ...ops.elementwise import binary, multiply_add, unary
-from ...ops.epilogue import Epilogue
-from ...ops.window import Window
-from ..ir import Node, Value
+from ...ops.image.conv import conv
+from ...ops.image.window import Window
+from ...ops.linear.epilogue import Epilogue
+from ...ops.tensor.elementwise import binary, multiply_add, unary
+from ..graph.ir import Node, Value
 from .matching import either_way, per_channel
 from .rewrite import Rewriter, Rule, rule
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from ...ops.conv import conv
-from ...ops.elementwise import binary, multiply_add, unary
-from ...ops.movement import concat
-from ...ops.resize import resize
-from ..ir import Node, Region, Value
+from ...ops.image.conv import conv
+from ...ops.image.resize import resize
+from ...ops.tensor.elementwise import binary, multiply_add, unary
+from ...ops.tensor.movement import concat
+from ..graph.ir import Node, Region, Value
 
 _MOST_KEPT = 4  # images, for one that waits; or a sum of many terms would keep them all until its end
 

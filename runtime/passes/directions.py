@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...ops.epilogue import Epilogue
-from ...ops.matmul import dense
-from ...ops.movement import concat
-from ...ops.registry import OPS
-from ..ir import Node, Value
+from ...ops.base.registry import OPS
+from ...ops.linear.epilogue import Epilogue
+from ...ops.linear.matmul import dense
+from ...ops.tensor.movement import concat
+from ..graph.ir import Node, Value
 from .rewrite import Rewriter, Rule, rule
 
 RULES: list[Rule] = []

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ops.conv import conv, conv_transpose
-from ...ops.elementwise import binary, unary
-from ...ops.epilogue import Epilogue
-from ...ops.matmul import dense, matmul
-from ...ops.movement import reshape, transpose
-from ..ir import Node, Value
+from ...ops.image.conv import conv, conv_transpose
+from ...ops.linear.epilogue import Epilogue
+from ...ops.linear.matmul import dense, matmul
+from ...ops.tensor.elementwise import binary, unary
+from ...ops.tensor.movement import reshape, transpose
+from ..graph.ir import Node, Value
 from . import recognition
 from .matching import either_way, is_moderate, per_channel, scaled
 from .rewrite import Rewriter, Rule, producer, rule

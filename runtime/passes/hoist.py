@@ -1,7 +1,7 @@
 """Moves out of a loop the work that is the same on every trip."""
 
-from ...ops.registry import Op
-from ..ir import LOOP, Node, Region
+from ...ops.base.registry import Op
+from ..graph.ir import LOOP, Node, Region
 
 
 def hoist_invariants(region: Region) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ...ops.conv import conv, conv_transpose
-from ...ops.elementwise import binary, cast, elementary, unary, where
-from ...ops.matmul import dense, matmul
-from ...ops.movement import concat, expand, reshape, size, slice_, transpose
-from ...ops.normalize import softmax
-from ...ops.pooling import reduce
-from ..ir import Node, Value
+from ...ops.image.conv import conv, conv_transpose
+from ...ops.linear.matmul import dense, matmul
+from ...ops.tensor.elementwise import binary, cast, elementary, unary, where
+from ...ops.tensor.movement import concat, expand, reshape, size, slice_, transpose
+from ...ops.tensor.normalize import softmax
+from ...ops.tensor.reductions import reduce
+from ..graph.ir import Node, Value
 from .rewrite import Rewriter, Rule, producer, rule
 
 RULES: list[Rule] = []

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...ops.elementwise import binary
-from ..ir import Node, Value
+from ...ops.tensor.elementwise import binary
+from ..graph.ir import Node, Value
 from ..limits import FOLD_LIMIT
 
 _FLOAT32 = np.dtype(np.float32)  # compares several times faster than the scalar type

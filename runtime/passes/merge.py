@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ops.conv import conv
-from ...ops.matmul import dense
-from ...ops.pooling import reduce
-from ...ops.window import Window
-from ..ir import Node, Value
+from ...ops.image.conv import conv
+from ...ops.image.window import Window
+from ...ops.linear.matmul import dense
+from ...ops.tensor.reductions import reduce
+from ..graph.ir import Node, Value
 from .rewrite import Rewriter, Rule, producer, rule
 
 RULES: list[Rule] = []

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...ops.movement import size
-from ...ops.registry import KernelEntry, Op
+from ...ops.base.registry import KernelEntry, Op
+from ...ops.tensor.movement import size
 from ..errors import ModelError
-from ..ir import Graph, Node
+from ..graph.ir import Graph, Node
 from ..late_imports import importing
 
 

@@ -7,11 +7,11 @@ from math import isclose, pi, sqrt
 
 import numpy as np
 
-from ...ops.elementwise import Function, binary, unary
-from ...ops.matmul import matmul
-from ...ops.normalize import layer_norm
-from ...ops.pooling import reduce
-from ..ir import Node, Value
+from ...ops.linear.matmul import matmul
+from ...ops.tensor.elementwise import Function, binary, unary
+from ...ops.tensor.normalize import layer_norm
+from ...ops.tensor.reductions import reduce
+from ..graph.ir import Node, Value
 from ..limits import FOLD_LIMIT
 from .matching import either_way, is_moderate, number, per_channel, scaled, shifted
 from .rewrite import Rewriter, Rule, producer, rule

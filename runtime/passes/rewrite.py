@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from ...ops.movement import size
-from ...ops.registry import Attrs, Op
-from ..ir import Graph, Node, Region, Value
+from ...ops.base.registry import Attrs, Op
+from ...ops.tensor.movement import size
+from ..graph.ir import Graph, Node, Region, Value
 from .sizes import postpone_sizes
 
 MAX_SWEEPS = 16  # real models settle in three or four; stopping early only leaves a graph less optimised

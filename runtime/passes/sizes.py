@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ...ops.elementwise import binary, unary
-from ...ops.movement import size
-from ..ir import Node, Region, Value
+from ...ops.tensor.elementwise import binary, unary
+from ...ops.tensor.movement import size
+from ..graph.ir import Node, Region, Value
 
 _MOST_MOVED = 16  # at one op, or a chain would take quadratic time. The rest are repeats, which the next sweep merges.
 

@@ -19,7 +19,7 @@ import pytest
 from capi.c_programs import build, write_case
 from cases import MODELS, assert_same_outputs, load_case
 from oarlock.runtime.capi import get_include, get_library
-from oarlock.runtime.compat._engine import Engine
+from oarlock.runtime.compat._paddle.engine import Engine
 
 SEGMENTATION = MODELS / "fluid/human_segmentation"
 TYPES = {"void": None, "bool": ctypes.c_bool, "float": ctypes.c_float, "size_t": ctypes.c_size_t}
@@ -179,7 +179,7 @@ libc.__cxa_atexit(api.PD_NewPredictor, config, None)
 def test_a_child_can_load_a_config_that_another_thread_was_loading():
     script = f"""
 import ctypes, os, signal, threading
-from oarlock.runtime.compat._engine import Engine
+from oarlock.runtime.compat._paddle.engine import Engine
 api, inside, forked, load = ctypes.CDLL({get_library()!r}), threading.Event(), threading.Event(), Engine.__init__
 api.PD_NewAnalysisConfig.restype = api.PD_NewPredictor.restype = ctypes.c_void_p
 config = ctypes.c_void_p(api.PD_NewAnalysisConfig())

@@ -8,9 +8,10 @@ import pytest
 
 from cases import MODELS
 from oarlock.runtime import Predictor
-from oarlock.runtime.cli import _bench, _timing
-from oarlock.runtime.cli._peers import difference
-from oarlock.runtime.cli._timing import Schedule, measure
+from oarlock.runtime.cli.bench import command as bench_command
+from oarlock.runtime.cli.bench import timing
+from oarlock.runtime.cli.bench.peers import difference
+from oarlock.runtime.cli.bench.timing import Schedule, measure
 
 BRIEFLY = ["--warmup", 1, "--repeats", 3, "--no-profile"]
 RESNET = MODELS / "onnx_exports/resnet_script.onnx"
@@ -59,7 +60,7 @@ def test_bad_options(oarlock, option):
 
 def test_warm_up_is_not_timed_and_an_error_stops_every_caller(monkeypatch):
     seconds, clock = [1, 2, 3, 500], SimpleNamespace(now=0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr(_timing, "time", clock)
+    monkeypatch.setattr(timing, "time", clock)
     latency = measure(lambda: setattr(clock, "now", clock.now + seconds.pop()), Schedule(1, 3, 1))["latency_ms"]
     assert (latency["min"], latency["max"], seconds) == (1000, 3000, [])
     with pytest.raises(IndexError):
@@ -75,7 +76,7 @@ def test_a_peer_is_raced(oarlock, doubler):
 
 def test_other_answers_fail_the_race(oarlock, doubler, monkeypatch):
     pytest.importorskip("onnxruntime")
-    monkeypatch.setattr(_bench, "run_peer", lambda name, race: ({}, [race.inputs["x"] * 2.01]))
+    monkeypatch.setattr(bench_command, "run_peer", lambda name, race: ({}, [race.inputs["x"] * 2.01]))
     assert "'y' differs" in oarlock("bench", doubler(), "--against", "onnxruntime", *BRIEFLY, status=1).err
 
 

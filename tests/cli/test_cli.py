@@ -14,7 +14,7 @@ from loading.programs import Builder
 from oarlock.runtime import Predictor
 from oarlock.runtime.capi import get_include
 from oarlock.runtime.cli import _c_flags, _info
-from oarlock.runtime.formats.onnx_schema import MESSAGES as ONNX
+from oarlock.runtime.formats.onnx.schema import MESSAGES as ONNX
 from oarlock.threadpool import ThreadPool
 
 COMMAND = [sys.executable, "-m", "oarlock.runtime.cli"]

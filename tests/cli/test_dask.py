@@ -18,7 +18,8 @@ import pytest
 
 from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime import predictor as predictor_module
-from oarlock.runtime.cli import _engines, _run
+from oarlock.runtime.cli.run import command as run_command
+from oarlock.runtime.cli.run import engines
 from oarlock.threadpool import ThreadPool
 
 X = np.ones((1, 3), np.float32)
@@ -157,7 +158,7 @@ def test_sequences_and_mistaken_addresses(oarlock, doubler, tmp_path, monkeypatc
         assert "is a Dask worker" in oarlock(*command, *cluster.scheduler.workers, status=1).err
         for malformed in ("127.0.0.1", "127.0.0.1:port", cluster.scheduler_address.replace("tcp", "http")):
             assert f"scheduler at {malformed}: " in oarlock(*command, malformed, status=1).err
-        monkeypatch.setattr(_engines, "CONNECT_SECONDS", 0.5)
+        monkeypatch.setattr(engines, "CONNECT_SECONDS", 0.5)
         web_server = f"127.0.0.1:{cluster.scheduler.http_server.port}"
         assert f"at {web_server}" in oarlock(*command, web_server, status=1).err
 
@@ -171,7 +172,7 @@ def test_a_worker_that_lacks_the_model_says_so(oarlock, doubler, tmp_path, monke
         return predictor
 
     np.save(tmp_path / "a.npy", X)
-    monkeypatch.setattr(_run, "load", load_and_delete)
+    monkeypatch.setattr(run_command, "load", load_and_delete)
     settings = {"n_workers": 1, "local_directory": tmp_path, "silence_logs": logging.CRITICAL, **LOOPBACK}
     with distributed.LocalCluster(**settings) as cluster:
         printed = oarlock("run", doubler(), tmp_path / "a.npy", "--scheduler", cluster.scheduler_address, status=1)

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from oarlock.runtime import InputError
-from oarlock.runtime.cli._images import ImageOptions, read_image
-from oarlock.runtime.ports import TensorSpec
+from oarlock.runtime.cli.inputs.images import ImageOptions, read_image
+from oarlock.runtime.graph.ports import TensorSpec
 from pictures import PictureError, open_picture
 
 GREY = np.array([[10, 30, 60, 90], [120, 180, 220, 240]], np.uint8)

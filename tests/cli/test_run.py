@@ -15,8 +15,8 @@ from PIL import ExifTags, Image
 from cases import MODELS
 from loading.programs import Builder
 from oarlock.runtime import InputError, Predictor
-from oarlock.runtime.cli._text import read_table, to_array
-from oarlock.runtime.ports import TensorSpec
+from oarlock.runtime.cli.inputs.text import read_table, to_array
+from oarlock.runtime.graph.ports import TensorSpec
 
 COMMAND = [sys.executable, "-m", "oarlock.runtime.cli", "run"]
 ROWS = np.array([[1.5, -2, 3], [4, 5, 0.25]], np.float32)

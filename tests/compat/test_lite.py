@@ -18,7 +18,7 @@ from oarlock.runtime.compat.lite import (
     TargetType,
     create_paddle_predictor,
 )
-from oarlock.runtime.passes.places import Placement
+from oarlock.runtime.cuda.placement import Placement
 
 HOST, X86, ARM, CUDA = map(Place, (TargetType.kHost, TargetType.kX86, TargetType.kARM, TargetType.kCUDA))
 PICK = "static_kernel_pick_pass"

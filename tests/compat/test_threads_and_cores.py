@@ -7,7 +7,7 @@ import pytest
 from cases import MODELS, assert_same_outputs, load_case
 from oarlock.runtime import compile as compile_module
 from oarlock.runtime.compat import fluid, inference, lite
-from oarlock.runtime.compat._run_mode import _cpus_for
+from oarlock.runtime.compat._paddle.lite.run_mode import _cpus_for
 from oarlock.threadpool import ThreadPool
 
 FOLDER = MODELS / "fluid" / "human_segmentation"
@@ -97,7 +97,7 @@ def test_the_run_mode_caps_the_pool_and_moves_its_threads(script, tmp_path, resn
         from pathlib import Path
         from threadpoolctl import threadpool_info
         from oarlock.runtime.compat import lite
-        from oarlock.runtime.compat._handles import Handles
+        from oarlock.runtime.compat._paddle.handles import Handles
         from oarlock.threadpool import Async, ThreadPool, _affinity
         _affinity.CPU_FOLDER = Path.cwd()
         everywhere = os.sched_getaffinity(0)

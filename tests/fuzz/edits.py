@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzz.sketch import by_position, clone, graphs_in, is_graph, is_small, names_in, variable
 from fuzz.writers import FUNCTION
-from oarlock.ops._kernel import DTYPES
+from oarlock.ops.base._kernel import DTYPES
 from oarlock.runtime.lower.onnx import model as onnx_lowering
 from oarlock.runtime.lower.paddle.op import LOWERINGS
 from oarlock.runtime.lower.pir.program import supported_ops

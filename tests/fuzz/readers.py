@@ -3,9 +3,10 @@
 import numpy as np
 
 from fuzz.sketch import by_position, variable
-from oarlock.runtime.formats import onnx_model, pir, program_desc
 from oarlock.runtime.formats.identify import is_json
-from oarlock.runtime.formats.weights import parse_weights
+from oarlock.runtime.formats.onnx import model as onnx_model
+from oarlock.runtime.formats.paddle import pir, program_desc
+from oarlock.runtime.formats.paddle.weights import parse_weights
 from oarlock.runtime.lower.paddle.block import PORTS
 from oarlock.runtime.lower.paddle.op import NEUTRAL, NO_EFFECT
 from oarlock.runtime.lower.paddle.program import _port_names

@@ -7,7 +7,9 @@ import numpy as np
 
 from fuzz.sketch import array_of, graphs_in, in_order, is_graph
 from loading.programs import CODES, record
-from oarlock.runtime.formats import onnx_schema, onnx_tensors, program_desc
+from oarlock.runtime.formats.onnx import schema as onnx_schema
+from oarlock.runtime.formats.onnx import tensors as onnx_tensors
+from oarlock.runtime.formats.paddle import program_desc
 
 _ONNX_CODES = {dtype.name: code for code, dtype in onnx_tensors.DTYPES.items()}
 _PADDLE_CODES = {dtype.name: code for dtype, code in CODES.items()}

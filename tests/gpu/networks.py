@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from oarlock.ops.conv import conv
-from oarlock.ops.elementwise import RELU, Function, binary, cast, unary
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import matmul
-from oarlock.ops.movement import gather, reshape, slice_, transpose
-from oarlock.ops.normalize import layer_norm, softmax
-from oarlock.ops.pooling import pool, reduce
-from oarlock.ops.window import centred
+from oarlock.ops.image.conv import conv
+from oarlock.ops.image.pooling import pool
+from oarlock.ops.image.window import centred
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.elementwise import RELU, Function, binary, cast, unary
+from oarlock.ops.tensor.movement import gather, reshape, slice_, transpose
+from oarlock.ops.tensor.normalize import layer_norm, softmax
+from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime.compile import Options, prepare_graph
-from oarlock.runtime.ir import Graph
+from oarlock.runtime.graph.ir import Graph
 
 
 class Network(Graph):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness import ALL_OPS, assert_matches, case_graph, case_label, expected
 from oarlock.runtime.compile import compile_graph
-from oarlock.runtime.harness import ALL_OPS, assert_matches, case_graph, case_label, expected
 
 pytestmark = pytest.mark.timeout(600)
 

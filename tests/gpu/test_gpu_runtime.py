@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from cases import LINE_READER, load_case
-from oarlock.ops.elementwise import Function, binary, cast, unary
-from oarlock.ops.movement import expand, gather, reshape
-from oarlock.ops.pooling import reduce
+from oarlock.ops.tensor.elementwise import Function, binary, cast, unary
+from oarlock.ops.tensor.movement import expand, gather, reshape
+from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime import InputError, Predictor
 from oarlock.runtime.compile import compile_graph
-from oarlock.runtime.ir import Graph, Region
+from oarlock.runtime.graph.ir import Graph, Region
 
 MB = 1 << 20
 

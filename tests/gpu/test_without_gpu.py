@@ -8,14 +8,14 @@ import pytest
 
 from cases import LINE_READER
 from gpu import networks
-from oarlock.ops.elementwise import RELU, binary, cast, unary
-from oarlock.ops.movement import reshape
+from oarlock.ops.tensor.elementwise import RELU, binary, cast, unary
+from oarlock.ops.tensor.movement import reshape
 from oarlock.runtime import Predictor
 from oarlock.runtime.cuda.heap import Heap
-from oarlock.runtime.ir import Graph
+from oarlock.runtime.cuda.placement import Placement
+from oarlock.runtime.graph.ir import Graph
 from oarlock.runtime.lower.emit import Emitter
 from oarlock.runtime.lower.foreign import call
-from oarlock.runtime.passes.places import Placement
 
 
 def steps(placement):

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel.h"
+#include "base/kernel.h"
 
 extern const Simd oarlock_simd_baseline, oarlock_simd_neon;
 

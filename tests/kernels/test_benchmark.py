@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from oarlock.ops.movement import gather
+from oarlock.ops.tensor.movement import gather
 
 
 @pytest.fixture

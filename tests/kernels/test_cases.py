@@ -2,9 +2,9 @@
 
 import pytest
 
-from oarlock.ops._isa import available, chosen
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from oarlock.ops.base._isa import available, chosen
+from oarlock.runtime.cpu.model import CpuModel
 
 
 @pytest.mark.parametrize("isa", available())

@@ -11,13 +11,13 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pytest
 
-from oarlock.ops._kernel import DTYPES
-from oarlock.ops.registry import Case, case
-from oarlock.ops.window import Window
-from oarlock.runtime.compile import CpuModel
+from harness import ALL_OPS, assert_matches, case_label, expected
+from oarlock.ops.base._kernel import DTYPES
+from oarlock.ops.base.registry import Case, case
+from oarlock.ops.image.window import Window
+from oarlock.runtime.cpu.model import CpuModel
 from oarlock.runtime.errors import InputError, ModelError
-from oarlock.runtime.harness import ALL_OPS, assert_matches, case_label, expected
-from oarlock.runtime.ir import Graph
+from oarlock.runtime.graph.ir import Graph
 from random_cases import DRAWN_OPS, draw_cases
 from random_cases.awkward import FLOATS, INTEGERS
 

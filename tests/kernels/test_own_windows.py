@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from graphs import Builder, interpret
-from oarlock.ops._isa import available
-from oarlock.ops.conv import conv, conv_transpose
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.pooling import pool
-from oarlock.ops.window import Window, centred
-from oarlock.runtime.compile import CpuModel
+from oarlock.ops.base._isa import available
+from oarlock.ops.image.conv import conv, conv_transpose
+from oarlock.ops.image.pooling import pool
+from oarlock.ops.image.window import Window, centred
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.runtime.cpu.model import CpuModel
 
 # The kernel that each is there to reach, the op, its window, the image's sides, channels in and out, and groups.
 LAYERS = {

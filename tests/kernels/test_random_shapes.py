@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from oarlock.ops._isa import available
-from oarlock.ops.elementwise import FUNCTIONS, Function
-from oarlock.ops.pooling import REDUCERS
-from oarlock.ops.registry import case
-from oarlock.ops.window import Window
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from harness import ALL_OPS, assert_matches, case_graph, case_label, expected
+from oarlock.ops.base._isa import available
+from oarlock.ops.base.registry import case
+from oarlock.ops.image.window import Window
+from oarlock.ops.tensor.elementwise import FUNCTIONS, Function
+from oarlock.ops.tensor.reductions import REDUCERS
+from oarlock.runtime.cpu.model import CpuModel
 from random_cases import DRAWN_OPS, draw_cases
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from oarlock.ops.boxes import Suppression, suppress
-from oarlock.ops.decoding import beam_paths, beam_step
-from oarlock.ops.registry import case
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import case_graph, expected
+from harness import case_graph, expected
+from oarlock.ops.base.registry import case
+from oarlock.ops.image.boxes import Suppression, suppress
+from oarlock.ops.sequence.decoding import beam_paths, beam_step
+from oarlock.runtime.cpu.model import CpuModel
 
 GARBAGE = np.float32([np.nan, np.inf, -np.inf, 3e38, -1e30, 0, 1e-42])
 

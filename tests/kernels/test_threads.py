@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import ALL_OPS, case_graph, case_label
+from harness import ALL_OPS, case_graph, case_label
+from oarlock.runtime.cpu.model import CpuModel
 from oarlock.threadpool import ThreadPool
 from random_cases import DRAWN_OPS, draw_cases
 

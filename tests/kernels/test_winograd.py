@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from graphs import Builder, interpret
-from oarlock.ops._isa import available
-from oarlock.ops._winograd import best_taps
-from oarlock.ops.conv import conv
-from oarlock.ops.epilogue import sample_epilogue
-from oarlock.ops.window import Window
-from oarlock.runtime.compile import CpuModel
+from oarlock.ops.base._isa import available
+from oarlock.ops.image._winograd import best_taps
+from oarlock.ops.image.conv import conv
+from oarlock.ops.image.window import Window
+from oarlock.ops.linear.epilogue import sample_epilogue
+from oarlock.runtime.cpu.model import CpuModel
 
 
 def check(window, taps, sides, inputs, outputs, variant):

@@ -79,7 +79,7 @@ sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 @pytest.mark.parametrize(
     ("call", "module"),
     [
-        ("oarlock.runtime.Predictor", "oarlock.runtime.feeds"),
+        ("oarlock.runtime.Predictor", "oarlock.runtime.graph.feeds"),
         ("oarlock.runtime.Predictor('hf://crew/boat')", "huggingface_hub.file_download"),
         (f"oarlock.runtime.Predictor({str(MODELS / 'fluid_ops/gather')!r}, device='cuda')", "cupy"),
     ],

@@ -15,7 +15,9 @@ import pytest
 
 from limits.dialects import DIALECTS, Desc, Onnx
 from loading.programs import record
-from oarlock.runtime import ModelError, Predictor, folding, ir, limits, memory
+from oarlock.runtime import ModelError, Predictor, limits
+from oarlock.runtime.graph import folding, ir
+from oarlock.runtime.memory import limit as memory
 from onnx_models.build import check, noise, steps
 from onnx_models.build import model as onnx_model
 

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from oarlock.runtime.formats.program_desc import DENSE_TENSOR, DTYPES, MESSAGES, VarRef
+from oarlock.runtime.formats.paddle.program_desc import DENSE_TENSOR, DTYPES, MESSAGES, VarRef
 
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 

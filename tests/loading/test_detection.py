@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from cases import MODELS, load_case
+from harness import assert_matches, case_graph, expected
 from loading.programs import Builder
-from oarlock.ops.boxes import Suppression, sample_boxes, suppress
-from oarlock.ops.registry import case
+from oarlock.ops.base.registry import case
+from oarlock.ops.image.boxes import Suppression, sample_boxes, suppress
 from oarlock.runtime import InputError, LoDTensor, ModelError, Predictor
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.harness import assert_matches, case_graph, expected
+from oarlock.runtime.cpu.model import CpuModel
 
 NAMES = ["box_coder", "multiclass_nms", "roi_align_pool", "yolo_box"]
 FOLDERS = [

@@ -5,7 +5,7 @@ import pytest
 
 from loading.programs import Builder
 from oarlock.runtime import ModelError, Predictor
-from oarlock.runtime.formats.program_desc import VarRef
+from oarlock.runtime.formats.paddle.program_desc import VarRef
 from oarlock.runtime.load import load_graph
 
 

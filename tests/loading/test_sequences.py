@@ -5,14 +5,14 @@ import pytest
 
 from cases import MODELS, load_case, public_model
 from loading.programs import Builder
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import dense
-from oarlock.ops.movement import concat
-from oarlock.ops.recurrent import Cell, recur_packed
-from oarlock.ops.registry import f32
+from oarlock.ops.base.registry import f32
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import dense
+from oarlock.ops.sequence.recurrent import Cell, recur_packed
+from oarlock.ops.tensor.movement import concat
 from oarlock.runtime import InputError, LoDTensor, ModelError, Predictor
-from oarlock.runtime.compile import CpuModel
-from oarlock.runtime.ir import Graph
+from oarlock.runtime.cpu.model import CpuModel
+from oarlock.runtime.graph.ir import Graph
 from oarlock.runtime.passes import directions
 from oarlock.runtime.passes.rewrite import Rewriter
 

@@ -3,7 +3,7 @@
 import random
 from contextlib import suppress
 
-from oarlock.runtime.harness import ALL_OPS
+from harness import ALL_OPS
 
 from .base import Unfit
 from .detection import Detection

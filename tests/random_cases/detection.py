@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
-from oarlock.ops.boxes import Suppression
-from oarlock.ops.registry import case
+from oarlock.ops.base.registry import case
+from oarlock.ops.image.boxes import Suppression
 
 from .base import Draws
 

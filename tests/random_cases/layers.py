@@ -1,9 +1,9 @@
 """Convolutions, products, pooling and normalisation."""
 
-from oarlock.ops.epilogue import sample_epilogue
-from oarlock.ops.registry import case
-from oarlock.ops.resize import MAPPINGS
-from oarlock.ops.window import Window
+from oarlock.ops.base.registry import case
+from oarlock.ops.image.resize import MAPPINGS
+from oarlock.ops.image.window import Window
+from oarlock.ops.linear.epilogue import sample_epilogue
 
 from .base import Draws, assume
 

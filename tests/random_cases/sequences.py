@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
-from oarlock.ops.recurrent import GATES, SIGMOID, TANH, Cell, Projection
-from oarlock.ops.registry import case
+from oarlock.ops.base.registry import case
+from oarlock.ops.sequence.recurrent import GATES, SIGMOID, TANH, Cell, Projection
 
 from .base import MOVABLE, Draws
 

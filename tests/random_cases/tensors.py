@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from oarlock.ops.elementwise import BINARY, ELEMENTARY, FUNCTIONS, Function
-from oarlock.ops.foreign import wrap
-from oarlock.ops.pooling import REDUCERS
-from oarlock.ops.registry import case
+from oarlock.ops.base.registry import case
+from oarlock.ops.tensor.elementwise import BINARY, ELEMENTARY, FUNCTIONS, Function
+from oarlock.ops.tensor.foreign import wrap
+from oarlock.ops.tensor.reductions import REDUCERS
 
 from .base import MOVABLE, NUMBERS, Draws
 

@@ -4,10 +4,10 @@
 
 #include "arena.c"
 
-/* In place of headroom.c: a machine on which only promises take memory. */
+/* In place of memory_limit.c: a machine on which only promises take memory. */
 static size_t unpromised = SIZE_MAX / 2;
-int headroom_claim(size_t bytes) { return bytes <= unpromised && (unpromised -= bytes, 1); }
-void headroom_settle(size_t bytes) { unpromised += bytes; }
+int memory_claim(size_t bytes) { return bytes <= unpromised && (unpromised -= bytes, 1); }
+void memory_settle(size_t bytes) { unpromised += bytes; }
 
 static void blocks_never_overlap(void)
 {

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops._isa import available, chosen
-from oarlock.ops.conv import conv, conv_transpose
-from oarlock.ops.elementwise import RELU, multiply_add, unary
-from oarlock.ops.epilogue import sample_epilogue
-from oarlock.ops.matmul import dense
-from oarlock.ops.movement import concat
-from oarlock.ops.normalize import layer_norm, softmax
-from oarlock.ops.pooling import pool
-from oarlock.ops.resize import MAPPINGS, resize
-from oarlock.ops.window import Window, centred
-from oarlock.runtime._executor import Program, RunControl
-from oarlock.runtime.plan import Plan
-from oarlock.runtime.profile import RECORD_LENGTH, _Record
+from oarlock.ops.base._isa import available, chosen
+from oarlock.ops.image.conv import conv, conv_transpose
+from oarlock.ops.image.pooling import pool
+from oarlock.ops.image.resize import MAPPINGS, resize
+from oarlock.ops.image.window import Window, centred
+from oarlock.ops.linear.epilogue import sample_epilogue
+from oarlock.ops.linear.matmul import dense
+from oarlock.ops.tensor.elementwise import RELU, multiply_add, unary
+from oarlock.ops.tensor.movement import concat
+from oarlock.ops.tensor.normalize import layer_norm, softmax
+from oarlock.runtime.cpu._executor import Program, RunControl
+from oarlock.runtime.cpu.plan import Plan
+from oarlock.runtime.cpu.profile import RECORD_LENGTH, _Record
 
 HUGE_CACHE = 1 << 40
 

@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops.conv import conv
-from oarlock.ops.elementwise import RELU, binary, unary
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import dense, matmul
-from oarlock.ops.movement import gather, reshape
-from oarlock.ops.normalize import layer_norm, softmax
-from oarlock.ops.pooling import adaptive_pool, pool, reduce
-from oarlock.ops.resize import resize
-from oarlock.ops.window import Window, centred
+from oarlock.ops.image.conv import conv
+from oarlock.ops.image.pooling import adaptive_pool, pool
+from oarlock.ops.image.resize import resize
+from oarlock.ops.image.window import Window, centred
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import dense, matmul
+from oarlock.ops.tensor.elementwise import RELU, binary, unary
+from oarlock.ops.tensor.movement import gather, reshape
+from oarlock.ops.tensor.normalize import layer_norm, softmax
+from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime import ModelError
-from oarlock.runtime.check import MAX_NESTING, check
-from oarlock.runtime.ir import Region
+from oarlock.runtime.graph.check import MAX_NESTING, check
+from oarlock.runtime.graph.ir import Region
 
 
 @pytest.fixture

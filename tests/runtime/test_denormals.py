@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from graphs import Builder, interpret
-from oarlock.ops._isa import available
-from oarlock.ops.elementwise import RELU, Function, unary
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import dense, matmul
-from oarlock.ops.normalize import softmax
+from oarlock.ops.base._isa import available
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import dense, matmul
+from oarlock.ops.tensor.elementwise import RELU, Function, unary
+from oarlock.ops.tensor.normalize import softmax
 from oarlock.runtime import InputError
-from oarlock.runtime.compile import CpuModel
+from oarlock.runtime.cpu.denormals import flushing_nodes
+from oarlock.runtime.cpu.model import CpuModel
 from oarlock.runtime.passes import optimize
-from oarlock.runtime.passes.denormals import flushing_nodes
 
 TINY = np.float32(1e-40)
 

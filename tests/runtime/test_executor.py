@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops.elementwise import binary
-from oarlock.ops.matmul import matmul
-from oarlock.ops.movement import reshape
-from oarlock.ops.normalize import softmax
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.elementwise import binary
+from oarlock.ops.tensor.movement import reshape
+from oarlock.ops.tensor.normalize import softmax
 from oarlock.runtime import InputError
 
 

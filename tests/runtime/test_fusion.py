@@ -3,8 +3,8 @@
 import pytest
 
 from graphs import Builder
-from oarlock.ops.matmul import matmul
-from oarlock.ops.normalize import softmax
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.normalize import softmax
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from graphs import Builder
-from oarlock.ops.conv import conv, conv_transpose
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import matmul
-from oarlock.ops.movement import reshape, transpose
-from oarlock.ops.normalize import layer_norm, softmax
-from oarlock.ops.pooling import reduce
-from oarlock.ops.window import Window
+from oarlock.ops.image.conv import conv, conv_transpose
+from oarlock.ops.image.window import Window
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.movement import reshape, transpose
+from oarlock.ops.tensor.normalize import layer_norm, softmax
+from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime.passes import combine, epilogues, layout, merge
 
 RULES = {

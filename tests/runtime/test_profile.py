@@ -3,10 +3,10 @@
 import math
 
 from graphs import Builder
-from oarlock.ops.attention import attention
-from oarlock.ops.matmul import matmul
+from oarlock.ops.linear.attention import attention
+from oarlock.ops.linear.matmul import matmul
+from oarlock.runtime.cpu.profile import Profiler, measure_peaks
 from oarlock.runtime.passes import optimize
-from oarlock.runtime.profile import Profiler, measure_peaks
 
 
 def test_flops_and_bytes_follow_the_sizes_of_the_run():

@@ -4,14 +4,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from graphs import Builder, interpret
-from oarlock.ops.conv import conv_transpose
-from oarlock.ops.matmul import matmul
-from oarlock.ops.movement import reshape
-from oarlock.ops.normalize import softmax
-from oarlock.ops.pooling import pool
-from oarlock.ops.resize import resize
-from oarlock.ops.window import centred
-from oarlock.runtime.ir import Graph, Region
+from oarlock.ops.image.conv import conv_transpose
+from oarlock.ops.image.pooling import pool
+from oarlock.ops.image.resize import resize
+from oarlock.ops.image.window import centred
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.movement import reshape
+from oarlock.ops.tensor.normalize import softmax
+from oarlock.runtime.graph.ir import Graph, Region
 
 
 class Grower(Builder):

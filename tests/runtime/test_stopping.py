@@ -14,14 +14,14 @@ import pytest
 
 from cases import MODELS, assert_same_outputs, load_case
 from graphs import Builder
-from oarlock.ops.elementwise import Function, unary
-from oarlock.ops.matmul import matmul
-from oarlock.ops.pooling import pool
-from oarlock.ops.resize import resize
-from oarlock.ops.window import Window
+from oarlock.ops.image.pooling import pool
+from oarlock.ops.image.resize import resize
+from oarlock.ops.image.window import Window
+from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.elementwise import Function, unary
 from oarlock.runtime import Predictor
-from oarlock.runtime._executor import RunControl
-from oarlock.runtime.compile import CpuModel
+from oarlock.runtime.cpu._executor import RunControl
+from oarlock.runtime.cpu.model import CpuModel
 
 pytestmark = pytest.mark.timeout(30)
 FOLDER = MODELS / "paddle2" / "while_if"

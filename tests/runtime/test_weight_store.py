@@ -5,12 +5,12 @@ import tracemalloc
 import pytest
 
 from graphs import Builder
-from oarlock.ops.conv import conv, conv_transpose
-from oarlock.ops.epilogue import Epilogue
-from oarlock.ops.matmul import dense, matmul
-from oarlock.ops.window import centred
-from oarlock.runtime.audit import limit_packing
-from oarlock.runtime.compile import CpuModel
+from oarlock.ops.image.conv import conv, conv_transpose
+from oarlock.ops.image.window import centred
+from oarlock.ops.linear.epilogue import Epilogue
+from oarlock.ops.linear.matmul import dense, matmul
+from oarlock.runtime.cpu.model import CpuModel
+from oarlock.runtime.graph.allowances import limit_packing
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from google.protobuf.message import DecodeError
 
 from ...formats.identify import foreign_format, is_onnx
-from ...formats.onnx_schema import text
+from ...formats.onnx.schema import text
 from ...formats.schema import message_classes
-from ...ports import TensorSpec
+from ...graph.ports import TensorSpec
 from .capi.onnxruntime_pybind11_state import InvalidArgument, InvalidProtobuf
 
 _NOTES = message_classes(

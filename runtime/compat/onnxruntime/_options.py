@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from ..._executor import RunControl
+from ...cpu._executor import RunControl
 
 
 class GraphOptimizationLevel(IntEnum):

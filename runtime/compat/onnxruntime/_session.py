@@ -15,10 +15,10 @@ import numpy as np
 from ....threadpool import Async
 from ...compile import Options
 from ...errors import InputError, ModelError
-from ...feeds import bind
 from ...formats.files import read_file
+from ...graph.feeds import bind
+from ...graph.ports import TensorSpec
 from ...passes import DEFAULT_PASSES
-from ...ports import TensorSpec
 from ...predictor import Predictor
 from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter
 from .op import OnnxOp, lowers
 from .sizes import Tracer

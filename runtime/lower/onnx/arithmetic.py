@@ -4,7 +4,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter
 from .op import OnnxOp, lowers
 from .sizes import Tracer

@@ -3,10 +3,10 @@
 from functools import reduce
 from math import inf
 
-from ....ops.normalize import softmax
-from ...ir import Value
+from ....ops.tensor.normalize import softmax
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..emit import END, Emitter, dim_of
-from ..misfits import shape_of_rank
 from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
 from .products import product

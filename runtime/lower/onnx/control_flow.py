@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.elementwise import binary, cast
-from ....ops.movement import reshape
-from ...formats.onnx_model import GraphDesc
-from ...ir import Value
+from ....ops.tensor.elementwise import binary, cast
+from ....ops.tensor.movement import reshape
+from ...formats.onnx.model import GraphDesc
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import branch, loop
 from ..emit import END, dim_of

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from ....ops.conv import conv, conv_transpose
-from ....ops.epilogue import Epilogue
-from ...ir import Value
+from ....ops.image.conv import conv, conv_transpose
+from ....ops.linear.epilogue import Epilogue
+from ...graph.ir import Value
 from ..emit import END, Emitter
 from .op import COUNTS, OnnxOp, lowers
 from .padding import pad

@@ -5,9 +5,9 @@ from math import inf
 
 import numpy as np
 
-from ....ops.boxes import Suppression, suppress
-from ....ops.sampling import roi_align, sample
-from ...ir import Value
+from ....ops.image.boxes import Suppression, suppress
+from ....ops.image.sampling import roi_align, sample
+from ...graph.ir import Value
 from ..emit import Emitter
 from .op import OnnxOp, at_least, lowers
 

@@ -4,9 +4,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
+from ..checks import side_by_side
 from ..emit import END, Emitter, Size
-from ..misfits import side_by_side
 from .op import OnnxOp, at_least, lowers
 from .sizes import Tracer, is_length
 

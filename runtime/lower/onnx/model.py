@@ -11,9 +11,9 @@ import numpy as np
 
 from ...discover import import_modules
 from ...errors import ModelError
-from ...formats.onnx_model import GraphDesc, Model, NodeDesc, Reference
-from ...formats.onnx_tensors import DTYPES, dtype_name
-from ...ir import Graph, Value
+from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
+from ...formats.onnx.tensors import DTYPES, dtype_name
+from ...graph.ir import Graph, Value
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted

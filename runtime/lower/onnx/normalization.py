@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....ops.normalize import layer_norm, softmax
-from ...ir import Value
+from ....ops.tensor.normalize import layer_norm, softmax
+from ...graph.ir import Value
 from ..emit import Emitter
 from ..norms import WIDEST_LRN, moments, standardised, window_sums
 from .op import COUNTS, OnnxOp, at_least, lowers

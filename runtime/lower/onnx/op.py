@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ....ops._kernel import RANK_LIMIT
+from ....ops.base._kernel import RANK_LIMIT
 from ...errors import ModelError
-from ...formats.onnx_model import GraphDesc, NodeDesc
-from ...formats.onnx_tensors import DTYPES, dtype_name
-from ...ir import Value
+from ...formats.onnx.model import GraphDesc, NodeDesc
+from ...formats.onnx.tensors import DTYPES, dtype_name
+from ...graph.ir import Value
 from ..emit import Size
 from .sizes import Tracer
 

@@ -1,6 +1,6 @@
 """ONNX's padding, whose widths may be negative or computed while the model runs."""
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter, Operand, Size
 from .op import OnnxOp, lowers
 from .sizes import is_length

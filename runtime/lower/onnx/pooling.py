@@ -6,8 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from ....ops.pooling import extremes, pool
-from ...ir import Value
+from ....ops.image.pooling import pool
+from ....ops.tensor.reductions import extremes
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import OnnxOp, lowers
 from .padding import pad

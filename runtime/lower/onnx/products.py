@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..einsum import einsum
 from ..emit import Emitter
 from .op import OnnxOp, lowers

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter
 from .convolution import CONV_ATTRS, convolve
 from .op import OnnxOp, at_least, lowers

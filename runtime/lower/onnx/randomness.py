@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter
 from ..foreign import noise
 from .op import OnnxOp, lowers

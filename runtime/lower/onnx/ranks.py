@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from ...errors import ModelError
-from ...ir import Value
+from ...graph.ir import Value
 from ..offsets import required
 from .sizes import Tracer
 

@@ -4,9 +4,9 @@ from math import inf
 
 import numpy as np
 
-from ....ops.elementwise import RELU, Function
-from ....ops.recurrent import Cell
-from ...ir import Value
+from ....ops.sequence.recurrent import Cell
+from ....ops.tensor.elementwise import RELU, Function
+from ...graph.ir import Value
 from ..emit import END, Emitter
 from ..recurrent import Direction, is_zeros, padded_layer
 from .op import OnnxOp, lowers

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import END, Emitter
 from .activations import magnitude
 from .op import OnnxOp, lowers

@@ -1,6 +1,6 @@
 """ONNX's ops that reshape, reorder, join or repeat whole tensors."""
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter, dim_of
 from ..shapes import broadcast_size, reshaped, tiled
 from .op import COUNTS, OnnxOp, lowers

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.resize import resize
-from ...ir import Value
+from ....ops.image.resize import resize
+from ...graph.ir import Value
+from ..checks import side_by_side
 from ..control import branch
 from ..emit import Emitter, Size, dim_of
-from ..misfits import side_by_side
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 

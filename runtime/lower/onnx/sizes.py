@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.elementwise import binary, cast, where
-from ....ops.movement import concat, expand, gather, reshape, slice_, transpose
-from ....ops.registry import Op
+from ....ops.base.registry import Op
+from ....ops.tensor.elementwise import binary, cast, where
+from ....ops.tensor.movement import concat, expand, gather, reshape, slice_, transpose
 from ...errors import ModelError
-from ...ir import Graph, Node, Value
+from ...graph.ir import Graph, Node, Value
 from ..emit import Emitter, Size, dim_of
 
 _MOST_ELEMENTS = 32

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ....ops.window import Window
-from ...ir import Value
+from ....ops.image.window import Window
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import OnnxOp
 

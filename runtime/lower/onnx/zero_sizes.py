@@ -4,8 +4,8 @@ A run has to test such a size, and the result then has a new name, which hides f
 So the test is left out wherever it provably changes nothing.
 """
 
-from ....ops.movement import transpose
-from ...ir import Value
+from ....ops.tensor.movement import transpose
+from ...graph.ir import Value
 from ..emit import Size, dim_of
 from ..shapes import reshaped
 from .sizes import Tracer

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...errors import ModelError
-from ...ir import Region, Value
+from ...graph.ir import Region, Value
 from ..control import branch
 from ..emit import Emitter
 from .op import PaddleOp

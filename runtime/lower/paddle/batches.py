@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ....ops.ragged import take_ranges
-from ...ir import Value
+from ....ops.tensor.ragged import take_ranges
+from ...graph.ir import Value
 from ..emit import END, Emitter, Size
 from ..offsets import lengths_of, offsets_of
 from .op import PaddleOp

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...errors import ModelError
-from ...formats.program_desc import TENSOR_ARRAY, Block, OpDesc, Program
-from ...ir import Value
+from ...formats.paddle.program_desc import TENSOR_ARRAY, Block, OpDesc, Program
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter
 from ..values import ragged

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ....ops.boxes import decode_boxes
-from ....ops.movement import concat, expand, reshape
-from ...ir import Value
+from ....ops.image.boxes import decode_boxes
+from ....ops.tensor.movement import concat, expand, reshape
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..emit import END, Emitter, Operand
-from ..misfits import shape_of_rank
 from ..values import Ragged, ragged
 from .batches import images_of_rows
 from .op import PaddleOp, lowers

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.program_desc import Block
-from ...ir import Value
+from ...formats.paddle.program_desc import Block
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import Item, items_in, loop
 from ..emit import Emitter

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from ....ops.conv import conv, conv_transpose
-from ....ops.epilogue import Epilogue
-from ....ops.window import Pair, Window
-from ...ir import Value
+from ....ops.image.conv import conv, conv_transpose
+from ....ops.image.window import Pair, Window
+from ....ops.linear.epilogue import Epilogue
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 from .padding import pad_constant

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypeVar
 
-from ...formats.program_desc import DTYPES
+from ...formats.paddle.program_desc import DTYPES
 from ..emit import Emitter
 from ..foreign import call
 from .op import CUSTOM, Lowering, PaddleOp

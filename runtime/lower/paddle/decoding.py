@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ....ops.decoding import ancestors, beam_paths, beam_step, viterbi
-from ....ops.sequences import neighbours, pool_sequences
-from ...ir import Value
+from ....ops.sequence.decoding import ancestors, beam_paths, beam_step, viterbi
+from ....ops.sequence.sequences import neighbours, pool_sequences
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..emit import END, Emitter
 from ..offsets import even_offsets, keep_rows, lengths_of, offsets_of, pad, pad_to, unpad

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.ragged import take_ranges
+from ....ops.tensor.ragged import take_ranges
 from ...errors import ModelError
-from ...ir import Value
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import Item, loop
 from ..emit import Emitter, Size

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter
 from .lod_sharing import batch_size
 from .op import PaddleOp, lowers

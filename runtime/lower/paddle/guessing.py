@@ -1,12 +1,12 @@
-"""The choices that only a run can make, but that lowering needs made. runtime/guesses.py has the method."""
+"""The choices that only a run can make, but that lowering needs made. runtime/graph/guesses.py has the method."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...guesses import complaint
-from ...ir import Value
+from ...graph.guesses import complaint
+from ...graph.ir import Value
 from ..control import Item, branch
 from ..emit import Emitter
 from ..offsets import required

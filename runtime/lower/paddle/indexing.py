@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
+from ..checks import side_by_side
 from ..emit import END, Emitter, Size, dim_of
-from ..misfits import side_by_side
 from .axes import along_given_axis
 from .op import PaddleOp, lowers
 

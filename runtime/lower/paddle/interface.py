@@ -7,8 +7,8 @@ import numpy as np
 
 from ...errors import ModelError
 from ...formats.identify import EXPORT
-from ...formats.program_desc import DENSE_TENSOR, DTYPES, VarDesc
-from ...ir import OFFSETS, Graph, Value
+from ...formats.paddle.program_desc import DENSE_TENSOR, DTYPES, VarDesc
+from ...graph.ir import OFFSETS, Graph, Value
 from ...limits import MAX_LOD_LEVELS
 from ..emit import Emitter
 from ..values import Ragged, lod_of, ragged, rows_of

@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import END, Emitter, Size
 from ..values import Lod, lod_of, rows_of
 from .op import PaddleOp

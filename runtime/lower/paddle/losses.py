@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ....ops.normalize import softmax
-from ...ir import Value
+from ....ops.tensor.normalize import softmax
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .normalization import log_softmax
 from .op import PaddleOp, lowers

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..einsum import diagonal
 from ..emit import Emitter, Size
 from ..foreign import call

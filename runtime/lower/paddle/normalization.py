@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import inf
 
-from ....ops.normalize import layer_norm, softmax
-from ...ir import Value
+from ....ops.tensor.normalize import layer_norm, softmax
+from ...graph.ir import Value
 from ..emit import Emitter
 from ..norms import WIDEST_LRN, standardised, window_sums
 from .op import PaddleOp, lowers

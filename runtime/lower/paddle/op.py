@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...errors import ModelError
-from ...formats.program_desc import DTYPES, Block, OpDesc, Program, VarDesc, VarRef
-from ...ir import Value
+from ...formats.paddle.program_desc import DTYPES, Block, OpDesc, Program, VarDesc, VarRef
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter, Size
 from ..values import Lod, Ragged, lod_of, ragged, rows_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import nan
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 

@@ -1,7 +1,7 @@
 """Paddle's ops that cut a signal or an image into overlapping windows, and that add those back together."""
 
-from ....ops.window import Window
-from ...ir import Value
+from ....ops.image.window import Window
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .convolution import count_windows
 from .op import PaddleOp, lowers

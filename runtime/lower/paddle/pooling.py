@@ -5,11 +5,11 @@ from math import inf
 
 import numpy as np
 
-from ....ops.pooling import adaptive_pool, pool
-from ....ops.window import Window
-from ...ir import Value
+from ....ops.image.pooling import adaptive_pool, pool
+from ....ops.image.window import Window
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..emit import Emitter
-from ..misfits import shape_of_rank
 from .convolution import as_given, channels_last, per_axis, read_windows, window_pads
 from .op import PaddleOp, lowers
 from .padding import pad_constant

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..emit import Emitter
-from ..misfits import shape_of_rank
 from .op import PaddleOp, lowers
 
 _F = np.dtype(np.float32)

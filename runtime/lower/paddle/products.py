@@ -2,7 +2,7 @@
 
 from math import inf
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..einsum import einsum
 from ..emit import Emitter, Size
 from .guessing import guess

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...discover import import_modules
 from ...errors import ModelError
-from ...formats.program_desc import Block, Program
-from ...guesses import Answers
-from ...ir import Graph
+from ...formats.paddle.program_desc import Block, Program
+from ...graph.guesses import Answers
+from ...graph.ir import Graph
 from ..arrays import TensorArray
 from ..emit import Emitter
 from .block import PORTS, lower_block

@@ -5,7 +5,7 @@ These ops always act as at inference: they never update a scale.
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter, Operand
 from .op import PaddleOp, lowers
 from .padding import pad_constant

@@ -5,10 +5,10 @@ from math import inf
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ....ops.elementwise import IDENTITY, RELU, Function
-from ....ops.matmul import matmul
-from ....ops.recurrent import SIGMOID, TANH, Cell, Projection, recur_packed
-from ...ir import Graph, Value
+from ....ops.linear.matmul import matmul
+from ....ops.sequence.recurrent import SIGMOID, TANH, Cell, Projection, recur_packed
+from ....ops.tensor.elementwise import IDENTITY, RELU, Function
+from ...graph.ir import Graph, Value
 from ..emit import END, Emitter
 from ..offsets import even_offsets
 from ..recurrent import Direction, padded_layer

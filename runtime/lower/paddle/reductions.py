@@ -5,8 +5,8 @@ from math import inf
 
 import numpy as np
 
-from ...formats.program_desc import DTYPES
-from ...ir import Value
+from ...formats.paddle.program_desc import DTYPES
+from ...graph.ir import Value
 from ..emit import Emitter
 from .op import PaddleOp, lowers
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.sampling import pool_bins, roi_align
-from ...ir import Value
+from ....ops.image.sampling import pool_bins, roi_align
+from ...graph.ir import Value
 from ..emit import END, Emitter
 from ..values import Ragged, lod_of, ragged
 from .batches import count_rows, counts_of_offsets, image_count, images_of_rows, offsets_of_counts, read_offsets

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.resize import resize
-from ...ir import Value
+from ....ops.image.resize import resize
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
+from ..checks import side_by_side
 from ..emit import END, Emitter, Size
-from ..misfits import side_by_side
 from .indexing import addressed_rows, plain_indices
 from .op import PaddleOp, lowers
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.matmul import matmul
-from ....ops.ragged import take_ranges
-from ....ops.sequences import neighbours, pool_sequences, repeat_offsets, repeat_sequences, softmax_sequences
-from ...ir import Value
+from ....ops.linear.matmul import matmul
+from ....ops.sequence.sequences import neighbours, pool_sequences, repeat_offsets, repeat_sequences, softmax_sequences
+from ....ops.tensor.ragged import take_ranges
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..emit import Emitter, Size
-from ..misfits import shape_of_rank
 from ..offsets import (
     as_vector,
     even_offsets,

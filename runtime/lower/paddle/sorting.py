@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import END, Emitter, Size
 from .op import PaddleOp, lowers
 from .padding import pad_if_empty

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.boxes import Suppression, decode_boxes, suppress
-from ....ops.movement import concat, transpose
-from ...ir import Value
+from ....ops.image.boxes import Suppression, decode_boxes, suppress
+from ....ops.tensor.movement import concat, transpose
+from ...graph.ir import Value
+from ..checks import shape_of_rank
 from ..control import branch
 from ..emit import END, Emitter, Size
-from ..misfits import shape_of_rank
 from ..values import Ragged, ragged
 from .batches import count_rows, counts_of_offsets, image_count, offsets_of_counts, read_offsets
 from .box_coding import clip_boxes, corners, read_boxes, repeated_row

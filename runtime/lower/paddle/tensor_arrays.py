@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.program_desc import DTYPES
-from ...ir import Value
+from ...formats.paddle.program_desc import DTYPES
+from ...graph.ir import Value
 from ..arrays import Heap, TensorArray
 from ..emit import END, Emitter, Size
 from ..values import Ragged

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ....ops.conv import conv
-from ....ops.epilogue import Epilogue
-from ....ops.sampling import sample
-from ....ops.window import Window
-from ...ir import Value
+from ....ops.image.conv import conv
+from ....ops.image.sampling import sample
+from ....ops.image.window import Window
+from ....ops.linear.epilogue import Epilogue
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 

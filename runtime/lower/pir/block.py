@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ...errors import ModelError
-from ...formats import program_desc
-from ...formats.pir import Block, Op, Program
-from ...formats.program_desc import OpDesc, VarRef
-from ...ir import Value
+from ...formats.paddle import program_desc
+from ...formats.paddle.pir import Block, Op, Program
+from ...formats.paddle.program_desc import OpDesc, VarRef
+from ...graph.ir import Value
 from ..emit import Emitter
 from ..paddle.block import lower_op
 from ..paddle.op import CUSTOM, LOWERINGS, Scope

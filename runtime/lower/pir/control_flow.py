@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import ModelError
-from ...formats.pir import Block, Op
-from ...ir import Value
+from ...formats.paddle.pir import Block, Op
+from ...graph.ir import Value
 from ..control import Item, items_in, loop
 from ..paddle.guessing import either
 from ..paddle.op import Scope

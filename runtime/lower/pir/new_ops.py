@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import END, Emitter
 from ..paddle.op import LOWERINGS, PaddleOp, Translate, lowers
 from .spellings import SPELLINGS, spell

@@ -6,9 +6,9 @@ import numpy as np
 
 from ...discover import import_modules
 from ...errors import ModelError
-from ...formats.pir import Op, Program, is_weight
-from ...guesses import Answers
-from ...ir import Graph
+from ...formats.paddle.pir import Op, Program, is_weight
+from ...graph.guesses import Answers
+from ...graph.ir import Graph
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
 from ..paddle.interface import (

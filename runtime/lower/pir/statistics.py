@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..emit import Emitter, Size
 from ..paddle.op import PaddleOp
 from ..paddle.padding import pad_if_empty

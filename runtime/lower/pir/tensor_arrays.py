@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ...ir import Value
+from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..emit import END, Emitter, Size
 from ..paddle.op import PaddleOp

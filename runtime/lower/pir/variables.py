@@ -5,7 +5,7 @@ sees the change. So the result of such an op is its operand's variable, and a li
 """
 
 from ...errors import ModelError
-from ...formats.pir import ABSENT, Block, Op, Program
+from ...formats.paddle.pir import ABSENT, Block, Op, Program
 
 LIST_OPS = ("builtin.combine", "builtin.split", "builtin.slice")
 # An op that ends in an underscore overwrites its first operand, but for these. With None, only statistics change.

@@ -1,0 +1,173 @@
+"""The base of every kernel, and its shape rule's use at load."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+
+import numpy as np
+
+DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
+RANK_LIMIT = MAX_RANK
+cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+cdef dict WEIGHT_TYPES = {DTYPES[FLOAT32]: WEIGHTS_FLOAT32, DTYPES[FLOAT16]: WEIGHTS_FLOAT16}
+
+
+class ShapeError(Exception):
+    """An op's operands or attributes don't fit it."""
+
+
+cdef class InstructionSet:
+    """One build of the microkernels."""
+
+    @property
+    def name(self):
+        return self.simd.name.decode()
+
+    cdef const Simd* for_width(self, size_t channels) noexcept:
+        """The build for vectors that span this many channels: the narrow one, if it leaves a tenth fewer elements empty."""
+        if self.narrow == NULL:
+            return self.simd
+        cdef size_t whole = ceil_div(channels, self.simd.vlen) * self.simd.vlen
+        return self.narrow if ceil_div(channels, self.narrow.vlen) * self.narrow.vlen * 10 < whole * 9 else self.simd
+
+    cdef const Multiplier* multiplier(self, dtype, size_t cols) except NULL:
+        """The best for weights of this dtype and this many columns."""
+        cdef const Multiplier* const* each = self.for_width(cols).multipliers
+        cdef int weights = WEIGHT_TYPES[dtype]
+        while each[0].weights != weights or each[0].features & ~self.features:  # every build has one that needs no more
+            each += 1
+        return each[0]
+
+    def spin(self, size_t count):
+        """Do that many multiply-adds, as fast as one core can."""
+        with nogil:
+            self.simd.spin(count, 0.5)
+
+
+cdef class PackedMatrices:
+    def __init__(self, matrices, InstructionSet isa):
+        """`matrices` is [count, depth, cols]."""
+        matrices = np.ascontiguousarray(matrices)
+        cdef const Multiplier* multiplier = isa.multiplier(matrices.dtype, matrices.shape[2])
+        self.first = multiplier.plan(matrices.shape[1], matrices.shape[2])
+        self.memory = aligned_floats(ceil_div(len(matrices) * self.first.bytes, sizeof(float)))
+        cdef char* target = array_data(self.memory)
+        cdef const char* source = array_data(matrices)
+        cdef size_t index, each = matrices[0].nbytes
+        for index in range(len(matrices)):
+            multiplier.pack(&self.first, source + index * each, self.first.cols, 1, target + index * self.first.bytes)
+        self.first.data = target
+
+
+cdef class Symbols:
+    """Names one graph's unknown sizes."""
+
+    cdef dict derived, broadcasts  # the latter has the sizes that each broadcast size was made from
+    cdef int64_t last
+
+    def __init__(self):
+        self.derived, self.broadcasts = {}, {}
+        self.last = -1
+
+    cpdef int64_t fresh(self) noexcept:
+        self.last -= 1
+        return self.last
+
+
+cdef int64_t derive(Ctx* ctx, int operation, int64_t a, int64_t b, int64_t c) noexcept with gil:
+    try:
+        return name_size(<Symbols>ctx.owner, operation, a, b, c)
+    except MemoryError:
+        ctx.status = NO_MEMORY
+        return (<Symbols>ctx.owner).fresh()
+
+
+cdef int64_t name_size(Symbols symbols, int operation, int64_t a, int64_t b, int64_t c) except 0:
+    if operation == FRESH:
+        return symbols.fresh()
+    if operation != BROADCAST:
+        return symbols.derived.setdefault((operation, a, b, c), symbols.fresh())
+    # Neither the order of broadcasts nor their repetition changes the result.
+    parts = symbols.broadcasts.get(a, frozenset([a])) | symbols.broadcasts.get(b, frozenset([b]))
+    if len(parts) > 32:  # so that a hostile graph's sets cannot grow with its length
+        return symbols.fresh()
+    name = symbols.derived.setdefault(parts, symbols.fresh())
+    symbols.broadcasts[name] = parts
+    return name
+
+
+cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
+    cdef Ctx ctx
+    ctx.status = OK
+    code = CODES.get(dtype)
+    if code is None:
+        raise ShapeError(f"{dtype} tensors are not supported")
+    if len(dims) > MAX_RANK:
+        raise ShapeError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
+    tensor.dtype = code
+    tensor.rank = len(dims)
+    cdef int axis
+    for axis in range(tensor.rank):
+        tensor.dim[axis] = dims[axis]
+    if check_limits(&ctx, tensor) != OK:
+        raise ShapeError(ctx.message.decode())
+    return 0
+
+
+def check_operand(dtype, dims):
+    """Raises ShapeError unless a kernel could be given such a tensor."""
+    cdef Tensor tensor
+    describe_operand(&tensor, dtype, dims)
+
+
+cdef char* array_data(array) except? NULL:
+    """Valid for as long as the contiguous array lives."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef char* data = <char*>view.buf
+    PyBuffer_Release(&view)
+    return data
+
+
+cdef object aligned_floats(size_t count):
+    """Zeros that start on a cache line."""
+    padded = np.zeros(count + 16, np.float32)
+    cdef size_t skip = (-<size_t>array_data(padded) % 64) // 4
+    return padded[skip : skip + count]
+
+
+cdef int choose(tuple options, name) except -1:
+    if name not in options:
+        raise ValueError(f"expected one of {', '.join(options)}, got {name!r}")
+    return options.index(name)
+
+
+include "_operands.pxi"
+
+
+cdef class Kernel:
+    def __cinit__(self):
+        self.absorbed = ()
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return fail(ctx, "this kernel has no shape rule")
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return fail(ctx, "this is only a shape rule")
+
+    def prepare(self, operands, InstructionSet isa, store):
+        """Pack what can be packed, through the WeightStore. Called once, before any run."""
+
+    def infer(self, operands, Symbols symbols):
+        """The result's dtype and dims, and the unknown size that it holds (or 0)."""
+        if not operands:
+            raise ShapeError("an op needs an input")
+        cdef Operands t = Operands(len(operands))
+        cdef Ctx ctx
+        cdef int i
+        ctx.derive, ctx.owner, ctx.status = derive, <void*>symbols, OK
+        for i, operand in enumerate(operands):
+            array = operand.const
+            # Rules read nothing but sizes.
+            t.describe(i, operand.dtype, operand.dims, array.copy() if array is not None and array.size == 1 else None)
+            t.x[i].symbol = operand.symbol
+        t.apply_rule(self, &ctx, ShapeError)
+        return DTYPES[t.y.dtype], t.result_dims(), t.y.symbol

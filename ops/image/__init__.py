@@ -1,0 +1,1 @@
+"""Ops on NHWC images: convolutions, pooling, resizing, sampling and boxes."""

@@ -1,0 +1,1 @@
+"""Matrix products, with the epilogues that they finish with, and attention."""

@@ -1,0 +1,80 @@
+"""Matrix products."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..base.registry import (
+    Attrs,
+    Case,
+    Dims,
+    Folding,
+    Operand,
+    always,
+    case,
+    f32,
+    on_fixed_weights,
+    on_float32,
+    op,
+    padded_bytes,
+)
+from ._matmul import Dense, Matmul
+from .epilogue import Epilogue, sample_epilogue
+
+
+def _multiply_adds(a: Dims, b: Dims, attrs: Attrs, results: int) -> int:
+    return results * max(a[-1], 1)
+
+
+def _packed_bytes(w: Operand, attrs: Attrs) -> int:
+    return padded_bytes(w, w.dims[-2 if attrs.get("transpose_b") else -1])
+
+
+_TRAITS: Attrs = {
+    "folding": Folding.ARITHMETIC,
+    "product": True,
+    "multiply_adds": _multiply_adds,
+    "packed_bytes": _packed_bytes,
+}
+
+
+@op(Dense, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
+def dense(x: np.ndarray, w: np.ndarray, residual: np.ndarray | None = None, *, epilogue: Epilogue) -> np.ndarray:
+    """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant."""
+    return epilogue(x @ w, residual)
+
+
+@dense.cases
+def _ragged_tiles() -> Iterator[Case]:
+    for index, rows in enumerate([1, 2, 5, 7, 13, 100]):
+        for variant, (inputs, outputs) in enumerate([(1, 1), (9, 16), (33, 24), (20, 47), (64, 65), (31, 200)], index):
+            residual = [f32(rows, outputs)] * (variant % 2)
+            yield case(
+                f32(rows, inputs),
+                f32(inputs, outputs, scale=0.2),
+                *residual,
+                epilogue=sample_epilogue(outputs, variant),
+            )
+    for rows in range(1, 18):
+        for outputs in (8, 32, 48, 64):
+            w = (f32(20, outputs) * 10.0 ** -np.arange(outputs).clip(max=8)).astype(np.float16)
+            yield case(f32(rows, 20), w, epilogue=Epilogue())
+    yield case(f32(9, 5000), f32(5000, 70, scale=0.01), f32(9, 70), epilogue=sample_epilogue(70, 2))
+    yield case(f32(8), f32(8, 3), epilogue=Epilogue())
+    yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
+
+
+@op(Matmul, native=on_float32, **_TRAITS)
+def matmul(a: np.ndarray, b: np.ndarray, *, transpose_b: bool = False) -> np.ndarray:
+    """Both have rank 2 or more; their leading axes broadcast."""
+    return a @ (b.swapaxes(-1, -2) if transpose_b else b)
+
+
+@matmul.cases
+def _batches() -> Iterator[Case]:
+    yield case(f32(3, 5), f32(5, 2))
+    yield case(f32(3, 0), f32(0, 2))
+    yield case(f32(2, 1, 7, 9), f32(3, 9, 70))
+    yield case(f32(6, 8, 40, 15), f32(6, 8, 40, 15, scale=0.5), transpose_b=True)
+    yield case(f32(130, 64), f32(2, 150, 64, scale=0.2), transpose_b=True)
+    yield case(f32(12, 128, 128, scale=0.1), f32(12, 128, 32))

@@ -1,0 +1,1 @@
+"""Ops on sequences: rows cut by offsets, recurrent layers and decoding."""

@@ -1,0 +1,447 @@
+"""Recurrent layers. A lane takes a batch of sequences through all their steps, the live ones in one product a step."""
+
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from ..base._kernel cimport *
+from ._offsets cimport check_offsets, sequence_count
+
+import numpy as np
+
+from ..tensor.elementwise import Function as PythonFunction
+
+
+cdef enum:
+    RNN, GRU, LSTM
+    BATCH = 48  # the most sequences that advance together: whole tiles, whose gates stay in cache
+    # Weights of more floats than this come from beyond a core's own cache, so lanes that share out a few sequences would
+    # each fetch all of them. They share out the columns instead.
+    CACHED_WEIGHTS = 1 << 17
+    FEW_SEQUENCES = 6
+
+
+cdef struct Matrix:
+    Packed weights
+    Epilogue epilogue  # a bias alone
+
+
+cdef struct Direction:
+    Matrix gates
+    Matrix second  # a GRU's candidate, where it is a product of its own, or an LSTM's projection
+    const float* peepholes
+    Function gate, candidate, output, projected, clip, memory_clip, projection_clip
+    bint reverse, update_keeps, coupled, has_second
+
+
+cdef struct Job:
+    Ctx* ctx
+    const Simd* simd
+    const Direction* directions
+    int kind
+    size_t size, state, gates  # the widths of one gate, of h, and of all of one direction's gates
+    size_t count, batch, batches
+    const int64_t* offsets  # or else the input is padded
+    const int64_t* lengths  # or else each has `steps`
+    size_t steps, x_row, y_row
+    const float* x
+    const float* first_h
+    const float* first_c
+    float* y
+    float* memory  # c for each row
+    float* last_h
+    float* last_c
+    bint alone  # one lane has all the sequences, so others may help with its products
+    char* scratch
+    size_t scratch_bytes
+
+
+cdef struct Product:
+    const Matrix* matrix
+    const float* a
+    float* out
+    size_t rows, a_row, out_row
+
+
+cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef Product* p = <Product*>arg
+    cdef Packed panels = some_panels(&p.matrix.weights, start, stop)
+    cdef Epilogue epilogue = p.matrix.epilogue
+    epilogue.bias += start * panels.width
+    gemm(&panels, &epilogue, p.rows, p.a, p.a_row, p.out + start * panels.width, p.out_row)
+
+
+cdef inline void multiply(
+    Job* job, const Matrix* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
+) noexcept nogil:
+    """`zeros` says that a is all zeros, as before a first step that has no initial state."""
+    cdef Product product = Product(matrix, a, out, rows, a_row, out_row)
+    cdef size_t row, cost = (rows + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_VLEN)
+    if zeros:
+        for row in range(rows):
+            memcpy(out + row * out_row, matrix.epilogue.bias, matrix.weights.cols * sizeof(float))
+    elif job.alone and matrix.weights.bytes // sizeof(float) > CACHED_WEIGHTS:
+        job.ctx.parallel_for(job.ctx, multiply_panels, &product, matrix.weights.panels, cost, 1)
+    else:
+        gemm(&matrix.weights, &matrix.epilogue, rows, a, a_row, out, out_row)
+
+
+cdef inline void combine(const Simd* simd, int kind, size_t n, const float* a, const float* b, float* y) noexcept nogil:
+    simd.binary(kind, 1, n, Block(a, 0, 1), Block(b, 0, 1), y, 0)
+
+
+cdef inline void multiply_add(
+    const Simd* simd, size_t n, const float* a, const float* b, const float* addend, float* y
+) noexcept nogil:
+    simd.multiply_add(1, n, Block(a, 0, 1), Block(b, 0, 1), Block(addend, 0, 1), y, 0)
+
+
+cdef inline void bound(const Simd* simd, Function clip, size_t n, float* y) noexcept nogil:
+    if clip.b < INFINITY:
+        simd.unary(clip, n, y, y)
+
+
+cdef inline void activate(const Simd* simd, const Direction* d, Function function, size_t n, float* y) noexcept nogil:
+    bound(simd, d.clip, n, y)
+    simd.unary(function, n, y, y)
+
+
+cdef struct Batch:
+    # The first `live` sequences are still running. Each has a row in each of these.
+    size_t live
+    const float* x[BATCH]
+    float* totals
+    float* h
+    float* c  # a GRU's r * h
+    bint at_rest  # h is all zeros
+
+
+cdef void step_rnn(Job* job, const Direction* d, Batch* b) noexcept nogil:
+    cdef size_t n = job.size, i
+    for i in range(b.live):
+        combine(job.simd, BIN_ADD, n, b.totals + i * n, b.x[i], b.h + i * n)
+    activate(job.simd, d, d.candidate, b.live * n, b.h)
+
+
+cdef void step_gru(Job* job, const Direction* d, Batch* b) noexcept nogil:
+    cdef const Simd* simd = job.simd
+    cdef size_t n = job.size, i
+    cdef float *z
+    cdef float *new
+    cdef float *h
+    for i in range(b.live):
+        z = b.totals + i * job.gates
+        combine(simd, BIN_ADD, 2 * n, z, b.x[i], z)
+        activate(simd, d, d.gate, 2 * n, z)
+        if d.has_second:
+            combine(simd, BIN_MUL, n, z + n, b.h + i * n, b.c + i * n)
+    if d.has_second:
+        multiply(job, &d.second, b.live, b.c, n, b.totals + 2 * n, job.gates, b.at_rest)
+    for i in range(b.live):
+        z, h = b.totals + i * job.gates, b.h + i * n
+        new = z + 2 * n
+        if d.has_second:
+            combine(simd, BIN_ADD, n, new, b.x[i] + 2 * n, new)
+        else:
+            multiply_add(simd, n, new, z + n, b.x[i] + 2 * n, new)
+        activate(simd, d, d.candidate, n, new)
+        if d.update_keeps:
+            combine(simd, BIN_SUB, n, h, new, h)
+            multiply_add(simd, n, h, z, new, h)
+        else:
+            combine(simd, BIN_SUB, n, new, h, new)
+            multiply_add(simd, n, new, z, h, h)
+
+
+cdef void step_lstm(Job* job, const Direction* d, Batch* b) noexcept nogil:
+    cdef const Simd* simd = job.simd
+    cdef size_t n = job.size, i
+    cdef float *new
+    cdef float *c
+    cdef float *out
+    for i in range(b.live):
+        new, c = b.totals + i * job.gates, b.c + i * n
+        out = new + 3 * n
+        combine(simd, BIN_ADD, 4 * n, new, b.x[i], new)
+        if d.peepholes:
+            simd.multiply_add(2, n, Block(d.peepholes, n, 1), Block(c, 0, 1), Block(new + n, n, 1), new + n, n)
+        activate(simd, d, d.candidate, n, new)
+        activate(simd, d, d.gate, 2 * n if d.peepholes else 3 * n, new + n)
+        if d.coupled:
+            combine(simd, BIN_SUB, n, new, c, new)
+        else:
+            combine(simd, BIN_MUL, n, c, new + 2 * n, c)
+        multiply_add(simd, n, new, new + n, c, c)
+        bound(simd, d.memory_clip, n, c)
+        if d.peepholes:
+            multiply_add(simd, n, d.peepholes + 2 * n, c, out, out)
+            activate(simd, d, d.gate, n, out)
+        simd.unary(d.output, n, c, new)
+        combine(simd, BIN_MUL, n, new, out, new if d.has_second else b.h + i * n)
+    if d.has_second:
+        multiply(job, &d.second, b.live, b.totals, job.gates, b.h, job.state, False)
+        simd.unary(d.projected, b.live * job.state, b.h, b.h)
+        bound(simd, d.projection_clip, b.live * job.state, b.h)
+
+
+cdef inline size_t length_of(const Job* job, size_t sequence) noexcept nogil:
+    if job.offsets:
+        return job.offsets[sequence + 1] - job.offsets[sequence]
+    return job.lengths[sequence] if job.lengths else job.steps
+
+
+cdef inline void start_state(float* state, const float* given, size_t row, size_t width) noexcept nogil:
+    if given:
+        memcpy(state, given + row * width, width * sizeof(float))
+    else:
+        memset(state, 0, width * sizeof(float))
+
+
+cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, float* scratch) noexcept nogil:
+    cdef const Direction* d = &job.directions[direction]
+    cdef size_t order[BATCH]
+    cdef size_t rows[BATCH]
+    cdef size_t i, at, t = 0, position, column = direction * job.state
+    cdef Batch b
+    b.totals, b.h, b.c = scratch, scratch + count * job.gates, scratch + count * (job.gates + job.state)
+    for i in range(count):  # longest first, so that the live sequences are always the first few
+        at = i
+        while at and length_of(job, order[at - 1]) < length_of(job, first + i):
+            order[at] = order[at - 1]
+            at -= 1
+        order[at] = first + i
+    for i in range(count):
+        start_state(b.h + i * job.state, job.first_h, direction * job.count + order[i], job.state)
+        start_state(b.c + i * job.size, job.first_c, direction * job.count + order[i], job.size)
+    b.live, b.at_rest = count, job.first_h == NULL
+    while True:
+        while b.live and length_of(job, order[b.live - 1]) <= t:
+            b.live -= 1
+        if not b.live:
+            break
+        for i in range(b.live):
+            position = length_of(job, order[i]) - 1 - t if d.reverse else t
+            rows[i] = job.offsets[order[i]] + position if job.offsets else position * job.count + order[i]
+            b.x[i] = job.x + rows[i] * job.x_row + direction * job.gates
+        multiply(job, &d.gates, b.live, b.h, job.state, b.totals, job.gates, b.at_rest)
+        if job.kind == GRU:
+            step_gru(job, d, &b)
+        elif job.kind == LSTM:
+            step_lstm(job, d, &b)
+        else:
+            step_rnn(job, d, &b)
+        for i in range(b.live):
+            memcpy(job.y + rows[i] * job.y_row + column, b.h + i * job.state, job.state * sizeof(float))
+            if job.memory:
+                memcpy(job.memory + rows[i] * job.y_row + column, b.c + i * job.size, job.size * sizeof(float))
+        t += 1
+        b.at_rest = False
+    for i in range(count):
+        if job.last_h:
+            memcpy(job.last_h + order[i] * job.y_row + column, b.h + i * job.state, job.state * sizeof(float))
+        if job.last_c:
+            memcpy(job.last_c + order[i] * job.y_row + column, b.c + i * job.size, job.size * sizeof(float))
+
+
+cdef void run_batches(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Items are ordered (direction, batch). A lane that gets several batches joins them, up to BATCH sequences."""
+    cdef Job* job = <Job*>arg
+    cdef size_t taken, first
+    while start < stop:
+        first = start % job.batches * job.batch
+        taken = min(stop - start, job.batches - start % job.batches, BATCH // job.batch)
+        run_batch(
+            job, start // job.batches, first, min(taken * job.batch, job.count - first),
+            <float*>(job.scratch + lane * job.scratch_bytes),
+        )
+        start += taken
+
+
+cdef Function native(function) except *:
+    return Function(function.code, function.a, function.b)
+
+
+cdef Function clamp(limit) except *:
+    return native(PythonFunction("clamp", -limit, limit))
+
+
+cdef class Recur(Kernel):
+    cdef tuple cells
+    cdef list arrays  # own the memory that the directions point to
+    cdef Direction directions[2]
+    cdef int kind
+    cdef int64_t direction_count, gate_count
+    cdef int64_t size, state  # as peepholes or a projection fix them, or else -1
+
+    def __init__(self, cells):
+        if len(cells) not in (1, 2) or cells[0].kind != cells[-1].kind:
+            raise ValueError("a recurrent layer has one or two directions, of one kind")
+        self.cells, self.arrays, self.direction_count = tuple(cells), [], len(cells)
+        self.kind = choose(("rnn", "gru", "lstm"), cells[0].kind)
+        self.gate_count = (1, 3, 4)[self.kind]
+        sizes, self.state = set(), -1
+        for cell in cells:
+            if cell.peepholes is not None:
+                _, size = cell.peepholes.shape
+                sizes |= {size, cell.peepholes.size / 3}
+            if cell.projection:
+                if len(cells) > 1 or self.kind != LSTM:
+                    raise ValueError("only an LSTM of one direction can have a projection")
+                size, self.state = cell.projection.matrix.shape
+                sizes.add(size)
+        if len(sizes) > 1:
+            raise ValueError("the peepholes' and the projection's sizes differ")
+        self.size = int(sizes.pop()) if sizes else -1
+
+    cdef float* allocate(self, size_t count) except NULL:
+        self.arrays.append(aligned_floats(count + MAX_VLEN))
+        return <float*>array_data(self.arrays[-1])
+
+    cdef const float* keep(self, values) except NULL:
+        cdef float* kept = self.allocate(values.size)
+        self.arrays[-1][: values.size] = values.ravel()
+        return kept
+
+    cdef int pack(self, Matrix* matrix, weights, bias, InstructionSet isa, store) except -1:
+        cdef PackedMatrices packed = store.get(
+            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis].astype(np.float32, copy=False), isa)
+        )
+        self.arrays.append(packed)
+        matrix.weights, matrix.epilogue.bias = packed.first, self.keep(bias)
+        return 0
+
+    def prepare(self, operands, InstructionSet isa, store):
+        cdef Direction* d
+        for index, (cell, w, bias) in enumerate(zip(self.cells, operands[1].const, operands[2].const)):
+            d = &self.directions[<int>index]
+            d.gate, d.candidate, d.output = native(cell.gate), native(cell.candidate), native(cell.output)
+            d.clip, d.memory_clip = clamp(cell.clip), clamp(cell.memory_clip)
+            d.reverse, d.update_keeps, d.coupled = cell.reverse, cell.update_keeps, cell.coupled
+            first = 2 * len(w) if self.kind == GRU and not cell.linear_before_reset else len(bias)
+            self.pack(&d.gates, w[:, :first], bias[:first], isa, store)
+            d.has_second = first < len(bias) or cell.projection is not None
+            if first < len(bias):
+                self.pack(&d.second, w[:, first:], bias[first:], isa, store)
+            if cell.projection:
+                self.pack(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
+                d.projected, d.projection_clip = native(cell.projection.function), clamp(cell.projection.clip)
+            if cell.peepholes is not None:
+                d.peepholes = self.keep(cell.peepholes)
+        self.absorbed = (1, 2)
+
+    cdef int check_layer(self, Ctx* ctx, Tensor** x, int count, int rank, int64_t sequences) noexcept nogil:
+        cdef Tensor* w = x[1]
+        cdef int64_t directions = self.direction_count, size = w.dim[2] // self.gate_count
+        cdef Tensor* state
+        cdef int i
+        if check_float(ctx, x[0]) != OK:
+            return FAILED
+        for i in range(1, count):
+            if i != 3 and x[i].dtype != x[0].dtype:
+                return fail(ctx, "the input, the weights and the initial states have different dtypes")
+        if (
+            w.rank != 3 or w.dim[0] != directions or size < 1 or w.dim[2] != size * self.gate_count
+            or w.dim[1] != (size if self.state < 0 else self.state) or differ(size, self.size)
+        ):
+            return refuse(ctx, "the recurrent weights must be [directions, state, gates], all fixed", w)
+        if x[2].rank != 2 or differ(x[2].dim[0], directions) or differ(x[2].dim[1], w.dim[2]):
+            return mismatch(ctx, "the bias doesn't fit the recurrent weights", x[2], w)
+        if x[0].rank != rank or differ(x[0].dim[rank - 1], directions * w.dim[2]):
+            return mismatch(ctx, "the input doesn't fit the recurrent weights", x[0], w)
+        for i in range(4, count):
+            state = x[i]
+            if (  # with one direction, that axis may be left out
+                not (state.rank == 3 and not differ(state.dim[0], directions) or state.rank == 2 and directions == 1)
+                or differ(state.dim[state.rank - 2], sequences)
+                or differ(state.dim[state.rank - 1], w.dim[1] if i == 4 else size)
+            ):
+                return refuse(ctx, "an initial state must have a row, of the layer's size, for each sequence", state)
+        return OK
+
+    cdef Job start_job(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef Job job
+        memset(&job, 0, sizeof(job))
+        job.ctx, job.simd, job.directions, job.kind = ctx, ctx.simd, self.directions, self.kind
+        job.state, job.gates, job.size = x[1].dim[1], x[1].dim[2], x[1].dim[2] // self.gate_count
+        job.x, job.x_row = <const float*>x[0].data, x[0].dim[x[0].rank - 1]
+        job.y, job.y_row = <float*>y.data, y.dim[y.rank - 1]
+        job.first_h = <const float*>x[4].data if count > 4 else NULL
+        job.first_c = <const float*>x[5].data if count > 5 else NULL
+        return job
+
+    cdef int advance(self, Ctx* ctx, Job* job, size_t rows) noexcept nogil:
+        cdef size_t weights = job.state * job.gates
+        job.batch = ceil_div(job.count, max(ctx.lanes // self.direction_count, 1))
+        job.batch = min(max(job.batch, <size_t>(FEW_SEQUENCES if weights > CACHED_WEIGHTS else 1)), <size_t>BATCH)
+        job.batches = ceil_div(job.count, job.batch)
+        job.alone = job.batches * self.direction_count == 1
+        job.scratch_bytes = min(job.count, <size_t>BATCH) * (job.gates + job.state + job.size) * sizeof(float)
+        job.scratch = lane_scratch(ctx, &job.scratch_bytes)
+        cdef size_t cost = (rows // job.batches + 1) * (job.state + 32) * ceil_div(job.gates, MAX_VLEN)
+        if job.scratch:
+            ctx.parallel_for(ctx, run_batches, job, job.batches * self.direction_count, cost, 1)
+        return ctx.status
+
+
+cdef class RecurPacked(Recur):
+    cdef bint with_memory
+
+    def __init__(self, cells, with_memory=False):
+        super().__init__(cells)
+        if with_memory and self.kind != LSTM:
+            raise ValueError("only an LSTM has a memory")
+        self.with_memory = with_memory
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if check_offsets(ctx, x[3], x[0].dim[0]) != OK:
+            return FAILED
+        if self.check_layer(ctx, x, count, 2, sequence_count(ctx, x[3])) != OK:
+            return FAILED
+        copy_type(y, x[0])
+        y.dim[1] = self.direction_count * x[1].dim[1]
+        if self.with_memory:
+            y.rank, y.dim[0], y.dim[1], y.dim[2] = 3, 2, y.dim[0], max(y.dim[1], x[1].dim[2] // 4)
+        return OK
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef Job job = self.start_job(ctx, x, count, y)
+        job.offsets, job.count = <const int64_t*>x[3].data, x[3].dim[0] - 1
+        if self.with_memory:
+            job.memory = job.y + volume(y, 1, 3)
+            if job.state != job.size:
+                memset(y.data, 0, elements(y) * sizeof(float))
+        return self.advance(ctx, &job, x[0].dim[0])
+
+
+cdef class RecurPadded(Recur):
+    def __init__(self, cells):
+        super().__init__(cells)
+        if self.state >= 0:
+            raise ValueError("a padded layer cannot have a projection")
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef long long length, steps = x[0].dim[0]
+        cdef size_t i
+        if self.check_layer(ctx, x, count, 3, x[0].dim[1]) != OK:
+            return FAILED
+        if x[3].dtype != INT64 or x[3].rank != 1 or (x[3].dim[0] != 0 and differ(x[3].dim[0], x[0].dim[1])):
+            return mismatch(ctx, "there must be one int64 length for each sequence", x[3], x[0])
+        for i in range(0 if at_load(ctx) else elements(x[3])):
+            length = (<const int64_t*>x[3].data)[i]
+            if not 0 <= length <= steps:
+                return fail(ctx, "a sequence's length must be from 0 to the %lld steps, got %lld", steps, length)
+        copy_type(y, x[0])
+        y.dim[0], y.dim[2] = quotient(ctx, steps, 1 + (self.kind == LSTM), 1), self.direction_count * x[1].dim[1]
+        return OK
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef Job job = self.start_job(ctx, x, count, y)
+        cdef size_t t, n
+        job.steps, job.count = x[0].dim[0], x[0].dim[1]
+        job.last_h = job.y + job.steps * volume(y, 1, 3)
+        job.last_c = job.last_h + volume(y, 1, 3) if self.kind == LSTM else NULL
+        if x[3].dim[0]:
+            job.lengths = <const int64_t*>x[3].data
+            for n in range(job.count):
+                for t in range(<size_t>job.lengths[n], job.steps):
+                    memset(job.y + (t * job.count + n) * job.y_row, 0, job.y_row * sizeof(float))
+        return self.advance(ctx, &job, job.steps * job.count)

@@ -1,0 +1,39 @@
+"""Ops that normalise along an axis."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..base.registry import Case, Folding, always, case, f32, on_float32, op, within_rows
+from ._normalize import LayerNorm, Softmax
+
+
+@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True)
+def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@softmax.cases
+def _short_and_long_axes() -> Iterator[Case]:
+    for length in (1, 2, 7, 16, 40, 131):
+        for axis, shape in [(1, (37, length)), (1, (3, length, 21)), (0, (length, 2))]:
+            yield case(f32(*shape, scale=30), axis=axis)
+    yield case(np.array([[-np.inf, 0, 1] * 7, [-1e30] * 21], np.float32), axis=1)
+    yield case(f32(1, 2, 200, 300), axis=1)
+    yield case(f32(2, 40, 6625, scale=5), axis=2)
+
+
+@op(LayerNorm, native=on_float32, weights=(1, 2), folding=Folding.FUNCTION, rows=always)
+def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:
+    """Over the last axis; scale and shift are vectors of its length."""
+    if not x.size:  # numpy would warn
+        return x
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon) * scale + shift
+
+
+@layer_norm.cases
+def _lengths() -> Iterator[Case]:
+    for rows, length in [(3, 1), (3, 5), (3, 16), (240, 120), (128, 384)]:
+        yield case(f32(rows, length) + 10, f32(length), f32(length, scale=2), epsilon=1e-5)

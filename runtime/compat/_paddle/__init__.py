@@ -1,0 +1,1 @@
+"""What is behind Paddle's three interfaces: `fluid`, `inference` and `lite`."""

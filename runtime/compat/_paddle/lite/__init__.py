@@ -1,0 +1,1 @@
+"""What is behind Paddle-Lite's interface."""

@@ -1,0 +1,452 @@
+"""Runs a plan's steps in order on the calling thread, without the GIL.
+
+A Program is immutable and shared. A Frame holds one run's values. No shape is stored anywhere: every step runs its
+shape rule on every call, which costs tens of nanoseconds and makes a new shape free.
+"""
+
+cdef extern from "cpu/adopt.h":  # before numpy's own declarations
+    object new_malloc_handler()
+    void adopt_data(object array, object handler)
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.math cimport INFINITY
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memmove, memset
+from oarlock_api cimport oarlock_api, oarlock_import
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.types cimport clockid_t
+
+from ...ops.base._kernel cimport *
+from ...ops.base._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
+from ...threadpool._trace_hooks cimport TRACE_STEP, Nanos, TraceHooks, trace_hooks_in
+from ..memory._memory cimport *
+
+import numpy as np
+
+from ...ops.base._kernel import DTYPES
+from ..errors import InputError
+
+cnp.import_array()
+
+
+cdef extern from "memory/admission.h" nogil:
+    ctypedef struct Ticket:
+        pass
+    void admit(const oarlock_api*, Ticket*, double, int, double)
+    void dismiss(const oarlock_api*, Ticket*)
+
+cdef extern from * nogil:
+    int __ATOMIC_RELAXED
+    size_t __atomic_fetch_add(size_t*, size_t, int)
+    size_t __atomic_load_n(size_t*, int)
+    void __atomic_store_n(size_t*, size_t, int)
+
+
+cdef const oarlock_api* pool = oarlock_import()
+cdef const TraceHooks* trace = trace_hooks_in(pool)
+cdef object malloc_handler = new_malloc_handler()
+
+cpdef enum Action:
+    COMPUTE  # run a kernel
+    MOVE  # make the output another name for the input
+    JUMP_UNLESS  # go to step `output` if the input is false
+    JUMP  # go to step `output`
+
+cdef enum Banding:  # how a step can compute a band of rows
+    NEVER
+    SLICED  # as a whole run on slices of its operands
+    WINDOWED  # as a RowKernel
+
+cdef enum:
+    MAX_SCRATCH = 8  # blocks in one step; a reduction's tree of 2^40 elements takes 7
+
+
+cdef struct Step:
+    Action action
+    Banding banding
+    bint flushes  # denormals to zero
+    void* kernel
+    const char* name  # in a trace
+    int* inputs  # slots; ~i is constant i
+    int* dying  # slots that no later step reads
+    int input_count, dying_count, output
+    int result  # which of the run's results the output is, or -1
+
+
+cdef struct Slot:
+    Tensor tensor
+    void* block  # the arena block that holds the data, if one does
+
+
+cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
+    double seconds, moved_bytes, calls, results
+    double band_rows  # if it ran in a chain
+    double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
+    double dims[2][MAX_RANK]
+
+
+cdef struct Stop:  # what ends a run early
+    double deadline  # on the monotonic clock
+    size_t cancelled  # any thread may set it. It guards no data, so its accesses are relaxed
+
+
+include "_rates.pxi"
+
+
+cdef struct Frame:
+    Ctx ctx
+    Arena* arena
+    Slot* slots
+    Slot* constants
+    Tensor** operands
+    char** results  # from malloc, so that numpy can own them
+    void* scratch[MAX_SCRATCH]
+    int scratch_count, position
+    bint viewed  # the last kernel moved nothing
+    Record* records  # for each step, if the run is profiled
+    # The caller's. Ours is set in kernels alone: a thread that the pool starts inherits its starter's mode.
+    uint64_t float_mode
+    bint flushes  # the step under way
+    void* exception  # owned: what Python code raised
+    bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
+    const Stop* stop
+    double signals_due  # on the coarse clock; infinite on a thread that handles no signals
+    double work  # the costs of its loops so far
+    size_t threads  # the most cores that a step may use, or 0 for all
+
+
+cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
+    fail(ctx, "no memory for %zu bytes", size)
+    ctx.status = NO_MEMORY
+    return NO_MEMORY
+
+
+cdef void* scratch(Ctx* ctx, size_t size) noexcept nogil:
+    cdef Frame* frame = <Frame*>ctx.owner
+    cdef void* block = arena_allocate(frame.arena, size) if frame.scratch_count < MAX_SCRATCH else NULL
+    if block == NULL:
+        out_of_memory(ctx, size)
+    else:
+        frame.scratch[frame.scratch_count] = block
+        frame.scratch_count += 1
+    return block
+
+
+cdef inline size_t byte_size(const Tensor* t) noexcept nogil:
+    return elements(t) * item_size(t.dtype)
+
+
+cdef inline char* allocate_result(Frame* frame, size_t size) noexcept nogil:
+    # Where the system overcommits, malloc grants any size, and the process is killed as it fills it.
+    return <char*>malloc(max(size, 1)) if arena_could_hold(frame.arena, size) else NULL
+
+
+cdef inline void hold(Slot* slot, void* block) noexcept nogil:
+    if block:
+        block_retain(block)
+    if slot.block:
+        block_release(slot.block)
+    slot.block = block
+
+
+cdef inline Slot* slot_of(const Frame* frame, int index) noexcept nogil:
+    return &frame.slots[index] if index >= 0 else &frame.constants[~index]
+
+
+cdef bint allocate_output(Frame* frame, const Step* step) noexcept nogil:
+    cdef Slot* output = &frame.slots[step.output]
+    if step.result >= 0:
+        output.tensor.data = frame.results[step.result] = allocate_result(frame, byte_size(&output.tensor))
+    else:
+        output.block = output.tensor.data = <char*>arena_allocate(frame.arena, byte_size(&output.tensor))
+    return output.tensor.data != NULL
+
+
+cdef void discard_output(Frame* frame, const Step* step) noexcept nogil:
+    hold(&frame.slots[step.output], NULL)
+    if step.result >= 0:
+        free(frame.results[step.result])
+        frame.results[step.result] = NULL
+
+
+cdef inline double read_clock(clockid_t clock) noexcept nogil:
+    cdef timespec moment
+    clock_gettime(clock, &moment)
+    return moment.tv_sec + moment.tv_nsec * 1e-9
+
+
+cdef inline double now() noexcept nogil:
+    return read_clock(CLOCK_MONOTONIC)
+
+
+cdef object error_class(int status):
+    if status == CANCELLED:
+        from concurrent.futures import CancelledError
+
+        return CancelledError
+    return {NO_MEMORY: MemoryError, TIMED_OUT: TimeoutError}.get(status, InputError)
+
+
+cdef cnp.ndarray as_array(const Tensor* t, char* data):
+    return cnp.PyArray_SimpleNewFromData(t.rank, <cnp.npy_intp*>t.dim, DTYPES[t.dtype].num, data)
+
+
+include "_stopping.pxi"
+include "_records.pxi"
+include "_sharing.pxi"
+include "_bands.pxi"
+include "_python_steps.pxi"
+
+
+@cython.final
+cdef class Program:
+    cdef object keep  # what the pointers below point into
+    cdef list origins
+    cdef const Simd* simd
+    cdef Step* steps
+    cdef Slot* constants
+    cdef int* results
+    cdef int step_count, slot_count, input_count, result_count, most_operands
+    cdef size_t threads
+    cdef int lanes
+    cdef size_t cache_bytes
+    cdef Rate memory, work  # for each byte of input
+    cdef bint is_bounded  # it has no loop and no Python, so its time follows from its size
+
+    def __init__(self, plan, InstructionSet isa, size_t threads, int lanes=0, size_t cache_bytes=0):
+        """With one thread, `lanes` has steps cut up as they would be for that many cores, and `cache_bytes` likewise."""
+        cdef Step* step
+        self.cache_bytes = cache_bytes or isa.simd.cache_bytes()
+        self.lanes = lanes if threads == 1 else 0
+        self.threads, self.memory.parts, self.work.parts = threads, 4 * PARTS, 16 * PARTS  # guesses, until a run ends
+        self.is_bounded = not any(
+            isinstance(planned.kernel, PythonStep) or (planned.action == JUMP and planned.output <= index)
+            for index, planned in enumerate(plan.steps)
+        )
+        self.simd, self.slot_count, self.input_count = isa.simd, plan.slot_count, plan.input_count
+        self.step_count, self.result_count = len(plan.steps), len(plan.results)
+        self.steps = <Step*>allocate(self.step_count, sizeof(Step))
+        self.constants = <Slot*>allocate(len(plan.constants), sizeof(Slot))
+        self.origins = [planned.origin for planned in plan.steps]
+        self.keep = [[planned.kernel for planned in plan.steps], plan.constants]
+        self.results = self.keep_slots(plan.results)
+        for index, (dtype, dims, array) in enumerate(plan.constants):
+            describe_operand(&self.constants[<int>index].tensor, dtype, dims)
+            if array is not None:
+                self.constants[<int>index].tensor.data = array_data(array)
+        for index, planned in enumerate(plan.steps):
+            step = &self.steps[<int>index]
+            step.action, step.kernel, step.flushes = planned.action, <void*>planned.kernel, planned.flushes
+            if len(planned.inputs) <= MAX_ROW_OPERANDS and planned.by_rows:
+                step.banding = WINDOWED if isinstance(planned.kernel, RowKernel) else SLICED
+            name = planned.origin.encode(errors="backslashreplace")
+            self.keep.append(name)
+            step.name = name
+            step.output, step.result = planned.output, planned.result
+            step.inputs, step.input_count = self.keep_slots(planned.inputs), len(planned.inputs)
+            step.dying, step.dying_count = self.keep_slots(planned.dying), len(planned.dying)
+            self.most_operands = max(self.most_operands, step.input_count)
+
+    def __dealloc__(self):
+        PyMem_Free(self.steps)
+        PyMem_Free(self.constants)
+
+    cdef int* keep_slots(self, slots) except NULL:
+        self.keep.append(np.array(slots, np.intc))
+        return <int*>array_data(self.keep[-1])
+
+    def run(self, list inputs, double[:, ::1] records=None, RunControl control=None):
+        """Run on contiguous, aligned arrays of the planned dtypes. Adds to each step's Record, if given."""
+        cdef Frame frame
+        cdef int i
+        cdef cnp.ndarray array
+        if len(inputs) != self.input_count or (records is not None and records.nbytes != self.step_count * sizeof(Record)):
+            raise ValueError("the arguments don't fit this program")
+        cdef size_t pointers = self.most_operands + self.result_count
+        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + pointers * sizeof(void*))
+        frame.constants = self.constants
+        frame.operands = <Tensor**>(frame.slots + self.slot_count)
+        frame.results = <char**>(frame.operands + self.most_operands)
+        frame.records = <Record*>&records[0, 0] if records is not None and self.step_count else NULL
+        frame.stop, frame.threads = &NEVER_STOP if control is None else &control.stop, self.threads
+        frame.signals_due = 0 if is_main_thread() else INFINITY
+        try:
+            for i in range(self.input_count):
+                array = inputs[i]
+                describe_operand(&frame.slots[i].tensor, array.dtype, (<object>array).shape)
+                frame.slots[i].tensor.data = array_data(array)
+            with nogil:
+                self.execute(&frame)
+            cause = None
+            if frame.exception:
+                cause = <object>frame.exception
+                Py_DECREF(cause)
+                if frame.interrupted:
+                    raise cause
+            if frame.ctx.status != OK:
+                where = self.origins[frame.position] if frame.position < self.step_count else "the outputs"
+                raise error_class(frame.ctx.status)(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
+            outputs = []
+            for i in range(self.result_count):
+                array = as_array(&slot_of(&frame, self.results[i]).tensor, frame.results[i])
+                adopt_data(array, malloc_handler)
+                frame.results[i] = NULL
+                outputs.append(array)
+            return outputs
+        finally:
+            for i in range(self.result_count):
+                free(frame.results[i])
+            PyMem_Free(frame.slots)
+
+    cdef void execute(self, Frame* frame) noexcept nogil:
+        cdef Ctx* ctx = &frame.ctx
+        ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, self.lanes or pool.num_lanes(), frame, OK
+        ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
+        frame.scratch_count = frame.position = 0
+        frame.exception, frame.interrupted = NULL, False
+        cdef size_t given = 1, needed
+        cdef int i
+        for i in range(self.input_count):
+            given += byte_size(&frame.slots[i].tensor)
+        cdef bint large = expect(&self.memory, given) >= LARGE_RUN
+        cdef Ticket ticket
+        if large and self.is_bounded:
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.stop.deadline - now())
+        pool.enter()
+        frame.arena, frame.work = arena_take(large), 0
+        if frame.arena == NULL:
+            out_of_memory(ctx, 0)
+        else:
+            if self.run_steps(frame) == OK:
+                self.collect(frame)
+            needed = arena_return(frame.arena)
+            if ctx.status == OK and (large or needed >= LARGE_RUN):
+                learn(&self.memory, given, needed)
+                learn(&self.work, given, frame.work)
+        if large and self.is_bounded:
+            dismiss(pool, &ticket)  # first, so that the next run is in line for the permit by the time that it is free
+        pool.leave()
+
+    cdef int run_steps(self, Frame* frame) noexcept nogil:
+        cdef const Step* step
+        cdef Slot* source
+        cdef int i, s, following, done
+        cdef double start = 0
+        cdef Nanos traced
+        while frame.position < self.step_count:
+            step, following, done = &self.steps[frame.position], frame.position + 1, 1
+            pool.checkpoint()
+            if check_stop_and_signals(frame) != OK:
+                break
+            if frame.records:
+                start = now()
+            if step.action == COMPUTE:
+                traced = trace.begin()
+                done = self.compute(frame, step)
+                following = frame.position + done
+                arena_settle(frame.arena)
+                if traced:
+                    trace.end(traced, TRACE_STEP, step.name)
+            elif step.action == JUMP:
+                following = step.output
+            else:
+                source = slot_of(frame, step.inputs[0])
+                if step.action == MOVE:
+                    frame.slots[step.output].tensor = source.tensor
+                    hold(&frame.slots[step.output], source.block)
+                elif elements(&source.tensor) != 1:
+                    refuse(&frame.ctx, "a condition must have one element", &source.tensor)
+                elif not source.tensor.data[0]:
+                    following = step.output
+            if frame.ctx.status != OK:
+                break
+            for s in range(done):
+                for i in range(step[s].dying_count):
+                    hold(&frame.slots[step[s].dying[i]], NULL)
+            if frame.records and done == 1:
+                record_step(frame, step, now() - start)
+            frame.position = following
+        return frame.ctx.status
+
+    cdef int compute(self, Frame* frame, const Step* step) noexcept nogil:
+        """Returns how many steps that was: more than one for a chain."""
+        cdef Ctx* ctx = &frame.ctx
+        cdef Slot* output = &frame.slots[step.output]
+        cdef Tensor* y = &output.tensor
+        cdef int i
+        for i in range(step.input_count):
+            frame.operands[i] = &slot_of(frame, step.inputs[i]).tensor
+        cdef int outcome = (<Kernel>step.kernel).shape(ctx, frame.operands, step.input_count, y)
+        if ctx.status != OK or check_limits(ctx, y) != OK:
+            return 1
+        frame.viewed = outcome == VIEW
+        if frame.viewed:
+            hold(output, slot_of(frame, step.inputs[0]).block)
+            return 1
+        if step.banding and overflows_cache(frame, y, self.cache_bytes):
+            i = run_in_bands(frame, step, self.step_count - frame.position, self.cache_bytes)
+            if i or ctx.status != OK:
+                return max(i, 1)
+        cdef size_t size = byte_size(y)
+        if step.result < 0 and outcome == APPENDED:
+            self.extend_input(frame, step, output)
+        elif step.result >= 0 or not ((<Kernel>step.kernel).in_place and self.reuse_input(frame, step, output)):
+            allocate_output(frame, step)
+        if y.data == NULL:
+            out_of_memory(ctx, size)
+        elif size:
+            frame.flushes, frame.float_mode = step.flushes, set_float_mode(step.flushes)
+            (<Kernel>step.kernel).run(ctx, frame.operands, step.input_count, y)
+            restore_float_mode(frame.float_mode)
+        while frame.scratch_count:
+            frame.scratch_count -= 1
+            block_release(frame.scratch[frame.scratch_count])
+        return 1
+
+    cdef void extend_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
+        """Let the output begin with the first input's own memory, or else leave room for that the next time."""
+        cdef Slot* head = slot_of(frame, step.inputs[0])
+        cdef size_t kept = byte_size(&head.tensor), size = byte_size(&output.tensor)
+        if head.block and block_extend(head.block, head.tensor.data + kept, size - kept):
+            output.tensor.data = head.tensor.data
+            hold(output, head.block)
+            return
+        output.block = output.tensor.data = <char*>arena_allocate(frame.arena, 2 * size)
+        if output.block:
+            block_set_used(output.block, size)
+
+    cdef bint reuse_input(self, Frame* frame, const Step* step, Slot* output) noexcept nogil:
+        """Give the output the memory of an input of its own size that nothing else will read."""
+        cdef Slot* dying
+        cdef int i
+        for i in range(step.dying_count):
+            dying = &frame.slots[step.dying[i]]
+            if dying.block and not block_is_shared(dying.block) and dying.tensor.dtype == output.tensor.dtype:
+                if elements(&dying.tensor) == elements(&output.tensor):
+                    output.tensor.data = dying.tensor.data
+                    hold(output, dying.block)
+                    return True
+        return False
+
+    cdef void collect(self, Frame* frame) noexcept nogil:
+        """Copy the results that no step wrote in place: views, inputs, constants and repeats."""
+        cdef const Tensor* result
+        cdef int i
+        for i in range(self.result_count):
+            if frame.results[i] == NULL:
+                result = &slot_of(frame, self.results[i]).tensor
+                frame.results[i] = allocate_result(frame, byte_size(result))
+                if frame.results[i] == NULL:
+                    out_of_memory(&frame.ctx, byte_size(result))
+                    return
+                memcpy(frame.results[i], result.data, byte_size(result))
+
+
+cdef void* allocate(size_t count, size_t size) except NULL:
+    cdef void* zeros = PyMem_Calloc(count, size)
+    if zeros == NULL:
+        raise MemoryError
+    return zeros

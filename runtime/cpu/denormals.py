@@ -1,0 +1,112 @@
+"""Finds the products that may flush denormals to zero. Every other step keeps them, as IEEE 754 says.
+
+Trained weights hold denormals, and many CPUs take a hundred cycles over each. Flushing changes a product's result by
+less than about 1e-27, which matters only if something magnifies that, as a logarithm or a division does, before a
+number of ordinary size is added to it.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from ...ops.base.registry import Op
+from ...ops.base.weights import WeightStore
+from ...ops.tensor.elementwise import Function, binary, multiply_add, unary
+from ...ops.tensor.movement import size
+from ...ops.tensor.normalize import layer_norm, softmax
+from ...ops.tensor.reductions import reduce
+from ..graph.ir import Graph, Node, Region, Value
+
+
+class _Stake(IntEnum):
+    """What hangs on the tiny numbers of a value."""
+
+    NOTHING = 0
+    SHOWN = 1  # they reach an output, and are still tiny there
+    DECISIVE = 2  # they may be magnified or compared
+
+
+_MAGNIFYING_FUNCTIONS = {"log", "sqrt", "floor", "ceil"}
+_LARGEST_GAIN = 2.0**24
+_LEAST_ORDINARY = 2.0**-60
+_LEAST_NORMAL = np.finfo(np.float32).smallest_normal
+
+
+def flushing_nodes(graph: Graph) -> set[Node]:
+    flushing: set[Node] = set()
+    _visit(graph.main, dict.fromkeys(graph.main.results, _Stake.SHOWN), flushing, graph.weights)
+    return flushing
+
+
+def _visit(region: Region, stakes: dict[Value, _Stake], flushing: set[Node], store: WeightStore) -> None:
+    for node in reversed(region.nodes):
+        for inner in node.regions:
+            stakes.update(dict.fromkeys(inner.results, _Stake.DECISIVE))
+            _visit(inner, stakes, flushing, store)
+        if _may_magnify(node, store):
+            stakes.update(dict.fromkeys(node.inputs, _Stake.DECISIVE))
+        elif stake := stakes.get(node.output):
+            if _is_product(node) and stake is _Stake.SHOWN and any(_holds_denormals(x, store) for x in node.inputs):
+                flushing.add(node)
+            for x in () if _drowns(node) else node.inputs:
+                stakes[x] = max(stake, stakes.get(x, stake))
+        elif _is_product(node):
+            flushing.add(node)
+
+
+def _is_product(node: Node) -> bool:
+    return isinstance(node.op, Op) and node.op.product and node.op.keeps_scale
+
+
+def _may_magnify(node: Node, store: WeightStore) -> bool:
+    """Whether a tiny change in an input can be more than a tiny change in the output."""
+    op, kind = node.op, node.attrs.get("kind")
+    if not isinstance(op, Op):
+        return True
+    epilogue = node.attrs.get("epilogue")
+    if epilogue and (_magnifies(epilogue.function) or not (epilogue.scale is None or _is_small_gain(epilogue.scale))):
+        return True
+    if op.keeps_scale:
+        return bool(op.product and op.weights) and not _is_small_constant(node.inputs[1], store)
+    if op is unary:
+        return _magnifies(node.attrs["function"])
+    if op is layer_norm:
+        return bool(node.attrs["epsilon"] < _LARGEST_GAIN**-2)
+    if op is multiply_add or (op is binary and kind == "mul"):
+        return not all(_is_ordinary_factor(x, store) for x in node.inputs[:2])
+    return not (op in (binary, reduce) and kind in ("add", "sub", "sum", "mean", "max", "min"))
+
+
+def _magnifies(function: Function) -> bool:
+    is_steep = function.kind != "clamp" and abs(function.a) > _LARGEST_GAIN
+    return is_steep or function.kind in _MAGNIFYING_FUNCTIONS
+
+
+def _is_small_gain(array: np.ndarray) -> bool:
+    return array.dtype != np.float32 or bool(max(array.max(initial=0), -array.min(initial=0)) <= _LARGEST_GAIN)
+
+
+def _is_small_constant(x: Value, store: WeightStore) -> bool:
+    return x.const is not None and x.dtype != np.float64 and store.get(x.const, "small gain", _is_small_gain)
+
+
+def _is_ordinary_factor(x: Value, store: WeightStore) -> bool:
+    """A layer's result is taken to be; an input, a reciprocal or a power may be huge."""
+    if x.node is None:
+        return _is_small_constant(x, store)
+    if x.node.op is unary:
+        return bool(x.node.attrs["function"].kind != "exp")
+    return _is_product(x.node) or x.node.op is layer_norm
+
+
+def _drowns(node: Node) -> bool:
+    """Whether the inputs' tiny numbers are lost in a sum with ordinary ones."""
+    if epilogue := node.attrs.get("epilogue"):
+        return epilogue.bias is not None and bool(np.abs(epilogue.bias).min(initial=1) >= _LEAST_ORDINARY)
+    return node.op is softmax or node.op is size
+
+
+def _holds_denormals(x: Value, store: WeightStore) -> bool:
+    if x.const is None or x.dtype != np.float32:
+        return False
+    return store.get(x.const, "denormals", lambda array: bool(((np.abs(array) < _LEAST_NORMAL) & (array != 0)).any()))

@@ -1,0 +1,236 @@
+"""An ONNX file as plain Python structures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ...errors import ModelError
+from ...limits import MAX_FILE_NESTING, limit_ops
+from ...memory.limit import require_memory
+from ..schema import decode
+from .order import in_running_order
+from .schema import MESSAGES, text
+from .sparse import Densifier
+from .tensors import DTYPES, TensorReader, dtype_name
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Inside a function, an attribute that takes its value from one of the call's."""
+
+    name: str
+
+
+@dataclass(slots=True)
+class NodeDesc:
+    type: str  # with its domain, unless that is the standard one
+    name: str
+    inputs: list[str]  # "" where an optional one is left out
+    outputs: list[str]
+    attrs: dict[str, Any]
+    captured: list[str] = field(default_factory=list)  # what the graphs in its attributes read from around it
+
+    def reads(self) -> list[str]:
+        return [*self.inputs, *self.captured] if self.captured else self.inputs
+
+
+@dataclass(slots=True)
+class Port:
+    name: str
+    dtype: np.dtype | None
+    dims: tuple[int, ...] | None  # -1 for a size that is not fixed; None if even the rank is not declared
+    dim_names: tuple[str | None, ...] = ()
+
+
+@dataclass
+class GraphDesc:
+    """The model's graph, the body of a branch or loop, or that of a function. Its nodes are in running order."""
+
+    nodes: list[NodeDesc]
+    inputs: list[Port]  # without the weights, which old exporters list as inputs too
+    outputs: list[Port]
+    weights: dict[str, np.ndarray] = field(default_factory=dict)  # those that something reads
+
+    def captured(self) -> list[str]:
+        """The names that it reads from the graphs around it."""
+        own, names = {"", *self.weights, *(port.name for port in self.inputs)}, []
+        for node in self.nodes:
+            names += [name for name in node.reads() if name not in own]
+            own.update(node.outputs)
+        return list(dict.fromkeys([*names, *(port.name for port in self.outputs if port.name not in own)]))
+
+    def walk(self) -> Iterator[NodeDesc]:
+        for node in self.nodes:
+            yield node
+            for value in node.attrs.values():
+                if isinstance(value, GraphDesc):
+                    yield from value.walk()
+
+
+@dataclass
+class FunctionDesc:
+    body: GraphDesc
+    defaults: dict[str, Any]
+    opset: int
+
+
+@dataclass
+class Model:
+    format: ClassVar[Literal["onnx"]] = "onnx"
+    graph: GraphDesc
+    opset: int  # of the standard domain; 0 if the model does not import it
+    functions: dict[str, FunctionDesc]  # by the type of the nodes that call them
+    metadata: dict[str, str]
+    unsupported_types: dict[str, str]  # each with the name of the first value that has it
+    external_bytes: int = 0
+
+
+def parse_model(data: bytes, path: Path | None, data_folder: Path | None = None) -> Model:
+    """`path` is where the data came from, if that is a file. External data is beside it, or in `data_folder`."""
+    try:
+        message = decode(MESSAGES["Model"], data)
+    except DecodeError:
+        raise ModelError("does not parse as an ONNX model: it is truncated or damaged") from None
+    if not message.graph.outputs or not message.opsets:
+        raise ModelError("is truncated or damaged: an ONNX model needs a graph with outputs, and an opset")
+    require_memory(len(data), "reading the weights")
+    tensors = TensorReader(path, data_folder)
+    parser, opset = _Parser(tensors, Densifier(len(data))), _standard_opset(message.opsets)
+    functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
+    metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
+    graph = parser.graph(message.graph)
+    if functions:  # a few that call each other can stand for any number of nodes
+        limit_ops(_expanded(graph, functions, {}, 0))
+    return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
+
+
+def _expanded(graph: GraphDesc, functions: dict[str, FunctionDesc], counts: dict[str, int], depth: int) -> int:
+    """How many nodes a graph stands for. Calls that recur or nest too deep are left for the lowering to refuse."""
+    total = 0
+    for node in graph.walk():
+        if node.type in functions and node.type not in counts and depth < MAX_FILE_NESTING:
+            counts[node.type] = 0
+            counts[node.type] = _expanded(functions[node.type].body, functions, counts, depth + 1)
+        total += 1 + counts.get(node.type, 0)
+    return total
+
+
+_STANDARD = (b"", b"ai.onnx")
+
+
+def _standard_opset(opsets: Iterable[Any]) -> int:
+    return max((opset.version for opset in opsets if opset.domain in _STANDARD), default=0)
+
+
+def _qualified(message: Any, name: bytes) -> str:
+    domain = b"" if message.domain in _STANDARD else message.domain + b"."
+    return text(domain + name + (b":" + message.overload if message.overload else b""))
+
+
+class _Parser:
+    """Notes the types that it cannot represent and goes on, so that they can all be reported together."""
+
+    def __init__(self, tensors: TensorReader, densifier: Densifier) -> None:
+        self._tensors, self._densifier = tensors, densifier
+        self._node_count = 0
+        self.unsupported_types: dict[str, str] = {}
+
+    def graph(self, graph: Any) -> GraphDesc:
+        dense = {text(tensor.name): tensor for tensor in graph.weights}
+        sparse = {text(tensor.values.name): tensor for tensor in graph.sparse_weights}
+        stored = dense.keys() | sparse.keys()
+        inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
+        outputs = [self._port(port) for port in graph.outputs]
+        nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
+        weights = {name: self._tensor(tensor, tensor.name) for name, tensor in dense.items() if name in read}
+        weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
+        return GraphDesc(nodes, inputs, outputs, weights)
+
+    def function(self, function: Any, opset: int) -> FunctionDesc:
+        inputs, outputs = ([Port(text(n), None, None) for n in names] for names in (function.inputs, function.outputs))
+        nodes, _ = self._nodes(function.nodes, {port.name for port in inputs}, outputs)
+        defaults = {text(attr.name): self._attribute(attr, function.name) for attr in function.defaults}
+        return FunctionDesc(GraphDesc(nodes, inputs, outputs), defaults, _standard_opset(function.opsets) or opset)
+
+    def _nodes(self, messages: Any, given: set[str], outputs: list[Port]) -> tuple[list[NodeDesc], set[str]]:
+        """With the names that are read. A constant that nothing reads is left out, so it may be of any type."""
+        self._node_count += len(messages)
+        limit_ops(self._node_count)
+        nodes: list[NodeDesc] = []
+        constants: list[tuple[NodeDesc, Any]] = []
+        read = {port.name for port in outputs}
+        for message in messages:
+            inputs, results = list(map(text, message.inputs[:])), list(map(text, message.outputs[:]))
+            nodes.append(node := NodeDesc(_qualified(message, message.type), text(message.name), inputs, results, {}))
+            if node.type == "Constant":
+                constants.append((node, message))
+            else:
+                self._add_attributes(node, message)
+                read.update(node.reads())
+        for node, message in constants:
+            if not read.isdisjoint(node.outputs):
+                self._add_attributes(node, message)
+        nodes = [node for node in nodes if node.type != "Constant" or not read.isdisjoint(node.outputs)]
+        return in_running_order(nodes, given), read
+
+    def _add_attributes(self, node: NodeDesc, message: Any) -> None:
+        for attr in message.attrs[:]:
+            if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
+                owner = message.outputs[0] if node.outputs else message.name
+                value = node.attrs[text(attr.name)] = self._attribute(attr, owner)
+                if isinstance(value, GraphDesc):
+                    node.captured += value.captured()
+
+    def _attribute(self, attr: Any, owner: bytes) -> Any:
+        """None for the kinds that no supported op has."""
+        if attr.refers_to:
+            return Reference(text(attr.refers_to))
+        match attr.type:
+            case 1:
+                return attr.f
+            case 2:
+                return attr.i
+            case 3:
+                return text(attr.s)
+            case 4:
+                return self._tensor(attr.t, owner)
+            case 5:
+                return self.graph(attr.g)
+            case 6:
+                return attr.floats[:]
+            case 7:
+                return attr.ints[:]
+            case 8:
+                return list(map(text, attr.strings))
+            case 11:
+                return self._sparse(attr.sparse, owner)
+        return None
+
+    def _tensor(self, tensor: Any, owner: bytes) -> np.ndarray:
+        if tensor.dtype in DTYPES:
+            return self._tensors.read(tensor)
+        self.unsupported_types.setdefault(dtype_name(tensor.dtype), text(owner))
+        return np.zeros(0)
+
+    def _sparse(self, sparse: Any, owner: bytes) -> np.ndarray:
+        values = self._tensor(sparse.values, owner)
+        indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
+        return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
+
+    def _port(self, port: Any) -> Port:
+        name, tensor = text(port.name), port.type.tensor
+        for kind in ("sequence", "map", "sparse", "optional"):
+            if port.type.HasField(kind):
+                self.unsupported_types.setdefault(kind, name)
+        if tensor.dtype and tensor.dtype not in DTYPES:
+            self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
+        if not tensor.HasField("shape"):
+            return Port(name, DTYPES.get(tensor.dtype), None)
+        dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
+        return Port(name, DTYPES.get(tensor.dtype), dims, tuple(text(dim.name) or None for dim in tensor.shape.dims))

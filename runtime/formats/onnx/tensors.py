@@ -1,0 +1,107 @@
+"""ONNX's stored tensors: their dtypes, and their data, in the model's file or in others beside it."""
+
+import os
+from collections.abc import Hashable
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import ModelError
+from ...limits import EXTERNAL_BYTES
+from ..files import external_file, opened, read_array
+from .schema import text
+
+DTYPES = {
+    code: np.dtype(name)
+    for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
+}
+_OTHER_DTYPES = {
+    **{0: "undefined", 4: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
+    **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
+    **{21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
+    **{27: "float6e2m3", 28: "float6e3m2"},
+}
+_LISTS = {1: "floats", 7: "int64s", 11: "doubles"}  # the others are widened into int32s
+_EXTERNAL = 1
+
+
+def dtype_name(code: int) -> str:
+    return str(DTYPES[code]) if code in DTYPES else _OTHER_DTYPES.get(code, f"dtype number {code}")
+
+
+class TensorReader:
+    """Reads the tensors of one model. `path` is its file, or None if it came as bytes."""
+
+    def __init__(self, path: Path | None, data_folder: Path | None = None) -> None:
+        self._path, self._folder = path, data_folder or (path and path.parent)
+        self._located: dict[str, Path] = {}
+        self._files: set[tuple[int, int]] = set()  # the device and inode of each
+        self._arrays: dict[Hashable, np.ndarray] = {}  # tied weights name the same bytes
+        self._bytes_stored = self._bytes_read = 0
+
+    @property
+    def external_bytes(self) -> int:
+        return min(self._bytes_stored, self._bytes_read)
+
+    def read(self, tensor: Any) -> np.ndarray:
+        """The tensor's dtype is one of DTYPES."""
+        dims = tuple(tensor.dims[:])
+        try:
+            if len(dims) > 32 or min(dims, default=0) < 0:
+                raise ModelError("its shape is damaged")
+            return (self._external if tensor.location == _EXTERNAL else _internal)(tensor, DTYPES[tensor.dtype], dims)
+        except ValueError as error:
+            raise ModelError(f"tensor {text(tensor.name)!r}: {error}") from None
+
+    def _external(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+        entries = {text(entry.key): text(entry.value) for entry in tensor.external}
+        name, size = entries.get("location", ""), prod(dims) * dtype.itemsize
+        start, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or size
+        if name not in self._located:
+            self._located[name] = self._locate(name)
+        try:
+            with opened(self._located[name]) as file:
+                status = os.fstat(file.fileno())
+                identity, stored = (status.st_dev, status.st_ino), status.st_size
+                if min(start, length) < 0 or start + length > stored:
+                    raise ModelError(
+                        f"is cut short: expected {length} bytes from byte {start} on, but it has {stored} in all"
+                    )
+                key = identity, start, dtype, dims
+                if length == size and key not in self._arrays:
+                    self._count(identity, stored, size)
+                    file.seek(start)
+                    self._arrays[key] = read_array(file, dtype, dims, text(tensor.name))
+        except ModelError as error:
+            raise ModelError(f"its external data, {name!r}, {error}") from None
+        _require_size(dtype, dims, length)
+        return self._arrays[key]
+
+    def _count(self, identity: tuple[int, int], stored: int, size: int) -> None:
+        self._bytes_stored += 0 if identity in self._files else stored
+        self._files.add(identity)
+        self._bytes_read += size
+        EXTERNAL_BYTES.enforce(self._bytes_read, self._bytes_stored, "is read too often")
+
+    def _locate(self, name: str) -> Path:
+        if self._folder is None:
+            raise ModelError(f"its data is in the file {name!r}, so the model must be loaded by its path")
+        return external_file(self._folder, name, self._path)
+
+
+def _internal(tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+    if tensor.HasField("raw"):
+        data = tensor.raw
+    else:
+        listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
+        data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
+    _require_size(dtype, dims, len(data))
+    # Kernels take a bool's byte to be 0 or 1.
+    return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)
+
+
+def _require_size(dtype: np.dtype, dims: tuple[int, ...], stored: int) -> None:
+    if (size := prod(dims) * dtype.itemsize) != stored:
+        raise ModelError(f"{dtype}{list(dims)} takes {size} bytes, but {stored} are stored")

@@ -1,0 +1,1 @@
+"""Reads Paddle's program and weight files, of every version."""

@@ -1,0 +1,109 @@
+"""Checks what a caller feeds a model, and converts it to what the executor takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..memory.limit import require_memory
+from .lod import LoDTensor, checked_offsets
+from .ports import TensorSpec
+
+Feeds = Mapping[str, Any] | Sequence[Any] | np.ndarray | LoDTensor
+_NO_OFFSETS = np.zeros(0, np.int64)
+
+
+def bind(specs: Sequence[TensorSpec], feeds: Feeds, copy: bool = False) -> list[np.ndarray]:
+    """One contiguous array for each input, in order, each followed by its levels of offsets."""
+    arrays = []
+    for spec, feed in zip(specs, _in_order(specs, feeds)):
+        arrays.append(_convert(spec, feed, copy))
+        if spec.lod_level or isinstance(feed, LoDTensor):
+            arrays += _offsets(spec, feed.lod if isinstance(feed, LoDTensor) else [], arrays[-1].shape)
+    return arrays
+
+
+def _in_order(specs: Sequence[TensorSpec], feeds: Feeds) -> Sequence[Any]:
+    if isinstance(feeds, np.ndarray | LoDTensor):
+        feeds = [feeds]
+    if isinstance(feeds, list | tuple):
+        if len(feeds) != len(specs):
+            raise InputError(f"expected {len(specs)} input(s), {_names(specs)}; got a list of {len(feeds)}")
+        return feeds
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"expected a dict or a list of the inputs {_names(specs)}; got {type(feeds).__name__}")
+    if len(feeds) != len(specs) or any(spec.name not in feeds for spec in specs):
+        known = [spec.name for spec in specs]
+        faults = [f"unknown input {name!r}" for name in feeds if name not in known]
+        faults += [f"missing input {name!r}" for name in known if name not in feeds]
+        raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
+    return [feeds[spec.name] for spec in specs]
+
+
+def _offsets(spec: TensorSpec, lod: list[Any], shape: tuple[int, ...]) -> list[np.ndarray]:
+    try:
+        levels = checked_offsets(lod, shape)
+    except ValueError as error:
+        raise InputError(f"input {spec.name!r}: {error}") from None
+    if len(levels) == spec.lod_level:
+        return levels
+    if not spec.lod_level or not (levels or spec._reads_lod):
+        return [_NO_OFFSETS] * spec.lod_level
+    raise InputError(
+        f"input {spec.name!r}: expected a LoDTensor with {spec.lod_level} LoD level(s), got {len(levels) or 'none'}"
+    )
+
+
+def _names(specs: Sequence[TensorSpec]) -> str:
+    return ", ".join(repr(spec.name) for spec in specs) or "no inputs"
+
+
+def _shape_text(shape: Sequence[int | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def _convert(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
+    try:
+        array = np.asarray(feed)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"input {spec.name!r}: expected an array of {spec.dtype}; {error}") from None
+    if array.dtype != spec.dtype:
+        array, copy = _change_width(spec, array), False
+    if array.ndim != len(spec.shape):
+        raise InputError(
+            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {_shape_text(spec.shape)}; "
+            f"got rank {array.ndim}, shape {_shape_text(array.shape)}"
+        )
+    for expected, size in zip(spec.shape, array.shape):
+        if expected is not None and expected != size:
+            raise InputError(
+                f"input {spec.name!r}: expected shape {_shape_text(spec.shape)}, got {_shape_text(array.shape)}"
+            )
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned and not copy:
+        return array
+    _require_room(spec, array)
+    return array.copy()
+
+
+def _require_room(spec: TensorSpec, array: np.ndarray) -> None:
+    """A view, such as a broadcast or a mapped file, may stand for more than there is memory for."""
+    require_memory(array.size * spec.dtype.itemsize, f"input {spec.name!r}")
+
+
+def _change_width(spec: TensorSpec, array: np.ndarray) -> np.ndarray:
+    expected, given = (dtype.kind.replace("u", "i") for dtype in (spec.dtype, array.dtype))
+    if expected != given:
+        hint = " (if it is an image, scale it as the model expects)" if (expected, given) == ("f", "i") else ""
+        raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype}{hint}")
+    _require_room(spec, array)
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            converted = array.astype(spec.dtype, order="C")
+        fits = expected != "i" or np.array_equal(converted, array)
+    except FloatingPointError:
+        fits = False
+    if not fits:
+        raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {array.dtype} values that don't fit it")
+    return converted

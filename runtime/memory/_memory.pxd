@@ -1,0 +1,16 @@
+# arena.h, for the executor. The functions live in this extension, because loads and runs must share their state.
+
+cdef extern from "memory/arena.h":
+    enum: LARGE_RUN
+    ctypedef struct Arena
+
+cdef Arena* arena_take(int) noexcept nogil
+cdef size_t arena_return(Arena*) noexcept nogil
+cdef bint arena_could_hold(Arena*, size_t) noexcept nogil
+cdef void arena_settle(Arena*) noexcept nogil
+cdef void* arena_allocate(Arena*, size_t) noexcept nogil
+cdef void block_retain(void*) noexcept nogil
+cdef void block_release(void*) noexcept nogil
+cdef bint block_is_shared(const void*) noexcept nogil
+cdef bint block_extend(void*, const char*, size_t) noexcept nogil
+cdef void block_set_used(void*, size_t) noexcept nogil

@@ -1,0 +1,25 @@
+/* Limits how many runs that need much memory are under way. More of them than there are cores would finish no sooner,
+ * since they would only take turns, and each would hold its memory meanwhile.
+ *
+ * A run waits only for its peers: those with no more than a few times its work, or less. So a short run never waits
+ * for a long one, and a stream of short ones never keeps a long one out. */
+#ifndef OARLOCK_ADMISSION_H
+#define OARLOCK_ADMISSION_H
+
+#include "../../threadpool/core/hooks.h"
+
+/* On the run's stack, from admit until dismiss. */
+typedef struct Ticket {
+    struct Ticket *next;
+    double work;
+    int places, admitted, moved; /* moved: a peer ahead has finished */
+    pthread_cond_t *woken;
+    Steering steering;
+} Ticket;
+
+/* Waits until fewer than `places` peers are ahead. It goes on regardless once `seconds` have passed, or if no peer
+ * has finished for a while, so that a run which is stuck holds nobody up for long. */
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds);
+void dismiss(const oarlock_api *pool, Ticket *ticket);
+
+#endif

@@ -1,0 +1,42 @@
+"""Compiles one of an op's cases as a model of one step: what both the kernels' tests and their benchmark run."""
+
+import numpy as np
+
+from oarlock.ops.base.registry import OPS, Case, Op
+from oarlock.runtime.discover import import_modules
+from oarlock.runtime.graph.ir import Graph
+
+for family in ("tensor", "linear", "image", "sequence"):
+    import_modules(f"oarlock.ops.{family}")
+ALL_OPS = dict(sorted(OPS.items()))
+
+
+def case_graph(op: Op, case: Case) -> tuple[Graph, list[np.ndarray]]:
+    """The graph and its inputs. Weights are constants, and every size of the other operands is unknown at load."""
+    graph, feeds, operands = Graph(), [], []
+    graph.origin = op.name
+    for index, array in enumerate(case.inputs):
+        if index in op.weights:
+            operands.append(graph.constant(array))
+        else:
+            operands.append(graph.input(f"x{index}", array.dtype, [-1] * array.ndim))
+            feeds.append(array.copy())
+    graph.output("y", graph.add(op, *operands, **case.attrs))
+    return graph, feeds
+
+
+def expected(op: Op, case: Case) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.asarray(op.reference(*case.inputs, **case.attrs))
+
+
+def assert_matches(actual: np.ndarray, reference: np.ndarray, label: str) -> None:
+    if reference.dtype.kind == "f":
+        np.testing.assert_allclose(actual, reference, rtol=2e-5, atol=5e-5, err_msg=label, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, reference, err_msg=label, strict=True)
+
+
+def case_label(op: Op, case: Case) -> str:
+    shapes = " ".join("x".join(map(str, array.shape)) or "scalar" for array in case.inputs)
+    return " ".join([op.name, shapes, *(f"{key}={value}" for key, value in case.attrs.items())])
