@@ -12,6 +12,15 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.modified import newer_group
 
+# The pool reads CPython's private structures, so on any other version it might build and then corrupt memory.
+TESTED_PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"]
+PYTHON = "{}.{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
+if platform.python_implementation() != "CPython" or PYTHON not in TESTED_PYTHONS:
+    sys.exit(
+        f"oarlock cannot be built for {platform.python_implementation()} {PYTHON}: it reads CPython's private "
+        f"structures, and has been tested only with CPython {', '.join(TESTED_PYTHONS)} (t is free-threaded)."
+    )
+
 # No -march: the instruction set is chosen at run time. Kernels ask for each FMA by name, so that the compiler cannot
 # round a loop's body and its tail differently.
 C_FLAGS = ["-std=gnu11", "-g0", "-pthread", "-ffp-contract=off", "-fno-math-errno"]
@@ -26,7 +35,7 @@ INSTRUCTION_SETS = {
 PACKAGES = [f"{top}/**/__init__.py" for top in ("threadpool", "ops", "runtime")]
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
-    "oarlock.threadpool._pool": ["threadpool/core/*.c"],
+    "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/state_list.c"],
     "oarlock.runtime._executor": ["runtime/*.c"],
 }
 C_LIBRARY = "oarlock.runtime.capi.liboarlock"

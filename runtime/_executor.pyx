@@ -48,7 +48,7 @@ cdef extern from "arena.h" nogil:
 cdef extern from "admission.h" nogil:
     ctypedef struct Ticket:
         pass
-    void admit(const oarlock_api*, Ticket*, double, int, double)
+    void admit(const oarlock_api*, Ticket*, double, int, int (*)(void*) noexcept nogil, void*)
     void dismiss(const oarlock_api*, Ticket*)
 
 cdef extern from * nogil:
@@ -122,6 +122,10 @@ cdef struct Frame:
     double deadline, signals_due  # on the monotonic clock; signals_due is 0 until a loop has begun
     double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
+
+
+cdef int is_overdue(void* frame) noexcept nogil:
+    return now() >= (<Frame*>frame).deadline
 
 
 cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
@@ -316,7 +320,7 @@ cdef class Program:
         cdef bint large = expect(&self.memory, given) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.deadline - now())
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, is_overdue, frame)
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:

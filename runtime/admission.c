@@ -2,7 +2,9 @@
 
 #include <time.h>
 
-enum { PEER_RATIO = 8, PATIENCE = 2 /* seconds */ };
+#define PATIENCE (2 * SECOND)
+#define POLL (20 * MILLISECOND)
+enum { PEER_RATIO = 8 };
 
 /* Taken twice by a run that lasts a millisecond at the least. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,30 +33,44 @@ static int has_place(const Ticket *ticket)
     return ahead < ticket->places;
 }
 
-static void wait_for_place(Ticket *ticket, double seconds)
+static void sleep_briefly(pthread_cond_t *woken)
 {
-    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until); /* if the clock is set, the wait still ends when a place is free */
-    const long long nanoseconds = until.tv_nsec + (long long)(seconds * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    const Nanos nanoseconds = until.tv_nsec + POLL;
+    until = (struct timespec){until.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
+    pthread_cond_timedwait(woken, &lock, &until);
+}
+
+static void wait_for_place(Ticket *ticket, int (*should_stop)(void *), void *arg)
+{
+    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     ticket->woken = &woken;
-    while (!ticket->admitted && pthread_cond_timedwait(&woken, &lock, &until) == 0) {}
+    for (Nanos last_moved = clock_now(); !ticket->admitted && clock_now() - last_moved < PATIENCE;) {
+        sleep_briefly(&woken);
+        if (ticket->admitted) break;
+        pthread_mutex_unlock(&lock);
+        const int stops = should_stop(arg);
+        pthread_mutex_lock(&lock);
+        if (stops) break;
+        if (ticket->moved) ticket->moved = 0, last_moved = clock_now();
+    }
     pthread_cond_destroy(&woken);
 }
 
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds)
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, int (*should_stop)(void *), void *arg)
 {
-    *ticket = (Ticket){.work = work, .places = places, .steering.thread = pthread_self()};
+    *ticket = (Ticket){.work = work, .places = places};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
-    for (ticket->moved = !has_place(ticket); ticket->moved && !ticket->admitted && seconds > 0; seconds -= PATIENCE) {
-        ticket->moved = 0;
-        wait_for_place(ticket, seconds < PATIENCE ? seconds : PATIENCE);
+    const int waits = !has_place(ticket);
+    if (waits) {
+        hooks_in(pool)->queue_begin(&ticket->steering);
+        wait_for_place(ticket, should_stop, arg);
     }
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);
-    hooks_in(pool)->steering_undo(&ticket->steering);
+    if (waits) hooks_in(pool)->queue_end(&ticket->steering);
 }
 
 void dismiss(const oarlock_api *pool, Ticket *ticket)

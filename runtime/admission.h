@@ -17,9 +17,10 @@ typedef struct Ticket {
     Steering steering;
 } Ticket;
 
-/* Waits until fewer than `places` peers are ahead. It goes on regardless once `seconds` have passed, or if no peer
- * has finished for a while, so that a run which is stuck holds nobody up for long. */
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, double seconds);
+/* Waits until fewer than `places` peers are ahead. It goes on regardless if no peer has finished for a while, so that
+ * a run which is stuck holds nobody up for long; and once should_stop(arg) is true, which it asks about every 20 ms
+ * with no lock held. In every case, the pool's `enter` and then `dismiss` must follow. */
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, int (*should_stop)(void *), void *arg);
 void dismiss(const oarlock_api *pool, Ticket *ticket);
 
 #endif

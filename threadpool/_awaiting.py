@@ -1,8 +1,8 @@
-"""`await future`. Imported on first use, so that a program without asyncio never loads it."""
+"""`await future`, and asyncio.wait. Imported on first use, so that a program without asyncio never loads it."""
 
 import asyncio
 import contextlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 from ._pool import Future
@@ -10,21 +10,31 @@ from ._pool import Future
 T = TypeVar("T")
 
 
+class OnRunningLoop:
+    """A done callback that runs on the event loop that added it, and wakes it. It equals the function that it wraps."""
+
+    def __init__(self, fn: Callable[[Any], object]) -> None:
+        self.fn, self.loop = fn, asyncio.get_running_loop()
+
+    def __eq__(self, other: object) -> bool:
+        return self.fn == other
+
+    def __call__(self, future: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has been closed
+            self.loop.call_soon_threadsafe(self.fn, future)
+
+
 def await_future(future: Future[T]) -> Generator[Any, None, T]:
     # Only a wake-up goes through asyncio. An exception that nobody awaits then stays unread, and is logged.
     if not future.done():
-        loop = asyncio.get_running_loop()
-        ended = loop.create_future()
+        ended = asyncio.get_running_loop().create_future()
 
-        def resume() -> None:
+        def resume(_: object) -> None:
             if not ended.cancelled():
                 ended.set_result(None)
 
-        def wake(_: object) -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has been closed
-                loop.call_soon_threadsafe(resume)
-
-        future.add_done_callback(wake)
+        wake = OnRunningLoop(resume)
+        future._when_done(wake)
         try:
             yield from ended
         except asyncio.CancelledError:

@@ -3,10 +3,11 @@
 import concurrent.futures
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from ._executor import ThreadPool
-from ._pool import AsyncIO, Future, _prepare, _promise
+from ._pool import AsyncIO, Future, _Needs, _prepare, _promise
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -16,7 +17,9 @@ MAX_NESTED_CALLBACKS = 16
 
 
 class _Nesting(threading.local):
-    depth = 0
+    def __init__(self) -> None:
+        self.depth = 0
+        self.postponed: list[Callable[[], object]] = []
 
 
 _nesting = _Nesting()
@@ -24,15 +27,19 @@ _nesting = _Nesting()
 
 def _relay(end: Callable[..., object], *args: object) -> None:
     """Ends a future from another's callback. A long chain goes on in a task, before it can overflow the stack."""
-    depth = _nesting.depth
-    if depth >= MAX_NESTED_CALLBACKS:
-        AsyncIO(end, *args)  # on the shared pool, shutdown could cancel it and leave the rest of the chain waiting
+    if _nesting.depth >= MAX_NESTED_CALLBACKS:
+        try:
+            AsyncIO(end, *args)  # on the shared pool, shutdown could cancel it and leave the rest of the chain waiting
+        except RuntimeError:  # there is no thread for it, so it goes on here once the stack has unwound
+            _nesting.postponed.append(partial(end, *args))
         return
     try:
-        _nesting.depth = depth + 1
+        _nesting.depth += 1
         end(*args)
+        while _nesting.depth == 1 and _nesting.postponed:
+            _nesting.postponed.pop()()
     finally:
-        _nesting.depth = depth
+        _nesting.depth -= 1
 
 
 def _pass_on_trouble(source: concurrent.futures.Future[Any], target: Future[Any]) -> bool:
@@ -49,7 +56,7 @@ def _pass_on_trouble(source: concurrent.futures.Future[Any], target: Future[Any]
 def then(first: Future[T], fn: Callable[[T], U]) -> Future[U]:
     if not callable(fn):
         raise TypeError(f"then() needs a callable, but got {fn!r}")
-    value: list[T] = []  # not `first` itself, which would make a cycle through its callback
+    value: list[T] = []
     second = _prepare(lambda: fn(value.pop()))
 
     def go_on(ended: concurrent.futures.Future[T]) -> None:
@@ -58,10 +65,11 @@ def then(first: Future[T], fn: Callable[[T], U]) -> Future[U]:
         value.append(ended.result())
         try:
             ThreadPool.GetInstance()._start(second)
-        except RuntimeError as error:  # the interpreter is exiting
+        except RuntimeError as error:  # the interpreter is exiting, or there is no thread
             second._finish(None, error)
 
-    first.add_done_callback(go_on)
+    second._depend_on([first], _Needs.EVERY)
+    first._when_done(go_on)
     return second
 
 
@@ -76,7 +84,7 @@ def when_all(futures: Iterable[concurrent.futures.Future[T]]) -> Future[list[T]]
 
     if not inputs:
         combined._finish([])
-    return _watch(inputs, arrive, combined)
+    return _watch(inputs, _Needs.EVERY_UNLESS_ONE_FAILS, arrive, combined)
 
 
 def when_any(futures: Iterable[AnyFuture]) -> Future[AnyFuture]:
@@ -84,7 +92,7 @@ def when_any(futures: Iterable[AnyFuture]) -> Future[AnyFuture]:
     inputs, combined = _listed(futures), _promise()
     if not inputs:
         raise ValueError("when_any() needs at least one future")
-    return _watch(inputs, lambda ended: _relay(combined._finish, ended), combined)
+    return _watch(inputs, _Needs.ANY, lambda ended: _relay(combined._finish, ended), combined)
 
 
 def _listed(futures: Iterable[AnyFuture]) -> list[AnyFuture]:
@@ -95,14 +103,15 @@ def _listed(futures: Iterable[AnyFuture]) -> list[AnyFuture]:
     return listed
 
 
-def _watch(inputs: list[AnyFuture], arrive: Callable[[Any], None], combined: Future[T]) -> Future[T]:
+def _watch(inputs: list[AnyFuture], needs: _Needs, arrive: Callable[[Any], None], combined: Future[T]) -> Future[T]:
     def stop_watching(_: object) -> None:
         # Or else a long-lived input, such as a stop signal, would keep every combination that it was ever part of.
         for future in inputs:
             if isinstance(future, Future):
                 future._remove_done_callback(arrive)
 
+    combined._depend_on(inputs, needs if len(inputs) > 1 else _Needs.EVERY)
     for future in inputs:
-        future.add_done_callback(arrive)
-    combined.add_done_callback(stop_watching)
+        (future._when_done if isinstance(future, Future) else future.add_done_callback)(arrive)
+    combined._when_done(stop_watching)
     return combined

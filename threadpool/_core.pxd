@@ -46,6 +46,11 @@ cdef extern from "core/pool.h" nogil:
     int pool_count_threads(Pool* pool)
     bint pool_submit(Pool* pool, void* task)
     bint pool_inject(Pool* pool, void* task)
+    bint pool_hurry(Pool* pool, void* task)
+    bint pool_staff(Pool* pool)
+    bint pool_is_staffed(Pool* pool)
+    bint pool_is_starved(Pool* pool)
+    bint pool_is_at_a_standstill(Pool* pool)
     void pool_share_time(Pool* pool)
     bint pool_take_stall(Pool* pool)
     void* pool_withdraw(Pool* pool)
@@ -53,6 +58,7 @@ cdef extern from "core/pool.h" nogil:
     Worker* worker_after(Worker* worker)
     bint worker_await_tasks(Worker* worker)
     void* worker_next_task(Worker* worker)
+    void worker_take_seat_back(Worker* worker)
     int workers_alive()
 
 cdef extern from "core/monitor.h" nogil:
@@ -75,6 +81,7 @@ cdef extern from "core/thread.h" nogil:
         int blocks
         Backoff backoff
         void* task
+        void* future
         int task_depth
     Thread this_thread
     void thread_block_begin()

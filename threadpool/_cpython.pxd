@@ -110,6 +110,9 @@ cdef extern from "Python.h":
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* definition)
     void PyType_Modified(PyTypeObject* owner)
 
+cdef extern from "state_list.h":
+    bint state_list_watch_forks()
+
 cdef extern from "fork_gate.h" nogil:
     """
     /* For a thread of our own. Between these two it has the GIL, and the same thread state throughout. */

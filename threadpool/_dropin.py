@@ -13,8 +13,9 @@ from concurrent.futures.thread import ThreadPoolExecutor as StandardExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from . import _greenlets
 from ._map_options import check_map_options
-from ._pool import _drain_all, _Fifo, _FifoExecutor
+from ._pool import Future, _drain_all, _Fifo, _FifoExecutor
 
 T = TypeVar("T")
 
@@ -90,20 +91,31 @@ class _Crew(_Fifo):
         super().__init__(executor._max_workers)
         self.initializer, self.initargs = initializer, initargs
         self.prefix, self.numbers = executor._thread_name_prefix, itertools.count()
+        self.endings: weakref.WeakKeyDictionary[threading.Thread, Future[None]] = weakref.WeakKeyDictionary()
         self.executor = weakref.ref(executor, partial(_close_dropped, weakref.ref(self)))
         _crews.add(weakref.ref(self, _crews.discard))
         if _exiting:
             self._close(AFTER_EXIT)
 
     def _add_thread(self) -> None:
-        thread = threading.Thread(target=self.work, name=f"{self.prefix}_{next(self.numbers)}")
-        thread.start()
+        ended: Future[None] = Future()
+        thread = threading.Thread(target=self.live, args=[ended], name=f"{self.prefix}_{next(self.numbers)}")
+        self.endings[thread] = ended
+        if _greenlets.is_patched("threading"):
+            _greenlets.call_where_greenlets_run(thread.start, ended.wait)
+        else:
+            thread.start()
         self._enrol(thread)
 
+    def live(self, ended: Future[None]) -> None:
+        try:
+            # Both sides enrol it: the submitter so that the count is prompt, the thread in case that was interrupted.
+            if self._enrol(threading.current_thread()):
+                self.work()
+        finally:
+            ended.set_result(None)
+
     def work(self) -> None:
-        # Both sides enrol it: the submitter so that the count is prompt, the thread in case that was interrupted.
-        if not self._enrol(threading.current_thread()):
-            return
         try:
             if self.initializer is not None:
                 self.initializer(*self.initargs)
@@ -126,7 +138,11 @@ class _Crew(_Fifo):
         joined: set[threading.Thread] = set()
         while others := self.threads.copy() - joined:
             for thread in others:
-                thread.join()
+                if thread is threading.current_thread():
+                    raise RuntimeError("cannot join current thread")
+                self.endings[thread].wait()  # under gevent, a join works only between greenlets of one thread
+                if not _greenlets.is_patched("threading"):
+                    thread.join()
             joined |= others
 
 

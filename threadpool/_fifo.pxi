@@ -2,22 +2,26 @@
 #
 # Every push wakes a sleeper or asks for a new thread, so tasks that block still get `limit` threads between them.
 
-ctypedef struct Sleeper:
-    Latch latch
-    void* next
+
+@cython.final
+cdef class _Sleeper:
+    """Not on its thread's stack, which under gevent is moved away while other greenlets run."""
+
+    cdef Latch latch
+    cdef object alarm  # a greenlet's, in place of the latch
 
 
 cdef class _Fifo:
     """The critical section guards every field. A subclass supplies _add_thread(), whose thread calls _serve()."""
 
     cdef list arriving, leaving  # the oldest task is the last of `leaving`, or else the first of `arriving`
-    cdef Sleeper* sleepers  # on their threads' stacks, the latest first
+    cdef list sleepers  # the latest last
     cdef Py_ssize_t limit
     cdef readonly set threads
     cdef object refusal  # once closed, makes the error for a push
 
     def __cinit__(self):
-        self.arriving, self.leaving, self.threads = [], [], set()
+        self.arriving, self.leaving, self.sleepers, self.threads = [], [], [], set()
 
     def __init__(self, limit):
         self.limit = math.ceil(min(limit, sys.maxsize))
@@ -36,7 +40,7 @@ cdef class _Fifo:
             if self.refusal is not None:
                 raise self.refusal()
             self.arriving.append(future)
-            if self.sleepers != NULL:
+            if self.sleepers:
                 self.wake_one()
             else:
                 wants_thread = len(self.threads) < self.limit
@@ -48,10 +52,13 @@ cdef class _Fifo:
                 raise
         return future
 
-    cdef inline void wake_one(self) noexcept:
-        cdef Sleeper* sleeper = self.sleepers
-        self.sleepers = <Sleeper*>sleeper.next
-        latch_count_down(&sleeper.latch, 1)
+    cdef inline int wake_one(self) except -1:
+        cdef _Sleeper sleeper = self.sleepers.pop()
+        if sleeper.alarm is None:
+            latch_count_down(&sleeper.latch, 1)
+        else:
+            sleeper.alarm()
+        return 0
 
     cdef inline _Future pop(self):
         if not self.leaving:
@@ -69,19 +76,23 @@ cdef class _Fifo:
     def _serve(self):
         """Runs tasks until the queue is closed and empty."""
         cdef unsigned generation = scheduler_generation
-        cdef Sleeper sleeper
+        cdef _Sleeper sleeper = _Sleeper()
         cdef _Future future
         cdef bint runs_bytecode
         serving.active = True
+        if gevent_is_loaded() and _greenlets.in_spawned_greenlet():
+            sleeper.alarm = _greenlets.alarm_for_this_thread()
         while generation == scheduler_generation:  # or else a task forked, and this is the child
             with cython.critical_section(self):
                 if (future := self.pop()) is None:
                     if self.refusal is not None:
                         return
                     latch_reset(&sleeper.latch, 1)
-                    sleeper.next, self.sleepers = self.sleepers, &sleeper
-            if future is None:
+                    self.sleepers.append(sleeper)
+            if future is None and sleeper.alarm is None:
                 await_latch(&sleeper.latch, True, FOREVER)
+            elif future is None:
+                sleeper.alarm.wait(None)
             elif future.start():
                 runs_bytecode = PyFunction_Check(future.fn)
                 future.settle(FINISHED, future.call())
@@ -94,7 +105,7 @@ cdef class _Fifo:
         with cython.critical_section(self):
             if self.refusal is None or overrides:
                 self.refusal = refusal
-            while self.sleepers != NULL:
+            while self.sleepers:
                 self.wake_one()
 
     def _withdraw(self):
@@ -103,9 +114,8 @@ cdef class _Fifo:
             return self.pop()
 
     def _forget_parent(self):
-        self.sleepers = NULL
         self.threads.clear()
-        self.arriving, self.leaving = [], []
+        self.arriving, self.leaving, self.sleepers = [], [], []
 
 
 cdef class _FifoExecutor:

@@ -1,4 +1,4 @@
-# Future: a task's call, its state, and waiting for it. Part of _pool.pyx.
+# Future: a task's call and its state. Part of _pool.pyx.
 #
 # A future's critical section guards its fields. That is the GIL where there is one, and like the GIL it is lost
 # whenever Python code runs, so none comes between a test of the state and its store. The lock that
@@ -9,7 +9,8 @@ cdef enum:
 
 cdef tuple STATE_NAMES = ("PENDING", "RUNNING", "CANCELLED", "CANCELLED_AND_NOTIFIED", "FINISHED")
 
-cdef Nanos SIGNAL_CHECK = 50 * MILLISECOND  # a signal may be delivered to some other thread, and not end our sleep
+cpdef enum _Needs:  # how many of its inputs must end before a future can
+    EVERY, EVERY_UNLESS_ONE_FAILS, ANY
 
 
 @cython.final
@@ -20,6 +21,9 @@ cdef class _Watchers:
     cdef list waiters
     cdef object lock
     cdef object condition
+    cdef list inputs  # the futures that this one waits for, until it ends
+    cdef _Needs needs
+    cdef Worker* sleeper  # one that has given up its seat to wait for this future
 
     def __cinit__(self):
         self.callbacks = []
@@ -33,6 +37,8 @@ cdef class _Future:
     cdef unsigned char managed  # it is ours to end, unlike a bare Future()
     cdef unsigned char reports  # an exception that nobody reads is logged
     cdef unsigned char lone_argument  # `args` is the one argument itself
+    cdef unsigned char awaited  # a worker has gone to sleep for it
+    cdef unsigned char nesting  # how many waits for when_all are open above its task, up to RECURSION
     cdef object outcome  # the result, or a _Failure; fixed once the state is FINISHED
     cdef _Watchers watchers
     # The call, until it starts.
@@ -92,6 +98,22 @@ cdef class _Future:
 
     def add_done_callback(self, fn):
         """Calls fn(future) on the thread that finishes or cancels the task, or at once if that has happened."""
+        if PyFunction_Check(fn) and fn.__module__ == "asyncio.tasks":  # asyncio.wait takes this for a future of its own
+            from ._awaiting import OnRunningLoop
+            fn = OnRunningLoop(fn)
+        elif gevent_is_loaded() and self.current_state() < CANCELLED:
+            fn = _greenlets.keep_on_this_thread(fn)
+        self._when_done(fn)
+
+    def remove_done_callback(self, fn):
+        """Takes back every callback that equals fn and has not been called, and returns how many there were."""
+        cdef _Watchers watchers = self.watched()
+        with cython.critical_section(self):
+            callbacks = watchers.callbacks[:]
+        return sum([self._remove_done_callback(callback) for callback in callbacks if callback == fn])
+
+    def _when_done(self, fn):
+        """add_done_callback, for a function that is safe on any thread."""
         cdef _Watchers watchers = self.watched()
         with cython.critical_section(self):
             if self.state < CANCELLED:
@@ -106,7 +128,15 @@ cdef class _Future:
             for index in reversed(range(len(watchers.callbacks))):
                 if watchers.callbacks[index] is fn:
                     del watchers.callbacks[index]
-                    return
+                    return True
+        return False
+
+    def _depend_on(self, list inputs, _Needs needs):
+        """Tells a waiter which tasks it is really waiting for."""
+        cdef _Watchers watchers = self.watched()
+        with cython.critical_section(self):
+            if self.state < CANCELLED:
+                watchers.inputs, watchers.needs = inputs, needs
 
     def set_running_or_notify_cancel(self):
         cdef int found
@@ -175,7 +205,7 @@ cdef class _Future:
 
     @property
     def _waiters(self):
-        return self.watched().waiters
+        return _Waiters(self)
 
     @property
     def _done_callbacks(self):
@@ -231,6 +261,7 @@ cdef class _Future:
                 return 0
             self.generation = scheduler_generation
             if self.watchers is not None:
+                self.watchers.sleeper = NULL
                 self.watchers.lock = self.watchers.condition = None  # may be held by a thread that is gone
             if not self.managed:
                 return 0
@@ -260,6 +291,7 @@ cdef class _Future:
             if ended and watchers is not None:
                 with cython.critical_section(self):
                     callbacks, watchers.callbacks = watchers.callbacks, []
+                    watchers.inputs = None
                 for callback in callbacks:
                     self.call_back(callback)
         finally:  # even after an interrupt, or shutdown would wait for this task for ever
@@ -276,6 +308,8 @@ cdef class _Future:
         self.outcome, self.state = outcome, state
         if PyObject_IS_GC(outcome):
             self.show_to_collector()
+        if self.watchers is not None and self.watchers.sleeper != NULL:
+            worker_take_seat_back(self.watchers.sleeper)
         latch_count_down(&self.latch, 1)
         return True
 
@@ -341,27 +375,8 @@ cdef class _Future:
         return outcome
 
     @cython.final
-    cdef int run_or_sleep(self, timeout) except -1:
-        if timeout is None and run_in_place(self):
-            return True
-        cdef Nanos end = deadline(timeout), left = 1
-        cdef Nanos longest = SIGNAL_CHECK if this_thread.worker == NULL else FOREVER
-        cdef bint spins = True
-        if timeout is not None and end <= clock_now():
-            return False
-        thread_wait_begin()
-        try:
-            while self.current_state() < CANCELLED and (left := FOREVER if end == FOREVER else end - clock_now()) > 0:
-                await_latch(&self.latch, spins, min(left, longest))
-                spins = False
-                PyErr_CheckSignals()
-        finally:
-            thread_wait_end()
-        return self.current_state() >= CANCELLED
-
-    @cython.final
     cdef inline bint await_outcome(self, timeout) except -1:
-        return self.current_state() >= CANCELLED or self.run_or_sleep(timeout)
+        return self.current_state() >= CANCELLED or run_or_sleep(self, timeout)
 
     @cython.final
     cdef inline int require_outcome(self, timeout) except -1:
@@ -415,24 +430,3 @@ cdef void trace_task(Nanos start, fn) noexcept:
 
 cdef object left_in_parent():
     return BrokenExecutor("this task was left in the parent process by a fork")
-
-
-cdef inline void await_latch(Latch* latch, bint spins, Nanos timeout) noexcept:
-    """Lets go of the GIL meanwhile. With a timeout it may return early, as it does for a signal."""
-    with nogil:
-        handover_released()
-        if spins and thread_spin_on(latch):
-            handover_await()
-        else:
-            while not latch_sleep(latch, timeout) and timeout == FOREVER:
-                pass
-    handover_acquired(&this_thread.backoff)
-
-
-cdef Nanos deadline(timeout) except -1:
-    if timeout is None:
-        return FOREVER
-    cdef double seconds = timeout
-    if seconds > 1e9:
-        return FOREVER
-    return clock_now() + (<Nanos>(seconds * SECOND) if seconds > 0 else 0)

@@ -91,6 +91,9 @@ cdef class TaskGroup:
                 if not self.unfinished:
                     self.phase = ENDED
                     return 0
+            if this_thread.worker != NULL:  # all that it can do itself, before it sleeps for those that others run
+                for future in futures:
+                    run_in_place(future)
             for future in futures:
                 (<_Future>future).await_outcome(None)
                 self._task_ended(future)  # a waiter can wake before the callbacks have run

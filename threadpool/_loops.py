@@ -3,6 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import copy_context
 
 from ._native import as_loop
@@ -40,8 +41,10 @@ class _Loop:
     def run(self) -> None:
         lanes = min(_core_limit(), -(-self.n // self.grain))
         with TaskGroup() as group:
+            helpers = []
             try:
-                helpers = [group.submit(self.take_ranges) for _ in range(lanes - 1)]
+                with suppress(RuntimeError):  # there is no thread to be had, and the caller can do without
+                    helpers = [group.submit(self.take_ranges) for _ in range(lanes - 1)]
                 self.take_ranges()
             finally:
                 self.stopped = True

@@ -23,6 +23,7 @@ cdef class _Map:
     cdef bint runner_queued, cancelled, abandoned
     cdef Py_ssize_t awaited  # the item that the consumer sleeps for, or -1
     cdef _Future signal  # which wakes it
+    cdef list next_runner  # the one that is queued, if any
 
     def __init__(self, _Pool pool not None, fn, list items not None, bint unpacks):
         self.pool, self.fn, self.slots, self.unpacks = pool, fn, items, unpacks
@@ -31,7 +32,7 @@ cdef class _Map:
         self.finished = <char*>PyMem_Calloc(self.capacity, 1)
         if self.finished == NULL:
             raise MemoryError()
-        self.places, self.awaited = PySequence_Fast_ITEMS(items), -1
+        self.places, self.awaited, self.next_runner = PySequence_Fast_ITEMS(items), -1, []
         self.queue_runner()
 
     def __dealloc__(self):
@@ -106,6 +107,8 @@ cdef class _Map:
             if self.generation != scheduler_generation:
                 raise left_in_parent()
             signal = new_future()
+            if this_thread.worker != NULL:
+                signal._depend_on(self.next_runner, ANY)
             with cython.critical_section(self):
                 if self.flag(index)[0]:
                     break
@@ -145,10 +148,12 @@ cdef class _Map:
         cdef _Future runner = _promise()
         runner.fn, runner.args = self._run, ()
         runner.watched().callbacks.append(self._runner_ended)
+        self.next_runner.append(runner)
         return self.pool.enqueue(runner, True)
 
-    def _runner_ended(self, runner):
-        if runner.cancelled():  # by shutdown
+    def _runner_ended(self, _Future runner):
+        if runner.cancelled() or is_failure(runner.outcome):  # by shutdown, or for want of a thread
+            del self.next_runner[:]
             self.cancel()
 
     def _run(self):
@@ -157,6 +162,7 @@ cdef class _Map:
         cdef int stride = 1, left = 1
         cdef void* variables = variables_of(self.context)
         with cython.critical_section(self):
+            del self.next_runner[:]
             self.runner_queued = False
         self.queue_runner()
         context = renew_context(None, self.context)

@@ -2,9 +2,13 @@
 """Runs C function pointers, from ctypes, cffi or numba, on the pool without the GIL: as loop bodies and as tasks."""
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, uintptr_t
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
+from libc.stdint cimport INT32_MAX, SIZE_MAX, int32_t, uintptr_t
 
 from oarlock_api cimport *
+
+from ._trace_hooks cimport Nanos, StopCheck, clock_now, swap_stop_check
 
 import sys
 
@@ -13,6 +17,17 @@ from ._pointers import Kind, describe
 cdef extern from "Python.h":
     bint PyFunction_Check(object fn)
     bint PyMethod_Check(object fn)
+
+cdef extern from * nogil:
+    """
+    #include <sys/syscall.h>
+
+    static int on_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
+    """
+    bint on_main_thread()
+    int __ATOMIC_RELAXED
+    size_t __atomic_load_n(size_t*, int)
+    void __atomic_store_n(size_t*, size_t, int)
 
 cdef extern from "relay.h":
     enum: RELAY_WORKS, RELAY_MAX_ARGUMENTS
@@ -28,12 +43,61 @@ ctypedef void (*WideBody)(size_t, size_t) noexcept nogil
 ctypedef void (*NarrowBody)(int32_t, int32_t) noexcept nogil
 
 
-cdef void call_wide(void* body, int lane, size_t start, size_t stop) noexcept nogil:
-    (<WideBody>body)(start, stop)
+cdef Nanos SIGNAL_CHECK = 50_000_000  # between looks for Ctrl-C, each of which takes the GIL
+cdef Nanos QUICK_PIECE = 2_000_000
+cdef size_t GROWTH = 16
+
+ctypedef struct Job:
+    void* body
+    bint narrow
+    # The rest serves a loop that Ctrl-C can stop. The first two are shared, through relaxed atomics.
+    size_t piece  # the most items for one call
+    size_t stopped
+    Nanos signals_due
+    PyObject* interruption
 
 
-cdef void call_narrow(void* body, int lane, size_t start, size_t stop) noexcept nogil:
-    (<NarrowBody>body)(<int32_t>start, <int32_t>stop)
+cdef void call_body(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef Job* job = <Job*>arg
+    if job.narrow:
+        (<NarrowBody>job.body)(<int32_t>start, <int32_t>stop)
+    else:
+        (<WideBody>job.body)(start, stop)
+
+
+cdef void call_in_pieces(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """A call cannot be interrupted, so the pieces grow only while they are quick. Lane 0 is the caller's."""
+    cdef Job* job = <Job*>arg
+    cdef size_t piece, items
+    cdef Nanos before, now = clock_now()
+    while start < stop and not __atomic_load_n(&job.stopped, __ATOMIC_RELAXED):
+        piece = __atomic_load_n(&job.piece, __ATOMIC_RELAXED)
+        items = min(piece, stop - start)
+        call_body(job, lane, start, start + items)
+        start += items
+        before, now = now, clock_now()
+        if items == piece and now - before < QUICK_PIECE and piece <= SIZE_MAX // GROWTH:
+            __atomic_store_n(&job.piece, piece * GROWTH, __ATOMIC_RELAXED)
+        if lane == 0 and now >= job.signals_due:
+            pool.block_begin()
+            check_signals(job)
+            pool.block_end()
+            now = clock_now()
+            job.signals_due = now + SIGNAL_CHECK
+
+
+cdef int check_signals(void* arg) noexcept with gil:
+    """Returns whether a handler has raised."""
+    cdef Job* job = <Job*>arg
+    if job.interruption != NULL:
+        return True
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        Py_INCREF(error)
+        job.interruption = <PyObject*>error
+        __atomic_store_n(&job.stopped, 1, __ATOMIC_RELAXED)
+    return job.interruption != NULL
 
 
 @cython.final
@@ -47,8 +111,19 @@ cdef class _Loop:
         if n > limit:
             raise OverflowError(f"the body's start and stop hold {limit} at most, but n is {n}")
         cdef size_t items = n, least = min(grain, limit)
+        cdef Job job = Job(self.body, self.narrow, least, 0, clock_now() + SIGNAL_CHECK, NULL)
+        cdef bint takes_signals = on_main_thread()
+        cdef StopCheck check = StopCheck(NULL, &job)
+        if takes_signals:
+            check.should_stop = check_signals
+        cdef StopCheck outer = swap_stop_check(pool, check)
         with nogil:
-            pool.parallel_for(items, least, call_narrow if self.narrow else call_wide, self.body)
+            pool.parallel_for(items, least, call_in_pieces if takes_signals else call_body, &job)
+        swap_stop_check(pool, outer)
+        if job.interruption != NULL:
+            error = <object>job.interruption
+            Py_DECREF(error)
+            raise error
 
 
 @cython.final

@@ -20,11 +20,13 @@ import sys
 import threading
 import time
 import weakref
+from _thread import RLock  # never gevent's, since our threads take it too
 from concurrent.futures import BrokenExecutor, CancelledError, InvalidStateError
 from concurrent.futures import Future as StandardFuture
 from concurrent.futures import TimeoutError as FutureTimeout
-from threading import Condition, RLock
+from threading import Condition
 
+from . import _greenlets
 from ._cores import count_cores
 from ._stalls import describe_stall
 
@@ -36,6 +38,8 @@ include "_outcome.pxi"
 include "_future.pxi"
 include "_batch.pxi"
 include "_worker.pxi"
+include "_waiting.pxi"
+include "_standard_waits.pxi"
 include "_map.pxi"
 include "_group.pxi"
 include "_fifo.pxi"
@@ -68,6 +72,11 @@ cdef class _Pool:
     @property
     def num_threads(self):
         """How many tasks the pool runs at once, not counting those that are blocked."""
+        return self.opened().size
+
+    @property
+    def _max_workers(self):
+        """The standard executors' name for it, which Dask reads."""
         return self.opened().size
 
     @cython.final
@@ -108,6 +117,8 @@ cdef class _Pool:
                 raise RuntimeError("cannot schedule new futures after shutdown")
             if future.state != PENDING:  # cancelled since it was prepared
                 return 0
+            if not (pool_is_staffed(core) or pool_staff(core)):
+                raise no_thread()
             batch = <_Batch>thread.task if from_own_task else self.batch
             Py_INCREF(future)  # the queue's
             if not (pool_inject(core, <void*>future) if at_the_back else pool_submit(core, <void*>future)):
@@ -120,6 +131,8 @@ cdef class _Pool:
             batch.add()
             if branch is not None:
                 handed_on.append(branch.ended)
+            if future.awaited and from_own_task:
+                hurry(core, future)
         return 0
 
     def _start(self, _Future future not None):
@@ -146,11 +159,15 @@ cdef class _Pool:
         with cython.critical_section(ledger):
             self.renew_batch_after_fork()
             if not self.batch.size:
-                return
-            later.size = 1
-            self.batch.ended, self.batch.later = ended, later
-            self.batch = later
-        ended.await_outcome(None)
+                ended = None
+            else:
+                later.size = 1
+                self.batch.ended, self.batch.later = ended, later
+                self.batch = later
+        if ended is not None:
+            ended.await_outcome(None)
+        if gevent_is_loaded():
+            _greenlets.start_due_callbacks()
 
     def _join(self):
         """Waits for a closed pool's threads."""
@@ -225,7 +242,7 @@ include "_exit.pxi"
 include "_submit.pxi"
 
 monitor_on_stall(report_stalls)
-if not (scheduler_init(count_cores()) and fork_gate_install()):
+if not (scheduler_init(count_cores()) and fork_gate_install() and state_list_watch_forks()):
     raise MemoryError()
 _CORES = permits.total
 _C_API = PyCapsule_New(<void*>&scheduler_api, OARLOCK_API_CAPSULE, NULL)

@@ -19,3 +19,8 @@ cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which
         bint (*open)(TraceEvent* events, size_t capacity) noexcept nogil
         size_t (*close)() noexcept nogil
     const TraceHooks* trace_hooks_in(const void* api)
+
+    ctypedef struct StopCheck:
+        int (*should_stop)(void* arg) noexcept nogil
+        void* arg
+    StopCheck swap_stop_check(const void* api, StopCheck check)

@@ -33,6 +33,8 @@ cdef void run_tasks(Worker* worker) noexcept with gil:
         context = switch_context(context, None)  # an idle worker keeps nobody's values alive
     worker.host_id = 0
     PyContext_Exit(context)
+    if gevent_is_loaded():
+        _greenlets.close_hub()
 
 
 cdef inline _Future take_from_queue(void* task):
@@ -45,18 +47,19 @@ cdef inline object run_queued(_Future future, Thread* thread, context):
     """Takes and returns the context that the worker is in."""
     if future.start():  # or else it was cancelled, or run by a task that waited for it
         context = switch_context(context, future.take_context())
-        run_started(future, thread)
+        run_started(future, thread, True)
     return context
 
 
-cdef void run_started(_Future future, Thread* thread) noexcept:
+cdef void run_started(_Future future, Thread* thread, bint on_own_pool) noexcept:
     cdef void* outer = thread.task
+    cdef void* outer_future = thread.future
     cdef _Batch batch
     cdef bint runs_bytecode, blocks
     with cython.critical_section(future):
         batch, runs_bytecode, blocks = future.batch, PyFunction_Check(future.fn), future.pool is io_pool
     count(&thread.worker.counters.tasks, 1)
-    thread.task = <void*>batch
+    thread.task, thread.future = <void*>batch if on_own_pool else outer, <void*>future
     thread.task_depth += 1
     if blocks:
         thread_block_begin()
@@ -65,7 +68,7 @@ cdef void run_started(_Future future, Thread* thread) noexcept:
     finally:
         if blocks:
             thread_block_end()
-        thread.task = outer
+        thread.task, thread.future = outer, outer_future
         thread.task_depth -= 1
     if not runs_bytecode:
         offer_gil()
@@ -77,6 +80,8 @@ cdef int may_run_in_place(_Pool pool) except -1:
         return False
     if recursion_depth() > Py_GetRecursionLimit() // WAITERS_SHARE:
         return False
+    if gevent_is_loaded() and _greenlets.in_spawned_greenlet():  # tasks on one thread must nest, and not interleave
+        return False
     events = loaded_modules.get("asyncio.events")
     running_loop = None if events is None else getattr(events, "_get_running_loop", None)  # it may be half imported
     return running_loop is None or running_loop() is None
@@ -84,15 +89,23 @@ cdef int may_run_in_place(_Pool pool) except -1:
 
 cdef int run_in_place(_Future future) except -1:
     """Runs an awaited task on this thread if it has not started and the rules allow. Returns whether it did."""
-    cdef _Pool pool
+    cdef _Pool pool = queued_on(future)
+    return may_run_in_place(pool) and run_here(future, pool)
+
+
+cdef inline _Pool queued_on(_Future future):
     with cython.critical_section(future):
-        pool = future.pool if future.state == PENDING else None
-    if not (may_run_in_place(pool) and future.start()):
+        return future.pool if future.state == PENDING else None
+
+
+cdef int run_here(_Future future, _Pool pool) except -1:
+    if not future.start():
         return False
+    future.nesting = max(future.nesting, (<_Future>this_thread.future).nesting)
     context = renew_context(None, future.take_context())
     cdef HandledExceptions blank
     cdef HandledExceptions* hidden = hide_handled_exceptions(&blank)
-    run_started(future, &this_thread)
+    run_started(future, &this_thread, pool.owns_this_thread())
     show_handled_exceptions(hidden)
     PyContext_Exit(context)
     drop_ended_tasks()

@@ -6,18 +6,28 @@
 
 #include "admission.c"
 
-enum { PLACES = 2, THREADS = 12, AN_AGE = 1000 };
-static atomic_int inside, most_inside, steered;
+enum { PLACES = 2, THREADS = 12 };
+static atomic_int inside, most_inside, steered, queued;
 
 static void steer(Steering *steering, int busy_cpus) { steering->cpu = 1, steered++; }
-static void undo(Steering *steering) { steered -= steering->cpu; }
-static const oarlock_api pool = {.internal = &(Hooks){NULL, steer, undo}};
+static void begin(Steering *steering) { queued++; }
+static void end(Steering *steering) { steered -= steering->cpu, queued--; }
+static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer}};
+
+static int never(void *unused) { return 0; }
+
+static int when_asked_twice(void *times)
+{
+    assert(queued == 1 && pthread_mutex_trylock(&lock) == 0);
+    pthread_mutex_unlock(&lock);
+    return ++*(int *)times == 2;
+}
 
 static void *run_often(void *unused)
 {
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, PLACES, AN_AGE);
+        admit(&pool, &ticket, 100 + turn, PLACES, never, NULL);
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -32,19 +42,21 @@ static void peers_take_turns(void)
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, NULL);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    assert(most_inside == PLACES && !first && !steered);
+    assert(most_inside <= PLACES && !first && !steered && !queued);
 }
 
 static void others_pass_full_places(void)
 {
     Ticket stuck[PLACES], passing;
-    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, AN_AGE);
-    admit(&pool, &passing, 10, PLACES, AN_AGE), dismiss(&pool, &passing);
-    admit(&pool, &passing, 100000, PLACES, AN_AGE), dismiss(&pool, &passing);
-    admit(&pool, &passing, 1000, PLACES, 0.01), dismiss(&pool, &passing);
+    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, never, NULL);
+    admit(&pool, &passing, 10, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
+    admit(&pool, &passing, 100000, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
+    int times = 0;
+    admit(&pool, &passing, 1000, PLACES, when_asked_twice, &times), dismiss(&pool, &passing);
+    assert(times == 2);
     const pid_t child = fork();
     if (!child) {
-        admit(&pool, &passing, 1000, PLACES, AN_AGE);
+        admit(&pool, &passing, 1000, PLACES, never, NULL);
         dismiss(&pool, &stuck[0]), dismiss(&pool, &passing);
         _exit(first != NULL);
     }

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,18 @@ def script(tmp_path):
 def sized_script(request, script):
     """The same, once with one worker in the shared pool and once with its usual size."""
     return functools.partial(script, OARLOCK_NUM_THREADS=request.param)
+
+
+@pytest.fixture
+def preloaded(tmp_path):
+    """Compiles one of this folder's C files, and returns the path for LD_PRELOAD."""
+
+    def build(name):
+        source, library = Path(__file__).with_name(f"{name}.c"), tmp_path / f"{name}.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-pthread", source, "-ldl", "-o", library], check=True)
+        return str(library)
+
+    return build
 
 
 @pytest.fixture

@@ -175,8 +175,16 @@ static void test_huge(void)
 enum { CALLERS = 40 };
 static atomic_int have_started;
 
+static int sometimes(void *asked)
+{
+    return ++*(int *)asked % 3 == 0;
+}
+
 static void *greedy_thread(void *index)
 {
+    int asked = 0;
+    if ((intptr_t)index % 2) /* these leave the line and come back, or overdraw */
+        thread_swap_stop_check((StopCheck){sometimes, &asked});
     cpu_set_t before, after;
     sched_getaffinity(0, sizeof before, &before);
     api->enter();

@@ -42,7 +42,7 @@ def program(tmp_path_factory):
             if name == "tsan":
                 require_tsan(folder)
             sources = [HERE / "stress.c", *sorted(CORE.glob("*.c"))]
-            subprocess.run([*COMPILER, *BUILDS[name], f"-I{CORE}", *sources, "-o", target], check=True)
+            subprocess.run([*COMPILER, *BUILDS[name], f"-I{CORE}", *sources, "-lm", "-o", target], check=True)
         return target
 
     return build

@@ -2,7 +2,9 @@
 
 import asyncio
 import concurrent.futures as standard
+import contextlib
 import gc
+import sys
 import threading
 import traceback
 import weakref
@@ -217,3 +219,70 @@ def test_cancellation_crosses_an_await_both_ways(occupied):
         return timed_out.cancelled()
 
     assert asyncio.run(main())
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_asyncio_wait_wakes_times_out_and_leaves_nothing_behind(debug):
+    async def main():
+        go, never = threading.Event(), Future()
+        first, failing = Async(go.wait, 30), Async(lambda: (go.wait(30), fail()))
+        assert [len(part) for part in await asyncio.wait([first, failing], timeout=0.01)] == [0, 2]
+        asyncio.get_running_loop().call_later(0.01, go.set)
+        done, _ = await asyncio.wait([first, never], return_when=asyncio.FIRST_COMPLETED)
+        assert done.pop().result() is True
+        done, _ = await asyncio.wait([failing, never], return_when=asyncio.FIRST_EXCEPTION)
+        assert isinstance(done.pop().exception(), KeyError)
+        assert sys.version_info < (3, 11) or not never._done_callbacks  # 3.10 wraps each in a task that lives on
+        threading.Timer(0.01, never.cancel).start()
+        mixed = [never, first, asyncio.ensure_future(asyncio.sleep(0)), *(Async(abs, i) for i in range(200))]
+        assert [len(part) for part in await asyncio.wait(mixed)] == [203, 0]
+
+    asyncio.run(main(), debug=debug)
+
+
+def test_the_rest_of_asyncio_takes_it_too():
+    def slowly(value):
+        return Async(lambda: (threading.Event().wait(0.01), value)[1])
+
+    async def main():
+        assert sorted([await next_one for next_one in asyncio.as_completed([slowly(1), slowly(2)])]) == [1, 2]
+        assert await asyncio.shield(slowly(3)) + await asyncio.wait_for(slowly(4), 30) == 7
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(main())
+        assert loop.run_until_complete(slowly(5)) == 5
+
+
+def test_a_callback_can_be_taken_back():
+    future, seen = Future(), []
+    for callback in (seen.append, seen.append, lambda _: seen.append("kept")):
+        future.add_done_callback(callback)
+    assert future.remove_done_callback(seen.append) == 2
+    future.set_result(1)
+    assert seen == ["kept"]
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "standard.wait([Async(go.wait)])",
+        "next(standard.as_completed([Async(go.wait)]))",
+        "when_any([Async(go.wait)]).result()",
+        "next(ThreadPool(1).map(go.wait, [None]))",
+        "(pool := ThreadPool(1)).submit(go.wait), pool.shutdown()",
+        "(pool := ThreadPoolExecutor(1)).submit(go.wait), pool.shutdown()",
+    ],
+)
+def test_a_signal_interrupts_every_other_wait(script, wait):
+    code = f"""
+        import concurrent.futures as standard, signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        go = threading.Event()
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            {wait}
+        except KeyboardInterrupt:
+            print("interrupted")
+        go.set()
+    """
+    assert script(code) == "interrupted"

@@ -89,10 +89,13 @@ def test_a_long_map_lets_later_tasks_through(single):
     later = threading.Event()
 
     def item(_):
+        while not submitted:  # computes, so that it is not replaced
+            pass
         return later.is_set() or not sum(range(10_000))
 
+    submitted = []
     results = single.map(item, range(100_000))
-    single.submit(later.set)
+    submitted.append(single.submit(later.set))
     assert list(results)[-1]
 
 

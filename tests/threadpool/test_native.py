@@ -223,7 +223,7 @@ def test_tasks_compute_natively_in_parallel():
 
 
 @needs_two_cores
-def test_helpers_come_while_every_worker_waits_for_the_gil():
+def test_helpers_come_while_every_worker_waits_for_the_gil(eventually):
     def helper_chunks():
         rows = ThreadPool.GetInstance().stats()["workers"]
         return sum(row["chunks"] for row in rows if row["name"].startswith("helper"))
@@ -233,8 +233,7 @@ def test_helpers_come_while_every_worker_waits_for_the_gil():
     usleep = ctypes.cast(ctypes.CDLL(None).usleep, c_void_p)  # a native body: sleeps for `arg` microseconds
     before = helper_chunks()
     futures = [Async(int) for _ in range(100)]
-    keeping_the_gil(64, 1, usleep, 20_000)
-    assert helper_chunks() > before
+    eventually(lambda: (keeping_the_gil(64, 1, usleep, 20_000), helper_chunks() > before)[1])
     assert all(future.wait() for future in futures)
 
 

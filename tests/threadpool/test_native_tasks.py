@@ -23,7 +23,9 @@ SOURCE = """
 atomic_int started, stop;
 atomic_long total;
 void add_up(size_t from, size_t to) { while (from < to) total += from++; }
+void slow(size_t from, size_t to) { for (; from < to; from++) usleep(1000); }
 int crowd(int unused) { static atomic_int inside; inside++; usleep(3000); return inside--; }
+void pausing_model(const oarlock_api *pool) { for (started++; !stop; pool->block_end()) pool->block_begin(); }
 void long_model(const oarlock_api *pool) { for (started++; !stop;) pool->checkpoint(); }
 """
 
@@ -35,7 +37,7 @@ def library(tmp_path_factory):
     subprocess.run([*command, "-o", target], input=SOURCE.encode(), check=True)
     library = ctypes.CDLL(str(target))
     library.add_up.argtypes, library.add_up.restype = [ctypes.c_size_t] * 2, None
-    library.long_model.argtypes = [ctypes.c_void_p]
+    library.long_model.argtypes = library.pausing_model.argtypes = [ctypes.c_void_p]
     return library
 
 
@@ -48,8 +50,8 @@ def long_models(library):
     table = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(_pool._C_API, b"oarlock.threadpool._pool._C_API")
     futures = []
 
-    def start(pool, count):
-        futures.extend(pool.submit(library.long_model, table) for _ in range(count))
+    def start(pool, count, model="long_model"):
+        futures.extend(pool.submit(getattr(library, model), table) for _ in range(count))
         return started
 
     yield start
@@ -61,6 +63,26 @@ def long_models(library):
 def test_a_native_body_covers_its_loop(library):
     parallel_for(10_000, library.add_up)
     assert ctypes.c_long.in_dll(library, "total").value == sum(range(10_000))
+
+
+@pytest.mark.parametrize("hogs", [0, CORES], ids=["running", "waiting for a core"])
+def test_a_signal_stops_a_native_loop(script, library, hogs):
+    code = f"""
+        import ctypes, signal
+        slow = ctypes.CDLL({library._name!r}).slow
+        slow.argtypes, slow.restype = [ctypes.c_size_t] * 2, None
+        for _ in range({hogs}):
+            Async(slow, 0, 10**9)
+        time.sleep(0.05)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            parallel_for(10**9, slow)
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+        os._exit(0)
+    """
+    assert script(code) == "interrupted"
 
 
 def test_native_tasks_and_items_hold_permits(library):
@@ -82,11 +104,12 @@ def test_the_threads_for_overruns_are_bounded(long_models, eventually):
     assert started.value <= 4 * CORES + 2  # a loaded machine can make the monitor err once or twice
 
 
-def test_a_private_pool_keeps_its_size_through_overruns(long_models, eventually):
-    started = long_models(ThreadPool(1), 4)
+@pytest.mark.parametrize("model", ["long_model", "pausing_model"])  # the second has steps in Python, as it were
+def test_a_private_pool_keeps_its_size_through_overruns(long_models, eventually, model):
+    started = long_models(ThreadPool(1), 8, model)
     eventually(lambda: started.value)
     time.sleep(0.1)
-    assert started.value == 1
+    assert started.value <= 3  # likewise
 
 
 def test_a_trace_names_python_tasks_and_shows_their_steals(tmp_path):

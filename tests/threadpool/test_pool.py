@@ -119,15 +119,16 @@ def test_a_task_that_keeps_resubmitting_starves_nobody(single):
 
 def test_a_stream_of_builtin_calls_shares_the_gil(script):
     code = """
-        pool = ThreadPool(1)
-        for _ in range(20000):
-            pool.submit(sum, range(20000))
-        last = pool.submit(int)
-        time.sleep(0.01)
-        print(last.done())
-        pool.shutdown(cancel_futures=True)
+        import functools
+        pool, again = ThreadPool(1), functools.partial(int)
+        again.__setstate__((pool.submit, (again,), None, None))  # it submits itself for ever, and runs no bytecode
+        again()
+        while pool.stats()["workers"][0]["tasks"] < 1000:
+            time.sleep(0.001)
+        print("shared", flush=True)
+        os._exit(0)
     """
-    assert script(code) == "False"
+    assert script(code) == "shared"
 
 
 def test_a_task_sees_a_copy_of_its_submitters_context(pool):
@@ -266,3 +267,14 @@ def test_stats_count_tasks_and_steals():
     assert all(row.keys() == {"name", "tasks", "steals", "chunks", "busy_seconds"} for row in stats["workers"])
     assert sorted((row["tasks"], row["steals"]) for row in stats["workers"] if row["tasks"]) == [(1, 0), (1, 1)]
     assert 0 < sum(row["busy_seconds"] for row in stats["workers"]) < 60
+
+
+def test_dask_runs_as_many_tasks_at_once_as_the_pool_does():
+    dask = pytest.importorskip("dask")
+    barrier = threading.Barrier(3)
+    tasks = [dask.delayed(lambda: barrier.wait(30), pure=False)() for _ in range(3)]
+    with ThreadPool(3) as pool:
+        assert sum(dask.compute(*tasks, scheduler=pool)) == 3
+        with dask.config.set(pool=pool):
+            assert sum(dask.compute(*tasks, scheduler="threads")) == 3
+    assert sum(row["tasks"] for row in pool.stats()["workers"]) == 6

@@ -1,6 +1,7 @@
 """The pool and its process: imports, size, idleness, fork and exit."""
 
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -292,3 +293,16 @@ def test_a_child_can_confine_its_threads_though_the_parent_was_doing_so(script):
         print(os.wait()[1])
     """
     assert script(code) == "0"
+
+
+@pytest.mark.parametrize(("version", "free_threaded"), [((3, 9), 0), ((3, 15), 0), ((3, 13), 1)])
+def test_the_build_refuses_an_untested_python(script, version, free_threaded):
+    code = f"""
+        import numpy, runpy, setuptools.command.build_ext, sysconfig
+        sys.version_info, sysconfig.get_config_vars()["Py_GIL_DISABLED"] = {version}, {free_threaded}
+        try:
+            runpy.run_path({str(Path(__file__).parents[2] / "setup.py")!r})
+        except SystemExit as refusal:
+            print(refusal)
+    """
+    assert script(code).startswith(f"oarlock cannot be built for CPython 3.{version[1]}{'t' * free_threaded}: ")

@@ -1,8 +1,7 @@
-"""A fork that comes while one of our threads is making its Python thread state."""
+"""A fork that comes while another thread is making its Python thread state."""
 
 import functools
 import importlib.util
-import subprocess
 import sys
 from pathlib import Path
 
@@ -25,13 +24,11 @@ def fork():
 
 
 @pytest.fixture
-def slowed(script, tmp_path):
+def slowed(script, preloaded):
     if sys.version_info >= (3, 13):
         pytest.skip("from 3.13, Python's fork takes the lock itself, and it is no semaphore")
-    library = tmp_path / "slow_newcomer.so"
-    source = Path(__file__).with_name("slow_newcomer.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-pthread", source, "-ldl", "-o", library], check=True)
-    return functools.partial(script, prelude=PRELUDE + "slow = ctypes.CDLL(None)\n", LD_PRELOAD=str(library))
+    library = preloaded("slow_newcomer")
+    return functools.partial(script, prelude=PRELUDE + "slow = ctypes.CDLL(None)\n", LD_PRELOAD=library)
 
 
 def test_a_new_worker(slowed):
@@ -40,6 +37,18 @@ def test_a_new_worker(slowed):
         Async(int)
         assert slow.await_newcomer()
         fork()
+    """
+    assert slowed(code) == "7"
+
+
+def test_a_ctypes_callback_on_a_native_thread(slowed):
+    code = """
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(id)
+        slow.arm()
+        slow.call_on_a_new_thread(callback, None)
+        assert slow.await_newcomer()
+        fork()
+        os._exit(0)
     """
     assert slowed(code) == "7"
 

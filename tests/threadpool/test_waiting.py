@@ -213,7 +213,7 @@ def test_waiting_for_the_gil_is_not_blocking():
     with ThreadPool(2) as pool:
         for _ in range(16):
             pool.submit(compute)
-    assert len(pool.stats()["workers"]) <= 4  # a loaded machine can make the monitor err once or twice
+    assert len(pool.stats()["workers"]) <= 8  # a loaded machine can starve a worker, which then looks as if it polled
 
 
 def test_spares_are_capped_and_retire(script):

@@ -4,13 +4,25 @@
 
 #include "trace.h"
 
+/* Asked now and then during a wait for a permit. Once it says yes, the thread overdraws, so that it can wind up. */
+typedef struct {
+    int (*should_stop)(void *arg);
+    void *arg;
+} StopCheck;
+
 typedef struct {
     const TraceHooks *trace;
+    void (*queue_begin)(Steering *steering);
+    void (*queue_end)(Steering *steering);
     void (*steer_to_this_cpu)(Steering *steering, int busy_cpus);
-    void (*steering_undo)(Steering *steering);
+    StopCheck (*swap_stop_check)(StopCheck check);
 } Hooks;
 
 static inline const Hooks *hooks_in(const oarlock_api *api) { return api->internal; }
 static inline const TraceHooks *trace_hooks_in(const oarlock_api *api) { return hooks_in(api)->trace; }
+static inline StopCheck swap_stop_check(const oarlock_api *api, StopCheck check)
+{
+    return hooks_in(api)->swap_stop_check(check);
+}
 
 #endif

@@ -49,7 +49,10 @@ static bool is_blocked(Worker *worker, Nanos now)
         seen->window_cpu = cpu;
         seen->window = now;
     }
-    return (starved || now - seen->cpu_moved >= STILL_FOR) && !probe_is_runnable(worker->probe);
+    if (!(starved || now - seen->cpu_moved >= STILL_FOR) || probe_is_runnable(worker->probe))
+        return false;
+    /* On a loaded machine, it may have lacked a CPU all that time, and then had one since we read its clock. */
+    return !PEEK(&worker->excused) && (starved || probe_cpu_time(worker->probe) == cpu);
 }
 
 /* Unseats workers that have had their slice in native code, so that a short task need not wait for a long one. */
@@ -145,6 +148,11 @@ void monitor_alert(void)
         futex_wake(&monitor.alerted);
     if (!PEEK(&monitor.started) && !atomic_exchange_explicit(&monitor.started, true, RELAXED))
         POKE(&monitor.started, thread_spawn(monitor_main, NULL, false));
+}
+
+bool monitor_has_started(void)
+{
+    return PEEK(&monitor.started);
 }
 
 void monitor_on_stall(void (*report)(void))

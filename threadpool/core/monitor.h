@@ -8,6 +8,7 @@ PRIVATE void monitor_add(Pool *pool);
 PRIVATE void monitor_remove(Pool *pool);
 /* Call after queueing a task that no worker is coming for. */
 PRIVATE void monitor_alert(void);
+PRIVATE bool monitor_has_started(void);
 
 /* Sets what a new thread calls when a pool's tasks have long lacked a thread. Call it before making any pool. */
 PRIVATE void monitor_on_stall(void (*report)(void));

@@ -79,9 +79,7 @@ static void wake(atomic_uint *word)
 
 static void join_line(Waiter *waiter)
 {
-    /* The rest grows with the crowd, or all would be overdue, and every core would change hands at every slice. */
-    if (waiter->rests)
-        waiter->due += REST + REST * line.resting++ / permits_limit();
+    line.resting += waiter->rests;
     Waiter **link = &line.first;
     while (*link && (*link)->due <= waiter->due)
         link = &(*link)->next;
@@ -91,55 +89,77 @@ static void join_line(Waiter *waiter)
     atomic_fetch_add(&permits.waiting, 1);
 }
 
+static void leave_line(Waiter *waiter)
+{
+    Waiter **link = &line.first;
+    while (*link != waiter)
+        link = &(*link)->next;
+    *link = waiter->next;
+    line.resting -= waiter->rests;
+    POKE(&line.first_due, line.first ? line.first->due : FOREVER);
+    atomic_fetch_sub(&permits.waiting, 1);
+}
+
 static Waiter *advance_line(void)
 {
     Waiter *served = line.first;
-    line.first = served->next;
-    line.resting -= served->rests;
-    POKE(&line.first_due, line.first ? line.first->due : FOREVER);
     POKE(&line.last_moved, clock_now());
-    atomic_fetch_sub(&permits.waiting, 1);
+    leave_line(served);
     return served;
 }
 
-static unsigned await_signal(Waiter *waiter, Nanos spin_until)
+/* Returns ASLEEP if `end` comes first. */
+static unsigned await_signal(Waiter *waiter, Nanos spin_until, Nanos end)
 {
     while (PEEK(&waiter->signal) == WAITING && clock_now() < spin_until)
         cpu_relax();
     unsigned signal = WAITING;
     atomic_compare_exchange_strong(&waiter->signal, &signal, ASLEEP); /* this and the load pair with tell */
-    while ((signal = atomic_load(&waiter->signal)) == ASLEEP)
-        futex_wait(&waiter->signal, ASLEEP, FOREVER);
+    Nanos left = FOREVER;
+    while ((signal = atomic_load(&waiter->signal)) == ASLEEP && (end == FOREVER || (left = end - clock_now()) > 0))
+        futex_wait(&waiter->signal, ASLEEP, left);
     return signal;
 }
 
-void permit_wait(bool preempted)
+bool permit_wait(Place *place, Nanos patience)
 {
     if (PEEK(&line.closed)) {
         permit_force();
-        return;
+        return true;
     }
-    Nanos now = clock_now();
-    Waiter self = {.due = now, .rests = preempted, .steering.thread = pthread_self()};
+    Nanos now = clock_now(), end = patience == FOREVER ? FOREVER : now + patience;
+    Waiter self = {.rests = place->rests, .steering = {pthread_self(), place->steerable}};
+    bool served = true;
     pthread_mutex_lock(&line.lock);
+    /* The rest grows with the crowd, or all would be overdue, and every core would change hands at every slice. */
+    if (!place->due)
+        place->due = now + (place->rests ? REST + REST * line.resting / permits_limit() : 0);
+    self.due = place->due;
     join_line(&self);
-    while (PEEK(&self.signal) != GRANTED) { /* ordered by the lock */
+    for (unsigned signal = WAITING; PEEK(&self.signal) != GRANTED;) { /* ordered by the lock */
         bool first = line.first == &self;
         if (first && permit_try()) {
             advance_line();
             break;
         }
+        if (signal == ASLEEP) {
+            leave_line(&self);
+            served = false;
+            break;
+        }
         POKE(&self.signal, WAITING);
         pthread_mutex_unlock(&line.lock);
-        if (await_signal(&self, first && !preempted ? now + SPIN : 0) == GRANTED) {
+        if ((signal = await_signal(&self, first && !self.rests ? now + SPIN : 0, end)) == GRANTED) {
             steering_undo(&self.steering);
-            return;
+            return true;
         }
         pthread_mutex_lock(&line.lock);
     }
     atomic_uint *next = nudge_if_free();
     pthread_mutex_unlock(&line.lock);
     wake(next);
+    steering_undo(&self.steering); /* if it was served just as it gave up */
+    return served;
 }
 
 static void put_back(void)

@@ -16,6 +16,12 @@ typedef struct {
 
 PRIVATE extern Permits permits;
 
+typedef struct {
+    bool rests; /* it has just had its time slice, and lets newcomers go first for a while */
+    bool steerable;
+    Nanos due; /* zero until it first joins the line */
+} Place;
+
 /* Hints, so relaxed: whoever acts on one checks again, and whoever misses one looks again soon. */
 static inline bool permits_are_spare(void)
 {
@@ -46,8 +52,8 @@ PRIVATE void permits_stop_waiting(void);
 
 /* Takes a free permit, even past a line, or fails. */
 PRIVATE bool permit_try(void);
-/* Waits in line. A thread that has just had its time slice is `preempted`, and lets newcomers go first for a while. */
-PRIVATE void permit_wait(bool preempted);
+/* Waits in line, or leaves it and returns false after `patience`. Given the same place again, it loses no ground. */
+PRIVATE bool permit_wait(Place *place, Nanos patience);
 /* Takes a permit at once, overdrawing if there is none. */
 PRIVATE void permit_force(void);
 

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "platform.h"
 
+#include <fenv.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -22,10 +23,16 @@ typedef struct {
 /* In a thread that takes no signals, the mask for those that it starts. A task's subprocess inherits its worker's. */
 static _Thread_local const sigset_t *application_mask;
 
+/* A new thread copies its starter, who may be anyone. These two bring it back to the process's own settings. */
+static void unblock_starters_own_signals(sigset_t *mask);
+static void take_process_priority(void);
+
 static void *start_thread(void *given)
 {
     Start start = *(Start *)given;
     free(given);
+    fesetenv(FE_DFL_ENV);
+    take_process_priority();
     if (start.takes_signals)
         pthread_sigmask(SIG_SETMASK, &start.mask, NULL);
     else
@@ -46,6 +53,7 @@ bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
         sigdelset(&all, faults[i]);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     *start = (Start){main, arg, takes_signals, application_mask ? *application_mask : before};
+    unblock_starters_own_signals(&start->mask);
 
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -66,6 +74,7 @@ bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -78,6 +87,48 @@ void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout)
 void futex_wake(atomic_uint *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+}
+
+/* Leaves those that the main thread blocks too. */
+static void unblock_starters_own_signals(sigset_t *mask)
+{
+    FILE *status = sigisemptyset(mask) ? NULL : fopen("/proc/self/status", "re");
+    if (!status)
+        return;
+    unsigned long long blocked = ~0ull;
+    for (char line[256]; fgets(line, sizeof line, status) && sscanf(line, "SigBlk: %llx", &blocked) != 1;) {}
+    fclose(status);
+    for (int number = 1; number <= 64; number++)
+        if (!(blocked >> (number - 1) & 1))
+            sigdelset(mask, number);
+}
+
+/* The main thread's. Without privilege, Linux refuses whatever would raise a thread's priority. */
+static void take_process_priority(void)
+{
+    struct sched_param parameters;
+    int policy = sched_getscheduler(getpid());
+    if (policy < 0 || sched_getparam(getpid(), &parameters))
+        return;
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, getpid()));
+    sched_setscheduler(0, policy, &parameters);
+}
+
+static cpu_set_t process_cpus; /* empty if they are not known */
+static bool is_forked;
+
+void platform_init(void)
+{
+    sched_getaffinity(getpid(), sizeof process_cpus, &process_cpus);
+}
+
+/* A forked child often pins itself, and means all of its threads. */
+static void take_process_cpus(void)
+{
+    cpu_set_t cpus = process_cpus;
+    if (is_forked)
+        sched_getaffinity(getpid(), sizeof cpus, &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 /* The version is raised after the mask is written, and is zero until then. A starting thread that sees it change tries
@@ -114,6 +165,7 @@ void thread_set_name(const char *kind, int number)
 {
     char name[16];
     snprintf(name, sizeof name, "oarlock-%.1s%d", kind, number);
+    take_process_cpus(); /* while it has no name, so that this cannot undo a move by the caller of threads_confine */
     pthread_setname_np(pthread_self(), name);
     keep_to_confinement();
 }
@@ -127,7 +179,7 @@ void steer_to_this_cpu(Steering *steering, int busy_cpus)
 {
     cpu_set_t allowed, here;
     int cpu = sched_getcpu();
-    if (cpu < 0 || pthread_getaffinity_np(steering->thread, sizeof allowed, &allowed))
+    if (!steering->allowed || cpu < 0 || pthread_getaffinity_np(steering->thread, sizeof allowed, &allowed))
         return;
     if (!CPU_ISSET(cpu, &allowed) || CPU_COUNT(&allowed) == 1 || CPU_COUNT(&allowed) > busy_cpus)
         return;
@@ -175,7 +227,10 @@ bool probe_is_runnable(Probe probe)
     return name_end && strncmp(name_end, ") R", 3) == 0;
 }
 
-void platform_after_fork(void) {}
+void platform_after_fork(void)
+{
+    is_forked = true;
+}
 
 #else
 
@@ -201,6 +256,9 @@ void futex_wake(atomic_uint *word)
     pthread_mutex_unlock(&lock);
 }
 
+static void unblock_starters_own_signals(sigset_t *mask) {}
+static void take_process_priority(void) {}
+void platform_init(void) {}
 void thread_set_name(const char *kind, int number) {}
 void threads_confine(const int *cpus, int count) {}
 int current_cpu(void) { return -1; }

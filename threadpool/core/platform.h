@@ -53,9 +53,11 @@ PRIVATE void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout);
 /* Wakes every sleeper. Never reads *word, so its owner may already have freed it. */
 PRIVATE void futex_wake(atomic_uint *word);
 
+/* Notes the process's CPUs, for the threads that start later. */
+PRIVATE void platform_init(void);
 /* Starts a detached thread. One that runs no user's code takes no signals; others must not pass a mask to children. */
 PRIVATE bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals);
-/* For each of our threads as it starts. It also moves to the CPUs of threads_confine. */
+/* For each of our threads as it starts. It also moves to the process's CPUs, or those of threads_confine. */
 PRIVATE void thread_set_name(const char *kind, int number);
 /* Threads that start from now on keep to these CPUs. Calls must not overlap. Moving the rest is the caller's job, and
  * those are all named by the time that this returns. */
@@ -67,6 +69,7 @@ PRIVATE int current_cpu(void);
  * that the waker then leaves stands idle: for 0.9 ms a hand-over, on two virtual Zen 4 cores. */
 typedef struct {
     pthread_t thread;
+    bool allowed;          /* only a pool's worker: the mask of any other thread is its owner's */
     int cpu;               /* plus one; zero unless it is confined */
     uint64_t affinity[16]; /* its own, to be put back */
 } Steering;

@@ -13,6 +13,7 @@
  * (Zen 4) that takes 50 to 60 us, and a round trip stuck at 100 us with a spin of 50. */
 #define SPIN (150 * MICROSECOND)
 #define RETIRE_AFTER (2 * SECOND)
+#define HURRY_SLICE (10 * MILLISECOND)
 
 enum {
     MAX_SPARES = 256,
@@ -50,6 +51,7 @@ static void pool_free(Pool *pool)
         free(worker);
     }
     deque_destroy(&pool->injected);
+    deque_destroy(&pool->hurried);
     pthread_mutex_destroy(&pool->lock);
     pthread_mutex_destroy(&pool->inject_lock);
     free(pool);
@@ -146,8 +148,10 @@ static Worker *start_worker(Pool *pool)
     Worker *worker = pool_first_worker(pool);
     while (worker && worker->alive)
         worker = worker_after(worker);
-    if (!(worker || (worker = add_worker(pool))) || !thread_spawn(worker_main, worker, true))
+    if (!(worker || (worker = add_worker(pool))) || !thread_spawn(worker_main, worker, true)) {
+        POKE(&pool->refused, true);
         return NULL;
+    }
     worker->alive = true;
     pool->threads++;
     atomic_fetch_add(&all_threads, 1);
@@ -162,6 +166,7 @@ static Worker *call_worker(Pool *pool)
         pool->idle = worker->next_idle;
     else if (!(worker = start_worker(pool)))
         return NULL;
+    POKE(&pool->refused, false);
     worker_seat(worker);
     atomic_fetch_add(&pool->searching, 1);
     atomic_store(&worker->called, 1); /* pairs with worker_sleep */
@@ -192,6 +197,22 @@ static void notify_if_tasks(Pool *pool)
         pool_notify(pool);
 }
 
+bool pool_staff(Pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool staffed = pool->threads > 0 || call_worker(pool);
+    POKE(&pool->staffed, staffed);
+    pthread_mutex_unlock(&pool->lock);
+    return staffed;
+}
+
+bool pool_is_starved(Pool *pool)
+{
+    if (PEEK(&pool->refused) || !monitor_has_started())
+        notify_if_tasks(pool);
+    return PEEK(&pool->refused) && PEEK(&pool->seats_taken) < pool->size;
+}
+
 static void close_locked(Pool *pool)
 {
     pool->closed = true;
@@ -219,6 +240,16 @@ void pool_abandon(Pool *pool)
 
 /* Queues. */
 
+bool pool_hurry(Pool *pool, void *task)
+{
+    pthread_mutex_lock(&pool->inject_lock);
+    bool pushed = deque_push(&pool->hurried, task);
+    pthread_mutex_unlock(&pool->inject_lock);
+    if (pushed)
+        pool_notify(pool);
+    return pushed;
+}
+
 bool pool_inject(Pool *pool, void *task)
 {
     pthread_mutex_lock(&pool->inject_lock);
@@ -242,7 +273,7 @@ bool pool_submit(Pool *pool, void *task)
 
 bool pool_has_tasks(Pool *pool)
 {
-    if (deque_has_items(&pool->injected))
+    if (deque_has_items(&pool->injected) || deque_has_items(&pool->hurried))
         return true;
     for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
         if (deque_has_items(&worker->deque))
@@ -277,12 +308,49 @@ static void *steal(Worker *thief)
     return NULL;
 }
 
+/* Under inject_lock. The oldest task of some queue: by turns the injection queue, and the next worker's. */
+static void *take_in_fairness(Pool *pool)
+{
+    void *task = pool->fair_turns++ % 2 ? NULL : deque_steal(&pool->injected);
+    Worker *last = pool->fair_victim ? pool->fair_victim : pool_first_worker(pool), *victim = last;
+    while (!task) {
+        if (!(victim = worker_after(victim)))
+            victim = pool_first_worker(pool);
+        task = deque_steal(&victim->deque);
+        if (victim == last)
+            break;
+    }
+    pool->fair_victim = victim;
+    return task ? task : deque_steal(&pool->injected);
+}
+
+/* The newest first, so that a recursion goes down one branch at a time, and few of its waits are open at once.
+ * Other tasks get a turn too, but more rarely the deeper it is, since each may open a branch of its own. */
+static void *take_hurried(Worker *worker)
+{
+    Pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->inject_lock);
+    int64_t length = PEEK(&pool->hurried.bottom) - PEEK(&pool->hurried.top), waiters = PEEK(&pool->waiters);
+    Nanos now = clock_now(), depth = 1 + (length < waiters ? length : waiters) / pool->size;
+    void *task = NULL;
+    if (now - pool->last_fair_turn >= HURRY_SLICE * depth * depth) {
+        pool->last_fair_turn = now;
+        task = take_in_fairness(pool);
+    }
+    if (!task)
+        task = deque_pop(&pool->hurried);
+    pthread_mutex_unlock(&pool->inject_lock);
+    return task;
+}
+
 static void *find_task(Worker *worker)
 {
     Deque *injected = &worker->pool->injected;
     int64_t turn = PEEK(&worker->progress) % (2 * FAIRNESS_PERIOD);
     void *task = NULL;
-    if (turn == FAIRNESS_PERIOD - 1) {
+    if (UNLIKELY(deque_has_items(&worker->pool->hurried))) {
+        task = take_hurried(worker);
+    } else if (turn == FAIRNESS_PERIOD - 1) {
         task = deque_steal(injected);
     } else if (turn == 2 * FAIRNESS_PERIOD - 1) {
         worker->victim = worker->victim ? worker_after(worker->victim) : pool_first_worker(worker->pool);
@@ -308,7 +376,7 @@ static bool is_in_excess(Worker *worker)
     return PEEK(&worker->pool->seats_taken) > worker->pool->size; /* a hint: worker_sleep's recheck mends an error */
 }
 
-static void take_seat_back(Worker *worker)
+void worker_take_seat_back(Worker *worker)
 {
     pthread_mutex_lock(&worker->pool->lock);
     worker_seat(worker);
@@ -320,7 +388,7 @@ void *worker_next_task(Worker *worker)
     if (this_thread.worker != worker) /* a task forked, and this is the child */
         return NULL;
     if (!PEEK(&worker->seated))
-        take_seat_back(worker);
+        worker_take_seat_back(worker);
     void *task = is_in_excess(worker) ? NULL : find_task(worker);
     if (task)
         count(&worker->progress, 1);
@@ -425,7 +493,7 @@ void worker_block_end(Worker *worker)
 {
     if (!PEEK(&worker->in_task))
         return;
-    take_seat_back(worker);
+    worker_take_seat_back(worker);
     busy_begin(&worker->counters, clock_now());
 }
 

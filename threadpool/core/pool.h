@@ -60,11 +60,16 @@ struct Worker {
 
 struct Pool {
     Deque injected; /* tasks from outside: pushed under inject_lock, and stolen in order with no lock */
+    Deque hurried;  /* second entries for tasks that workers sleep for; both ends are under inject_lock */
     _Alignas(CACHE_LINE) pthread_mutex_t inject_lock;
+    Nanos last_fair_turn; /* when another task last went ahead of those; these three are under inject_lock too */
+    unsigned fair_turns;
+    Worker *fair_victim;
 
     _Alignas(CACHE_LINE) atomic_int searching; /* awake workers that will look at every queue before they sleep */
     atomic_int seats_taken;                    /* changed under the lock; above size while overdrawn */
     int size;
+    atomic_bool staffed; /* it has a thread, and keeps one until it is closed; relaxed, as it orders nothing */
     ServeFn serve;
     _Atomic(Worker *) workers;
 
@@ -73,6 +78,7 @@ struct Pool {
     Worker *last;
     int threads;
     atomic_int waiters; /* threads that wait for other tasks; relaxed, as the monitor retries a refused spare */
+    atomic_bool refused; /* by the system, when a worker was last called; a hint, so relaxed */
     bool closed, abandoned, shares_time;
     Stall stall;
     Pool *next;         /* the monitor's list */
@@ -94,6 +100,12 @@ PRIVATE bool pool_take_stall(Pool *pool);
 PRIVATE bool pool_submit(Pool *pool, void *task);
 /* The same, but behind the tasks from outside even when a worker calls it. */
 PRIVATE bool pool_inject(Pool *pool, void *task);
+/* Queues a task once more, ahead of all others. The host must see that only one of its entries runs it. */
+PRIVATE bool pool_hurry(Pool *pool, void *task);
+/* Starts the pool's first thread. False if the system refuses, in which case nothing would run a task. */
+PRIVATE bool pool_staff(Pool *pool);
+/* Asks again for any thread that queued tasks lack, and returns whether the system refuses it. */
+PRIVATE bool pool_is_starved(Pool *pool);
 /* Removes some queued task, or returns NULL if there is none. */
 PRIVATE void *pool_withdraw(Pool *pool);
 PRIVATE bool pool_has_tasks(Pool *pool);
@@ -104,6 +116,8 @@ PRIVATE bool worker_await_tasks(Worker *worker);
 PRIVATE void *worker_next_task(Worker *worker);
 PRIVATE void worker_block_begin(Worker *worker);
 PRIVATE void worker_block_end(Worker *worker);
+/* Whoever ends a worker's wait may do this for it, so that no new task starts in the time that it takes to wake. */
+PRIVATE void worker_take_seat_back(Worker *worker);
 /* Under the pool's lock. */
 PRIVATE void worker_unseat(Worker *worker);
 
@@ -117,6 +131,9 @@ PRIVATE bool workers_run_errand(void (*errand)(void));
 /* These pair with the store in add_worker. */
 static inline Worker *pool_first_worker(Pool *pool) { return atomic_load(&pool->workers); }
 static inline Worker *worker_after(Worker *worker) { return atomic_load(&worker->next); }
+
+static inline bool pool_is_staffed(Pool *pool) { return PEEK(&pool->staffed); }
+static inline bool pool_is_at_a_standstill(Pool *pool) { return PEEK(&pool->refused) && !PEEK(&pool->seats_taken); }
 
 static inline void pool_count_waiter(Pool *pool, int change)
 {

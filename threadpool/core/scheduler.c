@@ -16,7 +16,7 @@ static int num_lanes(void)
     return permits.total;
 }
 
-static const Hooks hooks = {&trace_hooks, steer_to_this_cpu, steering_undo};
+static const Hooks hooks = {&trace_hooks, thread_queue_begin, thread_queue_end, steer_to_this_cpu, thread_swap_stop_check};
 
 const oarlock_api scheduler_api = {
     .version = OARLOCK_API_VERSION,
@@ -60,6 +60,7 @@ bool scheduler_init(int cores)
 {
     if (permits.total)
         return true;
+    platform_init();
     permits_reset(cores < MAX_PERMITS ? cores : MAX_PERMITS, 0);
     if (boards_reset() && pthread_atfork(monitor_before_fork, after_fork_in_parent, after_fork_in_child) == 0)
         return true;

@@ -8,6 +8,7 @@
 #include "pool.h"
 
 #define WAIT_SPIN (150 * MICROSECOND) /* longer than a wake-up, like a worker's */
+#define STOP_CHECK_EVERY (100 * MILLISECOND)
 
 _Thread_local Thread this_thread;
 
@@ -24,9 +25,22 @@ static void took_permit(Thread *self)
 
 static void wait_for_permit(Thread *self, bool preempted)
 {
+    StopCheck check = self->stop_check;
+    Place place = {.rests = preempted, .steerable = self->worker != NULL};
     worker_excuse(self->worker, true);
-    permit_wait(preempted);
+    while (!permit_wait(&place, check.should_stop ? STOP_CHECK_EVERY : FOREVER))
+        if (check.should_stop(check.arg)) {
+            permit_force();
+            break;
+        }
     worker_excuse(self->worker, false);
+}
+
+StopCheck thread_swap_stop_check(StopCheck check)
+{
+    StopCheck before = this_thread.stop_check;
+    this_thread.stop_check = check;
+    return before;
 }
 
 static void giving_up_permit(Thread *self)
@@ -110,24 +124,37 @@ void thread_checkpoint(void)
     took_permit(self);
 }
 
-void thread_block_begin(void)
+/* A worker that pauses in native code keeps its seat, unless it waits for a task or the monitor finds it blocked. Or else
+ * every step in Python would let another queued run begin, each on a thread of its own. */
+static void begin_block(bool awaits_task)
 {
     Thread *self = &this_thread;
-    if (open_bracket(self, false)) {
+    bool pauses = open_bracket(self, false);
+    if (pauses) {
         giving_up_permit(self);
         permit_hand_on();
         if (self->forks)
             forks_advertise();
     }
-    if (self->blocks++ == 0 && self->worker)
+    self->blocks++;
+    if (self->worker && !self->unseating_block && (awaits_task || !pauses)) {
+        self->unseating_block = self->blocks;
         worker_block_begin(self->worker);
+    }
+}
+
+void thread_block_begin(void)
+{
+    begin_block(false);
 }
 
 void thread_block_end(void)
 {
     Thread *self = &this_thread;
-    if (--self->blocks == 0 && self->worker)
+    if (self->blocks-- == self->unseating_block && self->worker) {
+        self->unseating_block = 0;
         worker_block_end(self->worker);
+    }
     close_bracket(self);
 }
 
@@ -135,7 +162,7 @@ void thread_wait_begin(void)
 {
     if (this_thread.worker)
         pool_count_waiter(this_thread.worker->pool, 1);
-    thread_block_begin();
+    begin_block(true);
 }
 
 void thread_wait_end(void)
@@ -143,6 +170,21 @@ void thread_wait_end(void)
     thread_block_end();
     if (this_thread.worker)
         pool_count_waiter(this_thread.worker->pool, -1);
+}
+
+void thread_queue_begin(Steering *steering)
+{
+    Worker *worker = this_thread.worker;
+    *steering = (Steering){pthread_self(), worker != NULL};
+    worker_excuse(worker, true);
+    if (!this_thread.has_permit)
+        worker_set_native(worker, clock_now());
+}
+
+void thread_queue_end(Steering *steering)
+{
+    steering_undo(steering);
+    worker_excuse(this_thread.worker, false);
 }
 
 bool thread_spin_on(Latch *latch)

@@ -3,6 +3,7 @@
 #define OARLOCK_THREAD_H
 
 #include "backoff.h"
+#include "hooks.h"
 #include "latch.h"
 #include "stats.h"
 
@@ -21,6 +22,8 @@ typedef struct {
     int flips;                 /* how many of them took or gave up the permit */
     int flip_depth[MAX_FLIPS]; /* and which */
     int blocks;                /* open block brackets */
+    int unseating_block;       /* which of those gave up a worker's seat, or 0 */
+    StopCheck stop_check;
 
     int loops;               /* loop bodies on the stack */
     struct Board *board;     /* kept from one loop to the next, until the last bracket closes */
@@ -28,8 +31,8 @@ typedef struct {
 
     Backoff backoff; /* for thread_spin_on */
 
-    void *task;     /* the innermost running task, kept for the pool's host */
-    int task_depth; /* and how many are on the stack */
+    void *task, *future; /* the innermost running task, kept for the pool's host */
+    int task_depth;      /* and how many are on the stack */
 } Thread;
 
 PRIVATE extern _Thread_local Thread this_thread;
@@ -38,6 +41,8 @@ PRIVATE void thread_enter(void);
 /* The same, for a thread that has been handed a permit and has no bracket open. */
 PRIVATE void thread_enter_with_permit(void);
 PRIVATE void thread_leave(void);
+/* Returns the one that it replaces, for the caller to put back. All zeros is none. */
+PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
 PRIVATE void thread_checkpoint(void);
 PRIVATE void thread_block_begin(void);
 PRIVATE void thread_block_end(void);
@@ -45,6 +50,10 @@ PRIVATE void thread_block_end(void);
 /* The same as a block, for a wait on another task: these do not count towards a pool's cap on threads. */
 PRIVATE void thread_wait_begin(void);
 PRIVATE void thread_wait_end(void);
+/* Bracket a wait for a turn to compute, which `enter` must follow. It counts as time in native code and not as
+ * blocking, since a spare in this worker's place would only join the same queue. */
+PRIVATE void thread_queue_begin(Steering *steering);
+PRIVATE void thread_queue_end(Steering *steering);
 /* Spins briefly for another task, if a core is spare and spinning has been paying. Returns whether the latch opened. */
 PRIVATE bool thread_spin_on(Latch *latch);
 

@@ -15,6 +15,7 @@ void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }
 Nanos probe_cpu_time(Probe probe) { return 0; }
 bool probe_is_runnable(Probe probe) { return false; }
+void platform_init(void) {}
 void platform_after_fork(void) {}
 
 /* Only workers start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
