@@ -21,7 +21,7 @@ from posix.types cimport clockid_t
 
 from ...ops.base._kernel cimport *
 from ...ops.base._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
-from ...threadpool._trace_hooks cimport TRACE_STEP, Nanos, TraceHooks, trace_hooks_in
+from ...threadpool._trace_hooks cimport TRACE_STEP, Nanos, StopCheck, TraceHooks, swap_stop_check, trace_hooks_in
 from ..memory._memory cimport *
 
 import numpy as np
@@ -35,7 +35,7 @@ cnp.import_array()
 cdef extern from "memory/admission.h" nogil:
     ctypedef struct Ticket:
         pass
-    void admit(const oarlock_api*, Ticket*, double, int, double)
+    void admit(const oarlock_api*, Ticket*, double, int, int (*)(void*) noexcept nogil, void*)
     void dismiss(const oarlock_api*, Ticket*)
 
 cdef extern from * nogil:
@@ -314,7 +314,8 @@ cdef class Program:
         cdef bint large = expect(&self.memory, given) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, frame.stop.deadline - now())
+            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, should_stop, frame)
+        cdef StopCheck outer = swap_stop_check(pool, StopCheck(should_stop, frame))
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:
@@ -329,6 +330,7 @@ cdef class Program:
         if large and self.is_bounded:
             dismiss(pool, &ticket)  # first, so that the next run is in line for the permit by the time that it is free
         pool.leave()
+        swap_stop_check(pool, outer)
 
     cdef int run_steps(self, Frame* frame) noexcept nogil:
         cdef const Step* step

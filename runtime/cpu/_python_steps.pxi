@@ -6,7 +6,9 @@ cdef class PythonStep(Kernel):
 
     cdef int call(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         pool.block_begin()
+        cdef StopCheck own = suspend_stop_check()
         self.call_with_gil(ctx, x, count, y)
+        swap_stop_check(pool, own)
         pool.block_end()
         return ctx.status
 

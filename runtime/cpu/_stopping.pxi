@@ -95,11 +95,26 @@ cdef void look_for_signals(Frame* frame) noexcept nogil:
     frame.signals_due = moment + SIGNAL_CHECK
 
 
+cdef int should_stop(void* arg) noexcept nogil:
+    """Asked now and then while the run's thread waits for admission or for a permit."""
+    cdef Frame* frame = <Frame*>arg
+    if frame.signals_due != INFINITY and frame.ctx.status == OK:
+        handle_signals(frame)
+    return frame.ctx.status != OK or check_stop(&frame.ctx, frame) != OK
+
+
+cdef inline StopCheck suspend_stop_check() noexcept nogil:
+    """Before Python code, which may switch greenlets and so move the frame that the check points to."""
+    return swap_stop_check(pool, StopCheck(NULL, NULL))
+
+
 cdef void handle_signals(Frame* frame) noexcept with gil:
+    cdef StopCheck own = suspend_stop_check()
     try:
         PyErr_CheckSignals()
     except BaseException as error:
         stop_with(frame, error, True)
+    swap_stop_check(pool, own)
 
 
 cdef void stop_with(Frame* frame, error, bint interrupted) noexcept:

@@ -26,7 +26,9 @@ def summarize(model: Path) -> Summary:
         weights = [(array.size, array.nbytes) for array in program.graph.weights.values()]
         return Summary(file, f"ONNX, opset {program.opset}", Counter(op.type for op in program.graph.walk()), weights)
     if isinstance(program, pir.Program):
-        return Summary(file, "Paddle PIR", Counter(op.name for op in program.main.walk()), _sizes(program.stored_vars()))
+        return Summary(
+            file, "Paddle PIR", Counter(op.name for op in program.main.walk()), _sizes(program.stored_vars())
+        )
     ops = Counter(op.type for block in program.blocks for op in block.ops)
     return Summary(file, "Paddle ProgramDesc", ops, _sizes(program.stored_vars()))
 
