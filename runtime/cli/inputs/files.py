@@ -9,11 +9,12 @@ import numpy as np
 from ...errors import InputError
 from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
-from . import images
 from .columns import table_inputs
+from .images import SUFFIXES as IMAGE_SUFFIXES
+from .images import ImageOptions, read_image
 from .text import Columns, read_table
 
-SUFFIXES = frozenset({".npy", ".npz", ".txt", ".csv", ".tsv", *images.SUFFIXES})  # those that a folder is searched for
+SUFFIXES = frozenset({".npy", ".npz", ".txt", ".csv", ".tsv", *IMAGE_SUFFIXES})  # those that a folder is searched for
 _ZIP, _NPY = b"PK\x03\x04", b"\x93NUMPY"
 
 
@@ -23,13 +24,13 @@ def lod_key(name: str, level: int) -> str:
 
 
 def is_text(path: Path) -> bool:
-    if not path.is_file() or path.suffix.lower() in (".npy", ".npz", *images.SUFFIXES):
+    if not path.is_file() or path.suffix.lower() in (".npy", ".npz", *IMAGE_SUFFIXES):
         return False
     return not _magic(path).startswith((_ZIP, _NPY))
 
 
 def read_inputs(
-    path: Path, specs: Sequence[TensorSpec], images: images.ImageOptions
+    path: Path, specs: Sequence[TensorSpec], images: ImageOptions
 ) -> tuple[dict[str, Any], Columns]:
     """Also gives the names of a table's columns, where only their order says what they feed."""
     if not path.is_file():
@@ -50,7 +51,7 @@ def read_inputs(
         return {spec.name: np.load(path, allow_pickle=False)}, ()
     if path.suffix.lower() in (".npy", ".npz"):
         raise InputError("was not written by numpy.save or numpy.savez, or is damaged")
-    return {spec.name: images.read_image(path, spec, images)}, ()
+    return {spec.name: read_image(path, spec, images)}, ()
 
 
 def _magic(path: Path) -> bytes:
