@@ -10,10 +10,8 @@ from .cpu._executor import RunControl
 from .cpu.model import CpuModel
 from .graph.ir import Graph
 from .late_imports import importing
-from .passes import CPU_PASSES, DEFAULT_PASSES, optimize
+from .passes import DEFAULT_PASSES, PRECISIONS, optimize
 from .passes.pick import Place
-
-PRECISIONS = ("float32", "float16")  # what Options.precision may be
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,8 @@ class Model(Protocol):
 def prepare_graph(graph: Graph, options: Options) -> None:
     """Runs the passes that the options ask for and their device can use."""
     if options.precision not in PRECISIONS:
-        raise ValueError(f"precision is {options.precision!r}; expected 'float32' or 'float16'")
-    passes = [*options.passes, *["half_precision"] * (options.precision == "float16")]
-    on_cpu = str(options.device).strip().lower() == "cpu"
-    optimize(graph, [name for name in passes if on_cpu or name not in CPU_PASSES])
+        raise ValueError(f"precision is {options.precision!r}; expected one of {', '.join(PRECISIONS)}")
+    optimize(graph, options.passes, options.precision, on_cpu=str(options.device).strip().lower() == "cpu")
 
 
 def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:

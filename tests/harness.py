@@ -6,7 +6,7 @@ from oarlock.ops.base.registry import OPS, Case, Op
 from oarlock.runtime.discover import import_modules
 from oarlock.runtime.graph.ir import Graph
 
-for family in ("tensor", "linear", "image", "sequence"):
+for family in ("tensor", "linear", "image", "quantized", "sequence"):
     import_modules(f"oarlock.ops.{family}")
 ALL_OPS = dict(sorted(OPS.items()))
 

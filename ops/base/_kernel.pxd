@@ -1,7 +1,7 @@
 # The base of every kernel, and the arithmetic on possibly unknown sizes that shape rules use.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef extern from "base/kernel.h" nogil:
@@ -9,7 +9,8 @@ cdef extern from "base/kernel.h" nogil:
         MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
-        WEIGHTS_FLOAT32, WEIGHTS_FLOAT16
+        FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16
+        RESULT_FLOATS, RESULT_BYTES, RESULT_SUMS
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
     const int64_t MAX_DIM, MAX_ELEMENTS
@@ -20,11 +21,24 @@ cdef extern from "base/kernel.h" nogil:
         int kind
         float a, b
 
+    ctypedef struct Grid:
+        float scale
+        int zero
+
+    ctypedef struct ByteSum:
+        Grid first, second
+        float floor
+        int zero
+
     ctypedef struct Epilogue:
         const float *bias
         const float *scale
         const float *shift
         Function function
+        const float* gains
+        const int32_t* weight_zeros
+        Grid input
+        int result, output_zero
 
     ctypedef struct Simd
     ctypedef struct Multiplier
@@ -32,14 +46,21 @@ cdef extern from "base/kernel.h" nogil:
     ctypedef struct Packed:
         const Multiplier* multiplier
         const char* data
-        size_t depth, cols, width, panels, bytes, tile_rows
+        size_t depth, cols, width, panels, bytes, tile_rows, row_scratch
+
+    ctypedef struct Matrix:
+        const void* numbers
+        size_t depth_stride, col_stride
+        const float* scales
 
     ctypedef struct Multiplier:
-        int weights
+        int arithmetic
         unsigned features
         const Simd* simd
+        float speed
         Packed (*plan)(size_t, size_t) noexcept nogil
-        void (*pack)(const Packed*, const void*, size_t, size_t, char*) noexcept nogil
+        void (*pack)(const Packed*, const Matrix*, char*) noexcept nogil
+        void (*make_room)(Packed*, const void*) noexcept nogil
 
     Packed nth_matrix(const Packed*, size_t)
     Packed some_panels(const Packed*, size_t, size_t)
@@ -57,10 +78,10 @@ cdef extern from "base/kernel.h" nogil:
         float* y
         Axis rows, cols
         Tiling down, across
-        size_t pixels, channels, outputs, groups, bundle, scratch_bytes, first_tile, tiles
+        size_t pixels, channels, outputs, groups, bundle, item_panels, scratch_bytes, first_tile, tiles
         Packed weights
         Epilogue epilogue
-        bint planar, by_panel
+        bint planar
         char* scratch
         unsigned char* spoilt
 
@@ -94,6 +115,12 @@ cdef extern from "base/kernel.h" nogil:
         void (*blend_rows)(size_t, const float*, const float*, float, float*) noexcept nogil
         void (*transpose)(size_t, size_t, const float*, size_t, float*, size_t) noexcept nogil
         void (*copy_rows)(size_t, size_t, const float*, ptrdiff_t, float*, size_t) noexcept nogil
+        void (*quantize)(Grid, size_t, const float*, uint8_t*) noexcept nogil
+        void (*dequantize)(Grid, size_t, const uint8_t*, float*) noexcept nogil
+        void (*add_bytes)(const ByteSum*, size_t, const uint8_t*, const uint8_t*, uint8_t*) noexcept nogil
+        void (*look_up)(const uint8_t*, size_t, const uint8_t*, uint8_t*) noexcept nogil
+        void (*widen_range)(size_t, const float*, float*) noexcept nogil
+        void (*largest_bytes)(size_t, size_t, size_t, size_t, const uint8_t*, uint8_t*) noexcept nogil
 
     ctypedef struct Tensor:
         char* data
@@ -125,10 +152,10 @@ cdef extern from "base/kernel.h" nogil:
 cdef class InstructionSet:
     cdef const Simd* simd
     cdef const Simd* narrow  # a build with half the lanes, if on this CPU its vectors take half the time
-    cdef unsigned features  # the CPU's
+    cdef readonly unsigned features  # those of the CPU that it may use
 
     cdef const Simd* for_width(self, size_t channels) noexcept
-    cdef const Multiplier* multiplier(self, dtype, size_t cols) except NULL
+    cdef const Multiplier* multiplier(self, str arithmetic, size_t cols) except NULL
 
 
 # Matrices of one shape, packed back to back. Immutable, so that steps can share it.
@@ -243,7 +270,15 @@ cdef inline int64_t read_size(Ctx* ctx, const Tensor* t) noexcept nogil:
 
 cdef inline size_t vector_count(const Packed* weights) noexcept nogil:
     """The widest vectors in the matrix: about what multiplying one row by it costs."""
+    if weights.row_scratch:  # a row is narrowed, and so has fewer words than floats
+        return ceil_div(weights.bytes, MAX_VLEN * sizeof(float))
     return weights.depth * ceil_div(weights.cols, MAX_VLEN)
+
+
+cdef inline void pack(Packed* plan, const float* numbers, size_t depth_stride, size_t col_stride, char* target) noexcept nogil:
+    cdef Matrix matrix = Matrix(numbers, depth_stride, col_stride, NULL)
+    plan.multiplier.pack(plan, &matrix, target)
+    plan.data = target
 
 
 cdef inline const Multiplier* float_multiplier(const Ctx* ctx) noexcept nogil:

@@ -7,7 +7,14 @@ import numpy as np
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
 RANK_LIMIT = MAX_RANK
 cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
-cdef dict WEIGHT_TYPES = {DTYPES[FLOAT32]: WEIGHTS_FLOAT32, DTYPES[FLOAT16]: WEIGHTS_FLOAT16}
+# By the name of each kind of multiplier: its code, and the dtype of its weights.
+cdef dict ARITHMETICS = {
+    "float32": (FLOAT32_WEIGHTS, np.float32),
+    "float16": (FLOAT16_WEIGHTS, np.float16),
+    "bytes": (BYTES, np.int8),
+    "int8": (NARROW_INT8, np.int8),
+    "int16": (NARROW_INT16, np.int16),
+}
 
 
 class ShapeError(Exception):
@@ -28,13 +35,17 @@ cdef class InstructionSet:
         cdef size_t whole = ceil_div(channels, self.simd.vlen) * self.simd.vlen
         return self.narrow if ceil_div(channels, self.narrow.vlen) * self.narrow.vlen * 10 < whole * 9 else self.simd
 
-    cdef const Multiplier* multiplier(self, dtype, size_t cols) except NULL:
-        """The best for weights of this dtype and this many columns."""
+    cdef const Multiplier* multiplier(self, str arithmetic, size_t cols) except NULL:
+        """The best of that kind for this many columns."""
         cdef const Multiplier* const* each = self.for_width(cols).multipliers
-        cdef int weights = WEIGHT_TYPES[dtype]
-        while each[0].weights != weights or each[0].features & ~self.features:  # every build has one that needs no more
+        cdef int code = ARITHMETICS[arithmetic][0]
+        while each[0].arithmetic != code or each[0].features & ~self.features:  # every build has one that needs no more
             each += 1
         return each[0]
+
+    def speed(self, str arithmetic):
+        """Of its large products, where that of float32 is 1."""
+        return self.multiplier(arithmetic, MAX_VLEN).speed
 
     def spin(self, size_t count):
         """Do that many multiply-adds, as fast as one core can."""
@@ -43,17 +54,26 @@ cdef class InstructionSet:
 
 
 cdef class PackedMatrices:
-    def __init__(self, matrices, InstructionSet isa):
-        """`matrices` is [count, depth, cols]."""
-        matrices = np.ascontiguousarray(matrices)
-        cdef const Multiplier* multiplier = isa.multiplier(matrices.dtype, matrices.shape[2])
-        self.first = multiplier.plan(matrices.shape[1], matrices.shape[2])
-        self.memory = aligned_floats(ceil_div(len(matrices) * self.first.bytes, sizeof(float)))
-        cdef char* target = array_data(self.memory)
+    def __init__(self, matrices, str arithmetic, InstructionSet isa, scales=None):
+        """`matrices` is [count, depth, cols]. Integers may have float32 `scales`, of [count, cols]."""
+        count, depth, cols = matrices.shape
+        cdef const Multiplier* multiplier = isa.multiplier(arithmetic, cols)
+        matrices = np.ascontiguousarray(matrices, ARITHMETICS[arithmetic][1])
+        if matrices.dtype.kind == "i" and depth % 4:
+            matrices = np.pad(matrices, [(0, 0), (0, -depth % 4), (0, 0)])
+        self.first = multiplier.plan(depth, cols)
         cdef const char* source = array_data(matrices)
         cdef size_t index, each = matrices[0].nbytes
-        for index in range(len(matrices)):
-            multiplier.pack(&self.first, source + index * each, self.first.cols, 1, target + index * self.first.bytes)
+        for index in range(count if multiplier.make_room else 0):
+            multiplier.make_room(&self.first, source + index * each)
+        self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
+        cdef char* target = array_data(self.memory)
+        cdef Matrix matrix = Matrix(NULL, cols, 1, NULL)
+        for index in range(count):
+            matrix.numbers = source + index * each
+            if scales is not None:
+                matrix.scales = <float*>array_data(scales) + index * self.first.cols
+            multiplier.pack(&self.first, &matrix, target + index * self.first.bytes)
         self.first.data = target
 
 

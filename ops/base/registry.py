@@ -42,7 +42,8 @@ def on_float32(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 
 def on_fixed_weights(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return on_float32(operands, attrs) and operands[1].const is not None and operands[1].const.size > 0
+    weights = operands[1].const
+    return on_float32(operands, attrs) and weights is not None and weights.size > 0 and weights.dtype.kind == "f"
 
 
 def within_rows(operands: Sequence[Operand], attrs: Attrs) -> bool:
@@ -101,9 +102,10 @@ class Op:
     folding: Folding = Folding.KERNEL
     pure: bool = False  # nodes with equal inputs and attributes are computed once. The attributes must be hashable
     infallible: bool = False  # no values make it fail, so it may run where a loop would have made no trip
-    rows: Condition = never  # its kernel can compute any band of the rows of an NHWC float32 image by itself
+    rows: Condition = never  # its kernel can compute any band of the rows of an NHWC image by itself
     keeps_scale: bool = False  # with weights of ordinary size, a tiny change in an input stays tiny in the output
     product: bool = False  # its time goes to matrix products
+    quantized: bool = False  # a graph that holds it needs the passes for quantised tensors
     multiply_adds: Callable[[Dims, Dims, Attrs, int], int] | None = None  # given two inputs' dims, and the results
     packed_bytes: Callable[[Operand, Attrs], int] | None = None  # that a constant second input takes in the plan
     kernels: list[KernelEntry] = field(default_factory=list)  # most preferred first

@@ -5,8 +5,8 @@ from ._window cimport check_image, count_windows, place_windows, read_slide, row
 
 
 cdef class ConvRule(Weighted):
-    def __init__(self, window, groups, epilogue, planar=False):
-        Weighted.__init__(self, epilogue)
+    def __init__(self, window, groups, epilogue, planar=False, precision=None):
+        Weighted.__init__(self, epilogue, precision)
         self.rows, self.cols, self.groups, self.planar = read_slide(window, 0), read_slide(window, 1), groups, planar
         if not 1 <= groups <= MAX_DIM or (planar and groups > 1):
             raise ValueError(f"groups cannot be {groups}")
@@ -52,7 +52,7 @@ cdef class ConvRule(Weighted):
         job.channels, job.groups, job.planar = x[1].dim[2] * self.groups, self.groups, self.planar
         job.rows.pad, job.rows.out = job.rows.pad - rows.first * job.rows.stride, rows.stop - rows.first
         job.pixels = y.dim[0] * job.rows.out * job.cols.out
-        job.y += rows.first * volume(y, 2, 4)
+        job.y = <float*>(y.data + rows.first * volume(y, 2, 4) * item_size(y.dtype))
         if job.residual:
             job.residual += rows.first * volume(y, 2, 4)
         return job
@@ -61,7 +61,7 @@ cdef class ConvRule(Weighted):
 cdef bint is_shallow(const ConvJob* job) noexcept nogil:
     """Whether a window is many short pieces, and a row has windows enough to fill tiles and lying close enough to copy."""
     cdef size_t piece = job.cols.size * (1 if job.planar else job.channels)
-    if job.groups > 1 or job.weights.multiplier.weights != WEIGHTS_FLOAT32:
+    if job.groups > 1 or job.weights.multiplier.arithmetic != FLOAT32_WEIGHTS:
         return False
     if piece > 24 or not piece < job.weights.depth <= 1024:
         return False

@@ -19,13 +19,13 @@ cdef struct Span:
 
 cdef struct PoolJob:
     const Simd* simd
-    const float* x
-    float* y
+    const char* x
+    char* y
     Axis axes[2]  # a size of 0 means adaptive
     ptrdiff_t after[2]
     size_t channels
     int divisor
-    bint mean
+    bint mean, of_bytes
 
 
 cdef inline Span span_of(const PoolJob* job, int which, ptrdiff_t index) noexcept nogil:
@@ -45,25 +45,29 @@ cdef inline Span span_of(const PoolJob* job, int which, ptrdiff_t index) noexcep
 cdef void pool_pixels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const PoolJob* job = <PoolJob*>arg
     cdef size_t height = job.axes[0].out, width = job.axes[1].out, pitch = job.axes[1].length * job.channels
-    cdef size_t row, col
-    cdef const float* x
+    cdef size_t row, col, source, target
     cdef Span rows, cols
     for row in range(start // width, ceil_div(stop, width)):
         rows = span_of(job, 0, row % height)
-        x = job.x + (row // height * job.axes[0].length + rows.first) * pitch
         for col in range(max(start, row * width) - row * width, min(stop - row * width, width)):
             cols = span_of(job, 1, col)
+            source = (row // height * job.axes[0].length + rows.first) * pitch + cols.first * job.channels
+            target = (row * width + col) * job.channels
+            if job.of_bytes:
+                job.simd.largest_bytes(
+                    rows.count, pitch, cols.count, job.channels, <uint8_t*>job.x + source, <uint8_t*>job.y + target
+                )
+                continue
             job.simd.reduce(
                 BIN_ADD if job.mean else BIN_MAX,
                 0 if job.mean else -INFINITY if rows.count and cols.count else -FLT_MAX,
                 1.0 / max(rows.divisor * cols.divisor, 1) if job.mean else 1,
-                rows.count, pitch, cols.count, job.channels, job.channels,
-                x + cols.first * job.channels, job.y + (row * width + col) * job.channels,
+                rows.count, pitch, cols.count, job.channels, job.channels, <float*>job.x + source, <float*>job.y + target,
             )
 
 
 cdef int run_pool(Ctx* ctx, PoolJob* job, const Tensor* x, Tensor* y, size_t window) noexcept nogil:
-    job.simd, job.x, job.y, job.channels = ctx.simd, <float*>x.data, <float*>y.data, x.dim[3]
+    job.simd, job.x, job.y, job.channels, job.of_bytes = ctx.simd, x.data, y.data, x.dim[3], x.dtype == UINT8
     ctx.parallel_for(ctx, pool_pixels, job, volume(y, 0, 3), 20 + window * ceil_div(job.channels, MAX_VLEN), 1)
     return OK
 
@@ -80,7 +84,7 @@ cdef class Pool(RowKernel):
         self.mean, self.divisor = choose(("max", "mean"), kind), choose(DIVISORS, divisor)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        if check_image(ctx, x[0]) == OK and check_float(ctx, x[0]) == OK:
+        if check_image(ctx, x[0]) == OK and ((x[0].dtype == UINT8 and not self.mean) or check_float(ctx, x[0]) == OK):
             copy_type(y, x[0])
             y.dim[1] = count_windows(ctx, &self.slides[0], x[0].dim[1])
             y.dim[2] = count_windows(ctx, &self.slides[1], x[0].dim[2])

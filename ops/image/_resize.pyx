@@ -109,9 +109,10 @@ cdef class Resize(RowKernel):
         return Rows(first.low, (last.high if self.linear else last.low) + 1)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
-        cdef Tensor band = sliced(y, rows)
+        cdef Tensor source = x[0][0], band = sliced(y, rows)
+        source.dim[3] = band.dim[3] = y.dim[3] * item_size(y.dtype) // sizeof(float)  # bytes go four at a time
         cdef Job job
-        job.simd, job.x, job.y = ctx.simd, x[0], &band
+        job.simd, job.x, job.y = ctx.simd, &source, &band
         job.rows = <Tap*>ctx.scratch(ctx, (band.dim[1] + y.dim[2]) * sizeof(Tap))
         job.scratch_bytes = 2 * volume(y, 2, 4) * sizeof(float) * self.linear
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
@@ -120,7 +121,7 @@ cdef class Resize(RowKernel):
         job.cols = job.rows + band.dim[1]
         self.find_taps(0, x[0].dim[1], y.dim[1], rows, job.rows)
         self.find_taps(1, x[0].dim[2], y.dim[2], Rows(0, y.dim[2]), job.cols)
-        cdef size_t cost = 2 * y.dim[2] * ceil_div(y.dim[3], MAX_VLEN)
+        cdef size_t cost = 2 * y.dim[2] * ceil_div(band.dim[3], MAX_VLEN)
         if self.linear:
             ctx.parallel_for(ctx, linear_rows, &job, volume(&band, 0, 2), cost, 4)
         else:

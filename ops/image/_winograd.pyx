@@ -45,15 +45,26 @@ def _fewest_products(size):
     return min((3, 4, 5), key=lambda taps: (ceil_div(size, taps) / <double>(7 - taps), -taps)) if size > 1 else 1
 
 
-def best_taps(window, x, w):
-    """Those in a piece of the window along each axis, for an image and a filter of these types. (1, 1) is direct."""
+def _costs(window, x, w):
+    """By the taps in a piece of the window along each axis, for an image and a filter of these types. (1, 1) is direct."""
     if window.stride != (1, 1) or window.size == (1, 1) or min(w.dims[2:]) < 16:
-        return 1, 1
+        return {(1, 1): 1}
     sides = x.dims[1:3] if len(x.dims) == 4 else (-1, -1)
     guess = 256 if 1 in sides else 32  # an unknown side is taken to be a signal's, or a small image's
     lengths = [max(window.count(axis, side), 1) if side >= 0 else guess for axis, side in enumerate(sides)]
     down, across = map(_fewest_products, window.size)
-    return min([(1, 1), (1, across), (down, 1), (down, across)], key=lambda taps: _cost(window, taps, lengths, w))
+    return {taps: _cost(window, taps, lengths, w) for taps in [(1, 1), (1, across), (down, 1), (down, across)]}
+
+
+def best_taps(window, x, w):
+    costs = _costs(window, x, w)
+    return min(costs, key=costs.get)
+
+
+def cost_ratio(window, x, w):
+    """Of the best method to the direct one."""
+    costs = _costs(window, x, w)
+    return min(costs.values()) / costs[1, 1]
 
 
 def _transform_rows(w, taps):

@@ -52,8 +52,12 @@ def conv(
     groups: int,
     epilogue: Epilogue,
     planar: bool = False,
+    precision: str | None = None,
 ) -> np.ndarray:
-    """w is [rows, cols, inputs / groups, outputs]. With `planar`, x alone is NCHW. residual has the output's shape."""
+    """w is [rows, cols, inputs / groups, outputs]. With `planar`, x alone is NCHW. residual has the output's shape.
+
+    `precision` is as for dense, and keeps the kernel to the direct method.
+    """
     x = x.transpose(0, 2, 3, 1) if planar else x
     grouped = w.reshape(*w.shape[:3], groups, -1)
     total = sum(
@@ -70,7 +74,11 @@ def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
 
 
 def _winograd_taps(operands: Sequence[Operand], attrs: Attrs) -> Attrs:
-    is_plain = on_fixed_weights(operands, attrs) and attrs["groups"] == 1 and not attrs.get("planar")
+    is_plain = (
+        on_fixed_weights(operands, attrs)
+        and attrs["groups"] == 1
+        and not (attrs.get("planar") or attrs.get("precision"))
+    )
     taps = best_taps(attrs["window"], *operands[:2]) if is_plain else (1, 1)
     return {} if taps == (1, 1) else {"taps": taps}
 

@@ -1,10 +1,10 @@
 """Ops that summarise the windows of an image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..base.registry import Attrs, Case, Dims, always, case, f32, known_elements, on_float32, op
+from ..base.registry import Attrs, Case, Dims, Operand, always, case, f32, known_elements, on_float32, op
 from ..tensor.reductions import REDUCERS
 from ._pooling import AdaptivePool, Pool
 from .window import Pair, Window, centred
@@ -14,13 +14,19 @@ def _window_reads(x: Dims, _: Dims, attrs: Attrs, results: int) -> int:
     return results * known_elements([min(size, max(side, 1)) for size, side in zip(attrs["window"].size, x[1:3])])
 
 
-@op(Pool, native=on_float32, layout="nhwc", rows=always, keeps_scale=True, multiply_adds=_window_reads)
+def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return operands[0].dtype in (np.float32, np.uint8)
+
+
+@op(Pool, native=_is_native, layout="nhwc", rows=always, keeps_scale=True, multiply_adds=_window_reads)
 def pool(x: np.ndarray, *, window: Window, kind: str, divisor: str = "inside") -> np.ndarray:
     """The "max" or "mean" under each undilated window. Padding never wins a max: a window that holds nothing
     else gives the lowest finite value.
 
     A mean divides by the window's pixels "inside" the image, those in the "padded" image, or the whole "window".
     """
+    if x.dtype == np.uint8:  # which has only a max
+        return np.max([tap for _, tap in window.taps(x, 0)], axis=0)
     if kind == "max":
         inside = np.any([tap for _, tap in window.taps(np.ones_like(x[:1, :, :, :1]), 0)], axis=0)
         return np.where(inside, np.max([tap for _, tap in window.taps(x, -np.inf)], axis=0), np.finfo(x.dtype).min)
@@ -39,6 +45,7 @@ def _windows() -> Iterator[Case]:
     ]
     for window, channels in zip(windows, (1, 7, 24, 70)):
         yield case(f32(2, 9, 10, channels), window=window, kind="max")
+        yield case((f32(2, 9, 10, 3 * channels) * 99).astype(int).astype(np.uint8), window=window, kind="max")
         for divisor in ("inside", "padded", "window"):
             yield case(f32(2, 9, 10, channels), window=window, kind="mean", divisor=divisor)
     for kind, divisor in [("max", "inside"), ("mean", "inside"), ("mean", "padded"), ("mean", "window")]:

@@ -1,10 +1,10 @@
 """Image resizing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..base.registry import Case, always, case, f32, on_float32, op
+from ..base.registry import Attrs, Case, Operand, always, case, f32, on_float32, op
 from ._resize import Resize
 
 MAPPINGS = ("asymmetric", "half_pixel", "corners")
@@ -23,7 +23,16 @@ def sources(length: int, count: int, mode: str, mapping: str, step: float | None
     return np.clip(source, np.float32(0), np.float32(length - 1))
 
 
-@op(Resize, native=on_float32, weights=(1, 2), layout="nhwc", rows=always, keeps_scale=True)
+def moves_words(x: Operand, attrs: Attrs) -> bool:
+    """Whether the kernel can move an image of bytes as it does floats, four at a time."""
+    return x.dtype == np.uint8 and attrs["mode"] == "nearest" and x.dims[3] > 0 and x.dims[3] % 4 == 0
+
+
+def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return on_float32(operands, attrs) or moves_words(operands[0], attrs)
+
+
+@op(Resize, native=_is_native, weights=(1, 2), layout="nhwc", rows=always, keeps_scale=True)
 def resize(
     x: np.ndarray,
     *size: np.ndarray,

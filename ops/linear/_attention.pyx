@@ -34,13 +34,12 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef float* scores = <float*>(room + keys.bytes + values.bytes)
     cdef size_t units = ceil_div(job.queries, CONV_UNIT), pitch = job.heads * values.cols, item, batch, head, row, rows, r
     cdef Block all_scores = Block(scores, job.keys, 1), scale = Block(&job.scale, 0, 0), mask
-    keys.data, values.data = room, room + keys.bytes
     for item in range(start, stop):
         batch, head, row = item // units // job.heads, item // units % job.heads, item % units * CONV_UNIT
         rows = min(<size_t>CONV_UNIT, job.queries - row)
         if item == start or row == 0:
-            keys.multiplier.pack(&keys, locate(&job.k, batch, head, 0), 1, job.k.row, room)
-            values.multiplier.pack(&values, locate(&job.v, batch, head, 0), job.v.row, 1, room + keys.bytes)
+            pack(&keys, locate(&job.k, batch, head, 0), 1, job.k.row, room)
+            pack(&values, locate(&job.v, batch, head, 0), job.v.row, 1, room + keys.bytes)
         gemm(&keys, NULL, rows, locate(&job.q, batch, head, row), job.q.row, scores, job.keys)
         if job.mask.data:
             mask = Block(locate(&job.mask, batch, head, row), job.mask.row, job.mask_step)

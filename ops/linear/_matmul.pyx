@@ -14,11 +14,7 @@ cdef class Dense(Weighted):
         self.pack_epilogue(w.shape[1], 1)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        if x[0].rank < 1 or x[1].rank != 2 or differ(x[0].dim[x[0].rank - 1], x[1].dim[0]):
-            return mismatch(ctx, "matrices don't multiply", x[0], x[1])
-        copy_type(y, x[0])
-        y.dim[y.rank - 1] = x[1].dim[1]
-        return self.check_output(ctx, x, count, y)
+        return self.dense_shape(ctx, x, count, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef ConvJob job = self.start_job(x, count, y)
@@ -63,12 +59,11 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
         taken = min(stop - start, units - start % units)
         start += taken
         panel = job.multiplier.plan(job.depth, min(job.width, job.cols - col))
-        panel.data = packed
         b = matrix_of(job.b, job.y, batch)
         if job.transpose_b:
-            job.multiplier.pack(&panel, b + col * job.depth, 1, job.depth, packed)
+            pack(&panel, b + col * job.depth, 1, job.depth, packed)
         else:
-            job.multiplier.pack(&panel, b + col, job.cols, 1, packed)
+            pack(&panel, b + col, job.cols, 1, packed)
         gemm(
             &panel, NULL, min(taken * CONV_UNIT, job.rows - row), matrix_of(job.a, job.y, batch) + row * job.depth,
             job.depth, <float*>job.y.data + (batch * job.rows + row) * job.cols + col, job.cols,

@@ -10,12 +10,20 @@ from ..tensor.elementwise import IDENTITY, RELU, Function
 
 @dataclass(frozen=True, eq=False)
 class Epilogue:
-    """y = function(sum + bias + residual) * scale + shift. The arrays hold one float per output channel."""
+    """y = function(sum * gain + bias + residual) * scale + shift. The arrays hold one float per output channel.
+
+    Only integer weights have a gain. Any other is multiplied into the weights.
+    """
 
     bias: np.ndarray | None = None
     function: Function = IDENTITY
     scale: np.ndarray | None = None
     shift: np.ndarray | None = None
+    gain: np.ndarray | None = None
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [array for array in (self.gain, self.bias, self.scale, self.shift) if array is not None]
 
     @property
     def is_rescaled(self) -> bool:
@@ -23,10 +31,16 @@ class Epilogue:
 
     @property
     def is_linear(self) -> bool:
-        """Whether it adds a bias at most."""
+        """Whether it has a gain and a bias at most."""
         return self.function == IDENTITY and not self.is_rescaled
 
+    @property
+    def is_in_registers(self) -> bool:
+        """Whether a kernel finishes it before it stores a result. A longer function takes a pass of its own."""
+        return self.function.kind in ("identity", "clamp", "hard_swish")
+
     def __call__(self, total: np.ndarray, residual: np.ndarray | None = None) -> np.ndarray:
+        total = total if self.gain is None else total * self.gain
         for addend in (self.bias, residual):
             total = total if addend is None else total + addend
         total = self.function(total)
@@ -35,6 +49,7 @@ class Epilogue:
 
     def __str__(self) -> str:
         stages = {
+            "gain": self.gain is not None,
             "bias": self.bias is not None,
             str(self.function): self.function != IDENTITY,
             "scale": self.scale is not None,

@@ -39,8 +39,18 @@ _TRAITS: Attrs = {
 
 
 @op(Dense, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
-def dense(x: np.ndarray, w: np.ndarray, residual: np.ndarray | None = None, *, epilogue: Epilogue) -> np.ndarray:
-    """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant."""
+def dense(
+    x: np.ndarray,
+    w: np.ndarray,
+    residual: np.ndarray | None = None,
+    *,
+    epilogue: Epilogue,
+    precision: str | None = None,
+) -> np.ndarray:
+    """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant.
+
+    With a `precision` of "int8" or "int16", the kernel rounds each row and each column to those integers.
+    """
     return epilogue(x @ w, residual)
 
 

@@ -20,14 +20,14 @@ cdef enum:
     FEW_SEQUENCES = 6
 
 
-cdef struct Matrix:
+cdef struct Layer:
     Packed weights
     Epilogue epilogue  # a bias alone
 
 
 cdef struct Direction:
-    Matrix gates
-    Matrix second  # a GRU's candidate, where it is a product of its own, or an LSTM's projection
+    Layer gates
+    Layer second  # a GRU's candidate, where it is a product of its own, or an LSTM's projection
     const float* peepholes
     Function gate, candidate, output, projected, clip, memory_clip, projection_clip
     bint reverse, update_keeps, coupled, has_second
@@ -56,7 +56,7 @@ cdef struct Job:
 
 
 cdef struct Product:
-    const Matrix* matrix
+    const Layer* matrix
     const float* a
     float* out
     size_t rows, a_row, out_row
@@ -71,7 +71,7 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
 
 
 cdef inline void multiply(
-    Job* job, const Matrix* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
+    Job* job, const Layer* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
 ) noexcept nogil:
     """`zeros` says that a is all zeros, as before a first step that has no initial state."""
     cdef Product product = Product(matrix, a, out, rows, a_row, out_row)
@@ -301,9 +301,9 @@ cdef class Recur(Kernel):
         self.arrays[-1][: values.size] = values.ravel()
         return kept
 
-    cdef int pack(self, Matrix* matrix, weights, bias, InstructionSet isa, store) except -1:
+    cdef int pack_layer(self, Layer* matrix, weights, bias, InstructionSet isa, store) except -1:
         cdef PackedMatrices packed = store.get(
-            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis].astype(np.float32, copy=False), isa)
+            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis], "float32", isa)
         )
         self.arrays.append(packed)
         matrix.weights, matrix.epilogue.bias = packed.first, self.keep(bias)
@@ -317,12 +317,12 @@ cdef class Recur(Kernel):
             d.clip, d.memory_clip = clamp(cell.clip), clamp(cell.memory_clip)
             d.reverse, d.update_keeps, d.coupled = cell.reverse, cell.update_keeps, cell.coupled
             first = 2 * len(w) if self.kind == GRU and not cell.linear_before_reset else len(bias)
-            self.pack(&d.gates, w[:, :first], bias[:first], isa, store)
+            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store)
             d.has_second = first < len(bias) or cell.projection is not None
             if first < len(bias):
-                self.pack(&d.second, w[:, first:], bias[first:], isa, store)
+                self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
             if cell.projection:
-                self.pack(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
+                self.pack_layer(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
                 d.projected, d.projection_clip = native(cell.projection.function), clamp(cell.projection.clip)
             if cell.peepholes is not None:
                 d.peepholes = self.keep(cell.peepholes)

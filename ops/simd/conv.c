@@ -11,12 +11,20 @@ static Pieces cut_window(const ConvJob *job)
     return (Pieces){run, job->planar ? 1 : job->channels, planes, taps, job->weights.depth / taps};
 }
 
-/* The pointers, a piece of zeros, and room to copy the pieces that straddle the image's edge. */
+/* The multiplier's own, then the pointers, a piece of zeros, and room to copy the pieces that straddle the image's edge. */
 size_t K(conv_scratch)(const ConvJob *job)
 {
     const Pieces pieces = cut_window(job);
     const size_t copies = pieces.run > 1 ? CONV_BLOCK * job->weights.depth : 0;
-    return pieces.taps * CONV_BLOCK * sizeof(float *) + (pieces.depth * job->bundle + copies) * sizeof(float);
+    return CONV_BLOCK * job->weights.row_scratch + pieces.taps * CONV_BLOCK * sizeof(float *)
+           + (pieces.depth * job->bundle + copies) * sizeof(float);
+}
+
+/* Zeros, or the four bytes that stand for zeros. */
+INLINE void clear(const ConvJob *job, size_t count, float *target)
+{
+    const vec padding = (vec)(job->epilogue.input.zero * 0x01010101u - (uvec){0});
+    FOR_VECTORS(i, n, count, vec_store_part(target + i, padding, n));
 }
 
 static int is_pointwise(const Axis *axis)
@@ -24,7 +32,7 @@ static int is_pointwise(const Axis *axis)
     return axis->size == 1 && axis->stride == 1 && axis->pad <= 0 && axis->out - axis->pad <= axis->in;
 }
 
-typedef struct { const float *zeros; float *spare; } Edges;
+typedef struct { const ConvJob *job; const float *zeros; float *spare; } Edges;
 
 static const float *edge_piece(const Pieces *pieces, const float *row, ptrdiff_t col, ptrdiff_t width, Edges *edges)
 {
@@ -32,7 +40,7 @@ static const float *edge_piece(const Pieces *pieces, const float *row, ptrdiff_t
     if (first >= stop) return edges->zeros;
     float *copy = edges->spare, *inside = copy + (first - col) * pieces->pixel;
     edges->spare += pieces->depth;
-    FOR_VECTORS(i, n, pieces->depth, vec_store_part(copy + i, (vec){0}, n));
+    clear(edges->job, pieces->depth, copy);
     K(copy_rows)(1, (stop - first) * pieces->pixel, row + first * pieces->pixel, 0, inside, 0);
     return copy;
 }
@@ -71,8 +79,8 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
         return;
     }
     float *zeros = (float *)(starts + pieces->taps * CONV_BLOCK);
-    memset(zeros, 0, pieces->depth * job->bundle * sizeof(float));
-    Edges edges = {zeros, zeros + pieces->depth * job->bundle};
+    clear(job, pieces->depth * job->bundle, zeros);
+    Edges edges = {job, zeros, zeros + pieces->depth * job->bundle};
     const size_t width = job->cols.out, height = job->rows.out, image = job->rows.in * job->cols.in * job->channels;
     for (size_t done = 0, run; done < count; done += run) {
         const size_t row = (first + done) / width, col = (first + done) % width;
@@ -81,18 +89,20 @@ static void point_at_windows(const ConvJob *job, const Pieces *pieces, const flo
     }
 }
 
-static void convolve(const ConvJob *job, const Pieces *pieces, const float **starts, size_t bundle, size_t panel,
+static void convolve(const ConvJob *job, const Pieces *pieces, char *scratch, size_t bundle, size_t panel,
                      size_t first, size_t count)
 {
+    const float **starts = (const float **)(scratch + CONV_BLOCK * job->weights.row_scratch);
     point_at_windows(job, pieces, job->x + bundle * (job->channels / job->groups), first, count, starts);
     for (size_t group = bundle; group < MIN(bundle + job->bundle, job->groups); group++) {
         const Packed weights = nth_matrix(&job->weights, group);
         const Epilogue epilogue = from_channel(job->epilogue, group * weights.cols);
         const size_t at = first * job->outputs + group * weights.cols;
+        float *y = job->epilogue.result == RESULT_BYTES ? (float *)((char *)job->y + at) : job->y + at;
         const Product product = {starts, count, pieces->taps, &weights, &epilogue,
-                                 job->residual ? job->residual + at : NULL, job->y + at, job->outputs, NULL,
-                                 (group - bundle) * pieces->depth};
-        weights.multiplier->multiply(&product, panel, job->by_panel ? panel + 1 : weights.panels);
+                                 job->residual ? job->residual + at : NULL, y, job->outputs, NULL,
+                                 (group - bundle) * pieces->depth, scratch};
+        weights.multiplier->multiply(&product, panel, MIN(panel + job->item_panels, weights.panels));
     }
 }
 
@@ -103,20 +113,22 @@ static size_t find_mark(const unsigned char *marks, int mark, size_t first, size
     return found ? (size_t)(found - marks) : stop;
 }
 
-/* Items are ordered (bundle of groups, panel if by_panel, unit of pixels). */
+/* Items are ordered (bundle of groups, part of the panels, unit of pixels). */
 void K(conv)(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
     const Pieces pieces = cut_window(job);
-    const float **starts = (const float **)(job->scratch + lane * job->scratch_bytes);
-    const size_t units = (job->pixels + CONV_UNIT - 1) / CONV_UNIT, parts = job->by_panel ? job->weights.panels : 1;
+    char *scratch = job->scratch + lane * job->scratch_bytes;
+    const size_t units = (job->pixels + CONV_UNIT - 1) / CONV_UNIT;
+    const size_t parts = (job->weights.panels + job->item_panels - 1) / job->item_panels;
     for (size_t item = start, taken; item < stop; item += taken) {
-        const size_t unit = item % units, panel = item / units % parts, bundle = item / units / parts * job->bundle;
+        const size_t unit = item % units, panel = item / units % parts * job->item_panels;
+        const size_t bundle = item / units / parts * job->bundle;
         taken = MIN(MIN(stop - item, units - unit), CONV_BLOCK / CONV_UNIT);
         const size_t end = MIN((unit + taken) * CONV_UNIT, job->pixels);
         for (size_t first = unit * CONV_UNIT, next = end; first < end; first = next) {
             if (job->spoilt) first = find_mark(job->spoilt, 1, first, end), next = find_mark(job->spoilt, 0, first, end);
-            if (first < next) convolve(job, &pieces, starts, bundle, panel, first, next - first);
+            if (first < next) convolve(job, &pieces, scratch, bundle, panel, first, next - first);
         }
     }
 }

@@ -32,9 +32,10 @@ static Packed plan(const Multiplier *multiplier, size_t item, size_t depth, size
 static Packed plan_floats(size_t depth, size_t cols) { return plan(&K(float32_multiplier), 4, depth, cols); }
 static Packed plan_halves(size_t depth, size_t cols) { return plan(&K(float16_multiplier), 2, depth, cols); }
 
-static void pack_halves(const Packed *plan, const void *numbers, size_t depth_stride, size_t col_stride, char *packed)
+static void pack_halves(const Packed *plan, const Matrix *matrix, char *packed)
 {
-    const uint16_t *source = numbers;
+    const size_t depth_stride = matrix->depth_stride, col_stride = matrix->col_stride;
+    const uint16_t *source = matrix->numbers;
     uint16_t *target = (uint16_t *)packed;
     for (size_t first = 0; first < plan->cols; first += plan->width) {
         const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, VLEN);
@@ -43,9 +44,10 @@ static void pack_halves(const Packed *plan, const void *numbers, size_t depth_st
     }
 }
 
-static void pack_floats(const Packed *plan, const void *numbers, size_t depth_stride, size_t col_stride, char *packed)
+static void pack_floats(const Packed *plan, const Matrix *matrix, char *packed)
 {
-    const float *source = numbers;
+    const size_t depth_stride = matrix->depth_stride, col_stride = matrix->col_stride;
+    const float *source = matrix->numbers;
     float *target = (float *)packed;
     for (size_t first = 0; first < plan->cols; first += plan->width) {
         const size_t cols = MIN(plan->width, plan->cols - first), width = round_up(cols, VLEN);
@@ -196,15 +198,15 @@ static void multiply_panel(const Product *p, size_t col, int half)
 static void multiply(const Product *p, size_t first_panel, size_t stop_panel)
 {
     const Packed *weights = p->weights;
-    const int half = weights->multiplier->weights == WEIGHTS_FLOAT16;
+    const int half = weights->multiplier->arithmetic == FLOAT16_WEIGHTS;
     const size_t first = first_panel * weights->width, stop = MIN(stop_panel * weights->width, weights->cols);
     for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, half);
     if (p->epilogue && is_late(p->epilogue))
         K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
 }
 
-const Multiplier K(float32_multiplier) = {WEIGHTS_FLOAT32, FEATURES, &K(simd), plan_floats, pack_floats, multiply};
-const Multiplier K(float16_multiplier) = {WEIGHTS_FLOAT16, FEATURES, &K(simd), plan_halves, pack_halves, multiply};
+const Multiplier K(float32_multiplier) = {FLOAT32_WEIGHTS, FEATURES, &K(simd), 1, plan_floats, pack_floats, multiply};
+const Multiplier K(float16_multiplier) = {FLOAT16_WEIGHTS, FEATURES, &K(simd), 1, plan_halves, pack_halves, multiply};
 
 float K(spin)(size_t count, float seed)
 {

@@ -13,19 +13,27 @@
     X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)                                      \
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
     X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
-    X(winograd_collect) X(shallow_conv) X(shallow_scratch)
+    X(winograd_collect) X(shallow_conv) X(shallow_scratch) X(quantize) X(dequantize) X(add_bytes) X(look_up)           \
+    X(widen_range) X(largest_bytes)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 
 extern const Simd K(simd);
 extern const Multiplier K(float32_multiplier), K(float16_multiplier);
+extern const Multiplier K(bytes_multiplier), K(int8_multiplier), K(int16_multiplier);
+extern const Multiplier K(bytes_dot_multiplier), K(int8_dot_multiplier), K(int16_dot_multiplier); /* with DOT_FEATURE */
 
 #if defined(ISA_AVX512)
 enum { FEATURES = CPU_AVX512 };
+#define DOT_FEATURE CPU_AVX512_VNNI
 #elif defined(ISA_AVX2)
 enum { FEATURES = CPU_AVX2 };
+#define DOT_FEATURE CPU_AVX_VNNI
 #else
 enum { FEATURES = 0 };
+#ifdef ISA_NEON
+#define DOT_FEATURE CPU_ARM_DOT
+#endif
 #endif
 
 /* The rest of an epilogue whose function is too long for finish_in_registers: y[pixels][first, first + count). */
@@ -37,6 +45,8 @@ INLINE Epilogue from_channel(Epilogue epilogue, size_t channel)
 {
     epilogue.bias += channel;
     if (epilogue.scale) epilogue.scale += channel, epilogue.shift += channel;
+    if (epilogue.gains) epilogue.gains += channel;
+    if (epilogue.weight_zeros) epilogue.weight_zeros += channel;
     return epilogue;
 }
 

@@ -19,8 +19,21 @@ typedef enum {
 
 typedef struct { int kind; float a, b; } Function;
 
+/* A byte stands for (byte - zero) * scale. */
+typedef struct { float scale; int zero; } Grid;
+
+enum { RESULT_FLOATS, RESULT_BYTES, RESULT_SUMS }; /* y; y rounded, plus output_zero; or the int32 sum itself */
+
 /* y = function(sum + bias + residual) * scale + shift. bias is never null; scale and shift are both null or neither. */
-typedef struct { const float *bias, *scale, *shift; Function function; } Epilogue;
+typedef struct {
+    const float *bias, *scale, *shift;
+    Function function;
+    /* The rest is for a left side of bytes, whose sums are first multiplied by input.scale and by their gains. */
+    const float *gains;
+    const int32_t *weight_zeros; /* or null */
+    Grid input;
+    int result, output_zero;
+} Epilogue;
 
 enum { CONV_UNIT = 24, CONV_BLOCK = 96 }; /* output pixels: a multiple of every tile's rows; the most in one go */
 
@@ -33,6 +46,8 @@ typedef struct {
     const Multiplier *multiplier;
     const char *data;
     size_t depth, cols, width, panels, bytes, panel_bytes, tile_rows, deepest;
+    size_t row_scratch; /* the bytes of Product.scratch that each left row needs */
+    size_t spills;      /* see integer_tiles.h */
 } Packed;
 
 /* A product whose left rows are each in `taps` pieces: piece t of row r starts at a[t * CONV_BLOCK + r]. */
@@ -46,20 +61,32 @@ typedef struct {
     size_t out_stride;
     const uint32_t *offsets; /* or null. Where each number of a row's one piece lies; only for float32 weights */
     size_t skipped;          /* floats at the start of every piece */
+    char *scratch;
 } Product;
 
-typedef enum { WEIGHTS_FLOAT32, WEIGHTS_FLOAT16 } WeightType;
-enum { CPU_AVX2 = 1, CPU_AVX512 = 2 }; /* features, each with those that always come with it */
+typedef enum {
+    FLOAT32_WEIGHTS, FLOAT16_WEIGHTS,
+    /* These need an epilogue. */
+    BYTES,                    /* unsigned bytes on the left, four to each "float" of a row, by signed weights */
+    NARROW_INT8, NARROW_INT16 /* floats on the left, which each product rounds, by weights with a scale for each column */
+} Arithmetic;
 
-/* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers take any. */
+/* Each with the features that always come with it. */
+enum { CPU_AVX2 = 1, CPU_AVX512 = 2, CPU_AVX_VNNI = 4, CPU_AVX512_VNNI = 8, CPU_ARM_DOT = 16 };
+
+/* Weights to be packed. One of the strides is 1. */
+typedef struct { const void *numbers; size_t depth_stride, col_stride; const float *scales; } Matrix;
+
+/* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers all go through one. */
 struct Multiplier {
-    WeightType weights;
+    Arithmetic arithmetic;
     unsigned features; /* that the CPU must have */
     const Simd *simd;  /* the build that it belongs to, whose vectors its panels are padded to */
+    float speed;       /* about, on large matrices, where that of its build's float32 is 1 */
     Packed (*plan)(size_t depth, size_t cols);
-    /* `source` holds numbers of the weights' type, and one of its strides is 1. */
-    void (*pack)(const Packed *plan, const void *source, size_t depth_stride, size_t col_stride, char *target);
+    void (*pack)(const Packed *plan, const Matrix *matrix, char *target);
     void (*multiply)(const Product *product, size_t first_panel, size_t stop_panel);
+    void (*make_room)(Packed *plan, const void *numbers); /* or null. Enlarges the plan for these weights */
 };
 
 /* Matrix `index` of those that are packed back to back. */
@@ -86,7 +113,7 @@ static inline void gemm(const Packed *weights, const Epilogue *epilogue, size_t 
     const float *starts[CONV_BLOCK];
     for (size_t row = 0; row < rows; row += CONV_BLOCK) {
         const size_t count = rows - row < CONV_BLOCK ? rows - row : CONV_BLOCK;
-        const Product product = {starts, count, 1, weights, epilogue, NULL, out + row * out_stride, out_stride, NULL, 0};
+        const Product product = {starts, count, 1, weights, epilogue, NULL, out + row * out_stride, out_stride};
         for (size_t r = 0; r < count; r++) starts[r] = a + (row + r) * a_stride;
         weights->multiplier->multiply(&product, 0, weights->panels);
     }
@@ -107,7 +134,7 @@ typedef struct {
     Epilogue epilogue;
     size_t groups, bundle; /* a bundle of narrow groups shares one set of pointers, and whole cache lines */
     int planar;   /* x is NCHW, and the weights' rows are ordered (channel, row, col) */
-    int by_panel; /* an item is one panel for CONV_UNIT pixels, rather than all panels */
+    size_t item_panels; /* an item is this many panels for CONV_UNIT pixels */
     char *scratch;
     size_t scratch_bytes; /* for each lane */
     Tiling down, across;
@@ -125,12 +152,15 @@ typedef struct { const float *data; ptrdiff_t row, step; } Block;
 /* An output pixel's two source pixels, and the weight of the second. */
 typedef struct { ptrdiff_t low, high; float weight; } Tap;
 
+/* The sum of two tensors of bytes, whose scales are in steps of the result, as is the floor that it is kept above. */
+typedef struct { Grid first, second; float floor; int zero; } ByteSum;
+
 typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
 
 struct Simd {
     const char *name;
     size_t vlen; /* the floats in one vector */
-    /* Best first, and null after the last. The first is float32's, and needs what the whole build does. */
+    /* For each arithmetic the best first, and null after the last. The first is float32's, and needs what the build does. */
     const Multiplier *const *multipliers;
 
     size_t (*cache_bytes)(void); /* of one core's level 2 */
@@ -163,6 +193,15 @@ struct Simd {
     /* y[r][c] = x[c][r], bit for bit. */
     void (*transpose)(size_t rows, size_t cols, const float *x, size_t x_stride, float *y, size_t y_stride);
     void (*copy_rows)(size_t rows, size_t cols, const float *x, ptrdiff_t x_stride, float *y, size_t y_stride);
+
+    void (*quantize)(Grid grid, size_t count, const float *x, uint8_t *y);
+    void (*dequantize)(Grid grid, size_t count, const uint8_t *x, float *y);
+    void (*add_bytes)(const ByteSum *sum, size_t count, const uint8_t *a, const uint8_t *b, uint8_t *y);
+    void (*look_up)(const uint8_t *table, size_t count, const uint8_t *x, uint8_t *y);
+    /* Widens the lowest and highest number, between which 0 lies, to hold x. A NaN makes the lowest NaN. */
+    void (*widen_range)(size_t count, const float *x, float range[2]);
+    /* y[channels] = the maximum over x[rows][cols][channels], or 0. */
+    void (*largest_bytes)(size_t rows, size_t row_stride, size_t cols, size_t channels, const uint8_t *x, uint8_t *y);
 };
 
 #endif

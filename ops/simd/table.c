@@ -5,6 +5,11 @@
 #define TEXT(word) TEXT_(word)
 #define ENTRY(name) .name = K(name),
 
-static const Multiplier *const multipliers[] = {&K(float32_multiplier), &K(float16_multiplier), NULL};
+static const Multiplier *const multipliers[] = {
+    &K(float32_multiplier), &K(float16_multiplier),
+#ifdef DOT_FEATURE
+    &K(bytes_dot_multiplier), &K(int8_dot_multiplier), &K(int16_dot_multiplier),
+#endif
+    &K(bytes_multiplier), &K(int8_multiplier), &K(int16_multiplier), NULL};
 
 const Simd K(simd) = {.name = TEXT(ISA), .vlen = VLEN, .multipliers = multipliers, KERNELS(ENTRY)};

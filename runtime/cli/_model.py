@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from ..compile import PRECISIONS
 from ..formats.companions import external_files, stored_names
 from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
 from ..formats.hub import download as hub
 from ..formats.identify import is_onnx
+from ..passes import PRECISIONS
 from ..predictor import Predictor
 from ._arguments import not_empty
 
@@ -22,7 +22,7 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     parser.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
-    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of weights (default: float32)")
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of products (default: float32)")
 
 
 def load(arguments: argparse.Namespace) -> Predictor:

@@ -73,7 +73,7 @@ cdef bint add_stage(Chain* chain, const Step* step) noexcept nogil:
             return False
     stage.unit = max((<RowKernel>step.kernel).row_unit, 1) if windowed else 1
     stage.weight_bytes = (<RowKernel>step.kernel).weight_bytes if windowed else 0
-    stage.row_bytes = volume(stage.y, 2, 4) * sizeof(float)
+    stage.row_bytes = volume(stage.y, 2, 4) * item_size(stage.y.dtype)
     chain.count += 1
     return True
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...ops.base._isa import available, chosen
-from ...ops.base._kernel import ShapeError
+from ...ops.base._kernel import InstructionSet, ShapeError
 from ..errors import InputError
 from ..graph.ir import Graph
 from ._executor import Program, RunControl
@@ -13,9 +13,9 @@ from .plan import Plan
 class CpuModel:
     """A graph's packed weights and steps. Immutable, so any number of threads may run it at once."""
 
-    def __init__(self, graph: Graph, isa: str | None = None, threads: int = 0) -> None:
+    def __init__(self, graph: Graph, isa: InstructionSet | str | None = None, threads: int = 0) -> None:
         """`threads`, unless it is 0, is the most cores that one run uses."""
-        kernels = available()[isa] if isa else chosen()
+        kernels = available()[isa] if isinstance(isa, str) else isa or chosen()
         plan = Plan(graph, kernels)
         self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
         self._program = Program(plan, kernels, threads)

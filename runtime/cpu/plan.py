@@ -111,7 +111,7 @@ class Plan:
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
         self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
-        is_image = node.output.rank == 4 and node.output.dtype == np.float32
+        is_image = node.output.rank == 4 and node.output.dtype in (np.float32, np.uint8)
         self.steps[-1].by_rows = entry is not None and is_image and op.rows(node.inputs, node.attrs)
         self.steps[-1].flushes = node in self._flushing
 

@@ -10,7 +10,8 @@ from ...ops.image.conv import conv, conv_transpose
 from ...ops.linear.matmul import dense, matmul
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
-from . import attention, combine, directions, epilogues, half_precision, layout, merge, recognition
+from ..late_imports import importing
+from . import attention, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
 from .defer import defer_large_images
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
@@ -33,20 +34,41 @@ PASSES = {
     "merge": merge.RULES,
     "attention": attention.RULES,
     "combine": combine.RULES + directions.RULES,
-    "half_precision": half_precision.RULES,
     # Parts of "epilogues", for the interfaces that choose passes one by one.
     "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],
     "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
     "conv_epilogues": _sparing(epilogues.RULES, dense),
 }
 DEFAULT_PASSES = ("recognition", "layout", "epilogues", "merge", "attention", "combine")
-CPU_PASSES = ("attention", "half_precision")  # no GPU kernel takes what they make
+PRECISIONS = ("float32", "float16", "int16", "int8")
 
 
-def optimize(graph: Graph, passes: Sequence[str] = DEFAULT_PASSES) -> None:
+def _is_quantized(node: Node) -> bool:
+    has_integer_weights = node.op in (conv, dense) and node.inputs[1].dtype.kind == "i"
+    return has_integer_weights or (isinstance(node.op, Op) and node.op.quantized)
+
+
+def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -> list[list[Rule]]:
+    """No GPU kernel takes attention, integer products or a narrow precision."""
+    stages = [PASSES[name] for name in passes if on_cpu or name != "attention"]
+    if any(map(_is_quantized, graph.main.walk())):
+        with importing():
+            from . import quantized
+        stages = [rules + quantized.RULES for rules in stages]
+        stages.append(quantized.PRODUCTS * on_cpu + quantized.AS_FLOATS)
+    if on_cpu and precision == "float16":
+        stages.append(half_precision.RULES)
+    elif on_cpu and precision != "float32":
+        stages.append(narrow.rules(precision))
+    return stages
+
+
+def optimize(
+    graph: Graph, passes: Sequence[str] = DEFAULT_PASSES, precision: str = "float32", on_cpu: bool = True
+) -> None:
     check(graph)
     with np.errstate(all="ignore"):  # weights may hold anything
-        for rules in [PASSES[name] for name in passes] or [[]]:  # even with no rules, what is unused is removed
+        for rules in _stages(graph, passes, precision, on_cpu) or [[]]:  # even with no rules, what is unused is removed
             Rewriter(graph, rules).run()
     if passes:
         hoist_invariants(graph.main)

@@ -147,7 +147,12 @@ def _project_once(g: Rewriter, node: Node) -> Value | None:
     weights = [layer.inputs[1].const for layer in layers]
     if any(w is None or w.shape[1] != heads * depth for w in weights):
         return None
+    if len({layer.inputs[1].dtype.kind for layer in layers}) > 1:
+        return None
+    gains = [layer.attrs["epilogue"].gain for layer in layers]
+    gain = np.concatenate([np.ones(heads * depth, np.float32) if each is None else each for each in gains])
     biases = [layer.attrs["epilogue"].bias for layer in layers]
     bias = np.concatenate([np.zeros(heads * depth, np.float32) if b is None else b for b in biases])
-    joined = g.like(layers[0], layers[0].inputs[0], g.constant(np.hstack(weights)), epilogue=Epilogue(bias))  # type: ignore[arg-type]
+    epilogue = Epilogue(bias, gain=gain if layers[0].inputs[1].dtype.kind == "i" else None)
+    joined = g.like(layers[0], layers[0].inputs[0], g.constant(np.hstack(weights)), epilogue=epilogue)  # type: ignore[arg-type]
     return g.like(node, *[_with_heads(g, joined, 3 * heads, depth)] * 3, *node.inputs[3:], firsts=(0, heads, 2 * heads))

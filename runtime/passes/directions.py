@@ -22,7 +22,7 @@ def _direction(g: Rewriter, value: Value) -> tuple[Node, Node] | None:
     product = g.sole(layer.inputs[0], dense)
     if others or cell.projection or not product or len(product.inputs) > 2 or not product.attrs["epilogue"].is_linear:
         return None
-    return layer, product
+    return (layer, product) if product.inputs[1].dtype.kind == "f" else None
 
 
 def _bias(product: Node) -> np.ndarray:

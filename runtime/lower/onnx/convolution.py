@@ -4,10 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
+from ....ops.base.registry import Op
 from ....ops.image.conv import conv, conv_transpose
+from ....ops.image.window import Window
 from ....ops.linear.epilogue import Epilogue
+from ....ops.quantized.products import integer_conv
 from ...graph.ir import Value
 from ..emit import END, Emitter
+from ..quantized import StoredWeights
 from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
 from .sizes import Tracer
@@ -57,9 +63,26 @@ def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide
         for axis, slide in enumerate(slides, 2):
             x = pad(e, x, axis, slide.before, slide.after)
         slides, same = [replace(slide, before=0, after=0) for slide in slides], False
+    return _on_image(e, op, conv, x, w, window_of(slides, same))
+
+
+def _on_image(
+    e: Emitter, op: OnnxOp, primitive: Op, x: Value, w: Value, window: Window, *more: Value, **attrs: bool
+) -> Value:
     w = e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
-    y = e.graph.add(conv, to_image(e, x), w, window=window_of(slides, same), groups=_groups(op), epilogue=Epilogue())
+    y = e.graph.add(
+        primitive, to_image(e, x), w, *more, window=window, groups=_groups(op), epilogue=Epilogue(), **attrs
+    )
     return from_image(e, y, x.rank)
+
+
+def integer_sums(e: Emitter, op: OnnxOp, x: Value, zero: Value, levels: Value) -> Value | None:
+    """Of unsigned bytes. None if the window needs padding as a step of its own, which would not be the zero point."""
+    slides = padded_slides(e, op, x, _sides(op, levels))
+    same = not all(slide.is_fixed for slide in slides)
+    if len(slides) == 3 or (same and auto_pad(op) == "SAME_LOWER"):
+        return None
+    return _on_image(e, op, integer_conv, x, levels, window_of(slides, same), e.tensor(1, np.float32), zero, sums=True)
 
 
 def _with_channels(
@@ -86,9 +109,18 @@ def _biased(e: Emitter, y: Value, bias: Value | None) -> Value:
     return e.add(y, e.along(bias, 1, y.rank)) if bias else y
 
 
+def convolve_stored(e: Emitter, op: OnnxOp, x: Value, w: StoredWeights) -> Value:
+    found = x.dtype == np.float32 and w.by_output(e, 0)
+    if not found:
+        return convolve(e, op, x, w.expanded(e))
+    y = convolve(e, op, x, found[0])
+    return e.mul(y, e.along(found[1], 1, y.rank))
+
+
 @lowers("Conv", attrs=CONV_ATTRS)
 def _conv(e: Tracer, op: OnnxOp) -> Value:
-    y = convolve(e, op, op.input(), op.input(1))
+    x, stored = op.input(), op.stored(1)
+    y = convolve_stored(e, op, x, stored) if stored else convolve(e, op, x, op.input(1))
     e.note_positive(y.dims[2:][-2:])  # the kernel refuses an image that holds no window
     return _biased(e, y, op.optional(2))
 

@@ -56,9 +56,13 @@ def _plain(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
 
 @lowers("Gather", attrs="axis")
 def _gather(e: Emitter, op: OnnxOp) -> Value:
-    x, indices = op.input(), op.input(1)
+    stored = op.stored(0)
+    return (stored and stored.rows(e, lambda table: _gathered(e, op, table))) or _gathered(e, op, op.input())
+
+
+def _gathered(e: Emitter, op: OnnxOp, x: Value) -> Value:
     axis = op.axis(x.rank, 0)
-    indices = _plain(e, indices, x, axis)
+    indices = _plain(e, op.input(1), x, axis)
     if indices.const is not None and not indices.rank and 0 <= (index := int(indices.const)) < x.dims[axis]:
         return e.squeeze(e.slice(x, axis, index, index + 1), [axis])  # which may be a view
     return e.gather(x, indices, axis)

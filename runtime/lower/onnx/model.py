@@ -15,6 +15,7 @@ from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Graph, Value
 from ...limits import MAX_FILE_NESTING, MAX_OPS
+from ..quantized import expanded
 from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted
 from .sizes import Tracer
@@ -113,7 +114,7 @@ class _Scope:
         for port, result in zip(graph.outputs, results):
             if result is None:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
-        return [result for result in results if result]
+        return [expanded(e, result) for result in results if result]
 
     def _lower_node(self, e: Tracer, node: NodeDesc) -> None:
         output = next(filter(None, node.outputs), "")

@@ -14,6 +14,7 @@ from ...formats.onnx.model import GraphDesc, NodeDesc
 from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Value
 from ..emit import Size
+from ..quantized import StoredWeights, expanded
 from .sizes import Tracer
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class OnnxOp:
     def refuse(self, name: str) -> ModelError:
         return self.error(f"attribute {name}={self._desc.attrs.get(name)!r:.80} is not supported")
 
-    def _unfit(self, index: int, duty: str) -> ModelError:
+    def unfit(self, index: int, duty: str) -> ModelError:
         return self.error(f"input {self._desc.inputs[index]!r} must {duty}, got {self._operands[index]}")
 
     def check_all_read(self) -> None:
@@ -78,8 +79,14 @@ class OnnxOp:
         self._unread.discard(index)
         operand = self._operands[index] if index < len(self._operands) else None
         if operand and rank is not None and operand.rank not in (rank if isinstance(rank, range) else (rank,)):
-            raise self._unfit(index, f"have rank {_spelled(rank)}")
-        return operand
+            raise self.unfit(index, f"have rank {_spelled(rank)}")
+        return operand and expanded(self._e, operand)
+
+    def stored(self, index: int) -> StoredWeights | None:
+        """That input, if it is weights that are still integers. Reading it in any other way makes them floats."""
+        self._unread.discard(index)
+        operand = self._operands[index] if index < len(self._operands) else None
+        return operand if isinstance(operand, StoredWeights) else None
 
     def input(self, index: int = 0, rank: int | range | None = None) -> Value:
         operand = self.optional(index, rank)
@@ -100,14 +107,14 @@ class OnnxOp:
     def number(self, index: int) -> Any:
         array = self.constant(index)
         if array.size != 1:
-            raise self._unfit(index, "be one number")
+            raise self.unfit(index, "be one number")
         return array.item()
 
     def size(self, index: int) -> Size:
         """One integer, which may be computed while the model runs."""
         x = self.input(index)
         if any(dim >= 0 and dim != 1 for dim in x.dims):
-            raise self._unfit(index, "be one number")
+            raise self.unfit(index, "be one number")
         return self._e.unpack(self._e.reshape(self._e.cast(x, np.int64), [1]))[0]
 
     def wants(self, output: int) -> bool:
@@ -177,7 +184,7 @@ class OnnxOp:
             if 0 in self.input(index).dims:
                 return []
             if self.input(index).dtype.kind not in "iu":
-                raise self._unfit(index, "hold integers")
+                raise self.unfit(index, "hold integers")
             return self.constant(index).ravel().tolist()
         return self.listed(name, int, default)
 

@@ -1,12 +1,31 @@
-"""ONNX's quantised ops, computed in floats wide enough to give the integers' exact results."""
+"""ONNX's quantised ops.
+
+Eight-bit tensors with one scale, and constant weights, take the integer kernels. The other forms are computed in floats
+that are wide enough to give the integers' exact results.
+"""
 
 from functools import reduce
 
 import numpy as np
 
+from ....ops.linear.epilogue import Epilogue
+from ....ops.quantized.grids import find_grid
+from ....ops.quantized.products import integer_dense
 from ...graph.ir import Value
 from ..emit import Emitter
-from .convolution import CONV_ATTRS, convolve
+from ..quantized import (
+    BYTES,
+    StoredWeights,
+    centred_levels,
+    dequantize,
+    expanded,
+    is_grid,
+    is_single,
+    quantize,
+    unsigned,
+    varies_only_along,
+)
+from .convolution import CONV_ATTRS, convolve, convolve_stored, integer_sums
 from .op import OnnxOp, at_least, lowers
 from .products import product
 
@@ -14,20 +33,31 @@ _EXACT_DEPTH = 256  # 256 * 255 * 255 is below 2^24, up to which float32 holds e
 _MOST_PARTS = 64
 
 
-def _is_single(x: Value) -> bool:
-    return all(dim == 1 for dim in x.dims)
+def read_scale(op: OnnxOp, index: int, divides: bool = False) -> Value:
+    scale = op.input(index)
+    if scale.const is not None and not (np.isfinite(scale.const).all() and (scale.const.all() or not divides)):
+        raise op.unfit(index, "hold finite scales" + " that are not 0" * divides)
+    return scale
+
+
+def read_zero(e: Emitter, op: OnnxOp, index: int, x: Value) -> Value:
+    """The zero point of x."""
+    zero = op.optional(index) or e.graph.constant(0, x.dtype)
+    if zero.dtype != x.dtype:
+        raise op.unfit(index, f"be zero points of {x.dtype}, as what they go with is")
+    return zero
 
 
 def _aligned(e: Emitter, parameter: Value, x: Value, axis: int) -> Value:
     """A scale or zero point for the whole of x, or for each index of one axis, shaped to broadcast."""
-    if _is_single(parameter):
+    if is_single(parameter):
         return e.reshape(parameter, [])
     return e.along(parameter, axis % x.rank, x.rank) if parameter.rank == 1 and x.rank else parameter
 
 
 def _spread(e: Emitter, op: OnnxOp, parameter: Value, x: Value) -> Value:
     block = op.integer("block_size", 0)
-    if _is_single(parameter):
+    if is_single(parameter):
         return e.reshape(parameter, [])
     axis = op.axis(x.rank, 1)
     if not block:
@@ -47,9 +77,11 @@ def _rounded(e: Emitter, op: OnnxOp, x: Value, zero: Value) -> Value:
 @lowers("QuantizeLinear", attrs="axis block_size output_dtype precision saturate", own_types=True)
 def _quantize(e: Emitter, op: OnnxOp) -> Value:
     """saturate concerns 8-bit floats alone."""
-    x, scale = op.input(), op.input(1)
+    x, scale = op.input(), read_scale(op, 1, divides=True)
     zero = op.optional(2) or e.graph.constant(0, op.dtype("output_dtype", np.uint8))
     dtype = op.dtype("precision", scale.dtype if scale.dtype.kind == "f" else np.float32)
+    if dtype == np.float32 and is_grid(scale, zero):
+        return quantize(e, e.cast(x, dtype), scale, zero)
     return _rounded(e, op, e.div(e.cast(x, dtype), e.cast(_spread(e, op, scale, x), dtype)), _spread(e, op, zero, x))
 
 
@@ -57,20 +89,56 @@ def _centred(e: Emitter, x: Value, zero: Value | None, dtype: type = np.float32)
     return e.sub(e.cast(x, dtype), e.cast(zero, dtype)) if zero else e.cast(x, dtype)
 
 
+def _fits(parameter: Value, x: Value) -> bool:
+    """Whether it is constant, and broadcasts to x with x's own rank, or none."""
+    fits = all(own in (1, dim) for own, dim in zip(parameter.dims, x.dims))
+    return parameter.const is not None and parameter.rank in (0, x.rank) and fits
+
+
+def dequantized(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
+    """As float32, or as StoredWeights. The scale and the zero point broadcast to x."""
+
+    def expand(e: Emitter) -> Value:
+        if is_grid(scale, zero):
+            return dequantize(e, x, scale, zero)
+        return e.mul(_centred(e, x, zero), e.cast(scale, np.float32))
+
+    if x.const is None or scale.const is None or zero.const is None or x.rank < 2 or not x.const.size:
+        return expand(e)
+    if x.dtype in BYTES and scale.dtype == np.float32 and _fits(scale, x) and _fits(zero, x):
+        return StoredWeights(x.const, scale.const, zero.const, expand)
+    return expand(e)
+
+
 @lowers("DequantizeLinear", attrs="axis block_size output_dtype", own_types=True)
 def _dequantize(e: Emitter, op: OnnxOp) -> Value:
-    x, scale, zero = op.input(), op.input(1), op.optional(2)
-    y = e.mul(_centred(e, x, zero and _spread(e, op, zero, x)), e.cast(_spread(e, op, scale, x), np.float32))
-    return e.cast(y, op.dtype("output_dtype", scale.dtype))
+    x, scale = op.input(), read_scale(op, 1)
+    y = dequantized(e, x, _spread(e, op, scale, x), _spread(e, op, read_zero(e, op, 2, x), x))
+    dtype = op.dtype("output_dtype", scale.dtype)
+    return y if dtype == y.dtype else e.cast(expanded(e, y), dtype)
+
+
+def found_grid(e: Emitter, x: Value) -> tuple[Value, Value]:
+    """The scale and the zero point whose bytes span x."""
+    grid = e.graph.add(find_grid, x)
+    scale, zero = (e.reshape(e.slice(grid, 0, index, index + 1), []) for index in range(2))
+    return scale, e.cast(zero, np.uint8)
 
 
 @lowers("DynamicQuantizeLinear")
 def _quantize_dynamically(e: Emitter, op: OnnxOp) -> list[Value]:
-    x = op.input()
-    low, high = (e.binary(kind, e.reshape(e.reduce(kind, x, range(x.rank)), []), 0) for kind in ("min", "max"))
-    scale = e.where(e.binary("equal", low, high), 1, e.div(e.sub(high, low), 255))
-    zero = _rounded(e, op, e.div(e.sub(0, low), scale), e.graph.constant(0, np.uint8))
-    return [_rounded(e, op, e.div(x, scale), zero), scale, zero]
+    scale, zero = found_grid(e, op.input())
+    return [quantize(e, op.input(), scale, zero), scale, zero]
+
+
+def _native_operands(e: Emitter, x: Value, x_zero: Value, w: Value, w_zero: Value, axis: int) -> list[Value] | None:
+    """Unsigned x, its zero point and centred weights, if the integer kernels take them. Outputs lie along `axis`."""
+    w_zero = _aligned(e, w_zero, w, axis)
+    if w.const is None or w_zero.const is None or not w.const.size or w.dtype not in BYTES or x.dtype not in BYTES:
+        return None
+    if not (is_single(x_zero) and _fits(w_zero, w) and varies_only_along(w_zero.const, axis)):
+        return None
+    return [unsigned(e, x), unsigned(e, x_zero), e.graph.rewritten(centred_levels(w.const, w_zero.const))]
 
 
 def _integer_product(e: Emitter, op: OnnxOp, a_zero: Value | None, b_index: int, b_zero: Value | None) -> Value:
@@ -89,7 +157,28 @@ def _integer_product(e: Emitter, op: OnnxOp, a_zero: Value | None, b_index: int,
 
 @lowers("MatMulInteger")
 def _matmul_integer(e: Emitter, op: OnnxOp) -> Value:
-    return _integer_product(e, op, op.optional(2), 1, op.optional(3))
+    a, b = op.input(rank=at_least(1)), op.input(1, rank=at_least(1))
+    a_zero, b_zero = read_zero(e, op, 2, a), read_zero(e, op, 3, b)
+    if b.rank == 2 and (found := _native_operands(e, a, a_zero, b, b_zero, 1)):
+        x, zero, levels = found
+        return e.graph.add(integer_dense, x, levels, e.tensor(1, np.float32), zero, epilogue=Epilogue(), sums=True)
+    return _integer_product(e, op, a_zero, 1, b_zero)
+
+
+def read_quantized(e: Emitter, op: OnnxOp, first: int, axis: int) -> Value:
+    """The input `first`, dequantised by the two that follow it. They may be vectors along `axis`."""
+    x = op.input(first)
+    scale, zero = read_scale(op, first + 1), read_zero(e, op, first + 2, x)
+    return dequantized(e, x, _aligned(e, scale, x, axis), _aligned(e, zero, x, axis))
+
+
+def _stored_operands(e: Emitter, op: OnnxOp, axis: int) -> tuple[Value, StoredWeights] | None:
+    """Of a QLinear op, dequantised, if the integer kernels take them. The weights' outputs lie along `axis`."""
+    grids = [(read_scale(op, index, divides=index == 6), op.input(index + 1)) for index in (1, 6)]
+    if op.input(3).const is None or not all(is_grid(*grid) for grid in grids):
+        return None
+    w = read_quantized(e, op, 3, axis)
+    return (expanded(e, read_quantized(e, op, 0, 0)), w) if isinstance(w, StoredWeights) else None
 
 
 def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Value, axis: int) -> Value:
@@ -101,6 +190,8 @@ def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Val
 
 @lowers("QLinearMatMul")
 def _qlinear_matmul(e: Emitter, op: OnnxOp) -> Value:
+    if (found := _stored_operands(e, op, -1)) and (y := found[1].multiply(e, found[0])):
+        return quantize(e, y, op.input(6), op.input(7))
     y = _integer_product(e, op, op.input(2), 3, op.input(5))
     return _requantized(e, op, y, _aligned(e, op.input(1), y, -2), _aligned(e, op.input(4), y, -1), -2)
 
@@ -113,11 +204,21 @@ def _integer_conv(e: Emitter, op: OnnxOp, x: Value, x_zero: Value | None, w: Val
 
 @lowers("ConvInteger", attrs=CONV_ATTRS)
 def _conv_integer(e: Emitter, op: OnnxOp) -> Value:
-    return _integer_conv(e, op, op.input(), op.optional(2), op.input(1), op.optional(3))
+    x, w = op.input(), op.input(1)
+    x_zero, w_zero = read_zero(e, op, 2, x), read_zero(e, op, 3, w)
+    found = _native_operands(e, x, x_zero, w, w_zero, 0)
+    return (found and integer_sums(e, op, *found)) or _integer_conv(e, op, x, x_zero, w, w_zero)
 
 
 @lowers("QLinearConv", attrs=CONV_ATTRS)
 def _qlinear_conv(e: Emitter, op: OnnxOp) -> Value:
-    y, bias = _integer_conv(e, op, op.input(), op.input(2), op.input(3), op.input(5)), op.optional(8)
+    bias = op.optional(8)
+    if found := _stored_operands(e, op, 0):
+        y = convolve_stored(e, op, *found)
+        if bias:
+            steps = e.mul(e.reshape(op.input(1), []), _aligned(e, op.input(4), y, 1))
+            y = e.add(y, e.mul(e.along(e.cast(bias, np.float32), 1, y.rank), steps))
+        return quantize(e, y, op.input(6), op.input(7))
+    y = _integer_conv(e, op, op.input(), op.input(2), op.input(3), op.input(5))
     y = e.add(y, e.along(bias, 1, y.rank)) if bias else y
     return _requantized(e, op, y, e.reshape(op.input(1), []), _aligned(e, op.input(4), y, 1), 1)

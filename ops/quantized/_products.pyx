@@ -1,0 +1,132 @@
+"""Dense layers and convolutions of bytes by integer weights.
+
+Four channels make a word, which the direct convolution moves and points at as it does a float.
+"""
+
+from libc.string cimport memcpy, memset
+
+from ..base._kernel cimport *
+from ..base._rows cimport Rows
+from ..image._conv cimport ConvRule
+from ._grids cimport check_grid, read_grid
+
+import numpy as np
+
+from ..image.window import Window
+
+
+def _zeros_of(w):
+    """What to add to each column so that it fits in int8, or None if all of them do."""
+    columns = w.reshape(-1, w.shape[-1])
+    low, high = columns.min(0).astype(np.int32), columns.max(0).astype(np.int32)
+    if (high - low > 255).any():
+        raise ValueError("a column of quantised weights spans more than 8 bits")
+    zeros = np.maximum(-128 - low, 0) + np.minimum(127 - high, 0)
+    return zeros if zeros.any() else None
+
+
+def _by_words(w, zeros, groups):
+    """A matrix for each group, whose channels are padded to whole words. The padding meets the input's zero point."""
+    w = (w if zeros is None else w + zeros.astype(w.dtype)).reshape(-1, *w.shape[-2:]).astype(np.int8, copy=False)
+    if w.shape[1] % 4:
+        w = np.pad(w, [(0, 0), (0, -w.shape[1] % 4), (0, 0)])
+    return w.reshape(-1, groups, w.shape[2] // groups).swapaxes(0, 1)
+
+
+cdef struct Padding:  # of each group's channels to whole words
+    const uint8_t* x
+    uint8_t* y
+    size_t groups, channels, padded
+    size_t plane  # its pixels, if x is NCHW
+    uint8_t zero
+
+
+cdef void pad_pixels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Padding* p = <Padding*>arg
+    cdef size_t at, channel, count
+    cdef const uint8_t* x
+    cdef uint8_t* y
+    memset(p.y + start * p.groups * p.padded, p.zero, (stop - start) * p.groups * p.padded)
+    if not p.plane:
+        for at in range(start * p.groups, stop * p.groups):
+            memcpy(p.y + at * p.padded, p.x + at * p.channels, p.channels)
+        return
+    cdef size_t step = p.padded
+    while start < stop:
+        count = min(stop - start, p.plane - start % p.plane)
+        for channel in range(p.channels):
+            x, y = p.x + (start // p.plane * p.channels + channel) * p.plane + start % p.plane, p.y + start * step + channel
+            for at in range(count):
+                y[at * step] = x[at]
+        start += count
+
+
+cdef class IntegerProduct(ConvRule):
+    """The operands are x, w, x's scale and zero point, and perhaps a residual. A dense layer is a window of one pixel."""
+
+    cdef bint is_dense
+    cdef int result_dtype
+
+    def __init__(self, epilogue, window=None, groups=1, planar=False, output_zero=None, sums=False):
+        ConvRule.__init__(self, window or Window((1, 1)), groups, epilogue, planar)
+        if output_zero is not None and not (0 <= output_zero <= 255 and epilogue.is_in_registers and not sums):
+            raise ValueError("a result of bytes needs a zero point from 0 to 255, and a simple epilogue")
+        if sums and (epilogue.arrays or not epilogue.is_linear):
+            raise ValueError("plain sums have no epilogue")
+        self.is_dense, self.epilogue.output_zero = window is None, output_zero or 0
+        self.epilogue.result = RESULT_SUMS if sums else RESULT_FLOATS if output_zero is None else RESULT_BYTES
+        self.result_dtype = INT32 if sums else FLOAT32 if output_zero is None else UINT8
+
+    def prepare(self, operands, InstructionSet isa, store):
+        w, groups, gain = operands[1].const, self.groups, self.stages.gain
+        zeros = None if w.dtype == np.int8 else store.get(w, "zeros", _zeros_of)
+        form = "bytes", groups, isa.name, isa.features
+        self.take_weights(store.get(w, form, lambda w: PackedMatrices(_by_words(w, zeros, groups), "bytes", isa)))
+        self.pack_epilogue(w.shape[w.ndim - 1], 1)
+        self.epilogue.gains = self.keep(np.full(w.shape[w.ndim - 1], 1 if gain is None else gain))
+        if zeros is not None:
+            self.epilogue.weight_zeros = <const int32_t*>self.keep(zeros.view(np.float32))
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if x[0].dtype != UINT8 or (x[1].dtype != INT8 and x[1].dtype != INT16):
+            return fail(ctx, "the input must be uint8, and the weights int8 or int16")
+        if count > 4 and self.result_dtype == INT32:
+            return fail(ctx, "plain sums have no residual")
+        cdef Tensor floats = x[0][0]
+        cdef Tensor* operands[3]
+        floats.dtype, operands[0], operands[1], operands[2] = FLOAT32, &floats, x[1], x[count - 1]
+        if not self.is_dense:
+            ConvRule.shape(self, ctx, operands, count - 2, y)
+        else:
+            self.dense_shape(ctx, operands, count - 2, y)
+        y.dtype = self.result_dtype
+        return ctx.status or check_grid(ctx, x[2], x[3])
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        return self.run_rows(ctx, x, count, y, Rows(0, 0 if self.is_dense else y.dim[1]))
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef Tensor* operands[3]
+        operands[0], operands[1], operands[2] = x[0], x[1], x[count - 1]
+        cdef ConvJob job
+        if self.is_dense:
+            job = self.start_job(operands, count - 2, y)
+        else:
+            job = self.window_job(operands, count - 2, y, rows)
+        job.epilogue.input = read_grid(x[2], x[3])
+        cdef size_t channels = job.channels // job.groups, padded = ceil_div(channels, 4) * 4
+        if job.planar or padded != channels:
+            job.x = pad_channels(ctx, x[0], &job, channels, padded)
+        job.channels, job.planar = job.groups * padded // 4, False
+        return ctx.status or self.multiply(ctx, &job)
+
+
+cdef const float* pad_channels(Ctx* ctx, const Tensor* x, const ConvJob* job, size_t channels, size_t padded) noexcept nogil:
+    cdef size_t pixels = elements(x) // job.channels
+    cdef Padding padding = Padding(
+        <uint8_t*>x.data, <uint8_t*>ctx.scratch(ctx, pixels * job.groups * padded + 1), job.groups, channels, padded,
+        volume(x, 2, 4) if job.planar else 0, job.epilogue.input.zero,
+    )
+    if padding.y:
+        ctx.parallel_for(ctx, pad_pixels, &padding, pixels, job.groups * (4 + padded // 8), 64)
+    return <const float*>padding.y

@@ -1,0 +1,235 @@
+"""Keeps quantised tensors in bytes from one layer to the next.
+
+A lowering leaves each layer in floats, between a dequantize and a quantize. `RULES` run beside the other passes, and
+rid the graph of the pairs that lie round elementwise work and movement. `PRODUCTS` run last, and turn the products by
+integer weights into integer products. Every rounding that the file asks for is kept.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...ops.base.registry import Op
+from ...ops.image.conv import conv
+from ...ops.image.pooling import pool
+from ...ops.image.resize import moves_words, resize
+from ...ops.linear.epilogue import Epilogue
+from ...ops.linear.matmul import dense
+from ...ops.quantized.grids import EVERY_BYTE, Grid, add_bytes, dequantize, find_grid, look_up, quantize
+from ...ops.quantized.products import integer_conv, integer_dense
+from ...ops.tensor.elementwise import IDENTITY, RELU, Function, binary, cast, elementary, multiply_add, unary
+from ...ops.tensor.movement import concat, reshape, size, slice_, transpose
+from ..graph.ir import Node, Value
+from .matching import either_way, is_moderate
+from .rewrite import Rewriter, Rule, producer, rule
+
+RULES: list[Rule] = []
+PRODUCTS: list[Rule] = []
+AS_FLOATS: list[Rule] = []  # for the products that are left, and all of them on a GPU
+
+_ELEMENTWISE = (unary, elementary, binary, multiply_add, cast, quantize, dequantize)
+_LONGEST_CHAIN = 32  # of nodes that are followed back from one
+
+
+def _is_single(x: Value) -> bool:
+    return all(dim == 1 for dim in x.dims)
+
+
+def _fixed_grid(node: Node | None) -> Grid | None:
+    """Of a quantize or a dequantize, if it is known at load, and its scale is positive and ordinary."""
+    scale, zero = (x.const for x in node.inputs[1:]) if node else (None, None)
+    if scale is None or zero is None or not (scale.item() > 0 and is_moderate(scale.item())):
+        return None
+    return scale.item(), zero.item()
+
+
+@rule(RULES, quantize, dequantize, look_up)
+def _before_transpose(g: Rewriter, node: Node) -> Value | None:
+    """Transposes sink through these, as in the layout's pass."""
+    source = producer(node.inputs[0], transpose)
+    return source and g.like(source, g.like(node, *source.inputs, *node.inputs[1:]))
+
+
+@rule(RULES, find_grid)
+def _range_before_transpose(g: Rewriter, node: Node) -> Value | None:
+    source = producer(node.inputs[0], transpose)
+    return source and g.like(node, *source.inputs)
+
+
+@rule(RULES, size)
+def _size_of_bytes(g: Rewriter, node: Node) -> Value | None:
+    """Or else floats would be made only to be measured."""
+    source = producer(node.inputs[0], quantize, dequantize, look_up)
+    return source and g.like(node, source.inputs[0])
+
+
+def _tabulated(value: Value, known: dict[Value, tuple[Value, np.ndarray] | None]) -> tuple[Value, np.ndarray] | None:
+    """A tensor of bytes, and what `value` holds for each byte of it, if `value` is a function of that alone."""
+    if value in known:
+        return known[value]
+    known[value] = None
+    node = producer(value, look_up, *_ELEMENTWISE) if len(known) < _LONGEST_CHAIN else None
+    if node and isinstance(node.op, Op) and value.dtype != np.int64:
+        varying = [x for x in node.inputs if x.const is None]
+        found = [each for x in varying if x.dims == value.dims and (each := _tabulated(x, known))]
+        fixed = [x for x in node.inputs[: 1 if node.op is look_up else None] if x.const is not None]
+        if len(found) == len(varying) and len({source for source, _ in found}) == 1 and all(map(_is_single, fixed)):
+            tables = {x: table for x, (_, table) in zip(varying, found)}
+            if _is_total(node, tables):
+                arrays = [tables[x] if x.const is None else x.const.ravel() for x in node.inputs]
+                known[value] = found[0][0], np.asarray(node.op.reference(*arrays, **node.attrs), value.dtype)
+    if known[value] is None and value.dtype in (np.uint8, np.int8):
+        known[value] = value, EVERY_BYTE.view(value.dtype)
+    return known[value]
+
+
+def _is_total(node: Node, tables: dict[Value, np.ndarray]) -> bool:
+    """Whether the node's reference gives its kernel's result for every entry, with only its first operand a grid's."""
+    if node.op in (look_up, quantize, dequantize):
+        return not any(x in tables for x in node.inputs[1:])
+    return node.output.dtype == np.float32
+
+
+@rule(RULES, quantize, look_up)
+def _as_table(g: Rewriter, node: Node) -> Value | None:
+    """Elementwise work from bytes to bytes is one table. A quantize that undoes a dequantize is nothing at all."""
+    source, table = _tabulated(node.output, {}) or (node.output, EVERY_BYTE)
+    if source is node.output:
+        return None
+    if source.dtype == table.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
+        return source
+    return None if node.op is look_up and source is node.inputs[0] else g.add(look_up, source, g.constant(table))
+
+
+def _moved(g: Rewriter, value: Value) -> tuple[Node, int] | None:
+    """The value's producer, if that only picks among the elements of its first so many operands, and can as bytes."""
+    node = g.sole(value, reshape, slice_, concat, pool, resize)
+    if not node or (node.op is pool and node.attrs["kind"] != "max"):
+        return None
+    if node.op is resize and not moves_words(Value(np.dtype(np.uint8), value.dims), node.attrs):
+        return None
+    return node, len(node.inputs) if node.op is concat else 1
+
+
+def _was_bytes(g: Rewriter, value: Value, depth: int = 0) -> bool:
+    if value.const is not None or producer(value, dequantize):
+        return True
+    moved = depth < 4 and _moved(g, value)
+    return bool(moved and all(_was_bytes(g, x, depth + 1) for x in moved[0].inputs[: moved[1]]))
+
+
+@rule(RULES, quantize)
+def _before_moves(g: Rewriter, node: Node) -> Value | None:
+    """Rounding keeps the order of numbers, so it may come before any pick among them, and meet their dequantize."""
+    x, *grid = node.inputs
+    moved = _fixed_grid(node) and _moved(g, x)
+    if not moved or not _was_bytes(g, x):
+        return None
+    move, count = moved
+    return g.like(move, *(g.like(node, part, *grid) for part in move.inputs[:count]), *move.inputs[count:])
+
+
+@rule(RULES, cast)
+def _sums_as_floats(g: Rewriter, node: Node) -> Value | None:
+    """Integer sums that become floats are a float product, into which the scales and all the rest can then fold."""
+    product = g.sole(node.inputs[0], integer_conv, integer_dense)
+    if not product or not product.attrs.get("sums") or node.output.dtype != np.float32:
+        return None
+    x, w, _, zero = product.inputs
+    g.graph.origin = product.origin
+    x = g.add(dequantize, x, g.constant(1, np.float32), zero)
+    attrs = {name: value for name, value in product.attrs.items() if name != "sums"}
+    return g.add(conv if product.op is integer_conv else dense, x, w, **attrs)
+
+
+@rule(RULES, binary)
+def _scale_of_the_run(g: Rewriter, node: Node) -> Value | None:
+    """(x w) (s c) == ((x s) w) c, where the run finds the scale s of the bytes x, and c is constant."""
+    for value, factor in either_way(node, "mul"):
+        product = g.sole(value, conv, dense)
+        source = product and producer(product.inputs[0], dequantize)
+        if not product or not source or factor.const is not None or value.dims != node.output.dims:
+            continue
+        (x, one, zero), epilogue = source.inputs, product.attrs["epilogue"]
+        if (
+            one.const is None
+            or one.const.item() != 1
+            or len(product.inputs) > 2
+            or epilogue.arrays
+            or not epilogue.is_linear
+        ):
+            continue
+        parts = [(scale, rest) for scale, rest in either_way(factor.node, "mul") if rest.const is not None]
+        for scale, rest in [*parts, (factor, None)]:
+            if _is_single(scale):
+                y = g.like(product, g.like(source, x, scale, zero), product.inputs[1])
+                return y if rest is None else g.like(node, y, rest)
+    return None
+
+
+def _has_levels(node: Node) -> bool:
+    return node.inputs[1].const is not None and node.inputs[1].dtype.kind == "i" and node.output.dtype == np.float32
+
+
+@rule(PRODUCTS, conv, dense)
+def _in_integers(g: Rewriter, node: Node) -> Value | None:
+    """A depthwise filter has no sums along channels for the dot products to make, and so stays in floats."""
+    x, w, *residual = node.inputs
+    source = producer(x, dequantize)
+    if not source or not _has_levels(node) or (node.attrs.get("groups", 1) > 1 and w.dims[2] == 1):
+        return None
+    op = integer_conv if node.op is conv else integer_dense
+    return g.add(op, source.inputs[0], w, *source.inputs[1:], *residual, **node.attrs)
+
+
+def _in_steps(epilogue: Epilogue, step: float, has_residual: bool, outputs: int) -> Epilogue:
+    """The epilogue whose results are those of this one, divided by `step`."""
+
+    def divided(array: np.ndarray | None) -> np.ndarray:
+        return np.asarray((np.ones(outputs) if array is None else array.astype(float)) / step, np.float32)
+
+    function = epilogue.function
+    if has_residual or epilogue.is_rescaled or function.kind not in ("identity", "clamp"):
+        return replace(
+            epilogue, scale=divided(epilogue.scale), shift=None if epilogue.shift is None else divided(epilogue.shift)
+        )
+    bias = None if epilogue.bias is None else divided(epilogue.bias)
+    return Epilogue(bias, Function(function.kind, function.a / step, function.b / step), gain=divided(epilogue.gain))
+
+
+@rule(PRODUCTS, quantize)
+def _bytes_from_product(g: Rewriter, node: Node) -> Value | None:
+    product, grid = g.sole(node.inputs[0], integer_conv, integer_dense), _fixed_grid(node)
+    if not product or not grid or not product.attrs["epilogue"].is_in_registers:
+        return None
+    step, zero = grid
+    epilogue = _in_steps(product.attrs["epilogue"], step, len(product.inputs) > 4, node.output.dims[-1])
+    if epilogue.function == RELU and zero == 0 and not epilogue.is_rescaled:  # saturation does as much
+        epilogue = replace(epilogue, function=IDENTITY)
+    return g.like(product, epilogue=epilogue, output_zero=zero)
+
+
+@rule(PRODUCTS, quantize)
+def _sum_of_bytes(g: Rewriter, node: Node) -> Value | None:
+    x, floor = node.inputs[0], -np.inf
+    if (function := g.sole(x, unary)) and function.attrs["function"] == RELU:
+        x, floor = function.inputs[0], 0.0
+    for addends in either_way(g.sole(x, binary), "add")[:1]:
+        sources = [source for each in addends if each.dims == x.dims and (source := producer(each, dequantize))]
+        grids = [grid for each in (node, *sources) if (grid := _fixed_grid(each))]
+        if len(grids) == 3:
+            (step, zero), *others = grids
+            first, second = ((scale / step, own_zero) for scale, own_zero in others)
+            if is_moderate(first[0]) and is_moderate(second[0]):
+                bytes_ = [source.inputs[0] for source in sources]
+                return g.add(add_bytes, *bytes_, first=first, second=second, zero=zero, floor=floor)
+    return None
+
+
+@rule(AS_FLOATS, conv, dense)
+def _float_weights(g: Rewriter, node: Node) -> Value | None:
+    (x, w, *residual), epilogue = node.inputs, node.attrs["epilogue"]
+    if w.const is None or not _has_levels(node):
+        return None
+    weights = np.multiply(w.const, 1 if epilogue.gain is None else epilogue.gain, dtype=np.float32)
+    return g.like(node, x, g.constant(weights), *residual, epilogue=replace(epilogue, gain=None))
