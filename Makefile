@@ -16,7 +16,7 @@ demo: $(VENV)/with-examples
 	@"$(BIN)/python" examples/demo.py $(IMAGES)
 
 test: $(VENV)/with-test
-	@"$(BIN)/python" benchmarks/ppocr_models.py || echo "The tests that need them will be skipped."
+	@"$(BIN)/python" benchmarks/models/ppocr_models.py || echo "The tests that need them will be skipped."
 	"$(BIN)/python" -m pytest $(ARGS)
 
 sanitize: $(VENV)/with-fuzz
@@ -26,14 +26,14 @@ fuzz: $(VENV)/with-fuzz
 	PYTHON="$(BIN)/python" .ci/fuzz $(ARGS)
 
 soak: $(VENV)/with-test
-	@"$(BIN)/python" benchmarks/ppocr_models.py || echo "The soak will do without them."
+	@"$(BIN)/python" benchmarks/models/ppocr_models.py || echo "The soak will do without them."
 	"$(BIN)/python" tests/soak $(ARGS)
 
 # mypy needs a folder that is really named oarlock.
 lint: $(VENV)/with-lint
 	"$(BIN)/ruff" check .
 	alias=$$(mktemp -d) && trap 'rm -r "$$alias"' EXIT && ln -s "$(CURDIR)" "$$alias/oarlock" && cd "$$alias" && \
-	MYPYPATH=oarlock/examples:oarlock/benchmarks "$(BIN)/mypy" \
+	MYPYPATH=oarlock/examples:oarlock/benchmarks/models "$(BIN)/mypy" \
 		--config-file oarlock/pyproject.toml --cache-dir oarlock/.mypy_cache \
 		oarlock/threadpool oarlock/ops oarlock/runtime oarlock/examples oarlock/benchmarks
 
@@ -41,10 +41,10 @@ docs: $(VENV)/with-test
 	"$(BIN)/python" docs/paddle_ops.py
 
 bench: $(VENV)/with-bench
-	@"$(BIN)/python" benchmarks/race.py $(or $(ARGS),--docs docs)
+	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs)
 
 bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
-	@"$(BIN)/python" benchmarks/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)
+	@"$(BIN)/python" benchmarks/models/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)
 
 .peers/paddle-%/ready:
 	$(if $(filter 1.%,$*),$(OLD_PYTHON),$(PYTHON)) -m venv $(@D)
@@ -53,14 +53,14 @@ bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 	@touch $@
 
 bench-tasks: $(VENV)/with-bench
-	@"$(BIN)/python" -m pytest -q benchmarks/tasks.py $(ARGS)
+	@"$(BIN)/python" -m pytest -q benchmarks/pool/tasks.py $(ARGS)
 
 # Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
 # searches for races, on every supported Python.
 check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
-	"$(BIN)/python" benchmarks/race.py --rounds 1
-	"$(BIN)/python" benchmarks/native_race.py --rounds 1
+	"$(BIN)/python" benchmarks/models/race.py --rounds 1
+	"$(BIN)/python" benchmarks/pool/native_race.py --rounds 1
 	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
 	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 

@@ -83,10 +83,10 @@ def test_the_steps_that_add_an_op(tmp_path):
         return run_python(*arguments, cwd=copy, path=[tmp_path, copy / "tests"]).stdout
 
     run("setup.py", "--quiet", "build_ext", "--inplace")
-    assert "test_random_shapes.py ." in run("-m", "pytest", "tests/kernels", "-k", "running_log_sum")
+    assert "test_random_shapes.py ." in run("-m", "pytest", "tests/ops", "-k", "running_log_sum")
     use = """
 import numpy as np
-from loading.programs import Builder
+from builders.programs import Builder
 from oarlock.runtime import Predictor
 model = Builder().feed("x", [-1, 2]).op("logcumsumexp", {"X": "x"}, {"Out": "y"}, axis=0).fetch("y")
 [y] = Predictor(model.program).run([np.log([[1, 2], [3, 4]])])

@@ -12,7 +12,7 @@ from processes import run_python
 def ppocr():
     """The Paddle folder of "det", "cls" and "rec"."""
     if ppocr_models.missing():
-        pytest.skip("the PP-OCR models are not in .models/: run benchmarks/ppocr_models.py")
+        pytest.skip("the PP-OCR models are not in .models/: run benchmarks/models/ppocr_models.py")
     return ppocr_models.PADDLE
 
 

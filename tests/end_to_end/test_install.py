@@ -17,9 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from capi.c_programs import build, execute, write_case
 from cases import MODELS
 from demo import MODEL as LINE_READER
+from tests.runtime.capi.c_programs import build, execute, write_case
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 

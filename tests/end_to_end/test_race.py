@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 import pytest
 
 from chart import svg
-from lane_process import Turn
 from report import Findings, Result, markdown
+from runner_process import Turn
 from workloads import HEADLINE
 
 pytestmark = pytest.mark.timeout(180)
@@ -27,7 +27,7 @@ def test_a_short_race_agrees_and_rewrites_only_the_marked_part_of_the_docs(ppocr
     page = tmp_path / "performance.md"
     page.write_text("Before\n<!-- race: begin -->\nstale\n<!-- race: end -->\nAfter\n")
     options = ["--cases", "cls", "one-op", "--runtimes", "onnxruntime", "--rounds", "1", "--docs", tmp_path]
-    report = run_script("benchmarks/race.py", *options).stdout
+    report = run_script("benchmarks/models/race.py", *options).stdout
     for row in ["| cls [1,3,48,192], ms |", "| A model of one op, µs |", "| cls [1,3,48,192], from the ONNX file |"]:
         assert row in report
     assert page.read_text("utf-8") == f"Before\n<!-- race: begin -->\n\n{report}\n<!-- race: end -->\nAfter\n"
@@ -35,7 +35,7 @@ def test_a_short_race_agrees_and_rewrites_only_the_marked_part_of_the_docs(ppocr
 
 
 def test_unmarked_docs_are_refused_before_the_race(run_script, tmp_path):
-    refusal = run_script("benchmarks/race.py", "--runtimes", "oarlock", "--docs", tmp_path, status=2).stderr
+    refusal = run_script("benchmarks/models/race.py", "--runtimes", "oarlock", "--docs", tmp_path, status=2).stderr
     assert "needs the lines" in refusal and "Racing" not in refusal
 
 

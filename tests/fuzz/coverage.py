@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import re
 import sys
 from pathlib import Path
 from types import FunctionType
@@ -20,7 +21,7 @@ def _register(counters):
 
 def _native_counters():
     for name, module in sorted(sys.modules.items()):
-        library = ctypes.CDLL(module.__file__) if name.startswith("oarlock.ops._") else None
+        library = ctypes.CDLL(module.__file__) if re.match(r"oarlock\.ops\.\w+\._", name) else None
         if hasattr(library, "oarlock_blocks_run"):
             count = ctypes.c_int.in_dll(library, "oarlock_block_count").value
             yield np.frombuffer((ctypes.c_uint8 * count).in_dll(library, "oarlock_blocks_run"), np.uint8)

@@ -14,7 +14,7 @@ from oarlock.runtime.lower.onnx import model as onnx_lowering
 from oarlock.runtime.lower.paddle.op import LOWERINGS
 from oarlock.runtime.lower.pir.program import supported_ops
 from oarlock.runtime.lower.pir.spellings import SPELLINGS
-from random_cases.awkward import FLOATS, INTEGERS
+from tests.ops.random_cases.awkward import FLOATS, INTEGERS
 
 _LARGE = [255, 1000, 2**16, 2**20, 2**24, 2**30, 2**31 - 1, -(2**31) + 1, 2**40]  # which a check may let through
 _SIZES = [0, 1, 1, 2, 2, 3, 4, 5, 8, 17, 33]

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
+from builders.programs import CODES, record
 from fuzz.sketch import array_of, graphs_in, in_order, is_graph
-from loading.programs import CODES, record
 from oarlock.runtime.formats.onnx import schema as onnx_schema
 from oarlock.runtime.formats.onnx import tensors as onnx_tensors
 from oarlock.runtime.formats.paddle import program_desc

@@ -8,8 +8,8 @@ from types import MappingProxyType
 import numpy as np
 import pytest
 
+from builders.graphs import Builder
 from cases import load_case
-from graphs import Builder
 from oarlock.runtime import InputError, Predictor
 from oarlock.threadpool import Future
 

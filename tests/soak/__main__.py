@@ -26,7 +26,7 @@ def main():
     if TUNABLES not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
         os.environ["GLIBC_TUNABLES"] = f"{tunables}:{TUNABLES}".lstrip(":")
         os.execv(sys.executable, sys.orig_argv)
-    sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "benchmarks")]
+    sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "benchmarks/models")]
     from soak.faults import FAULTS
     from soak.rounds import Soak
 
