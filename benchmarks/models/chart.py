@@ -3,10 +3,15 @@
 from html import escape
 
 from report import Findings, figure, machine, measures, titles, versions
-from workloads import HEADLINE, WORKLOADS
+from workloads import HEADLINE, WORKLOADS, Workload
 
 COLOURS = {"oarlock": "#0b6bcb", "onnxruntime": "#8b949e", "openvino": "#d9a441"}
-WIDTH, LEFT, LONGEST, BAR, GAP = 760, 270, 400, 13, 12  # pixels
+WIDTH, LEFT, LONGEST, BAR, GAP = 810, 320, 400, 13, 12  # pixels
+CHARTED = [*HEADLINE, "reranker", *(case for case, workload in WORKLOADS.items() if workload.group)]
+
+
+def label(workload: Workload) -> str:
+    return workload.title + f", as {workload.precision}" * (workload.precision != "float32")
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -23,15 +28,18 @@ def svg(findings: Findings) -> str:
     for index, (runtime, title) in enumerate(zip(findings.runtimes, titles(findings))):
         parts += [box(LEFT + 30 + 130 * index, 14, BAR, runtime), text(LEFT + 48 + 130 * index, 24, title)]
     y = 42
-    for case in (case for case in HEADLINE if case in findings.results):
+    for case in (case for case in CHARTED if case in findings.results):
         values = next(measures(findings, case)).values
-        parts.append(text(LEFT - 10, y + BAR * len(values) / 2 + 3, WORKLOADS[case].title, 'text-anchor="end"'))
+        parts.append(text(LEFT - 10, y + BAR * len(values) / 2 + 3, label(WORKLOADS[case]), 'text-anchor="end"'))
         for runtime, value in zip(findings.runtimes, values):
             length = LONGEST * value / max(values)
             parts += [box(LEFT, y, length, runtime), text(LEFT + length + 6, y + 10, figure(value), 'font-size="11"')]
             y += BAR
         y += GAP
-    notes = [f"{machine()}. {versions(findings)}.", "Float32. oarlock on its defaults, each peer on its best settings."]
+    notes = [
+        f"{machine()}. {versions(findings)}.",
+        "Each peer on its best settings; OpenVINO in bfloat16, if it can, beside int16 and int8.",
+    ]
     parts += [text(16, y + 8 + 15 * line, note, 'font-size="11" fill="#57606a"') for line, note in enumerate(notes)]
     size = f'width="{WIDTH}" height="{y + 36}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12" fill="#1f2328">'

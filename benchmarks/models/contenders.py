@@ -1,4 +1,4 @@
-"""The runtimes of the race, and the float32 settings that are tried for each."""
+"""The runtimes of the race, and the settings that are tried for each."""
 
 import os
 from collections.abc import Callable
@@ -15,6 +15,8 @@ CORES = min(THREADS, psutil.cpu_count(logical=False) or THREADS)
 
 
 def oarlock_settings(workload: Workload) -> dict[str, Loader]:
+    if workload.precision != "float32":
+        return {workload.precision: partial(load_oarlock, precision=workload.precision)}
     return {"defaults": load_oarlock}
 
 
@@ -38,6 +40,12 @@ def openvino_settings(workload: Workload) -> dict[str, Loader]:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,
         }
+    # Left alone, it picks bfloat16 where the CPU has it.
+    exact = {name: {**config, "INFERENCE_PRECISION_HINT": "f32"} for name, config in configs.items()}
+    if workload.group is None:
+        configs = exact
+    elif workload.precision == "float32":
+        configs |= {f"{name}, f32": config for name, config in exact.items()}
     settings: dict[str, Loader] = {name: partial(load_openvino, config=config) for name, config in configs.items()}
     if call := workload.fixed:
         for name, config in configs.items():

@@ -47,8 +47,7 @@ def load_openvino(files: Files, *, config: dict[str, object], shape: tuple[int, 
     network = core.read_model(files.onnx)
     if shape:
         network.reshape({port.any_name: list(shape) for port in network.inputs})
-    # Left alone, it picks bfloat16 where the CPU has it.
-    compiled = core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32", **config})
+    compiled = core.compile_model(network, "CPU", config)
     own = threading.local()
 
     def run(feeds: Feeds) -> np.ndarray:

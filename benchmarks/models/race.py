@@ -1,4 +1,4 @@
-"""Races oarlock beside ONNX Runtime and OpenVINO on PP-OCR, MiniLM and ResNet-50, and prints a Markdown report.
+"""Races oarlock beside ONNX Runtime and OpenVINO on float and quantised models, and prints a Markdown report.
 
 Each runtime has its own process. They take turns, so that a change in the machine's speed falls on all alike.
 """
@@ -19,14 +19,15 @@ import numpy as np
 import race_models
 from chart import svg
 from contenders import CONTENDERS, VARIANTS
-from loaders import Loader
+from loaders import Loader, load_oarlock
 from report import Findings, Result, markdown
 from runner_process import Turn
 from runners import Runner, interleave, steps
 from under_load import COMPARISONS
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS, Call, Workload
 
 TRIALS = 2  # the first also warms the runtime up
+WORST_ERROR = 1.5  # of the least in the race, for an answer from a quantised file to count as right
 CASES = [*WORKLOADS, "start", *COMPARISONS]
 BEGIN, END = "<!-- race: begin -->", "<!-- race: end -->"
 
@@ -53,6 +54,8 @@ def race(workload: Workload, runtimes: list[str], rounds: int) -> dict[str, Resu
         turns = interleave([entrant(runner, workload) for runner in runners], range(TRIALS, TRIALS + rounds))
         answers = [runner.answers() for runner in runners]
 
+    if workload.group:
+        return judged_by_error(workload, dict(zip(settings, zip(runners, turns, answers))))
     results = {}
     for name, runner, its_turns, its_answers in zip(settings, runners, turns, answers):
         gaps = [float(np.abs(answer - expected).max()) for answer, expected in zip(its_answers, answers[0])]
@@ -61,6 +64,24 @@ def race(workload: Workload, runtimes: list[str], rounds: int) -> dict[str, Resu
         agrees = all(gap <= limit for gap, limit in zip(gaps, limits))
         results[name] = Result(runner.setting, its_turns, max(gaps), agrees)
     return results
+
+
+def judged_by_error(
+    workload: Workload, entrants: dict[str, tuple[Runner, list[Turn], list[np.ndarray]]]
+) -> dict[str, Result]:
+    """Rounding is chaotic in a quantised model, so answers are held to the float model's, and not to each other's."""
+    (call,) = workload.requests(0)[0]
+    source = Call(race_models.MODELS[call.model].source or call.model, call.shape)
+    with closing(Runner("float32", load_oarlock, (source,))) as runner:
+        (truth,) = runner.answers()
+    errors = {
+        name: np.linalg.norm(answer - truth) / np.linalg.norm(truth) for name, (_, _, [answer]) in entrants.items()
+    }
+    most = WORST_ERROR * min(errors.values()) if workload.precision == "float32" else np.inf
+    return {
+        name: Result(runner.setting, turns, float(errors[name]), bool(errors[name] <= most))
+        for name, (runner, turns, _) in entrants.items()
+    }
 
 
 def race_to_start(runtimes: list[str], rounds: int) -> dict[str, list[float]]:
@@ -123,6 +144,9 @@ def main() -> int:
     findings = measure(list(dict.fromkeys(arguments.cases)), runtimes, arguments.rounds)
     print(markdown(findings))
     wrong = [(case, name) for case, each in findings.results.items() for name in each if not each[name].agrees]
+    wrong = [
+        (case, name) for case, name in wrong if name == "oarlock" or not WORKLOADS[case].group
+    ]  # the report marks these
     for case, name in wrong:
         print(f"{case}: the answers of {name} and oarlock disagree", file=sys.stderr)
     if arguments.docs and not wrong:

@@ -9,15 +9,17 @@ import numpy as np
 
 import built_models
 import ppocr_models
+import quantized_models
 from loaders import Feeds, Files
 from pages import text_batch
-from workloads import Call
+from workloads import DET, RESNET, Call
 
 
 class Model(NamedTuple):
     files: Callable[[], Files]  # fetches or builds them the first time
     feeds: Callable[[tuple[int, ...]], Feeds]
     tolerance: float
+    source: str | None = None  # the float model that it was quantised from
 
 
 def ppocr(name: str) -> Model:
@@ -28,10 +30,10 @@ def ppocr(name: str) -> Model:
     return Model(files, lambda shape: {"x": text_batch(name, shape[0], *shape[2:])}, ppocr_models.TOLERANCE[name])
 
 
-def minilm() -> Files:
+def minilm(file: str = "model.onnx") -> Files:
     from huggingface_hub import hf_hub_download
 
-    return Files(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Files(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
 
 
 def tokens(shape: tuple[int, ...]) -> Feeds:
@@ -40,8 +42,15 @@ def tokens(shape: tuple[int, ...]) -> Feeds:
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
-def built(build: Callable[[], bytes]) -> Files:
-    path = ppocr_models.FOLDER / f"{build.__name__}.onnx"
+def padded_tokens(shape: tuple[int, ...]) -> Feeds:
+    """Sequences whose lengths spread evenly from 22 tokens to the whole width."""
+    feeds = tokens(shape)
+    live = np.arange(shape[1]) < np.linspace(22, shape[1], shape[0]).round()[:, None]
+    return feeds | {"input_ids": feeds["input_ids"] * live, "attention_mask": live.astype(np.int64)}
+
+
+def built(build: Callable[[], bytes], name: str = "") -> Files:
+    path = ppocr_models.FOLDER / f"{name or build.__name__}.onnx"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         unfinished = Path(f"{path}.part")
@@ -59,6 +68,23 @@ MODELS = {
     "MiniLM": Model(minilm, tokens, 1e-4),
     "ResNet-50": Model(partial(built, built_models.resnet50), noise, 1e-4),
     "Relu": Model(partial(built, built_models.relu), noise, 0),
+}
+
+
+def derived(name: str, source: str, convert: Callable[[str], bytes]) -> Model:
+    return Model(partial(built, lambda: convert(files(source).onnx), name), MODELS[source].feeds, 0, source)
+
+
+def qdq(name: str, sample: Call) -> Model:
+    return derived(name, sample.model, lambda path: quantized_models.static(path, feeds(sample)))
+
+
+MODELS |= {
+    "MiniLM int8": Model(partial(minilm, "model_quantized.onnx"), tokens, 0, "MiniLM"),
+    "MiniLM 4-bit": derived("minilm_q4", "MiniLM", quantized_models.four_bits),
+    "ResNet-50 QDQ": qdq("resnet50_qdq", RESNET),
+    "det QDQ": qdq("det_qdq", DET),
+    "reranker": Model(derived("reranker", "MiniLM", quantized_models.with_first_token_head).files, padded_tokens, 1e-4),
 }
 
 

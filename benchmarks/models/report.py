@@ -14,7 +14,7 @@ import numpy as np
 
 from contenders import CONTENDERS, THREADS, VARIANTS
 from runner_process import Turn
-from workloads import HEADLINE, WORKLOADS
+from workloads import GROUPS, HEADLINE, WORKLOADS
 
 if TYPE_CHECKING:
     from under_load import Comparison
@@ -25,7 +25,7 @@ PER_SECOND = {"ms": 1e3, "µs": 1e6}
 class Result(NamedTuple):
     setting: str
     turns: list[Turn]
-    difference: float  # the largest, from oarlock's answers
+    difference: float  # the largest from oarlock's answers; or in a group, the relative error against float32
     agrees: bool
 
     @property
@@ -68,7 +68,7 @@ def measures(findings: Findings, case: str) -> Iterator[Measure]:
 
 def all_measures(findings: Findings) -> Iterator[Measure]:
     for case in findings.results:
-        yield from measures(findings, case)
+        yield from () if WORKLOADS[case].group else measures(findings, case)
     if findings.starts:
         starts = [median(findings.starts[runtime]) * 1e3 for runtime in findings.runtimes]
         yield Measure("From process start to the first det result, ms", starts)
@@ -103,7 +103,7 @@ def versions(findings: Findings) -> str:
 
 def markdown(findings: Findings) -> str:
     opening = f"{machine()}. {versions(findings)}, Python {platform.python_version()}."
-    sections = [against_peers, means, losses, variants, under_load, settings]
+    sections = [against_peers, means, losses, groups, variants, under_load, settings]
     return "\n\n".join([opening, *(paragraph for section in sections for paragraph in section(findings))])
 
 
@@ -140,6 +140,29 @@ def losses(findings: Findings) -> Iterator[str]:
         yield "oarlock loses on none of these."
 
 
+def groups(findings: Findings) -> Iterator[str]:
+    """A peer whose answer is wrong is shown in brackets, and is not raced."""
+    for group, heading in GROUPS.items():
+        rows, ratios = [], []
+        for case, results in findings.results.items():
+            ours, *peers = everyone = [results[runtime] for runtime in findings.runtimes]
+            right = [peer.seconds for peer in peers if peer.agrees]
+            if WORKLOADS[case].group == group and right:
+                ratios.append(min(right) / ours.seconds)
+                rows.append([WORKLOADS[case].title, *map(_time_error_memory, everyone), f"{ratios[-1]:.2f}x"])
+        if rows:
+            yield (
+                f"{heading}: ms; the error against float32, as a share of its norm; and peak RSS in MB. "
+                f"The geometric mean is **{geometric_mean(ratios):.2f}x the best peer**."
+            )
+            yield table(["Case", *titles(findings), "Against the best"], rows, "---:")
+
+
+def _time_error_memory(result: Result) -> str:
+    text = f"{figure(result.seconds * 1e3)}; {result.difference:.2g}; {result.turns[-1].peak_rss / 1e6:.0f}"
+    return text if result.agrees else f"({text})"
+
+
 def variants(findings: Findings) -> Iterator[str]:
     rows = []
     for name in VARIANTS:
@@ -166,6 +189,8 @@ def under_load(findings: Findings) -> Iterator[str]:
 def settings(findings: Findings) -> Iterator[str]:
     rows = []
     for case, results in findings.results.items():
+        if WORKLOADS[case].group:
+            continue
         cells = [
             f"{result.setting} (±{spread(result):.0%}{f'; {result.difference:.0e}' if index else ''})"
             for index, result in enumerate(results[runtime] for runtime in findings.runtimes)

@@ -1,7 +1,8 @@
 """The cases of the race: which models run, on what shapes, from how many threads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -24,6 +25,8 @@ class Workload:
     fixed: Call | None = None  # the only call, which lets a peer compile for its shape
     variants: tuple[str, ...] = ()
     unit: str = "ms"
+    precision: str = "float32"  # oarlock's
+    group: str | None = None  # of GROUPS, if the arithmetic is not all float32
 
 
 def repeated(call: Call, times: int, title: str = "", **fields: Any) -> Workload:
@@ -39,9 +42,9 @@ def changing_widths(turn: int) -> list[Request]:
     return [(lines("rec", 1, 83 + 12 * turn % 31 + 31 * (7 * line % 18)),) for line in range(18)]
 
 
-def short_sentences(turn: int) -> list[Request]:
+def short_sentences(turn: int, model: str = "MiniLM") -> list[Request]:
     """Each length from 8 to 32 tokens, shuffled."""
-    return [(Call("MiniLM", (1, 8 + 7 * sentence % 25)),) for sentence in range(25)]
+    return [(Call(model, (1, 8 + 7 * sentence % 25)),) for sentence in range(25)]
 
 
 def mixed_pages(turn: int) -> list[Request]:
@@ -54,6 +57,7 @@ def mixed_pages(turn: int) -> list[Request]:
 
 
 DET, REC, CLS = Call("det", (1, 3, 640, 640)), lines("rec", 6, 320), lines("cls", 1, 192)
+RESNET = Call("ResNet-50", (1, 3, 224, 224))
 WORKLOADS = {
     "det": repeated(DET, 4, variants=("onnx", "one thread")),
     "rec": repeated(REC, 3, variants=("onnx", "one thread")),
@@ -61,10 +65,38 @@ WORKLOADS = {
     "widths": Workload("rec, batch 1, 18 widths from 83 to 640", lambda turn: changing_widths(0)),
     "minilm": repeated(Call("MiniLM", (1, 128)), 8, "MiniLM, 128 tokens", variants=("float16", "one thread")),
     "sentences": Workload("MiniLM, 8 to 32 tokens", short_sentences, variants=("float16",)),
-    "resnet": repeated(Call("ResNet-50", (1, 3, 224, 224)), 4, "ResNet-50, batch 1", variants=("one thread",)),
+    "resnet": repeated(RESNET, 4, "ResNet-50, batch 1", variants=("one thread",)),
     "new-widths": Workload("rec, batch 1, a new width every call", changing_widths),
+    "reranker": repeated(Call("reranker", (8, 128)), 2, "MiniLM, first token of 8 sequences of 22 to 128"),
     "one-op": repeated(Call("Relu", (1, 8)), 3000, "A model of one op", unit="µs"),
     "callers": Workload("Five callers, det + cls + rec", mixed_pages, callers=5),
+}
+# By the name of a group of cases in which OpenVINO may use its own default precision: the heading of its table.
+GROUPS = {
+    "quantized": "Quantised files",
+    "blocked": "Four-bit files",
+    "int16": '`precision="int16"` on float files',
+    "int8": '`precision="int8"` on float files',
+}
+
+
+def long_and_short(name: str, model: str, group: str) -> dict[str, Workload]:
+    return {
+        f"minilm-{name}": repeated(Call(model, (1, 128)), 12, f"{model}, 128 tokens", group=group),
+        f"sentences-{name}": Workload(f"{model}, 8 to 32 tokens", partial(short_sentences, model=model), group=group),
+    }
+
+
+WORKLOADS |= {
+    **long_and_short("quantized", "MiniLM int8", "quantized"),
+    "resnet-qdq": repeated(Call("ResNet-50 QDQ", RESNET.shape), 8, "ResNet-50 QDQ, batch 1", group="quantized"),
+    "det-qdq": repeated(Call("det QDQ", DET.shape), 4, group="quantized"),
+    **long_and_short("q4", "MiniLM 4-bit", "blocked"),
+    **{
+        f"{case}-{precision}": replace(WORKLOADS[case], variants=(), precision=precision, group=precision)
+        for precision, cases in {"int16": ("det", "rec", "minilm", "resnet"), "int8": ("minilm",)}.items()
+        for case in cases
+    },
 }
 # The cases of the geometric means and the chart. OpenVINO caches kernels by shape, so new widths show it at its worst,
 # and are left out.

@@ -57,3 +57,9 @@ def test_the_mean_is_against_whichever_peer_is_best_at_each_case(named_cpu):
     assert "**2.00x the best peer** of each: 4.00x ONNX Runtime and 3.62x OpenVINO." in markdown(findings)
     bars = [int(bar.get("width")) for bar in ElementTree.fromstring(svg(findings)) if bar.tag.endswith("rect")]
     assert bars[-3:] == [100, 200, 400]
+
+
+def test_a_peer_whose_quantised_answer_is_wrong_is_not_raced(named_cpu):
+    wrong = Result("tuned", [Turn(0.5, [0.5], 0)], 0.9, False)
+    report = markdown(Findings(RUNTIMES, 1, {"resnet-qdq": dict(zip(RUNTIMES, [taking(1), wrong, taking(3)]))}))
+    assert "| (500.0; 0.9; 0) | 3000.0; 0; 0 | 3.00x |" in report and "**3.00x the best peer**" in report
