@@ -120,6 +120,7 @@ cdef extern from "base/kernel.h" nogil:
         void (*add_bytes)(const ByteSum*, size_t, const uint8_t*, const uint8_t*, uint8_t*) noexcept nogil
         void (*look_up)(const uint8_t*, size_t, const uint8_t*, uint8_t*) noexcept nogil
         void (*widen_range)(size_t, const float*, float*) noexcept nogil
+        void (*interleave)(size_t, size_t, int, size_t, const uint8_t*, uint8_t*) noexcept nogil
         void (*largest_bytes)(size_t, size_t, size_t, size_t, const uint8_t*, uint8_t*) noexcept nogil
 
     ctypedef struct Tensor:

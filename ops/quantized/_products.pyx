@@ -34,6 +34,7 @@ def _by_words(w, zeros, groups):
 
 
 cdef struct Padding:  # of each group's channels to whole words
+    const Simd* simd
     const uint8_t* x
     uint8_t* y
     size_t groups, channels, padded
@@ -43,21 +44,15 @@ cdef struct Padding:  # of each group's channels to whole words
 
 cdef void pad_pixels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Padding* p = <Padding*>arg
-    cdef size_t at, channel, count
+    cdef size_t at, count
     cdef const uint8_t* x
-    cdef uint8_t* y
-    memset(p.y + start * p.groups * p.padded, p.zero, (stop - start) * p.groups * p.padded)
     if not p.plane:
+        memset(p.y + start * p.groups * p.padded, p.zero, (stop - start) * p.groups * p.padded)
         for at in range(start * p.groups, stop * p.groups):
             memcpy(p.y + at * p.padded, p.x + at * p.channels, p.channels)
-        return
-    cdef size_t step = p.padded
-    while start < stop:
-        count = min(stop - start, p.plane - start % p.plane)
-        for channel in range(p.channels):
-            x, y = p.x + (start // p.plane * p.channels + channel) * p.plane + start % p.plane, p.y + start * step + channel
-            for at in range(count):
-                y[at * step] = x[at]
+    while p.plane and start < stop:
+        count, x = min(stop - start, p.plane - start % p.plane), p.x + start // p.plane * p.channels * p.plane
+        p.simd.interleave(p.channels, p.plane, p.zero, count, x + start % p.plane, p.y + 4 * start)
         start += count
 
 
@@ -92,6 +87,8 @@ cdef class IntegerProduct(ConvRule):
             return fail(ctx, "the input must be uint8, and the weights int8 or int16")
         if count > 4 and self.result_dtype == INT32:
             return fail(ctx, "plain sums have no residual")
+        if self.planar and x[1].rank == 4 and x[1].dim[2] > 4:
+            return fail(ctx, "planes of bytes are limited to 4 channels")
         cdef Tensor floats = x[0][0]
         cdef Tensor* operands[3]
         floats.dtype, operands[0], operands[1], operands[2] = FLOAT32, &floats, x[1], x[count - 1]
@@ -124,9 +121,9 @@ cdef class IntegerProduct(ConvRule):
 cdef const float* pad_channels(Ctx* ctx, const Tensor* x, const ConvJob* job, size_t channels, size_t padded) noexcept nogil:
     cdef size_t pixels = elements(x) // job.channels
     cdef Padding padding = Padding(
-        <uint8_t*>x.data, <uint8_t*>ctx.scratch(ctx, pixels * job.groups * padded + 1), job.groups, channels, padded,
-        volume(x, 2, 4) if job.planar else 0, job.epilogue.input.zero,
+        ctx.simd, <uint8_t*>x.data, <uint8_t*>ctx.scratch(ctx, pixels * job.groups * padded + 1), job.groups, channels,
+        padded, volume(x, 2, 4) if job.planar else 0, job.epilogue.input.zero,
     )
     if padding.y:
-        ctx.parallel_for(ctx, pad_pixels, &padding, pixels, job.groups * (4 + padded // 8), 64)
+        ctx.parallel_for(ctx, pad_pixels, &padding, pixels, 1 if job.planar else job.groups * (8 + padded // 8), 64)
     return <const float*>padding.y

@@ -114,3 +114,11 @@ void K(largest_bytes)(size_t rows, size_t row_stride, size_t cols, size_t channe
         if (c + WHOLE <= channels) { LARGEST(WHOLE); } else { LARGEST(channels - c); }
     }
 }
+
+void K(interleave)(size_t planes, size_t stride, int padding, size_t count, const uint8_t *x, uint8_t *y)
+{
+    FOR_VECTORS(i, n, count,
+        uvec words = {0};
+        UNROLLED(p, 4) words |= (uvec)((size_t)p < planes ? load_bytes(x + p * stride + i, n) : padding - (ivec){0}) << 8 * p;
+        vec_store_part((float *)y + i, (vec)words, n));
+}

@@ -197,7 +197,8 @@ INLINE void tile(const int rows, const int vecs, const int shorts, const Pass *s
             UNROLLED(v, vecs) weights[v] = panel[v];
             UNROLLED(r, rows) {
                 const ivec x = splat_word(a[r] + k);
-                UNROLLED(v, vecs) sums[r * vecs + v] = (shorts ? dot_shorts : dot_bytes)(sums[r * vecs + v], x, weights[v]);
+                ivec *own = sums + r * vecs;
+                UNROLLED(v, vecs) own[v] = shorts ? dot_shorts(own[v], x, weights[v]) : dot_bytes(own[v], x, weights[v]);
             }
         }
     }

@@ -202,6 +202,8 @@ struct Simd {
     void (*widen_range)(size_t count, const float *x, float range[2]);
     /* y[channels] = the maximum over x[rows][cols][channels], or 0. */
     void (*largest_bytes)(size_t rows, size_t row_stride, size_t cols, size_t channels, const uint8_t *x, uint8_t *y);
+    /* y[count][4] from up to four planes, which lie `stride` apart, and `padding` for those that there are not. */
+    void (*interleave)(size_t planes, size_t stride, int padding, size_t count, const uint8_t *x, uint8_t *y);
 };
 
 #endif

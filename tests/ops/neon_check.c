@@ -9,7 +9,8 @@
 extern const Simd oarlock_simd_baseline, oarlock_simd_neon;
 
 enum { ROOM = 1 << 14 };
-static float a[ROOM], b[4 * ROOM], c[ROOM], packed[8 * ROOM], outputs[2][ROOM];
+static _Alignas(64) float a[ROOM], b[4 * ROOM], c[ROOM], packed[8 * ROOM], outputs[2][ROOM];
+static _Alignas(4) uint8_t bytes[4 * ROOM];
 
 /* Takes a width, which is what vectors span, and a variant that chooses everything else. */
 typedef void Check(const Simd *simd, size_t n, int variant, float *y);
@@ -24,7 +25,7 @@ static Packed pack_matrices(const Simd *simd, size_t count, size_t depth, size_t
 {
     Packed plan = simd->multipliers[0]->plan(depth, cols);
     for (size_t i = 0; i < count; i++)
-        plan.multiplier->pack(&plan, b + i * depth * cols, transposed ? 1 : cols, transposed ? depth : 1,
+        plan.multiplier->pack(&plan, &(Matrix){b + i * depth * cols, transposed ? 1 : cols, transposed ? depth : 1},
                               (char *)packed + i * plan.bytes);
     plan.data = (char *)packed;
     return plan;
@@ -55,7 +56,7 @@ static Packed pack_halves(const Simd *simd, size_t depth, size_t cols)
     static __fp16 halves[ROOM];
     for (size_t i = 0; i < depth * cols; i++) halves[i] = b[i] * (fabsf(b[i]) > 0.2f ? 1 : 2e-4f);
     Packed plan = simd->multipliers[1]->plan(depth, cols);
-    plan.multiplier->pack(&plan, halves, cols, 1, (char *)packed);
+    plan.multiplier->pack(&plan, &(Matrix){halves, cols, 1}, (char *)packed);
     plan.data = (char *)packed;
     return plan;
 }
@@ -69,16 +70,66 @@ static void multipliers(const Simd *simd, size_t n, int variant, float *y)
     gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
 }
 
+/* NEON's come first with the dot product, and then without. Their results are compared with the baseline's. */
+static void integer_multipliers(const Simd *simd, size_t n, int variant, float *y)
+{
+    const Multiplier *const *each = simd->multipliers + 2 + variant % 3;
+    if (simd == &oarlock_simd_neon && variant % 2) each += 3;
+    const size_t depth = 4 + 12 * variant, rows = 1 + variant;
+    static int32_t zeros[ROOM];
+    static char scratch[ROOM];
+    static float whole[ROOM]; /* whose squares add up to the same, with or without FMA */
+    for (size_t i = 0; i < rows * depth; i++) whole[i] = (int8_t)bytes[i];
+    for (size_t i = 0; i < n; i++) zeros[i] = 50 * b[i];
+    Packed weights = (*each)->plan(depth, n);
+    memset(packed, 0, weights.bytes);
+    (*each)->pack(&weights, &(Matrix){bytes, n, 1, c}, (char *)packed);
+    weights.data = (char *)packed;
+    const Epilogue epilogue = {c, .gains = b, .weight_zeros = variant % 4 ? NULL : zeros, .input = {1, 9 * variant},
+                               .result = (*each)->arithmetic == BYTES ? RESULT_SUMS : RESULT_FLOATS};
+    const float *starts[CONV_BLOCK];
+    for (size_t r = 0; r < rows; r++) starts[r] = ((*each)->arithmetic == BYTES ? (float *)bytes : whole) + r * depth;
+    (*each)->multiply(&(Product){starts, rows, 1, &weights, &epilogue, NULL, y, n + 2, NULL, 0, scratch}, 0, weights.panels);
+    if ((*each)->arithmetic == BYTES) /* as floats that hold them exactly, or a small sum would pass for 0 */
+        for (size_t r = 0; r < rows; r++)
+            for (float *sum = y + r * (n + 2); sum < y + r * (n + 2) + n; sum++) *sum = (*(int32_t *)sum & 1023);
+}
+
+/* Bytes are compared as floats, one each. */
+#define ON_BYTES(name, ...)                                                                                            \
+    static void name(const Simd *simd, size_t n, int variant, float *y)                                                \
+    {                                                                                                                  \
+        uint8_t results[1024] = {0};                                                                                   \
+        simd->name(__VA_ARGS__, results);                                                                              \
+        for (size_t i = 0; i < sizeof results; i++) y[i] = results[i];                                                 \
+    }
+ON_BYTES(quantize, (Grid){0.005f, 12 * variant}, 5 * n, a)
+ON_BYTES(add_bytes, &(ByteSum){{0.75f, 3 * variant}, {1.5f, 200}, variant % 2 ? 0 : -999, variant}, 5 * n, bytes, bytes + 7)
+ON_BYTES(look_up, bytes + variant, 5 * n, bytes + 300)
+ON_BYTES(largest_bytes, variant % 4, 9 * n, 3, n, bytes)
+ON_BYTES(interleave, 1 + variant % 4, 77, variant, 3 * n, bytes)
+
+static void dequantize(const Simd *simd, size_t n, int variant, float *y)
+{
+    simd->dequantize((Grid){0.01f, 12 * variant}, n, bytes, y);
+}
+
+static void widen_range(const Simd *simd, size_t n, int variant, float *y)
+{
+    y[0] = y[1] = 0;
+    simd->widen_range(n, a + variant, y);
+}
+
 static void conv(const Simd *simd, size_t n, int variant, float *y)
 {
     const ptrdiff_t size = variant % 5 ? 3 : 1;
     const Axis cols = axis_of(11, size, 1 + variant / 4 % 2, 1 + (variant % 7 == 3));
     ConvJob job = job_of(axis_of(5, size, 1, 1), cols, 3, n, variant, y);
     job.weights = pack_matrices(simd, 1, size * size * 3, n, 0);
-    job.planar = variant % 6 == 1, job.by_panel = variant / 2 % 2;
+    job.planar = variant % 6 == 1, job.item_panels = variant / 2 % 2 ? 1 : job.weights.panels;
     if (variant % 3 == 1) return run_job(simd->shallow_conv, &job, simd->shallow_scratch(&job), job.rows.out);
     const size_t units = (job.pixels + CONV_UNIT - 1) / CONV_UNIT;
-    run_job(simd->conv, &job, simd->conv_scratch(&job), units * (job.by_panel ? job.weights.panels : 1));
+    run_job(simd->conv, &job, simd->conv_scratch(&job), units * job.weights.panels / job.item_panels);
 }
 
 static void depthwise(const Simd *simd, size_t n, int variant, float *y)
@@ -228,10 +279,12 @@ static void fill(float *x, size_t count)
 int main(void)
 {
     fill(a, ROOM), fill(b, 4 * ROOM), fill(c, ROOM);
+    for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = rand() % 255 - 127;
     require(!strcmp(oarlock_simd_neon.name, "neon"), "is misnamed", "the table", 0, 0);
     check_float_mode();
 #define COMPARE(name) compare(name, #name);
-    COMPARE(multipliers)
+    COMPARE(multipliers) COMPARE(integer_multipliers) COMPARE(quantize) COMPARE(dequantize) COMPARE(add_bytes)
+    COMPARE(look_up) COMPARE(largest_bytes) COMPARE(interleave) COMPARE(widen_range)
     COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)

@@ -7,14 +7,14 @@ from tests.ops.harness import ALL_OPS
 
 from .base import Unfit
 from .detection import Detection
-from .layers import Layers
+from .quantized import Quantized
 from .sequences import Sequences
 from .tensors import Tensors
 
 DRAWN_OPS = [name for name in ALL_OPS if name != "foreign"]  # which has no kernel but the caller's function
 
 
-class Cases(Layers, Tensors, Sequences, Detection):
+class Cases(Quantized, Tensors, Sequences, Detection):
     pass
 
 

@@ -1,10 +1,11 @@
-"""Weights in half precision."""
+"""Float models in narrower arithmetic."""
 
 import numpy as np
 import pytest
 
 from builders.programs import Builder
 from cases import MODELS, load_case
+from oarlock.ops.base._isa import chosen
 from oarlock.runtime import Predictor
 
 RANDOM = np.random.default_rng(0)
@@ -42,6 +43,30 @@ def test_networks_stay_close(name):
         np.testing.assert_allclose(got, want, atol=5e-3 * np.abs(want).max())
 
 
+def takes(precision):
+    return pytest.mark.skipif(chosen().speed(precision) < 2, reason=f"this CPU has no fast {precision} product")
+
+
+INTEGERS = [pytest.param(precision, marks=takes(precision)) for precision in ("int16", "int8")]
+
+
+@pytest.mark.parametrize("precision", INTEGERS)
+def test_large_products_are_narrowed(precision):
+    table, w = RANDOM.standard_normal((2, 300, 300), np.float32)
+    predictor = embed_and_project(table, w, precision)
+    assert f"precision={precision}" in predictor.explain()
+    error = np.abs(predictor.run([np.arange(300)])[0] - table @ w).max() / np.abs(table @ w).max()
+    assert 1e-5 < error < {"int16": 3e-4, "int8": 2e-2}[precision]
+
+
+@pytest.mark.parametrize("precision", INTEGERS)
+def test_products_that_would_not_gain_or_are_not_finite_stay_float(precision):
+    table, w = RANDOM.standard_normal((2, 300, 300), np.float32)
+    assert "precision=" not in embed_and_project(table, w[:, :4].copy(), precision).explain()
+    w[5, 7] = np.inf
+    assert "precision=" not in embed_and_project(table, w, precision).explain()
+
+
 def test_an_unknown_precision_is_refused():
-    with pytest.raises(ValueError, match="precision is 'int8'; expected 'float32' or 'float16'"):
-        Predictor(MODELS / "paddle2" / "resnet", precision="int8")
+    with pytest.raises(ValueError, match="precision is 'int4'; expected one of float32, float16, int16, int8"):
+        Predictor(MODELS / "paddle2" / "resnet", precision="int4")
