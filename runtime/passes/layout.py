@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from ...ops.base.registry import known_elements
 from ...ops.image.conv import conv, conv_transpose
 from ...ops.linear.matmul import dense, matmul
 from ...ops.tensor.elementwise import binary, cast, elementary, unary, where
@@ -131,6 +132,11 @@ def _along_moved_axis(g: Rewriter, node: Node) -> Value | None:
     return g.add(transpose, g.like(node, _permuted(g, x, TO_NHWC), *rest, **changes), order=TO_NCHW)
 
 
+def _is_inferred(given: Value) -> bool:
+    """Whether a size that is given to a reshape is -1."""
+    return given.const is not None and given.const.item() == -1
+
+
 @rule(RULES, reshape)
 def _same_shape(g: Rewriter, node: Node) -> Value | None:
     return node.inputs[0] if node.inputs[0].dims == node.output.dims else None
@@ -141,30 +147,52 @@ def _spell_out_size(g: Rewriter, node: Node) -> Value | None:
     """A -1 that is known at load becomes that size, which neither an empty batch nor a merged reshape could infer."""
     x, *sizes = node.inputs
     for axis, (given, dim) in enumerate(zip(sizes, node.output.dims)):
-        if given.const is not None and given.const.item() == -1 and dim >= 0:
+        if _is_inferred(given) and dim >= 0:
             sizes[axis] = g.constant([dim], given.dtype)
             return g.like(node, x, *sizes)
     return None
+
+
+def _volume(value: Value) -> tuple[int, list[int]]:
+    """The product of its known sizes, and the names of the others."""
+    return known_elements(value.dims), sorted(dim for dim in value.dims if dim < 0)
+
+
+@rule(RULES, reshape)
+def _merge_reshapes(g: Rewriter, node: Node) -> Value | None:
+    """Beside a size of 0, a -1 is inferred from the input's other sizes, which the first reshape may have changed."""
+    x, *sizes = node.inputs
+    first = producer(x, reshape)
+    if not first:
+        return None
+    source, axis = first.inputs[0], next((axis for axis, given in enumerate(sizes) if _is_inferred(given)), None)
+    may_be_zero = any(given.const is None or not given.const.item() for given in sizes)
+    if axis is not None and may_be_zero and _volume(source) != _volume(x):
+        dim = node.output.dims[axis]
+        if dim not in x.dims or (given := first.inputs[1 + x.dims.index(dim)]).symbol != dim:
+            return None
+        sizes[axis] = given
+    return g.like(node, source, *sizes)
 
 
 @rule(RULES, reshape)
 def _through_reshape(g: Rewriter, node: Node) -> Value | None:
     """A reshape that only adds and removes axes of size 1 commutes with a transpose."""
     x, *sizes = node.inputs
-    source = producer(x, transpose, reshape)
+    source = producer(x, transpose)
     if not source:
         return None
-    if source.op is reshape or _moves_nothing(source.inputs[0], source.attrs["order"]):
+    if _moves_nothing(source.inputs[0], source.attrs["order"]):
         return g.like(node, source.inputs[0], *sizes)
     before, after = ([axis for axis, dim in enumerate(v.dims) if dim != 1] for v in (x, node.output))
     if [x.dims[axis] for axis in before] != [node.output.dims[axis] for axis in after]:
         return None
     stored = sorted(range(len(after)), key=lambda k: source.attrs["order"][before[k]])
-    places = list(range(len(sizes)))  # which output axis each stored axis becomes
-    for place, k in zip(after, stored):
-        places[place] = after[k]
-    reshaped = g.like(node, source.inputs[0], *(sizes[place] for place in places))
-    return g.add(transpose, reshaped, order=_inverse(tuple(places)))
+    targets = list(range(len(sizes)))  # which output axis each stored axis becomes
+    for axis, k in zip(after, stored):
+        targets[axis] = after[k]
+    reshaped = g.like(node, source.inputs[0], *(sizes[target] for target in targets))
+    return g.add(transpose, reshaped, order=_inverse(tuple(targets)))
 
 
 @rule(RULES, reshape)
@@ -178,7 +206,7 @@ def _through_merge(g: Rewriter, node: Node) -> Value | None:
         others_stay = (x.dims[:axis], x.dims[stop:]) == (after[:axis], after[axis + 1 :])
         if others_stay and list(order[axis:stop]) == list(range(first, first + lost + 1)):
             merged = tuple(n - lost * (n > first) for n in (*order[: axis + 1], *order[stop:]))
-            stored = g.like(node, _permuted(g, x, _inverse(order)), *(sizes[place] for place in _inverse(merged)))
+            stored = g.like(node, _permuted(g, x, _inverse(order)), *(sizes[n] for n in _inverse(merged)))
             return g.add(transpose, stored, order=merged)
     return None
 

@@ -110,7 +110,9 @@ def _loop(e: Tracer, op: OnnxOp) -> list[Value]:
         inner = Tracer(e.graph, e)
         values, arrays = parts(inner, state)
         condition, *results = op.lower_graph(inner, body, [*state[:2], *values])
-        latest[:] = [(inner, results)]
+        is_first, latest[:] = not latest, [(inner, results)]
+        if is_first and any(results[index].rank < values[index].rank for index in changing):
+            return trip(state)  # now knowing that later trips are given another rank, which no wider type shows
         condition, number = inner.reshape(condition, []), inner.add(state[0], 1)
         arrays = [array.append(inner, undoubted(inner, x)) for array, x in zip(arrays, results[len(carried) :])]
         return proceeds(inner, number, condition), [number, condition, *changed(inner, results), *arrays]

@@ -11,7 +11,8 @@ from oarlock.ops.linear.matmul import matmul
 from oarlock.ops.tensor.movement import reshape, transpose
 from oarlock.ops.tensor.normalize import layer_norm, softmax
 from oarlock.ops.tensor.reductions import reduce
-from oarlock.runtime.passes import combine, epilogues, layout, merge
+from oarlock.runtime.cpu.model import CpuModel
+from oarlock.runtime.passes import combine, epilogues, layout, merge, optimize
 
 RULES = {
     rule.apply.__name__.lstrip("_"): rule for module in (layout, epilogues, merge, combine) for rule in module.RULES
@@ -98,6 +99,12 @@ def squeezed(b, hit):
 @shows("through_reshape", "reshape")
 def transpose_that_moves_nothing(b, hit):
     return [b.reshape(b.nchw(b.input(2, 1, 1 if hit else 2, 6)), [3, 4 if hit else 8])]
+
+
+@shows("merge_reshapes", "reshape")
+def twice_reshaped(b, hit):
+    x = b.reshape(b.input(3, 4), [2, 6])
+    return [b.reshape(x, [4, 3]) if hit else x]
 
 
 @shows("transposed_operand", "matmul")
@@ -476,3 +483,12 @@ def test_merged_reshapes_keep_a_known_size():
     b = Builder()
     b.check(b.op(reshape, b.reshape(b.input(3, 4, unknown=(0, 1)), [2, 6]), -1))
     assert b.graph.main.results[0].dims == (12,)
+
+
+@pytest.mark.parametrize(("batch", "shape"), [(0, (0, 4)), (2, (2, 24))])
+def test_merged_reshapes_infer_the_same_size_beside_a_zero(batch, shape):
+    b = Builder()
+    x = b.input(batch, 4, 6, unknown=(0,))
+    b.finish(b.op(reshape, b.op(reshape, x, -1, 4), b.size(x, 0), -1))
+    optimize(b.graph)
+    assert CpuModel(b.graph).run(b.feeds)[0].shape == shape

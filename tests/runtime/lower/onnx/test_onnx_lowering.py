@@ -249,6 +249,17 @@ def test_a_scalar_from_one_branch_never_gives_another_shape(nodes, shows):
             predictor.run(scalar)
 
 
+def test_a_vector_that_a_loop_makes_a_scalar():
+    text = """(float[1] x, int64 most) => (y) {
+        last, y = Loop(most, "", x, none) <body = trip(int64 i, bool on, kept, rank) => (go, next, seen) {
+            go = Identity(on)  next = ReduceSum<keepdims = 0>(kept)  sizes = Shape(kept)  seen = Size(sizes)
+        }>
+    }"""
+    predictor = check(model(text, none=np.int64(0)), {"x": noise(1), "most": np.array(1)})
+    with pytest.raises(InputError, match="ranks are fixed at load"):
+        predictor.run([noise(1), np.array(2)])
+
+
 def test_a_scalar_that_a_loop_makes_a_vector():
     text = """(float[N] x, int64 most) => (y) {
         y = Loop(most, "", nought) <body = trip(int64 i, bool on, sum) => (go, next) {
