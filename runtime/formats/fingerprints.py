@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from typing import Any
 from ..errors import ModelError
 from ..late_imports import importing
 
-CHEAP_BYTES = 1 << 18  # so much of each load is hashed at once, and so outlasts a `touch`
+CHEAP_BYTES = 1 << 18  # so much of each load is kept, to be hashed later, and so outlasts a `touch`
 # A second write within one tick of the file system's clock leaves the status as it was. In nanoseconds:
 _FINE_TICK, _COARSE_TICK = 20_000_000, 2_000_000_000
 
@@ -31,10 +31,10 @@ class Fingerprint:
     path: str
     status: Status | None  # None if it proves nothing
     digest: bytes | None = None
+    contents: bytes | None = field(default=None, repr=False)  # of a small file. Importing hashlib takes milliseconds
 
     def __getstate__(self) -> dict[str, Any]:
-        self.hashed()
-        return vars(self)
+        return {"path": self.path, "status": self.status, "digest": self.hashed()}
 
     def matches(self, other: Fingerprint) -> bool:
         if self.status and self.status == other.status:
@@ -43,10 +43,12 @@ class Fingerprint:
 
     def hashed(self) -> bytes | None:
         """None if the file changed before this was first asked."""
-        if self.digest is None:
+        if self.digest is None and self.contents is not None:
+            self.digest = _digest([self.contents])
+        elif self.digest is None:
             with suppress(OSError), open(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 if _status(os.fstat(file.fileno())) == self.status:
-                    digest = _digest(file.fileno())
+                    digest = _digest(_blocks(file.fileno()))
                     if _status(os.fstat(file.fileno())) == self.status:
                         self.digest = digest
         return self.digest
@@ -86,8 +88,12 @@ def note_read(path: Path, descriptor: int) -> None:
     if not (is_settled or is_cheap) and age >= 0 and tick == _FINE_TICK:  # sooner than a large file is hashed
         time.sleep((tick - age) / 1e9)
         is_settled = True
-    digest = _digest(descriptor) if is_cheap or not is_settled else None
-    reads.files.append(Fingerprint(os.fspath(path.absolute()), status if is_settled else None, digest))
+    fingerprint = Fingerprint(os.fspath(path.absolute()), status if is_settled else None)
+    if is_cheap:
+        fingerprint.contents = b"".join(_blocks(descriptor))
+    elif not is_settled:
+        fingerprint.digest = _digest(_blocks(descriptor))
+    reads.files.append(fingerprint)
 
 
 def require_same(first: Sequence[Fingerprint], again: Sequence[Fingerprint]) -> None:
@@ -101,12 +107,18 @@ def _status(found: os.stat_result) -> Status:
     return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-def _digest(descriptor: int) -> bytes:
+def _blocks(descriptor: int) -> Iterator[bytes]:
+    offset = 0
+    while block := os.pread(descriptor, 1 << 20, offset):
+        yield block
+        offset += len(block)
+
+
+def _digest(blocks: Iterable[bytes]) -> bytes:
     with importing():
         import hashlib
 
-    digest, offset = hashlib.sha256(), 0
-    while block := os.pread(descriptor, 1 << 20, offset):
+    digest = hashlib.sha256()
+    for block in blocks:
         digest.update(block)
-        offset += len(block)
     return digest.digest()

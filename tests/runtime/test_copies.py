@@ -62,13 +62,13 @@ def test_the_same_bytes_serve_as_on_another_machine(tmp_path, size):
     assert added(pickle.loads(data)) == 1
 
 
-def test_large_files_are_hashed_once_and_not_at_load(tmp_path, monkeypatch):
+def test_files_are_hashed_once_and_not_at_load(tmp_path, monkeypatch):
     hashed, digest = [], fingerprints._digest
-    monkeypatch.setattr(fingerprints, "_digest", lambda file: hashed.append(os.fstat(file).st_size) or digest(file))
+    monkeypatch.setattr(fingerprints, "_digest", lambda blocks: hashed.append(b"".join(blocks)) or digest(hashed[-1:]))
     predictor = Predictor(MODELS / "fluid/mobilenet_ssd")
-    assert sum(hashed) <= fingerprints.CHEAP_BYTES
+    assert not hashed
     assert pickle.dumps(predictor) == pickle.dumps(predictor) and len(hashed) == len(predictor._recipe.files)
-    assert sum(hashed) > fingerprints.CHEAP_BYTES
+    assert sum(map(len, hashed)) > fingerprints.CHEAP_BYTES
 
 
 @pytest.mark.parametrize("source", ["bytes", "path"])
