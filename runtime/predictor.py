@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import Options, compile_graph, prepare_graph
+from .compile import Model, Options, compile_graph, prepare_graph
 from .cpu._executor import RunControl
 from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
+from .graph.ir import Graph
 from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
 from .load import Source, blaming, fetch, load_graph
 from .memory._memory import return_free_memory
 from .memory.limit import require_memory
-from .passes.pick import pick_kernels
+from .passes.pick import Place, pick_kernels
 from .recipe import Recipe, compile_once
 from .variants import with_variants
 
@@ -61,22 +64,20 @@ class Predictor:
 
     def _loaded_again(self, options: Options) -> Predictor:
         """The same model under other options."""
-        return self if options == self._recipe.options else _follow(replace(self._recipe, options=options))
+        return self if options == self._recipe.options else _from_recipe(replace(self._recipe, options=options))
 
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
+        """With `like`, the files must still hold what that recipe's load read."""
         program, weights = fetch(model, params)
         with noting_reads() as files:
             graph = load_graph(program.local, weights and weights.local, options.data_folder)
         if like and like.files is not None:
             require_same(like.files, files)
         with blaming(model):
-            prepare_graph(graph, options)
-            require_memory(limit_packing(graph), "packing the weights")
+            _prepare(graph, options)
         self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
-        self._steps_by_place = pick_kernels(graph, options.places)
-        self._model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
-        self._model = with_variants(self._model, graph, options)
-        graph.free_all()
+        first, self._steps_by_place = _compile(graph, options)
+        self._model = with_variants(first, graph, partial(_build_variant, options))
         return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
@@ -101,7 +102,7 @@ class Predictor:
             # Not while unpickling: Dask's scheduler unpickles every task, and need not have the model or its device.
             if name not in _COMPILED:
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
-            compiled = compile_once(self._recipe, _follow)
+            compiled = compile_once(self._recipe, _from_recipe)
             vars(self).update({part: getattr(compiled, part) for part in _COMPILED})
             return vars(self)[name]
 
@@ -143,7 +144,25 @@ class Predictor:
         return "\n".join(self._model.lines)
 
 
-def _follow(recipe: Recipe) -> Predictor:
+def _prepare(graph: Graph, options: Options) -> None:
+    prepare_graph(graph, options)
+    require_memory(limit_packing(graph), "packing the weights")
+
+
+def _compile(graph: Graph, options: Options) -> tuple[Model, Counter[Place]]:
+    """Takes a prepared graph, and frees its nodes. Also gives the number of steps of each place."""
+    steps_by_place = pick_kernels(graph, options.places)
+    model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
+    graph.free_all()
+    return model, steps_by_place
+
+
+def _build_variant(options: Options, graph: Graph) -> Model:
+    _prepare(graph, options)
+    return _compile(graph, options)[0]
+
+
+def _from_recipe(recipe: Recipe) -> Predictor:
     predictor = Predictor.__new__(Predictor)
     predictor._load(recipe.model, recipe.params, recipe.options, like=recipe)
     return predictor

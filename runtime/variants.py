@@ -1,35 +1,45 @@
-"""Runs a model whose lowering has guessed (guesses.py), compiling it again for the runs that a guess does not fit."""
+"""Runs a model whose lowering has guessed a rank, compiling it again for the runs that a guess does not fit.
+
+graph/guesses.py says how a run finds that out. Each compilation is a variant, named by the answers that it was given.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from .compile import Model, Options, compile_graph, prepare_graph
+from .compile import Model
 from .cpu._executor import RunControl
 from .errors import InputError, ModelError
-from .graph.allowances import limit_packing
 from .graph.guesses import Answers, correction
 from .graph.ir import OFFSETS, Graph, Value
-from .memory.limit import require_memory
 
 _MOST_KEPT = 8  # each packs the weights for itself
 
 
-def with_variants(model: Model, graph: Graph, options: Options) -> Model:
-    """`model` was compiled from the graph."""
-    return Variants(model, graph, graph.lower_again, options) if graph.lower_again else model
+def with_variants(model: Model, graph: Graph, build: Callable[[Graph], Model]) -> Model:
+    """`model` is what `build` has made of the graph."""
+    return Variants(model, graph, graph.lower_again, build) if graph.lower_again else model
+
+
+def as_last_run(model: Model, graph: Graph) -> Graph:
+    """Given a model's graph as it loads, gives the one whose guesses fit the model's last run."""
+    if isinstance(model, Variants) and model.last_answers and graph.lower_again:
+        return graph.lower_again(model.last_answers)
+    return graph
 
 
 class Variants:
     """It takes no lock. Threads that race may compile a variant twice, or start from the wrong one, and no worse."""
 
-    def __init__(self, first: Model, graph: Graph, lower: Callable[[Answers], Graph], options: Options) -> None:
+    def __init__(
+        self, first: Model, graph: Graph, lower: Callable[[Answers], Graph], build: Callable[[Graph], Model]
+    ) -> None:
         self.lines = first.lines
-        self._first, self._lower, self._options = first, lower, options
+        self._first, self._lower, self._build = first, lower, build
         self._input_names, self._output_names = graph.input_names, graph.output_names
         self._others: dict[Answers, Model | None] = {}  # None where the later ops cannot take such a rank
-        self._start: Answers = ()
-        self._last: Answers = ()
+        self._start: Answers = ()  # the variant that a run tries first
+        self.last_answers: Answers = ()
 
     def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
         answers, tried = self._start, set()
@@ -50,9 +60,9 @@ class Variants:
                 if answers in tried:
                     raise InputError(f"{error}, and changes from one turn of a loop to the next") from None
         # A wrong start costs part of a run, so one odd input does not move it.
-        if answers == self._last and all(answer is not None for _, answer in answers):
+        if answers == self.last_answers and all(answer is not None for _, answer in answers):
             self._start = answers
-        self._last = answers
+        self.last_answers = answers
         return outputs
 
     def _variant(self, answers: Answers) -> Model | None:
@@ -70,12 +80,7 @@ class Variants:
         if graph.input_names != self._input_names:  # it would need LoD
             return None
         _fit_levels(graph, self._output_names)
-        options = self._options
-        prepare_graph(graph, options)
-        require_memory(limit_packing(graph), "packing the weights")
-        model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
-        graph.free_all()
-        return model
+        return self._build(graph)
 
 
 def _fit_levels(graph: Graph, names: list[str]) -> None:

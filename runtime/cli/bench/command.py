@@ -109,7 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
             facts["runtimes"].append(_race(name, race, outputs, TOLERANCES[arguments.precision]))
     if not arguments.no_profile and arguments.device.strip().lower() == "cpu":
         with progress("Profiling"):
-            facts["profile"] = profile(arguments, predictor._recipe, arrays)
+            facts["profile"] = profile(arguments, predictor, arrays)
     (print_json if arguments.json else _print)(facts)
     failed = [runtime for runtime in facts["runtimes"] if runtime["error"]]
     for runtime in failed:

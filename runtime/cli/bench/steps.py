@@ -10,7 +10,8 @@ from ...compile import Options, prepare_graph
 from ...cpu.profile import Profiler, measure_peaks
 from ...formats.fingerprints import noting_reads, require_same
 from ...load import fetch, load_graph
-from ...recipe import Recipe
+from ...predictor import Predictor
+from ...variants import as_last_run
 from .._output import print_table
 
 LEAST_SHARE = 0.005  # of the time, for a step to be printed
@@ -18,11 +19,14 @@ MOST_REPEATS = 20
 CORES = (16, 64)
 
 
-def profile(arguments: argparse.Namespace, recipe: Recipe, arrays: list[np.ndarray]) -> dict[str, Any]:
+def profile(arguments: argparse.Namespace, predictor: Predictor, arrays: list[np.ndarray]) -> dict[str, Any]:
+    """The predictor has just run on these arrays."""
+    recipe = predictor._recipe
     program, weights = fetch(recipe.model, recipe.params)
     with noting_reads() as files:
         graph = load_graph(program.local, weights and weights.local)
     require_same(recipe.files or (), files)
+    graph = as_last_run(predictor._model, graph)
     prepare_graph(graph, Options(precision=arguments.precision))
     profiler, peaks = Profiler(graph, arrays, min(arguments.repeats, MOST_REPEATS)), measure_peaks()
     steps, (serial, speedups) = profiler.steps(), profiler.scaling(*CORES)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from builders.programs import Builder
 from cases import MODELS
 from oarlock.runtime import Predictor
 from oarlock.runtime.cli.bench import command as bench_command
@@ -35,6 +36,13 @@ def test_figures_profile_and_trace(oarlock, doubler, tmp_path):
     events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
     assert sum(event.get("cat") == "step" for event in events) == 8 * len(steps)
     assert "GFLOP/s" in oarlock("bench", doubler(), "--repeats", 1).out
+
+
+def test_the_profile_of_a_model_whose_ranks_depend_on_its_input(oarlock, tmp_path):
+    model = Builder().feed("x", [2, -1]).declare("y", [2]).op("squeeze2", {"X": "x"}, {"Out": "y"}, axes=[1])
+    model.fetch("y").save(tmp_path)
+    facts = json.loads(oarlock("bench", tmp_path, "--shape=2x3", "--repeats", 1, "--json").out)
+    assert facts["profile"]["steps"]
 
 
 def test_a_bad_path_for_the_trace_is_found_before_the_timing(oarlock, doubler, tmp_path):

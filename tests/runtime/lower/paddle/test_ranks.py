@@ -8,7 +8,8 @@ import pytest
 
 from builders import pir_programs
 from builders.programs import Builder
-from oarlock.runtime import InputError, LoDTensor, Predictor, variants
+from oarlock.runtime import InputError, LoDTensor, Predictor
+from oarlock.runtime import predictor as loading
 
 SCALARS = {
     "slice": ({"Input": "x"}, {"axes": [0], "starts": [1], "ends": [2], "decrease_axis": [0]}, 6),
@@ -99,8 +100,8 @@ def test_threads_may_need_different_ranks():
 
 
 def test_a_variant_is_compiled_once_and_then_tried_first(monkeypatch):
-    predictor, compiled, compile_graph = load(two_heads()), [], variants.compile_graph
-    monkeypatch.setattr(variants, "compile_graph", lambda *given: compiled.append(0) or compile_graph(*given))
+    predictor, compiled, compile_graph = load(two_heads()), [], loading.compile_graph
+    monkeypatch.setattr(loading, "compile_graph", lambda *given: compiled.append(0) or compile_graph(*given))
     for shape in [(1, 2, 5, 7), (1, 2, 1, 1), (1, 2, 3, 3), (1, 2, 4, 4)]:
         assert_squeezes(predictor, shape, (2, 3))
     monkeypatch.setattr(predictor._model._first, "run", None)
