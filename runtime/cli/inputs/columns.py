@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import InputError
 from ...graph.ports import TensorSpec
-from .text import Columns, Table, to_array
+from .text import Columns, Table, read_table, to_array
 
 
 class Header(NamedTuple):
@@ -33,28 +34,30 @@ def listed(columns: Columns) -> str:
     return ", ".join(repr(" ".join(names)) for names in columns[:20]) + ", ..." * (len(columns) > 20)
 
 
-def table_inputs(table: Table, specs: Sequence[TensorSpec]) -> tuple[dict[str, np.ndarray], Columns]:
+def table_inputs(path: Path, specs: Sequence[TensorSpec]) -> tuple[dict[str, np.ndarray], Columns]:
     """Also gives the names of the columns, if they were taken in order and not by name."""
-    places = {spec.name: _places(spec.name, table.columns) for spec in specs}
-    if len(specs) == 1 and not (places[specs[0].name] and _takes_one_column(specs[0], table)):
+    may_be_by_name = len(specs) > 1 or all(set(spec.shape[1:]) == {1} for spec in specs)
+    table = read_table(path, [spec.name for spec in specs] if may_be_by_name else ())
+    positions = {spec.name: _positions(spec.name, table.columns) for spec in specs}
+    if len(specs) == 1 and not (positions[specs[0].name] and _takes_one_column(specs[0], table)):
         return {specs[0].name: to_array(table.rows, specs[0])}, table.columns
-    if missing := [name for name, found in places.items() if not found]:
+    if missing := [name for name, found in positions.items() if not found]:
         raise InputError(
             f"has no column named {', '.join(map(repr, missing))}: the model takes {len(specs)} inputs, "
-            f"so name a column after each, or give an .npz with the arrays {', '.join(map(repr, places))}"
+            f"so name a column after each, or give an .npz with the arrays {', '.join(map(repr, positions))}"
         )
     inputs = {}
     for spec in specs:
-        if len(places[spec.name]) > 1:
-            raise InputError(f"has {len(places[spec.name])} columns named {spec.name!r}")
-        (place,) = places[spec.name]
-        inputs[spec.name] = to_array(table.rows, spec, place)
+        if len(positions[spec.name]) > 1:
+            raise InputError(f"has {len(positions[spec.name])} columns named {spec.name!r}")
+        (position,) = positions[spec.name]
+        inputs[spec.name] = to_array(table.rows, spec, position)
     return inputs, ()
 
 
-def _places(name: str, columns: Columns) -> list[int]:
-    exact = [place for place, names in enumerate(columns) if name in names]
-    return exact or [place for place, names in enumerate(_folded(columns)) if name.casefold() in names]
+def _positions(name: str, columns: Columns) -> list[int]:
+    exact = [position for position, names in enumerate(columns) if name in names]
+    return exact or [position for position, names in enumerate(_folded(columns)) if name.casefold() in names]
 
 
 def _takes_one_column(spec: TensorSpec, table: Table) -> bool:

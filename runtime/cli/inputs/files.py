@@ -12,7 +12,7 @@ from ...graph.ports import TensorSpec
 from .columns import table_inputs
 from .images import SUFFIXES as IMAGE_SUFFIXES
 from .images import ImageOptions, read_image
-from .text import Columns, read_table
+from .text import Columns
 
 SUFFIXES = frozenset({".npy", ".npz", ".txt", ".csv", ".tsv", *IMAGE_SUFFIXES})  # those that a folder is searched for
 _ZIP, _NPY = b"PK\x03\x04", b"\x93NUMPY"
@@ -42,7 +42,7 @@ def read_inputs(
         if spec._reads_lod:
             raise InputError(f"the model needs LoD, so give an .npz with {spec.name!r} and {lod_key(spec.name, 0)!r}")
     if specs and is_text(path):
-        return table_inputs(read_table(path), specs)
+        return table_inputs(path, specs)
     if len(specs) != 1:
         names = ", ".join(repr(spec.name) for spec in specs)
         raise InputError(f"the model takes {len(specs)} inputs, so give an .npz with the arrays {names}")

@@ -1,7 +1,10 @@
 """Reads a text file of numbers. What could be read in two ways is refused, with its line."""
 
 import csv
+import io
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from math import prod
 from pathlib import Path
@@ -17,6 +20,8 @@ Row = tuple[int, list[str]]  # a line's number, and its cells
 Columns = tuple[tuple[str, ...], ...]  # each one's names, from every line of the header; none without a header
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MISSING = re.compile(r"n/?a|null|none", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error, such as #DIV/0!
+_BLANK = re.compile(r"[\s,;]*")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 
@@ -26,11 +31,13 @@ class Table(NamedTuple):
     columns: Columns
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, names: Sequence[str] = ()) -> Table:
+    """`names` are those of the columns that are wanted, if they may be picked by name."""
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError("is not an .npy, an .npz, a known image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
-    table = _table(text.translate(_TYPESET))
+    text = text.translate(_TYPESET)
+    table = _named_table(text, names) or _table(text)
     if not table.rows:
         raise InputError("holds no numbers")
     return table
@@ -42,22 +49,42 @@ def may_have_header(path: Path) -> bool:
         return not re.match(r"[\s\[]*[-+.\d]", file.read(256))
 
 
-def to_array(rows: list[Row], spec: TensorSpec, place: int | None = None) -> np.ndarray:
-    """Of all the columns, or of the one at `place`. The others may then hold anything."""
-    _check_cells(rows, place)
-    if place is None:
+def to_array(rows: list[Row], spec: TensorSpec, position: int | None = None) -> np.ndarray:
+    """Of all the columns, or of the one at `position`. The others may then hold anything."""
+    _check_cells(rows, position)
+    if position is None:
         _check_first_row(rows)
     else:
-        rows = [(line, [cells[place]]) for line, cells in rows]
+        rows = [(line, [cells[position]]) for line, cells in rows]
     _check_commas(rows)
     values = [_value(line, cell, spec.dtype) for line, cells in rows for cell in cells]
     array = np.array(values, np.float64 if spec.dtype.kind == "f" else spec.dtype)
     return array.reshape(_shape(len(rows), len(rows[0][1]), spec))
 
 
+def _named_table(text: str, names: Sequence[str]) -> Table | None:
+    """If the first line names the wanted columns, that settles the delimiter, and the others may hold anything."""
+    if not names or any(map(_NUMBER.fullmatch, names)):
+        return None
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        with suppress(csv.Error):
+            header = [cell.strip() for cell in next(reader, [])]
+            folded = [cell.casefold() for cell in header]
+            if len(header) < 2 or not all(name.casefold() in folded for name in names):
+                continue
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            rows = [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0])]
+            first = dict(zip(folded, rows[0][1])) if rows else {}
+            is_even = all(len(cells) == len(header) for _, cells in rows)
+            if is_even and all(_NUMBER.fullmatch(first.get(name.casefold(), "")) for name in names):
+                return Table(rows, tuple((name,) for name in header))
+    return None
+
+
 def _table(text: str) -> Table:
     every = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1)]
-    lines = [(number, line) for number, line in every if not re.match(r"#(?![A-Z/0]+[!?]|N/A)|[\s,;]*$", line)]
+    lines = [(number, line) for number, line in every if not (_COMMENT.match(line) or _BLANK.fullmatch(line))]
     if lines and lines[0][1].startswith("["):
         lines = _innermost_lists(lines)
     start = next((index for index, (_, line) in enumerate(lines) if not _is_heading(line)), len(lines))
@@ -72,7 +99,8 @@ def _table(text: str) -> Table:
     # numpy.savetxt writes its header as a comment.
     comments = [(number, line.lstrip("# ")) for number, line in every[: rows[0][0] - 1] if line.startswith("#")]
     width = len(rows[0][1])
-    return Table(rows, _columns(headings, width, delimiter) or _columns(comments[-1:], width, delimiter))
+    candidates = [headings, *([comment] for comment in reversed(comments))]
+    return Table(rows, next(filter(None, (_columns(each, width, delimiter) for each in candidates)), ()))
 
 
 def _columns(headings: list[tuple[int, str]], width: int, delimiter: str | None) -> Columns:
@@ -83,6 +111,8 @@ def _columns(headings: list[tuple[int, str]], width: int, delimiter: str | None)
         own = next((mark for mark in (delimiter, "\t", ";", ",") if mark and mark in line), None)
         if own or width == 1 or not delimiter:
             cells = _cells(number, line if own else " ".join(line.split()), own or " ")
+            if len(cells) != width and not own:  # in a table that is aligned with spaces, a name may have several words
+                cells = re.split(r" {2,}", line)
             if len(cells) == width and not any(map(_NUMBER.fullmatch, cells)):
                 named.append(cells)
     return tuple(zip(*named))
@@ -112,11 +142,11 @@ def _cells(number: int, line: str, delimiter: str | None) -> list[str]:
     return [cell.strip("\"' \t") for cell in cells]
 
 
-def _check_cells(rows: list[Row], place: int | None) -> None:
+def _check_cells(rows: list[Row], position: int | None) -> None:
     first, width = rows[0][0], len(rows[0][1])
     for line, cells in rows:
         for column, cell in enumerate(cells, 1):
-            if place in (None, column - 1) and not _NUMBER.fullmatch(cell):
+            if position in (None, column - 1) and not _NUMBER.fullmatch(cell):
                 raise InputError(f"line {line}, column {column}: expected a number, got {cell!r:.40}")
         if len(cells) != width:
             raise InputError(f"line {line} has {len(cells)} number(s), but line {first} has {width}")

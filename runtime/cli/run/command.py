@@ -29,7 +29,7 @@ from .._output import Fatal, describe, print_error, print_json, print_table, pri
 from ..inputs.columns import Header, digest_of, listed, table_inputs
 from ..inputs.files import SUFFIXES, is_text, read_inputs
 from ..inputs.images import add_image_arguments, image_options
-from ..inputs.text import may_have_header, read_table
+from ..inputs.text import may_have_header
 from . import engines
 from .results import Job, job_of, origin_now, origin_of, write_outputs
 from .summary import summarise, summary_row
@@ -82,8 +82,8 @@ def run(arguments: argparse.Namespace) -> int:
             return result | {"status": "failed", "file": None, "error": describe(error, file)}
 
     results, counts = [], Counter(done=0, skipped=0, failed=0)
-    place = engines.cluster(predictor, arguments.scheduler) if arguments.scheduler else engines.local(predictor)
-    with place as engine, progress("Running", len(targets)) as advance:
+    started = engines.cluster(predictor, arguments.scheduler) if arguments.scheduler else engines.local(predictor)
+    with started as engine, progress("Running", len(targets)) as advance:
         for result in _in_order(engine, process, targets):
             counts[result["status"]] += 1
             if result["error"]:
@@ -113,7 +113,7 @@ def _header(targets: dict[Path, Path | None], specs: list[TensorSpec], output: P
             return Header(origin.header, f"the file that {target} was made from")
     for file in sorted(tables, key=lambda file: file not in done):
         with suppress(ValueError, OSError):  # which its own run reports
-            columns = table_inputs(read_table(file), specs)[1]
+            columns = table_inputs(file, specs)[1]
             if columns:
                 return Header(digest_of(columns), f"{file}, {listed(columns)}")
     return None

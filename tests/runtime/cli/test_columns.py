@@ -77,3 +77,21 @@ def test_files_of_the_same_size_and_date_are_not_done(oarlock, doubler):
             os.utime(file, (0, 0))
         oarlock("run", model, "a.csv", "-o", "out")
         assert np.load("out/a.csv.npz")["y"][0, 0] == factor * number
+
+
+def test_the_columns_that_no_input_names_may_hold_anything(oarlock, tmp_path):
+    model = Builder().feed("price", [-1, 1]).feed("cost", [-1, 1], col=1)
+    model.op("elementwise_sub", {"X": "price", "Y": "cost"}, {"Out": "y"}).fetch("y").save(tmp_path)
+    files = write(
+        index=",cost,price\n0,1,5\n1,2,7",
+        year="_id,cost,price,2020\n9,1,5,\n8,2,7,3",
+        notes='cost,note,price\n1,"late; see\nitem # 3",5\n# checked\n2,,7\n\n',
+        units="cost,price\neuro,euro\n1,5\n2,7",
+    )
+    assert values(oarlock("run", "model", *files, "--json")) == [[4, 5]] * 4
+
+
+@pytest.mark.parametrize("form", ["{} mass  {} mass  z\n1  2  3", "# {},{},z\n# by hand\n1,2,3"])
+def test_a_header_with_spaces_or_above_a_remark_counts(oarlock, doubler, form):
+    files = write(a=form.format("x", "y"), b=form.format("y", "x"))
+    assert values(oarlock("run", doubler(), *files, "--json", status=1)) == [[2, 4, 6], None]
