@@ -12,7 +12,7 @@ import numpy as np
 
 from ..threadpool import Async, Future
 from .compile import Model, Options, compile_graph, prepare_graph
-from .cpu._executor import RunControl
+from .cpu._executor import KeepingDenormals, RunControl
 from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
@@ -69,14 +69,15 @@ class Predictor:
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         """With `like`, the files must still hold what that recipe's load read."""
         program, weights = fetch(model, params)
-        with noting_reads() as files:
-            graph = load_graph(program.local, weights and weights.local, options.data_folder)
-        if like and like.files is not None:
-            require_same(like.files, files)
-        with blaming(model):
-            _prepare(graph, options)
-        self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
-        first, self._steps_by_place = _compile(graph, options)
+        with KeepingDenormals():  # constants are folded and packed on this thread
+            with noting_reads() as files:
+                graph = load_graph(program.local, weights and weights.local, options.data_folder)
+            if like and like.files is not None:
+                require_same(like.files, files)
+            with blaming(model):
+                _prepare(graph, options)
+            self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
+            first, self._steps_by_place = _compile(graph, options)
         self._model = with_variants(first, graph, partial(_build_variant, options))
         return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .compile import Model
-from .cpu._executor import RunControl
+from .cpu._executor import KeepingDenormals, RunControl
 from .errors import InputError, ModelError
 from .graph.guesses import Answers, correction
 from .graph.ir import OFFSETS, Graph, Value
@@ -70,7 +70,8 @@ class Variants:
         if not answers or answers in kept:
             return kept.get(answers, self._first)
         try:
-            model = self._compile(self._lower(answers))
+            with KeepingDenormals():
+                model = self._compile(self._lower(answers))
         except ModelError:
             model = None
         self._others = dict([*self._others.items(), (answers, model)][-_MOST_KEPT:])

@@ -182,6 +182,19 @@ cdef inline double now() noexcept nogil:
     return read_clock(CLOCK_MONOTONIC)
 
 
+@cython.final
+cdef class KeepingDenormals:
+    """Gives a `with` block IEEE arithmetic, though a library that was built with -ffast-math has left the thread flushing."""
+
+    cdef uint64_t outer_mode
+
+    def __enter__(self):
+        self.outer_mode = set_float_mode(False)
+
+    def __exit__(self, *error):
+        restore_float_mode(self.outer_mode)
+
+
 cdef object error_class(int status):
     if status == CANCELLED:
         from concurrent.futures import CancelledError

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from builders import programs
 from builders.graphs import Builder, interpret
 from oarlock.ops.base._isa import available
 from oarlock.ops.linear.epilogue import Epilogue
 from oarlock.ops.linear.matmul import dense, matmul
 from oarlock.ops.tensor.elementwise import RELU, Function, unary
 from oarlock.ops.tensor.normalize import softmax
-from oarlock.runtime import InputError
+from oarlock.runtime import InputError, Predictor
 from oarlock.runtime.cpu.denormals import flushing_nodes
 from oarlock.runtime.cpu.model import CpuModel
 from oarlock.runtime.passes import optimize
@@ -137,6 +138,17 @@ def test_a_caller_that_flushes_gets_the_same_answer(b, count):
         (y,) = model.run(b.feeds)
         assert not keeps_denormals()
     np.testing.assert_allclose(y, np.log(TINY), rtol=1e-6)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the x86 control register")
+def test_a_thread_that_flushes_loads_the_same_constants():
+    model = programs.Builder().feed("x", [1]).weight("w", np.float32([1e-20]))
+    model.op("elementwise_mul", {"X": "w", "Y": "w"}, {"Out": "tiny"})
+    model.op("elementwise_div", {"X": "x", "Y": "tiny"}, {"Out": "y"}).fetch("y")
+    with flushing_thread():
+        predictor = Predictor(model.program, model.params)
+        assert not keeps_denormals()
+    np.testing.assert_allclose(predictor.run([np.array([TINY])])[0], 1, rtol=1e-4)
 
 
 def test_a_numpy_step_keeps_them(b):
