@@ -124,7 +124,7 @@ cdef extern from "base/kernel.h" nogil:
 
 cdef class InstructionSet:
     cdef const Simd* simd
-    cdef const Simd* narrow  # a build with half the lanes, if on this CPU its vectors take half the time
+    cdef const Simd* narrow  # a build with vectors of half the length, if on this CPU its vectors take half the time
     cdef unsigned features  # the CPU's
 
     cdef const Simd* for_width(self, size_t channels) noexcept

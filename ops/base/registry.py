@@ -86,7 +86,7 @@ class KernelEntry(NamedTuple):
     name: str
     build: Callable[..., Any]
     accepts: Accepts
-    place: str = "cpu"
+    device: str = "cpu"
     precision: str = "float32"
     layout: str = "any"
 
@@ -116,9 +116,9 @@ class Op:
     def kernel(self, name: str, build: Callable[..., Any], accepts: Accepts, **key: str) -> None:
         self.kernels.append(KernelEntry(name, build, accepts, **key))
 
-    def pick(self, operands: Sequence[Operand], attrs: Attrs, place: str) -> KernelEntry | None:
+    def pick(self, operands: Sequence[Operand], attrs: Attrs, device: str) -> KernelEntry | None:
         for entry in self.kernels:
-            if entry.place == place and (choice := entry.accepts(operands, attrs)):
+            if entry.device == device and (choice := entry.accepts(operands, attrs)):
                 return entry._replace(build=partial(entry.build, **choice)) if isinstance(choice, dict) else entry
         return None
 

@@ -1,4 +1,4 @@
-"""The CUDA place: GPU kernels for the primitives. Importing this package adds them to the kernel table.
+"""GPU kernels for the primitives. Importing this package adds them to the kernel table.
 
 The Python files choose and launch kernels, and need no GPU to import; the .cu files are compiled when first used.
 """

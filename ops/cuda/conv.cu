@@ -129,7 +129,7 @@ __global__ void depthwise(const float *__restrict__ x, const float *__restrict__
     *(Floats<WIDTH> *)(y + at) = sums;
 }
 
-// The input pixel whose window place `tap` lands on output pixel `at`, or -1.
+// The input pixel whose window position `tap` lands on output pixel `at`, or -1.
 __device__ inline int source_of(const Axis &axis, int at, int tap)
 {
     const int reach = at + axis.pad - tap * axis.dilation;

@@ -86,7 +86,7 @@ class GpuKernel:
 
 def kernel(op: Op, accepts: Accepts, name: str = "") -> Callable[[type[GpuKernel]], type[GpuKernel]]:
     def register(build: type[GpuKernel]) -> type[GpuKernel]:
-        op.kernel(name or op.name, build, accepts, place="cuda")
+        op.kernel(name or op.name, build, accepts, device="cuda")
         return build
 
     return register

@@ -134,10 +134,10 @@ cdef union Bits:
     uint32_t bits
 
 
-cdef inline uint64_t make_key(float score, uint32_t place) noexcept nogil:
+cdef inline uint64_t make_key(float score, uint32_t position) noexcept nogil:
     cdef Bits value
     value.number = score + <float>0  # -0 ties with 0
-    return <uint64_t>(value.bits if value.bits >> 31 else value.bits ^ 0x7fffffffU) << 32 | place
+    return <uint64_t>(value.bits if value.bits >> 31 else value.bits ^ 0x7fffffffU) << 32 | position
 
 
 cdef inline float score_of(uint64_t key) noexcept nogil:

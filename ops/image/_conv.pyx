@@ -1,7 +1,7 @@
 """Convolution's shape rule, and its direct kernel."""
 
 from ..base._kernel cimport *
-from ._window cimport check_image, count_windows, place_windows, read_slide, rows_under
+from ._window cimport check_image, count_windows, window_axis, read_slide, rows_under
 
 
 cdef class ConvRule(Weighted):
@@ -42,13 +42,13 @@ cdef class ConvRule(Weighted):
         return self.check_output(ctx, x, count, y)
 
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
-        return rows_under(place_windows(&self.rows, x[0].dim[1], y.dim[1]), rows)
+        return rows_under(window_axis(&self.rows, x[0].dim[1], y.dim[1]), rows)
 
     cdef ConvJob window_job(self, Tensor** x, int count, const Tensor* y, Rows rows) noexcept nogil:
         """A job whose output begins at the first of the rows. Its input is whole, so the padding may be negative."""
         cdef ConvJob job = self.start_job(x, count, y)
-        job.rows = place_windows(&self.rows, x[0].dim[1 + self.planar], y.dim[1])
-        job.cols = place_windows(&self.cols, x[0].dim[2 + self.planar], y.dim[2])
+        job.rows = window_axis(&self.rows, x[0].dim[1 + self.planar], y.dim[1])
+        job.cols = window_axis(&self.cols, x[0].dim[2 + self.planar], y.dim[2])
         job.channels, job.groups, job.planar = x[1].dim[2] * self.groups, self.groups, self.planar
         job.rows.pad, job.rows.out = job.rows.pad - rows.first * job.rows.stride, rows.stop - rows.first
         job.pixels = y.dim[0] * job.rows.out * job.cols.out

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 
 from ..base._kernel cimport *
 from ..base._rows cimport RowKernel, Rows, sliced
-from ._window cimport Slide, check_image, count_windows, place_windows, read_slide, rows_under
+from ._window cimport Slide, check_image, count_windows, window_axis, read_slide, rows_under
 
 DIVISORS = ("inside", "padded", "window")
 
@@ -87,14 +87,14 @@ cdef class Pool(RowKernel):
         return ctx.status
 
     cdef Rows source_rows(self, Tensor** x, const Tensor* y, Rows rows) noexcept nogil:
-        return rows_under(place_windows(&self.slides[0], x[0].dim[1], y.dim[1]), rows)
+        return rows_under(window_axis(&self.slides[0], x[0].dim[1], y.dim[1]), rows)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef Tensor band = sliced(y, rows)
         cdef PoolJob job
         cdef int i
         for i in range(2):
-            job.axes[i] = place_windows(&self.slides[i], x[0].dim[1 + i], y.dim[1 + i])
+            job.axes[i] = window_axis(&self.slides[i], x[0].dim[1 + i], y.dim[1 + i])
             job.after[i] = self.slides[i].size if self.slides[i].same else self.slides[i].after
         job.axes[0].pad, job.axes[0].out = job.axes[0].pad - rows.first * job.axes[0].stride, band.dim[1]
         job.mean, job.divisor = self.mean, self.divisor

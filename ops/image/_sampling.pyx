@@ -1,4 +1,4 @@
-"""Shape rules and kernels of the ops that read an image at places which are data."""
+"""Shape rules and kernels of the ops that read an image at positions which are data."""
 
 from libc.math cimport INFINITY, ceilf, fabsf, floorf, fmodf, isfinite, rintf, roundf
 from libc.string cimport memset
@@ -62,8 +62,8 @@ cdef inline float cubic(float distance) noexcept nogil:
 
 
 cdef size_t axis_shares(const SampleJob* job, float at, int64_t length, size_t stride, Share* out) noexcept nogil:
-    """Up to four. Pixels outside the image, and places that are NaN, get none."""
-    cdef float one = 1, half = 0.5, place, weight
+    """Up to four. Pixels outside the image, and positions that are NaN, get none."""
+    cdef float one = 1, half = 0.5, position, weight
     cdef size_t count = 0
     cdef int i, taps = 1 << job.mode
     if job.units == CORNERS:
@@ -78,12 +78,12 @@ cdef size_t axis_shares(const SampleJob* job, float at, int64_t length, size_t s
     if job.mode == NEAREST:
         first = roundf(at) if job.halves_away else rintf(at)
     for i in range(taps):
-        place = first + <float>i
-        weight = one if job.mode == NEAREST else one - fabsf(at - place)
+        position = first + <float>i
+        weight = one if job.mode == NEAREST else one - fabsf(at - position)
         if job.mode == CUBIC:
-            weight, place = cubic(fabsf(at - place)), bring_inside(job, place, length)
-        if 0 <= place and <double>place < length:
-            out[count] = Share(<size_t>place * stride, weight)
+            weight, position = cubic(fabsf(at - position)), bring_inside(job, position, length)
+        if 0 <= position and <double>position < length:
+            out[count] = Share(<size_t>position * stride, weight)
             count += 1
     return count
 

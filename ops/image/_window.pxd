@@ -40,7 +40,7 @@ cdef inline int64_t count_windows(Ctx* ctx, const Slide* s, int64_t length) noex
     return count
 
 
-cdef inline Axis place_windows(const Slide* s, int64_t length, int64_t count) noexcept nogil:
+cdef inline Axis window_axis(const Slide* s, int64_t length, int64_t count) noexcept nogil:
     cdef int64_t pad = max((count - 1) * s.stride + s.span - length, 0) // 2 if s.same else s.before
     return Axis(s.size, s.stride, s.dilation, pad, length, count)
 

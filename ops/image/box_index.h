@@ -2,7 +2,7 @@
  *
  * The boxes are one growing list, whose order changes no answer. Once it is long, it is cut into runs whose lengths are
  * powers of 4, as the digits of its length are, and a short tail. A run is ordered as a k-d tree over all four edges,
- * which parts boxes by size as well as by place, and has a tree of bounds. The bounds only rule boxes out, so they need
+ * which parts boxes by size as well as by position, and has a tree of bounds. The bounds only rule boxes out, so they need
  * no grid, scale or finite coordinates. */
 #ifndef OARLOCK_BOX_INDEX_H
 #define OARLOCK_BOX_INDEX_H
@@ -129,7 +129,7 @@ static inline size_t boxes_in_runs(size_t count) { return count < FIRST_RUN ? 0 
 static inline void add_box(BoxIndex *index, const Box *box, float worst, float extra)
 {
     FourBoxes *four = index->boxes + index->count / 4;
-    /* The copies keep the unused places from looking near to other boxes. */
+    /* The copies keep the unused entries from looking near to other boxes. */
     for (size_t i = index->count % 4; i < 4; i++) {
         four->left[i] = box->left, four->top[i] = box->top, four->right[i] = box->right, four->bottom[i] = box->bottom;
         four->area[i] = box->area, four->worst[i] = worst;
@@ -156,7 +156,7 @@ static inline quad_mask groups_to_visit(const Search *search, const FourBounds *
     const quad left = QUAD(bounds->left), top = QUAD(bounds->top);
     const quad right = QUAD(bounds->right), bottom = QUAD(bounds->bottom), least_area = QUAD(bounds->least_area);
     const quad_mask near = ~((left > box->right) | (right < box->left) | (top > box->bottom) | (bottom < box->top));
-    if (!any_lane(near) || !(box->area > 0)) return near;
+    if (!any_set(near) || !(box->area > 0)) return near;
     const quad width = quad_lesser(right, quad_splat(box->right)) - quad_greater(left, quad_splat(box->left));
     const quad height = quad_lesser(bottom, quad_splat(box->bottom)) - quad_greater(top, quad_splat(box->top));
     const quad most_shared = quad_lesser(width + search->extra, QUAD(bounds->widest))

@@ -16,7 +16,7 @@ static inline quad quad_select(quad_mask mask, quad yes, quad no)
     return (quad)((mask & (quad_mask)yes) | (~mask & (quad_mask)no));
 }
 
-static inline int any_lane(quad_mask mask)
+static inline int any_set(quad_mask mask)
 {
 #if defined(__x86_64__)
     return __builtin_ia32_movmskps((quad)mask);
@@ -39,7 +39,7 @@ static inline size_t count_above(const float *x, size_t count, float threshold)
 static inline int any_of_16_above(const float *x, float threshold)
 {
     const quad *q = (const quad *)x;
-    return any_lane((q[0] > threshold) | (q[1] > threshold) | (q[2] > threshold) | (q[3] > threshold));
+    return any_set((q[0] > threshold) | (q[1] > threshold) | (q[2] > threshold) | (q[3] > threshold));
 }
 
 typedef struct { float left, top, right, bottom, area; } Box;
@@ -55,7 +55,7 @@ static inline int overlaps(const Box *box, const FourBoxes *four, float extra, f
 {
     const quad left = QUAD(four->left), top = QUAD(four->top), right = QUAD(four->right), bottom = QUAD(four->bottom);
     const quad_mask near = ~((left > box->right) | (right < box->left) | (top > box->bottom) | (bottom < box->top));
-    if (!any_lane(near)) return 0;
+    if (!any_set(near)) return 0;
     const quad width = quad_select(right < box->right, right, quad_splat(box->right))
         - quad_select(left > box->left, left, quad_splat(box->left)) + extra;
     const quad height = quad_select(bottom < box->bottom, bottom, quad_splat(box->bottom))
@@ -72,7 +72,7 @@ static inline int collides(const Box *box, const FourBoxes *others, size_t count
     float ratios[4];
     for (size_t first = 0; first < count; first += 4, others++) {
         const quad_mask filled = (quad_mask){0, 1, 2, 3} < (int32_t)(count - first);
-        if (overlaps(box, others, extra, ratios) && any_lane(filled & ~(QUAD(ratios) <= threshold))) return 1;
+        if (overlaps(box, others, extra, ratios) && any_set(filled & ~(QUAD(ratios) <= threshold))) return 1;
     }
     return 0;
 }

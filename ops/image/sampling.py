@@ -1,4 +1,4 @@
-"""Ops that read an image, with channels last, at places which are data. A place that is NaN reads zeros."""
+"""Ops that read an image, with channels last, at positions which are data. A position that is NaN reads zeros."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -34,14 +34,14 @@ def _taps(
         at = (at + 1) * ((length - 1) / 2) if units == "corners" else (at + 1) * (length / 2) - 0.5
     at = at if mode == "cubic" else _inside(at, length, units, padding)
     for step in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[mode]:
-        place = (
+        position = (
             ELEMENTARY["round_away" if halves_away else "round_even"](at) if mode == "nearest" else np.floor(at) + step
         )
-        weight = np.ones_like(at) if mode == "nearest" else 1 - np.abs(at - place)
+        weight = np.ones_like(at) if mode == "nearest" else 1 - np.abs(at - position)
         if mode == "cubic":
-            weight, place = _cubic(np.abs(at - place)), _inside(place, length, units, padding)
-        valid = np.isfinite(at) & (place >= 0) & (place < length)
-        yield np.where(valid, place, 0).astype(int), np.where(valid, weight, 0)
+            weight, position = _cubic(np.abs(at - position)), _inside(position, length, units, padding)
+        valid = np.isfinite(at) & (position >= 0) & (position < length)
+        yield np.where(valid, position, 0).astype(int), np.where(valid, weight, 0)
 
 
 @op(Sample, native=on_float32, layout="nhwc")
@@ -71,8 +71,8 @@ def sample(
         *(_taps(at, n, units, mode, padding, halves_away) for at, n in zip(coordinates, lengths) if x.size)
     ):
         if taps:
-            places, shares = zip(*taps)
-            y += grouped[(image, *places, group)] * np.prod(shares, 0)[..., None]
+            positions, shares = zip(*taps)
+            y += grouped[(image, *positions, group)] * np.prod(shares, 0)[..., None]
     return (y if weights is None else y * weights[..., None]).reshape(*points.shape[:-2], x.shape[-1])
 
 

@@ -33,7 +33,7 @@ class Window:
         return 1 if self.clip and -self.stride[axis] < slack < 0 else slack // self.stride[axis] + 1
 
     def taps(self, x: np.ndarray, fill: float, overhang: float | None = None) -> Iterator[tuple[Pair, np.ndarray]]:
-        """For each place in the window, the pixel there in every window: `fill` in padding, `overhang` beyond it."""
+        """For each position in the window, the pixel there in every window: `fill` in padding, `overhang` beyond it."""
         rows, cols = (self.count(axis, x.shape[1 + axis]) for axis in (0, 1))
         x = np.pad(x, [(0, 0), self.padding(0, x.shape[1]), self.padding(1, x.shape[2]), (0, 0)], constant_values=fill)
         beyond = [(0, 0), (0, 2 * self.stride[0]), (0, 2 * self.stride[1]), (0, 0)]

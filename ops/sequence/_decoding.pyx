@@ -100,22 +100,22 @@ cdef inline bint precedes(Ranking ranking, int64_t a, int64_t b) noexcept nogil:
     return first > second or (first == second and a < b)
 
 
-cdef inline void sink(Ranking ranking, int64_t* heap, int64_t count, int64_t place, int64_t item) noexcept nogil:
-    """Puts the item at or below a place, in a heap whose top is the last in the ranking."""
-    cdef int64_t child = 2 * place + 1
+cdef inline void sink(Ranking ranking, int64_t* heap, int64_t count, int64_t position, int64_t item) noexcept nogil:
+    """Puts the item at or below a position, in a heap whose top is the last in the ranking."""
+    cdef int64_t child = 2 * position + 1
     while child < count:
         child += child + 1 < count and precedes(ranking, heap[child], heap[child + 1])
         if not precedes(ranking, item, heap[child]):
             break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = item
+        heap[position] = heap[child]
+        position, child = child, 2 * child + 1
+    heap[position] = item
 
 
 cdef void make_heap(Ranking ranking, int64_t* items, int64_t count) noexcept nogil:
-    cdef int64_t place
-    for place in range(count // 2 - 1, -1, -1):
-        sink(ranking, items, count, place, items[place])
+    cdef int64_t position
+    for position in range(count // 2 - 1, -1, -1):
+        sink(ranking, items, count, position, items[position])
 
 
 cdef void sort(Ranking ranking, int64_t* items, int64_t count) noexcept nogil:

@@ -42,7 +42,7 @@ def beam_step(scores: np.ndarray, ended: np.ndarray, sources: np.ndarray, *, wid
 
     A prefix that has `ended` offers only its first candidate, and a source that would keep only those keeps nothing.
     Gives the offsets of each prefix's kept candidates, and then their flat positions, best first for each prefix.
-    Of equal scores, the later prefix wins; within a prefix, the later candidate takes the last place. NaN is the worst.
+    Of equal scores, the later prefix wins; within a prefix, the later candidate is the last one kept. NaN is the worst.
     """
     keys, kept = np.where(np.isnan(scores), -np.inf, scores), []
     for prefixes in cut(np.arange(len(scores)), sources):

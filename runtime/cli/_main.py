@@ -49,8 +49,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         command = commands.add_parser(name, help=text.partition("\n")[0], description=text)
         module.add_arguments(command)
         command.set_defaults(run=module.run, command=name)
-    arguments, unplaced = parser.parse_known_args(argv)
-    if unplaced:  # inputs on both sides of an option, which only the subcommand's own parser can gather
+    arguments, left_over = parser.parse_known_args(argv)
+    if left_over:  # inputs on both sides of an option, which only the subcommand's own parser can gather
         rest = list(argv)
         rest.remove(arguments.command)
         return commands.choices[arguments.command].parse_intermixed_args(rest)

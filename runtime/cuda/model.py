@@ -23,7 +23,7 @@ from ..cpu.plan import describe, last_reads
 from ..errors import InputError
 from ..graph.ir import Graph, Node, Value
 from .device import Device, Memory, open_device, runtime
-from .placement import TO_DEVICE, TO_HOST, Placement
+from .partition import TO_DEVICE, TO_HOST, Partition
 from .stream import Recording, Stream
 
 _NO_SYMBOLS = Symbols()  # a run's sizes are all known, so no shape rule names one
@@ -53,16 +53,16 @@ class CudaModel:
         self._device = open_device(number)
         self._idle: deque[Stream] = deque()
         self._weights: list[Memory] = []
-        placement = Placement(graph)
-        self._params, self._is_replayable = placement.region.params, placement.is_replayable
-        self._results = [x if x.const is None else _on_host(x.const) for x in placement.region.results]
+        partition = Partition(graph)
+        self._params, self._is_replayable = partition.region.params, partition.is_replayable
+        self._results = [x if x.const is None else _on_host(x.const) for x in partition.region.results]
         self._names: dict[Value, str] = {}
         self.lines: list[str] = []
         with self._device.current():
             self._pool = self._device.pool(fraction)
             uploaded: dict[Value, Tensor] = {}
             self._steps = [
-                self._compile(placement, node, dying, uploaded) for node, dying in last_reads(placement.region).items()
+                self._compile(partition, node, dying, uploaded) for node, dying in last_reads(partition.region).items()
             ]
             runtime.streamSynchronize(0)  # the uploads' stream, which the runs' streams don't wait for
         with _models_lock:
@@ -77,9 +77,9 @@ class CudaModel:
     def _name(self, value: Value) -> str:
         return self._names.setdefault(value, f"%{len(self._names)}")
 
-    def _compile(self, placement: Placement, node: Node, dying: list[Value], uploaded: dict[Value, Tensor]) -> Step:
+    def _compile(self, partition: Partition, node: Node, dying: list[Value], uploaded: dict[Value, Tensor]) -> Step:
         step, label = Step(node, list(node.inputs), dying), "cpu" if node.op is size else "copy"
-        if entry := placement.on_device.get(node):
+        if entry := partition.on_device.get(node):
             assert isinstance(node.op, Op)
             step.rule, kernel, label = node.op.rule(**node.attrs), entry.build(**node.attrs), f"{entry.name}/cuda"
             kernel.prepare(node.inputs, self._upload)
@@ -95,9 +95,9 @@ class CudaModel:
                     step.operands[index] = uploaded[x] = uploaded.get(x) or Tensor(
                         x.dtype, x.dims, self._upload(x.const)
                     )
-        elif node in placement.on_host:
-            step.on_host, label = CpuModel(placement.on_host[node]), "cpu"
-        elif placement.is_input_copy(node):
+        elif node in partition.on_host:
+            step.on_host, label = CpuModel(partition.on_host[node]), "cpu"
+        elif partition.is_input_copy(node):
             step.input_index = self._params.index(node.inputs[0])
         text = describe(node, self._name) if len(node.outputs) == 1 else node.op.name
         self.lines.append(f"{text}  <{label}>  # {node.origin}")

@@ -59,7 +59,7 @@ def _names(specs: Sequence[TensorSpec]) -> str:
     return ", ".join(repr(spec.name) for spec in specs) or "no inputs"
 
 
-def _shape_text(shape: Sequence[int | None]) -> str:
+def shape_text(shape: Sequence[int | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
@@ -72,13 +72,13 @@ def _convert(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
         array, copy = _change_width(spec, array), False
     if array.ndim != len(spec.shape):
         raise InputError(
-            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {_shape_text(spec.shape)}; "
-            f"got rank {array.ndim}, shape {_shape_text(array.shape)}"
+            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {shape_text(spec.shape)}; "
+            f"got rank {array.ndim}, shape {shape_text(array.shape)}"
         )
     for expected, size in zip(spec.shape, array.shape):
         if expected is not None and expected != size:
             raise InputError(
-                f"input {spec.name!r}: expected shape {_shape_text(spec.shape)}, got {_shape_text(array.shape)}"
+                f"input {spec.name!r}: expected shape {shape_text(spec.shape)}, got {shape_text(array.shape)}"
             )
     flags = array.flags
     if flags.c_contiguous and flags.aligned and not copy:

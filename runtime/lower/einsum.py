@@ -64,8 +64,8 @@ def diagonal(e: Emitter, x: Value, first: int, second: int, offset: int = 0) -> 
     down, across = max(-offset, 0), max(offset, 0)
     count = e.compute("max", e.compute("min", e.compute("sub", rows, down), e.compute("sub", cols, across)), 0)
     start = e.compute("add", e.compute("mul", cols, down), across)
-    places = e.add(e.mul(e.count_up(count), e.compute("add", cols, 1)), start)
-    return e.gather(e.flatten(x, x.rank - 2, x.rank), places, x.rank - 2)
+    positions = e.add(e.mul(e.count_up(count), e.compute("add", cols, 1)), start)
+    return e.gather(e.flatten(x, x.rank - 2, x.rank), positions, x.rank - 2)
 
 
 def _contracted(e: Emitter, a: Value, a_labels: str, b: Value, b_labels: str, needed: str) -> tuple[Value, str]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from ...ops.linear.matmul import matmul
 from ...ops.sequence.recurrent import GATES, Cell, recur_padded
+from ...ops.tensor.elementwise import cast
+from ...ops.tensor.movement import expand, reshape, slice_, transpose
 from ..errors import ModelError
 from ..graph.ir import Value
 from .emit import END, Emitter
@@ -77,6 +79,6 @@ def padded_layer(
 
 def is_zeros(x: Value) -> bool:
     """Exporters spell out a state of zeros for each batch; leaving it out saves those steps and the first product."""
-    while x.const is None and x.node and x.node.op.name in ("expand", "reshape", "slice", "transpose", "cast"):
+    while x.const is None and x.node and x.node.op in (expand, reshape, slice_, transpose, cast):
         x = x.node.inputs[0]
     return x.const is not None and not x.const.any()

@@ -133,7 +133,7 @@ static void unmap_chunk(Arena *arena, Chunk **link)
     munmap(chunk, chunk->bytes);
 }
 
-static void *place(Arena *arena, size_t bytes)
+static void *carve(Arena *arena, size_t bytes)
 {
     for (Chunk **link = &arena->chunks; *link || (*link = map_chunk(arena, bytes)); link = &(*link)->next) {
         void *block = first_fit(arena, *link, bytes);
@@ -160,15 +160,15 @@ int arena_could_hold(Arena *arena, size_t bytes)
     return claim(arena, bytes) || (make_room(arena), claim(arena, bytes));
 }
 
-static void *place_or_make_room(Arena *arena, size_t bytes)
+static void *carve_or_make_room(Arena *arena, size_t bytes)
 {
-    void *block = place(arena, bytes);
-    return block ? block : (make_room(arena), place(arena, bytes));
+    void *block = carve(arena, bytes);
+    return block ? block : (make_room(arena), carve(arena, bytes));
 }
 
 void *arena_allocate(Arena *arena, size_t bytes)
 {
-    void *block = bytes <= arena->limit ? place_or_make_room(arena, LINE + round_up(bytes, LINE)) : NULL;
+    void *block = bytes <= arena->limit ? carve_or_make_room(arena, LINE + round_up(bytes, LINE)) : NULL;
     UNPOISON(block, block ? bytes : 0);
     return block;
 }

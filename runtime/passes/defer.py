@@ -24,10 +24,10 @@ def defer_large_images(main: Region) -> None:
             if kept[node.output] <= _MOST_KEPT:
                 waiting[node.output] = node
                 continue
-        last_first, unplaced = [], [node]
-        while unplaced:
-            last_first.append(unplaced.pop())
-            unplaced += [waiting.pop(x) for x in last_first[-1].inputs if x in waiting]
+        last_first, pending = [], [node]
+        while pending:
+            last_first.append(pending.pop())
+            pending += [waiting.pop(x) for x in last_first[-1].inputs if x in waiting]
         nodes += reversed(last_first)
     main.nodes = nodes
 

@@ -13,10 +13,10 @@ from ..late_imports import importing
 
 
 class Place(NamedTuple):
-    """A kind of kernel, in the terms of the kernel table's keys."""
+    """A kind of kernel, as Paddle-Lite's users choose them, in the terms of the kernel table's keys."""
 
     name: str  # the user's, for messages
-    place: str
+    place: str  # the device, "cpu" or "cuda". Pickles hold this class, so its fields keep their names
     precision: str  # of floats; or "integer", for a place that serves only the steps that make no floats
     layouts: tuple[str, ...] = ("any", "nhwc")
 
@@ -42,7 +42,7 @@ def _pick(node: Node, op: Op, places: Sequence[Place]) -> Place:
         kernels = [entry for entry in op.kernels if _fits(entry, place) and entry.accepts(node.inputs, node.attrs)]
         if kernels:
             # Loops and arithmetic on sizes stay on the CPU whatever is preferred, so its kernels stay in reserve.
-            reserve = [entry for entry in op.kernels if entry.place == "cpu" != place.place]
+            reserve = [entry for entry in op.kernels if entry.device == "cpu" != place.place]
             node.op = op if kernels + reserve == op.kernels else replace(op, kernels=kernels + reserve)
             return place
     for place in allowed:
@@ -54,6 +54,5 @@ def _pick(node: Node, op: Op, places: Sequence[Place]) -> Place:
 
 
 def _fits(entry: KernelEntry, place: Place) -> bool:
-    return (
-        entry.place == place.place and entry.precision in (place.precision, "float32") and entry.layout in place.layouts
-    )
+    is_precise = entry.precision in (place.precision, "float32")
+    return entry.device == place.place and is_precise and entry.layout in place.layouts

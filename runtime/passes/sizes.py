@@ -34,4 +34,4 @@ def _postpone(region: Region, reads: Counter[Value]) -> None:
                     moved.inputs = [node.output]
                     sizes.setdefault(node.output, []).append(moved)
                     region.nodes.append(moved)
-    region.nodes = list(dict.fromkeys(reversed(region.nodes)))[::-1]  # a node that moved keeps its last place
+    region.nodes = list(dict.fromkeys(reversed(region.nodes)))[::-1]  # a node that moved keeps its last position

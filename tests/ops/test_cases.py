@@ -16,7 +16,7 @@ def test_kernel_matches_its_reference(name, isa):
         model = CpuModel(graph, isa)
         assert_matches(*model.run(feeds), expected(op, case), case_label(op, case))
         used.add(model.lines[0].split("<")[1].split(">")[0])
-    assert used == {f"{entry.name}/{isa}" for entry in op.kernels if entry.place == "cpu"}
+    assert used == {f"{entry.name}/{isa}" for entry in op.kernels if entry.device == "cpu"}
 
 
 def test_the_instruction_set_can_be_capped(monkeypatch):

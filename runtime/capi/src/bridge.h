@@ -22,7 +22,7 @@ struct PD_Tensor {
     PD_PaddleBuf data;
     int levels;
     PD_PaddleBuf lod[MAX_LEVELS]; /* of size_t */
-    int index, count;             /* its place in its array */
+    int index, count;             /* its position in its array */
 };
 
 /* All of a config that decides which model is loaded, and how. */

@@ -29,7 +29,7 @@ from .._output import describe, print_error, print_json, print_table, progress
 from ..inputs.files import read_inputs
 from ..inputs.images import ImageOptions
 from .peers import PEERS, Race, difference, run_peer
-from .sample_inputs import make_up, named_shape
+from .sample_inputs import named_shape, sample_inputs
 from .steps import print_profile, profile
 from .timing import Schedule, measure, memory_since, resident_bytes
 
@@ -137,7 +137,7 @@ def _trace(file: Path, call: Callable[[], object], schedule: Schedule) -> None:
 
 def _inputs(arguments: argparse.Namespace, specs: list[TensorSpec]) -> dict[str, Any]:
     if not arguments.input:
-        return make_up(specs, dict(arguments.shape))
+        return sample_inputs(specs, dict(arguments.shape))
     try:
         return read_inputs(arguments.input, specs, ImageOptions())[0]
     except Exception as error:  # as in `run`

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.feeds import _shape_text
+from ...graph.feeds import shape_text
 from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
 
@@ -21,15 +21,15 @@ def named_shape(text: str) -> tuple[str, Shape]:
     return name, tuple(map(int, re.split("[xX,]", sizes)))
 
 
-def make_up(specs: Sequence[TensorSpec], shapes: dict[str, Shape]) -> dict[str, Any]:
+def sample_inputs(specs: Sequence[TensorSpec], shapes: dict[str, Shape]) -> dict[str, Any]:
     """`shapes` is by name. The one under "" serves every other input that it fits."""
     names = [spec.name for spec in specs]
     for name, shape in shapes.items():
         if name and name not in names:
             raise ValueError(f"--shape names {name!r}, but the model takes {', '.join(map(repr, names))}")
         if not name and not any(_fits(spec, shape) for spec in specs if spec.name not in shapes):
-            takes = ", ".join(f"{spec.name!r} {_shape_text(spec.shape)}" for spec in specs)
-            raise ValueError(f"--shape {_shape_text(shape)} fits no input; the model takes {takes}")
+            takes = ", ".join(f"{spec.name!r} {shape_text(spec.shape)}" for spec in specs)
+            raise ValueError(f"--shape {shape_text(shape)} fits no input; the model takes {takes}")
     noise, inputs = np.random.default_rng(0), {}
     for spec in specs:
         shape = _shape(spec, shapes)

@@ -29,9 +29,7 @@ def is_text(path: Path) -> bool:
     return not _magic(path).startswith((_ZIP, _NPY))
 
 
-def read_inputs(
-    path: Path, specs: Sequence[TensorSpec], images: ImageOptions
-) -> tuple[dict[str, Any], Columns]:
+def read_inputs(path: Path, specs: Sequence[TensorSpec], images: ImageOptions) -> tuple[dict[str, Any], Columns]:
     """Also gives the names of a table's columns, where only their order says what they feed."""
     if not path.is_file():
         raise InputError("is not a regular file" if path.exists() else "is missing")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ...graph.feeds import _shape_text
+from ...graph.feeds import shape_text
 from ...graph.ports import TensorSpec
 
 _FORMATS = {".bmp": "BMP", ".gif": "GIF", ".jpeg": "JPEG", ".jpg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
@@ -117,4 +117,4 @@ def _layout(spec: TensorSpec) -> tuple[bool, int, int | None, int | None]:
             return True, first or 3, middle, last
         if last in (1, 3):
             return False, last or 3, first, middle
-    raise InputError(f"input {spec.name!r}, of shape {_shape_text(spec.shape)}, is not an image of 1 or 3 channels")
+    raise InputError(f"input {spec.name!r}, of shape {shape_text(spec.shape)}, is not an image of 1 or 3 channels")

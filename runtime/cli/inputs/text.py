@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ...graph.feeds import _shape_text
+from ...graph.feeds import shape_text
 from ...graph.ports import TensorSpec
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -186,7 +186,7 @@ def _shape(rows: int, columns: int, spec: TensorSpec) -> list[int]:
     """The numbers fill the input in order. A line must be one number, all of them, or a whole number of last axes."""
     if spec.shape == (None, None):
         return [rows, columns]
-    wanted = f"input {spec.name!r}, of shape {_shape_text(spec.shape)}"
+    wanted = f"input {spec.name!r}, of shape {shape_text(spec.shape)}"
     sizes = list(spec.shape)
     if sizes.count(None) > 1 and sizes[0] is None:
         sizes[0] = 1

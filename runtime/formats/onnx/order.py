@@ -29,18 +29,18 @@ def _sorted(nodes: list[NodeDesc], given: set[str]) -> list[NodeDesc]:
         for name in filter(None, node.outputs):
             if makers.setdefault(name, index) != index or name in given:
                 raise ModelError(f"{node.type} {name!r}: the nodes are out of order, and two values have that name")
-    placed: dict[int, NodeDesc] = {}
+    ordered: dict[int, NodeDesc] = {}
     for first in range(len(nodes)):
         # Depth first, without recursion: each node on the path, with the names that it has yet to follow.
         path, begun = [(first, iter(nodes[first].reads()))], {first}
         while path:
             index, names = path[-1]
-            name = next((name for name in names if name in makers and makers[name] not in placed), "")
+            name = next((name for name in names if name in makers and makers[name] not in ordered), "")
             if not name:
-                placed[path.pop()[0]] = nodes[index]
+                ordered[path.pop()[0]] = nodes[index]
             elif (maker := makers[name]) in begun:
                 raise ModelError(f"{nodes[maker].type} {name!r}: depends on its own result, so the graph has a cycle")
             else:
                 begun.add(maker)
                 path.append((maker, iter(nodes[maker].reads())))
-    return list(placed.values())
+    return list(ordered.values())

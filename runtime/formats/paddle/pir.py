@@ -104,7 +104,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self.types: dict[int, Type] = {}
-        self._place = "the program"
+        self._where = "the program"
         self._op_count = 0
 
     def main(self, document: Any) -> Block:
@@ -132,7 +132,7 @@ class _Reader:
 
     def _op(self, op: Any, depth: int) -> Op:
         spelled = self._field(op, "#", str)
-        self._place = f"op {spelled!r:.80}"
+        self._where = f"op {spelled!r:.80}"
         listed, notes = self._field(op, "A", list), self._typed(op.get("OA", []), list)
         if spelled == "p":
             result = self._define(self._field(op, "O", dict), "%")
@@ -209,4 +209,4 @@ class _Reader:
         return value
 
     def _damaged(self, fault: str) -> ModelError:
-        return ModelError(f"is damaged: {self._place} is not laid out as PIR ({fault})")
+        return ModelError(f"is damaged: {self._where} is not laid out as PIR ({fault})")

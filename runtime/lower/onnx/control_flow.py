@@ -144,8 +144,8 @@ def _scan(e: Tracer, op: OnnxOp) -> list[Value]:
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
         inner, kept = Tracer(e.graph, e), 1 + len(carried)
         number = inner.add(state[0], 1)
-        places = state[0], inner.sub(length, number)
-        items = [inner.gather(x, inner.reshape(places[bool(back)], []), axis) for x, axis, back in sources]
+        positions = state[0], inner.sub(length, number)
+        items = [inner.gather(x, inner.reshape(positions[bool(back)], []), axis) for x, axis, back in sources]
         results = [undoubted(inner, x) for x in op.lower_graph(inner, body, [*state[1:kept], *items])]
         arrays = [array.append(inner, x) for array, x in zip(state[kept:], results[len(carried) :])]
         return inner.binary("less", number, length), [number, *results[: len(carried)], *arrays]

@@ -63,8 +63,8 @@ def _largest_terms(
     e: Emitter, x: Value, images: Value, boxes: Value, bins: tuple[int, int], samples: int, centred: bool
 ) -> Value:
     """RoiAlign's "max" is that of each weighted neighbour of each sample, not of the samples."""
-    place, weight = e.gather(e.count_up(e.size(x, 0)), images, 0), e.graph.constant(1, x.dtype)
-    place, regions = e.along(place, 0, 5), e.size(boxes, 0)
+    position, weight = e.gather(e.count_up(e.size(x, 0)), images, 0), e.graph.constant(1, x.dtype)
+    position, regions = e.along(position, 0, 5), e.size(boxes, 0)
     for axis, count in enumerate(bins):
         start, stop = (e.unsqueeze(e.slice(boxes, 1, at, at + 1), 2) for at in (1 - axis, 3 - axis))
         side, length = e.sub(stop, start), e.size(x, 1 + axis)
@@ -79,9 +79,9 @@ def _largest_terms(
         shares = [e.where(inside, share, 0) for share in (e.sub(e.add(low, 1), at), e.sub(at, low))]
         pixels = e.cast(e.concat([low, e.binary("min", e.add(low, 1), last)], 2), np.int64)
         shape = [regions, count, 1, 2 * samples, 1] if axis == 0 else [regions, 1, count, 1, 2 * samples]
-        place = e.add(e.mul(place, length), e.reshape(pixels, shape))
+        position = e.add(e.mul(position, length), e.reshape(pixels, shape))
         weight = e.mul(weight, e.reshape(e.concat(shares, 2), shape))
-    terms = e.mul(e.gather(e.flatten(x, 0, 3), place, 0), e.unsqueeze(weight, 5))
+    terms = e.mul(e.gather(e.flatten(x, 0, 3), position, 0), e.unsqueeze(weight, 5))
     return e.squeeze(e.reduce("max", terms, (3, 4)), (3, 4))
 
 

@@ -59,6 +59,6 @@ def _one_hot(e: Emitter, op: OnnxOp) -> Value:
     """Before opset 11, a negative index is out of range, as one beyond the depth is."""
     ids, depth, values = e.cast(op.input(), np.int64), op.size(1), e.reshape(op.input(2), [2])
     axis = op.axis(ids.rank + 1, -1)
-    places = e.from_end(ids, depth) if op.opset >= 11 else ids
-    hits = e.binary("equal", e.unsqueeze(places, axis), e.along(e.count_up(depth), axis, ids.rank + 1))
+    positions = e.from_end(ids, depth) if op.opset >= 11 else ids
+    hits = e.binary("equal", e.unsqueeze(positions, axis), e.along(e.count_up(depth), axis, ids.rank + 1))
     return e.where(hits, e.slice(values, 0, 1, 2), e.slice(values, 0, 0, 1))

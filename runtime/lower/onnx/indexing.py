@@ -77,19 +77,19 @@ def _checked(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
 
 
 def _addressed_rows(e: Emitter, op: OnnxOp, x: Value, batch: int) -> tuple[Value, Value]:
-    """x with the axes that the tuples of indices address as one, and the place there of each tuple."""
+    """x with the axes that the tuples of indices address as one, and the position there of each tuple."""
     indices = op.input(1, rank=at_least(1))
     last, depth = indices.rank - 1, indices.dims[-1]
     if not 0 <= batch <= last or not 0 < depth <= x.rank - batch:
         raise op.error(f"indices of shape {indices} do not address {x}")
-    sizes, place = e.shape(x), None
+    sizes, position = e.shape(x), None
     if batch:
-        place = e.reshape(e.count_up(e.product(sizes[:batch])), [*sizes[:batch], *[1] * (indices.rank - batch)])
+        position = e.reshape(e.count_up(e.product(sizes[:batch])), [*sizes[:batch], *[1] * (indices.rank - batch)])
     for column, axis in enumerate(range(batch, batch + depth)):
         index = _checked(e, e.slice(indices, last, column, column + 1), x, axis)
-        place = e.add(e.mul(place, sizes[axis]), index) if place else index
-    assert place
-    return e.flatten(x, 0, batch + depth), e.squeeze(place, [last])
+        position = e.add(e.mul(position, sizes[axis]), index) if position else index
+    assert position
+    return e.flatten(x, 0, batch + depth), e.squeeze(position, [last])
 
 
 @lowers("GatherND", attrs="batch_dims")
@@ -97,15 +97,15 @@ def _gather_nd(e: Emitter, op: OnnxOp) -> Value:
     return e.gather(*_addressed_rows(e, op, op.input(), op.integer("batch_dims", 0)), 0)
 
 
-def _scattered(e: Emitter, op: OnnxOp, rows: Value, places: Value, updates: Value) -> Value:
+def _scattered(e: Emitter, op: OnnxOp, rows: Value, positions: Value, updates: Value) -> Value:
     kind = op.choice("reduction", _REDUCTIONS, "none")
-    places = e.flatten(places, 0, places.rank)
-    updates = e.reshape(updates, [e.size(places, 0), *e.shape(rows)[1:]])
+    positions = e.flatten(positions, 0, positions.rank)
+    updates = e.reshape(updates, [e.size(positions, 0), *e.shape(rows)[1:]])
     if kind != "mean":
-        return e.scatter(rows, places, updates, kind)
+        return e.scatter(rows, positions, updates, kind)
     wide = np.float64 if rows.dtype.kind == "f" else np.int64
-    total = e.scatter(e.cast(rows, wide), places, e.cast(updates, wide), "add")
-    counts = e.scatter(e.full([e.size(rows, 0)], 1, wide), places, e.full(e.shape(places), 1, wide), "add")
+    total = e.scatter(e.cast(rows, wide), positions, e.cast(updates, wide), "add")
+    counts = e.scatter(e.full([e.size(rows, 0)], 1, wide), positions, e.full(e.shape(positions), 1, wide), "add")
     mean = e.binary("div" if rows.dtype.kind == "f" else "floor_div", total, e.along(counts, 0, rows.rank))
     return e.cast(mean, rows.dtype)
 
@@ -120,8 +120,8 @@ def _scatter_nd(e: Emitter, op: OnnxOp) -> Value:
 def _scatter_elements(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
     axis, sizes = op.axis(x.rank, 0), e.shape(x)
-    places = e.gather_along(e.reshape(e.count_up(e.product(sizes)), sizes), _plain(e, op.input(1), x, axis), axis)
-    return e.reshape(_scattered(e, op, e.flatten(x, 0, x.rank), places, op.input(2)), sizes)
+    positions = e.gather_along(e.reshape(e.count_up(e.product(sizes)), sizes), _plain(e, op.input(1), x, axis), axis)
+    return e.reshape(_scattered(e, op, e.flatten(x, 0, x.rank), positions, op.input(2)), sizes)
 
 
 @lowers("ReverseSequence", attrs="batch_axis time_axis")
@@ -140,12 +140,12 @@ def _reverse_sequence(e: Emitter, op: OnnxOp) -> Value:
 @lowers("NonZero")
 def _nonzero(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
-    places = e.unsqueeze(e.nonzero(x), 0)
+    positions = e.unsqueeze(e.nonzero(x), 0)
     if x.rank <= 1:
-        return e.slice(places, 0, 0, 0) if x.rank == 0 else places
+        return e.slice(positions, 0, 0, 0) if x.rank == 0 else positions
     sizes = [e.compute("max", n, 1) for n in e.shape(x)]
     strides = e.pack([e.product(sizes[axis + 1 :]) for axis in range(x.rank)])
-    return e.binary("mod", e.div(places, e.unsqueeze(strides, 1)), e.unsqueeze(e.pack(sizes), 1))
+    return e.binary("mod", e.div(positions, e.unsqueeze(strides, 1)), e.unsqueeze(e.pack(sizes), 1))
 
 
 @lowers("Compress", attrs="axis")

@@ -28,16 +28,16 @@ def _pad_with_copies(e: Emitter, x: Value, axis: int, before: Size, after: Size,
     last = e.compute("sub", length, 1)
 
     def border(start: Size, width: Size) -> list[Value]:
-        places = e.add(e.count_up(width), start)
+        positions = e.add(e.count_up(width), start)
         if mode == "edge":
-            places = e.binary("min", e.binary("max", places, 0), last)
+            positions = e.binary("min", e.binary("max", positions, 0), last)
         elif mode == "wrap":
-            places = e.binary("mod", places, e.compute("max", length, 1))
+            positions = e.binary("mod", positions, e.compute("max", length, 1))
         else:
             period = e.compute("max", e.compute("mul", last, 2), 1)
-            places = e.binary("mod", places, period)
-            places = e.binary("min", places, e.sub(period, places))
-        return [] if width == 0 else [e.gather(x, places, axis)]
+            positions = e.binary("mod", positions, period)
+            positions = e.binary("min", positions, e.sub(period, positions))
+        return [] if width == 0 else [e.gather(x, positions, axis)]
 
     return e.concat([*border(e.compute("sub", 0, before), before), x, *border(length, after)], axis)
 

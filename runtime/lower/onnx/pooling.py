@@ -76,10 +76,10 @@ def _max_pool(e: Emitter, op: OnnxOp) -> list[Value]:
     lowest, _ = extremes(x.dtype)
     order = (0, 1, *range(2, x.rank)[:: -1 if op.flag("storage_order") else 1])
     sizes = [e.size(x, axis) for axis in order]
-    places = e.transpose(e.reshape(e.count_up(e.product(sizes), np.int64), sizes), *order)
+    positions = e.transpose(e.reshape(e.count_up(e.product(sizes), np.int64), sizes), *order)
     for axis, slide in reversed(list(enumerate(slides, 2))):  # so that the first of equals, row by row, wins
-        (x, places), *rest = zip(_taps(e, op, x, axis, slide, lowest), _taps(e, op, places, axis, slide, -1))
-        for tap, place in rest:
-            wins = e.binary("or", e.binary("less", x, tap), e.binary("less", places, 0))
-            x, places = e.binary("max", x, tap), e.where(wins, place, places)
-    return [x, places]
+        (x, positions), *rest = zip(_taps(e, op, x, axis, slide, lowest), _taps(e, op, positions, axis, slide, -1))
+        for tap, position in rest:
+            wins = e.binary("or", e.binary("less", x, tap), e.binary("less", positions, 0))
+            x, positions = e.binary("max", x, tap), e.where(wins, position, positions)
+    return [x, positions]

@@ -186,26 +186,26 @@ def _blended(e: Emitter, op: OnnxOp, x: Value, index: int, axis: _Axis, sources:
     (reach,) = e.unpack(e.cast(e.unary("ceil", e.div(radius, shrink)), np.int64))
     offsets = e.sub(e.count_up(e.compute("mul", reach, 2), np.float32), e.sub(_real(e, reach), 1))
     sources = e.unsqueeze(sources, 1)
-    places = e.add(e.unary("floor", sources), offsets)
-    distance = e.binary("min", e.mul(e.unary("abs", e.sub(places, sources)), shrink), radius)
+    positions = e.add(e.unary("floor", sources), offsets)
+    distance = e.binary("min", e.mul(e.unary("abs", e.sub(positions, sources)), shrink), radius)
     weights = e.sub(1, distance) if radius == 1 else _cubic(e, distance, op.real("cubic_coeff_a", -0.75))
-    inside = e.binary("min", e.binary("max", places, 0), last)
+    inside = e.binary("min", e.binary("max", positions, 0), last)
     if op.flag("exclude_outside"):
-        weights = e.where(e.binary("equal", places, inside), weights, 0)
+        weights = e.where(e.binary("equal", positions, inside), weights, 0)
     weights = e.cast(e.div(weights, e.reduce("sum", weights, [1])), x.dtype)
     terms = e.mul(e.gather(x, e.cast(inside, np.int64), index), e.unsqueeze(weights, 2, x.rank - 1 - index))
     return e.squeeze(e.reduce("sum", terms, [index + 1]), [index + 1])
 
 
 def _nearest(e: Emitter, rounding: str, x: Value, index: int, axis: _Axis, sources: Value) -> Value:
-    places = e.unary("ceil" if rounding == "ceil" else "floor", sources)
+    positions = e.unary("ceil" if rounding == "ceil" else "floor", sources)
     if rounding == _BY_DIRECTION:
-        places = e.where(e.binary("less", axis.scale, 1), e.unary("ceil", sources), places)
+        positions = e.where(e.binary("less", axis.scale, 1), e.unary("ceil", sources), positions)
     elif rounding.startswith("round"):
-        past_half = e.sub(e.sub(sources, places), 0.5)
-        places = e.add(places, e.less(_TIE if rounding == "round_prefer_floor" else -_TIE, past_half, np.float32))
-    places = e.cast(places, np.int64)
-    return e.gather(x, e.binary("min", e.binary("max", places, 0), e.compute("sub", axis.length, 1)), index)
+        past_half = e.sub(e.sub(sources, positions), 0.5)
+        positions = e.add(positions, e.less(_TIE if rounding == "round_prefer_floor" else -_TIE, past_half, np.float32))
+    positions = e.cast(positions, np.int64)
+    return e.gather(x, e.binary("min", e.binary("max", positions, 0), e.compute("sub", axis.length, 1)), index)
 
 
 def _by_gathers(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Value:

@@ -32,7 +32,7 @@ class Slide:
         return isinstance(self.before, int) and isinstance(self.after, int)
 
     def taps(self, e: Emitter, op: OnnxOp, padded: Value, axis: int) -> list[Value]:
-        """For each place in the window, the element there in every window."""
+        """For each position in the window, the element there in every window."""
         if self.size > _MOST_TAPS:
             raise op.error(f"such a window is limited to a side of {_MOST_TAPS}")
         starts = e.compute("max", e.compute("sub", e.size(padded, axis), self.span - 1), 0)

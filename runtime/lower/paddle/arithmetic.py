@@ -21,13 +21,13 @@ def _aligned(e: Emitter, op: PaddleOp) -> tuple[Value, Value]:
         return x, y
     room = rank - op.wrap(axis, rank + 1)
 
-    def placed(operand: Value) -> Value:
+    def aligned(operand: Value) -> Value:
         if operand.rank == rank or operand.rank == 0:
             return operand
         operand = e.squeeze(operand, range(room, operand.rank))  # old files let trailing ones overhang
         return e.unsqueeze(operand, operand.rank, room - operand.rank)
 
-    return placed(x), placed(y)
+    return aligned(x), aligned(y)
 
 
 @lowers(*(f"elementwise_{kind}" for kind in ("add", "sub", "mul", "div", "max", "min", "pow")))

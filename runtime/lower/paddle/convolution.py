@@ -156,11 +156,11 @@ def _conv3d_transpose(e: Emitter, op: PaddleOp) -> Value:
     batch, depth, stride = e.size(x, 0), e.size(x, 1), deep.stride[0]
     frames = e.flatten(e.move_axis(x, 1, 0), 0, 2)
     parts = [_spread(e, frames, filters, window, groups, extra[1:], wanted[1:]) for filters in _layers(e, w)]
-    image, places = e.shape(parts[0])[1:], e.mul(e.count_up(depth), stride)
+    image, positions = e.shape(parts[0])[1:], e.mul(e.count_up(depth), stride)
     overhang = deep.span(0) - stride + (stride - 1 if wanted else extra[0])
     y = e.full([e.compute("add", e.product([depth, stride]), overhang), batch, *image], 0, x.dtype)
     for layer, part in enumerate(parts):
-        y = e.scatter(y, e.add(places, layer * deep.dilation[0]), e.reshape(part, [depth, batch, *image]), "add")
+        y = e.scatter(y, e.add(positions, layer * deep.dilation[0]), e.reshape(part, [depth, batch, *image]), "add")
     y = _cropped(e, y, 0, window_pads(e, deep, 0, depth), wanted[0] if wanted else None)
     return _finished(e, op, e.move_axis(y, 0, 1))
 

@@ -38,13 +38,13 @@ def _slice(e: Emitter, op: PaddleOp) -> Value:
 
 
 def _by_computed_step(e: Emitter, x: Value, axis: int, start: Size, forwards: Size, back: Size, step: Value) -> Value:
-    """Lists the places up to each direction's end, and gathers every so many of those that the step's sign picks."""
-    places, is_back = e.count_up(e.size(x, axis)), e.binary("less", step, 0)
-    ahead = e.slice(places, 0, start, e.where(is_back, start, forwards))
-    places = e.concat([ahead, e.slice(places, 0, start, e.where(is_back, back, start), -1)], 0)
+    """Lists the positions up to each direction's end, and gathers every so many of those that the step's sign picks."""
+    positions, is_back = e.count_up(e.size(x, axis)), e.binary("less", step, 0)
+    ahead = e.slice(positions, 0, start, e.where(is_back, start, forwards))
+    positions = e.concat([ahead, e.slice(positions, 0, start, e.where(is_back, back, start), -1)], 0)
     stride = e.mul(step, e.sign(step))
-    count = e.div(e.add(e.sub(stride, 1), e.size(places, 0)), stride)
-    return e.gather(x, e.gather(places, e.mul(e.count_up(count), stride), 0), axis)
+    count = e.div(e.add(e.sub(stride, 1), e.size(positions, 0)), stride)
+    return e.gather(x, e.gather(positions, e.mul(e.count_up(count), stride), 0), axis)
 
 
 @lowers("split")

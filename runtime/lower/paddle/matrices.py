@@ -47,12 +47,12 @@ def _diag(e: Emitter, op: PaddleOp) -> Value:
 @lowers("diag_embed")
 def _diag_embed(e: Emitter, op: PaddleOp) -> Value:
     y = _embedded(e, op.input("Input", least_rank=1), op.integer("offset", 0))
-    placed = {op.axis("dim1", y.rank, -2): y.rank - 2, op.axis("dim2", y.rank, -1): y.rank - 1}
-    if len(placed) < 2:
+    sources = {op.axis("dim1", y.rank, -2): y.rank - 2, op.axis("dim2", y.rank, -1): y.rank - 1}
+    if len(sources) < 2:
         raise op.refuse("dim2")
     order = list(range(y.rank - 2))
-    for axis in sorted(placed):
-        order.insert(axis, placed[axis])
+    for axis in sorted(sources):
+        order.insert(axis, sources[axis])
     return e.transpose(y, *order)
 
 

@@ -8,7 +8,7 @@ from .op import PaddleOp, lowers
 from .padding import pad_constant
 
 
-def window_places(e: Emitter, count: Size, size: int, stride: int, dilation: int = 1) -> Value:
+def window_positions(e: Emitter, count: Size, size: int, stride: int, dilation: int = 1) -> Value:
     """The index of each [window, tap] along one axis."""
     return e.add(e.unsqueeze(e.mul(e.count_up(count), stride), 1), e.mul(e.count_up(size), dilation))
 
@@ -21,14 +21,16 @@ def _window(op: PaddleOp) -> Window:
     return Window(op.pair("kernel_sizes"), op.pair("strides"), margins, op.pair("dilations"))
 
 
-def _image_places(e: Emitter, window: Window, padded: list[Size]) -> Value:
+def _image_positions(e: Emitter, window: Window, padded: list[Size]) -> Value:
     """The index in a flattened, padded image of each [tap, window]."""
     rows, cols = (
-        window_places(e, count_windows(e, window, k, padded[k]), window.size[k], window.stride[k], window.dilation[k])
+        window_positions(
+            e, count_windows(e, window, k, padded[k]), window.size[k], window.stride[k], window.dilation[k]
+        )
         for k in (0, 1)
     )
-    places = e.transpose(e.add(e.unsqueeze(e.mul(rows, padded[1]), 2, 2), cols), 1, 3, 0, 2)
-    return e.flatten(e.flatten(places, 2, 4), 0, 2)
+    positions = e.transpose(e.add(e.unsqueeze(e.mul(rows, padded[1]), 2, 2), cols), 1, 3, 0, 2)
+    return e.flatten(e.flatten(positions, 2, 4), 0, 2)
 
 
 @lowers("unfold", output="Y")
@@ -36,7 +38,7 @@ def _unfold(e: Emitter, op: PaddleOp) -> Value:
     x, window = op.input(rank=4), _window(op)
     for axis in (0, 1):
         x = pad_constant(e, x, 2 + axis, *window.pads[axis], 0)
-    return e.flatten(e.gather(e.flatten(x, 2, 4), _image_places(e, window, e.shape(x)[2:]), 2), 1, 3)
+    return e.flatten(e.gather(e.flatten(x, 2, 4), _image_positions(e, window, e.shape(x)[2:]), 2), 1, 3)
 
 
 @lowers("fold", output="Y")
@@ -46,8 +48,8 @@ def _fold(e: Emitter, op: PaddleOp) -> Value:
     batch, taps = e.size(x, 0), window.size[0] * window.size[1]
     channels = e.compute("div", e.size(x, 1), taps)
     columns = e.move_axis(e.reshape(x, [batch, channels, e.product([taps, e.size(x, 2)])]), 2, 0)
-    places = e.flatten(_image_places(e, window, padded), 0, 2)
-    y = e.scatter(e.full([e.product(padded), batch, channels], 0, x.dtype), places, columns, "add")
+    positions = e.flatten(_image_positions(e, window, padded), 0, 2)
+    y = e.scatter(e.full([e.product(padded), batch, channels], 0, x.dtype), positions, columns, "add")
     y = e.reshape(y, [*padded, batch, channels])
     for axis, (before, _) in enumerate(window.pads):
         y = e.slice(y, axis, before, before + size[axis])
@@ -60,5 +62,5 @@ def _frame(e: Emitter, op: PaddleOp) -> Value:
     if (axis := op.integer("axis", -1)) not in (0, -1):
         raise op.refuse("axis")
     count = count_windows(e, Window((size, 1), (hop, 1)), 0, e.size(x, axis % x.rank))
-    places = window_places(e, count, size, hop)
-    return e.gather(x, e.transpose(places, 1, 0) if axis else places, axis % x.rank)
+    positions = window_positions(e, count, size, hop)
+    return e.gather(x, e.transpose(positions, 1, 0) if axis else positions, axis % x.rank)

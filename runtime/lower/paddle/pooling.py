@@ -13,7 +13,7 @@ from ..emit import Emitter
 from .convolution import as_given, channels_last, per_axis, read_windows, window_pads
 from .op import PaddleOp, lowers
 from .padding import pad_constant
-from .patches import window_places
+from .patches import window_positions
 
 _KINDS = {"max": "max", "avg": "mean"}
 _TALLEST_PYRAMID = 16
@@ -54,13 +54,13 @@ def _pooled(e: Emitter, op: PaddleOp, kind: str) -> Value:
 
 @lowers("max_pool2d_with_index", "max_pool3d_with_index")
 def _max_pool_with_index(e: Emitter, op: PaddleOp) -> dict[str, Value]:
-    """The mask is each maximum's place in its flattened image. It costs nothing unless something reads it."""
+    """The mask is each maximum's position in its flattened image. It costs nothing unless something reads it."""
     x, y = op.input(), _pooled(e, op, "max")
     planes = e.flatten(x, 2, x.rank)
     if op.flag("global_pooling"):
         return {"Out": y, "Mask": e.reshape(e.cast(e.top_k(planes, 1, 2), np.int32), e.shape(y))}
-    # Places are [window, tap]. A tap that overhangs repeats the nearest one that doesn't.
-    places = e.full([1, 1], 0, np.int64)
+    # Positions are [window, tap]. A tap that overhangs repeats the nearest one that doesn't.
+    positions = e.full([1, 1], 0, np.int64)
     for axis, (size, stride, pad) in enumerate(zip(*map(op.integers, ("ksize", "strides", "paddings"))), 2):
         length = e.size(x, axis)
         if op.flag("adaptive"):
@@ -68,13 +68,13 @@ def _max_pool_with_index(e: Emitter, op: PaddleOp) -> dict[str, Value]:
             taps = e.add(e.div(cells, size), e.count_up(e.compute("add", e.compute("div", length, size), 2)))
             last = e.div(e.sub(e.add(cells, length), 1), size)
         else:
-            taps, last = e.sub(window_places(e, e.size(y, axis), size, stride), pad), e.sub(e.pack([length]), 1)
+            taps, last = e.sub(window_positions(e, e.size(y, axis), size, stride), pad), e.sub(e.pack([length]), 1)
         taps = e.binary("min", e.binary("max", taps, 0), last)
-        places = e.add(e.unsqueeze(e.unsqueeze(e.mul(places, length), 1), 3), e.unsqueeze(taps, 1))
-        places = e.flatten(e.flatten(places, 2, 4), 0, 2)
-    best = e.top_k(e.gather(planes, places, 2), 1, 3)
-    starts = e.unsqueeze(e.mul(e.count_up(e.size(places, 0)), e.size(places, 1)), 1)
-    mask = e.gather(e.flatten(places, 0, 2), e.add(best, starts), 0)
+        positions = e.add(e.unsqueeze(e.unsqueeze(e.mul(positions, length), 1), 3), e.unsqueeze(taps, 1))
+        positions = e.flatten(e.flatten(positions, 2, 4), 0, 2)
+    best = e.top_k(e.gather(planes, positions, 2), 1, 3)
+    starts = e.unsqueeze(e.mul(e.count_up(e.size(positions, 0)), e.size(positions, 1)), 1)
+    mask = e.gather(e.flatten(positions, 0, 2), e.add(best, starts), 0)
     return {"Out": y, "Mask": e.reshape(e.cast(mask, np.int32), e.shape(y))}
 
 
@@ -88,8 +88,8 @@ def _unpool(e: Emitter, op: PaddleOp) -> Value:
     wanted = op.sizes("output_size", [])
     sizes = wanted if any(wanted) else sizes
     y = e.full([e.product(e.shape(x)[:2]), e.product(sizes)], 0, x.dtype)
-    places = e.flatten(e.flatten(op.input("Indices", rank=x.rank), 2, x.rank), 0, 2)
-    rows = e.flatten(e.flat_indices(y, [e.unsqueeze(e.count_up(e.size(y, 0)), 1), places]), 0, 2)
+    positions = e.flatten(e.flatten(op.input("Indices", rank=x.rank), 2, x.rank), 0, 2)
+    rows = e.flatten(e.flat_indices(y, [e.unsqueeze(e.count_up(e.size(y, 0)), 1), positions]), 0, 2)
     return e.reshape(e.scatter(e.flatten(y, 0, 2), rows, e.flatten(x, 0, x.rank)), [*e.shape(x)[:2], *sizes])
 
 

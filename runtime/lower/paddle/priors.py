@@ -89,7 +89,7 @@ def _density_prior_box(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     count = len(ratios) * sum(n * n for n in densities)
     if len(densities) != len(sizes) or not 0 < count <= _MOST_PRIORS or min(densities) < 1:
         raise op.refuse("densities")
-    # Each size is repeated on a lattice of density x density places in the cell, a whole number of pixels apart.
+    # Each size is repeated on a lattice of density x density positions in the cell, a whole number of pixels apart.
     priors = np.array(
         [
             (size * sqrt(ratio), size / sqrt(ratio), col, row, density)

@@ -151,8 +151,8 @@ def _running_extreme(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     x = op.input("x")
     axis = op.axis("axis", x.rank, -1)
     y = e.scan(x, axis, op.type.removeprefix("cum"))
-    places = e.where(e.binary("equal", x, y), e.along(e.count_up(e.size(x, axis)), axis, x.rank), 0)
-    return {"out": y, "indices": e.cast(e.scan(places, axis, "max"), op.dtype("dtype", np.int64))}
+    positions = e.where(e.binary("equal", x, y), e.along(e.count_up(e.size(x, axis)), axis, x.rank), 0)
+    return {"out": y, "indices": e.cast(e.scan(positions, axis, "max"), op.dtype("dtype", np.int64))}
 
 
 @lowers("maxout")

@@ -90,11 +90,11 @@ def _distribute(e: Emitter, op: PaddleOp) -> dict[str, Any]:
     divisions = [
         offsets_of_counts(e, count_rows(e, e.gather(images, own, 0), image_count(e, offsets))) for own in members
     ]
-    places = e.count_up(e.size(boxes, 0), np.int32)
+    positions = e.count_up(e.size(boxes, 0), np.int32)
     return {
         "MultiFpnRois": [ragged(e.gather(boxes, own, 0), (lod,)) for own, lod in zip(members, divisions)],
         "MultiLevelRoIsNum": [counts_of_offsets(e, lod) for lod in divisions],
-        "RestoreIndex": e.unsqueeze(e.scatter(places, e.concat(members, 0), places), 1),
+        "RestoreIndex": e.unsqueeze(e.scatter(positions, e.concat(members, 0), positions), 1),
     }
 
 

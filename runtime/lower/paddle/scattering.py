@@ -70,9 +70,9 @@ def _put_along_axis(e: Emitter, op: PaddleOp) -> Value:
     x, values = op.input("Input"), op.input("Value")
     indices = op.input("Index", rank=x.rank)
     axis, kind = op.axis("Axis", x.rank), op.choice("Reduce", _REDUCTIONS, "assign")
-    places = [e.along(e.count_up(size), other, x.rank) for other, size in enumerate(e.shape(indices))]
-    places[axis] = plain_indices(e, op, indices, x, axis)
-    rows, y = e.flat_indices(x, places), e.flatten(x, 0, x.rank)
+    positions = [e.along(e.count_up(size), other, x.rank) for other, size in enumerate(e.shape(indices))]
+    positions[axis] = plain_indices(e, op, indices, x, axis)
+    rows, y = e.flat_indices(x, positions), e.flatten(x, 0, x.rank)
     if not op.flag("Include_self", True) and kind != "assign":
         start = values if kind in ("max", "min") else e.tensor(kind == "mul", x.dtype)
         y = _put_rows(e, y, rows, start, "assign")

@@ -244,7 +244,7 @@ def _window_count(e: Emitter, kernel: int, stride: int, padding: int, size: Size
 
 
 def _slide(e: Emitter, x: Value, axis: int, kernel: int, stride: int, padding: tuple[int, int], count: Size) -> Value:
-    """Replaces an axis with two: its windows, and the places in each."""
+    """Replaces an axis with two: its windows, and the positions in each."""
     sizes = e.shape(x)
     before, after = ([e.full([*sizes[:axis], n, *sizes[axis + 1 :]], 0, x.dtype)] if n else [] for n in padding)
     x = e.concat([*before, x, *after], axis)

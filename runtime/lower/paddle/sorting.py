@@ -46,11 +46,11 @@ def _kth_value(e: Emitter, op: PaddleOp) -> dict[str, Value]:
 @lowers("where_index")
 def _where_index(e: Emitter, op: PaddleOp) -> Value:
     mask = op.input("Condition")
-    places, sizes = e.unsqueeze(e.nonzero(mask), 1), e.shape(mask)
+    positions, sizes = e.unsqueeze(e.nonzero(mask), 1), e.shape(mask)
     if mask.rank == 1:
-        return places
+        return positions
     strides = e.pack([e.product(sizes[axis + 1 :]) for axis in range(mask.rank)])
-    return e.binary("mod", e.div(places, e.binary("max", strides, 1)), e.binary("max", e.pack(sizes), 1))
+    return e.binary("mod", e.div(positions, e.binary("max", strides, 1)), e.binary("max", e.pack(sizes), 1))
 
 
 @lowers("masked_select", output="Y")

@@ -1,4 +1,4 @@
-"""Paddle's ops that sample an image at computed places: grids, and deformable convolution."""
+"""Paddle's ops that sample an image at computed positions: grids, and deformable convolution."""
 
 import numpy as np
 
@@ -44,13 +44,15 @@ def _affine_grid(e: Emitter, op: PaddleOp) -> Value:
     grid = column(axes)
     for axis, length in enumerate(lengths):
         count = e.cast(e.pack([length]), theta.dtype)
-        places = e.mul(e.count_up(length, theta.dtype), 2)
-        places = e.div(places, e.binary("max", e.sub(count, 1), 1)) if corners else e.div(e.add(places, 1), count)
-        grid = e.add(grid, e.mul(e.along(e.sub(places, 1), 1 + axis, axes + 2), column(axes - 1 - axis)))
+        positions = e.mul(e.count_up(length, theta.dtype), 2)
+        positions = (
+            e.div(positions, e.binary("max", e.sub(count, 1), 1)) if corners else e.div(e.add(positions, 1), count)
+        )
+        grid = e.add(grid, e.mul(e.along(e.sub(positions, 1), 1 + axis, axes + 2), column(axes - 1 - axis)))
     return grid
 
 
-def _plain_places(e: Emitter, x: Value, window: Window) -> Value:
+def _plain_positions(e: Emitter, x: Value, window: Window) -> Value:
     """[rows, cols, taps, 1, 2]: the (row, col) that each tap of an ordinary convolution reads."""
     taps = np.indices(window.size).reshape(2, -1).T * window.dilation - [window.pads[0][0], window.pads[1][0]]
     parts = []
@@ -79,7 +81,7 @@ def _deformable_conv(e: Emitter, op: PaddleOp) -> Value:
     def by_tap(planes: Value, *last: Size) -> Value:
         return e.transpose(e.reshape(planes, [*pixels, warps, taps, *last]), 0, 1, 2, 4, 3, *[5] * len(last))
 
-    points, mask = e.add(by_tap(shifts, 2), _plain_places(e, x, window)), op.optional("Mask")
+    points, mask = e.add(by_tap(shifts, 2), _plain_positions(e, x, window)), op.optional("Mask")
     samples = e.graph.add(sample, x, points, *[by_tap(e.to_nhwc(mask, True))] if mask else [], units="pixels")
     samples = e.transpose(e.reshape(samples, [*pixels, taps, groups, inputs]), 0, 1, 2, 4, 3, 5)
     samples = e.reshape(samples, [*pixels, groups * taps * inputs])

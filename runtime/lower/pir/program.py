@@ -76,7 +76,7 @@ def _lower(program: Program, weights: dict[str, np.ndarray], answers: Answers, l
 
 
 def _by_column(ops: list[Op]) -> list[Op]:
-    """An op that gives no position, as pd_op.data doesn't, keeps its place."""
+    """An op that gives no position, as pd_op.data doesn't, stays where it is."""
     columns = [op.attrs.get("col", index) for index, op in enumerate(ops)]
     if not all(isinstance(column, int) for column in columns):
         raise ModelError("is damaged: the position (col) of an input or output is not a number")

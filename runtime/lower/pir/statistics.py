@@ -66,8 +66,8 @@ def _median(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     order, is_nan = e.top_k(x, length, axis, largest=False), e.cast(e.binary("not_equal", x, x), np.int32)
 
     def middle(twice: Size) -> Value:
-        places = e.gather(order, e.pack([e.compute("div", twice, 2)]), axis)
-        return e.where(e.cast(e.reduce("max", is_nan, [axis]), bool), e.top_k(is_nan, 1, axis), places)
+        positions = e.gather(order, e.pack([e.compute("div", twice, 2)]), axis)
+        return e.where(e.cast(e.reduce("max", is_nan, [axis]), bool), e.top_k(is_nan, 1, axis), positions)
 
     lower = middle(e.compute("sub", length, 1))
     results = {"Out": e.gather_along(x, lower, axis)}

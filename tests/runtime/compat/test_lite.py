@@ -18,7 +18,7 @@ from oarlock.runtime.compat.lite import (
     TargetType,
     create_paddle_predictor,
 )
-from oarlock.runtime.cuda.placement import Placement
+from oarlock.runtime.cuda.partition import Partition
 
 HOST, X86, ARM, CUDA = map(Place, (TargetType.kHost, TargetType.kX86, TargetType.kARM, TargetType.kCUDA))
 PICK = "static_kernel_pick_pass"
@@ -134,7 +134,7 @@ def test_cuda_is_picked_in_its_turn(resnet, two_gpus):
     assert picked(built(resnet, [HOST, CUDA])) == [repr(HOST)]
     assert picked(built(resnet, [CUDA], ["lite_fc_fuse_pass"])) == []
     assert [each.device for each in two_gpus] == ["cuda:1", "cpu", "cpu"]
-    assert [bool(Placement(each.graph).on_device) for each in two_gpus[:2]] == [True, False]
+    assert [bool(Partition(each.graph).on_device) for each in two_gpus[:2]] == [True, False]
     with pytest.raises(ValueError, match="must include type_target_cast_pass"):
         built(resnet, [CUDA], [PICK, "variable_place_inference_pass"])
 

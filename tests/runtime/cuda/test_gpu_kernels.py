@@ -17,4 +17,4 @@ def test_kernel_matches_its_reference(name, gpu):
         for _ in range(2):
             assert_matches(*model.run(feeds), expected(op, case), case_label(op, case))
         plans += "".join(model.lines)
-    assert all(f"<{entry.name}/cuda>" in plans for entry in op.kernels if entry.place == "cuda")
+    assert all(f"<{entry.name}/cuda>" in plans for entry in op.kernels if entry.device == "cuda")

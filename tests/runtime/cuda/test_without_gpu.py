@@ -11,25 +11,25 @@ from oarlock.ops.tensor.elementwise import RELU, binary, cast, unary
 from oarlock.ops.tensor.movement import reshape
 from oarlock.runtime import Predictor
 from oarlock.runtime.cuda.heap import Heap
-from oarlock.runtime.cuda.placement import Placement
+from oarlock.runtime.cuda.partition import Partition
 from oarlock.runtime.graph.ir import Graph
 from oarlock.runtime.lower.emit import Emitter
 from oarlock.runtime.lower.foreign import call
 from tests.runtime.cuda import networks
 
 
-def steps(placement):
-    return [node.op.name + "@gpu" * (node in placement.on_device) for node in placement.region.nodes]
+def steps(partition):
+    return [node.op.name + "@gpu" * (node in partition.on_device) for node in partition.region.nodes]
 
 
 def test_copies_surround_a_step_that_has_no_gpu_kernel():
     g = Graph()
     whole = g.add(cast, g.input("x", np.float32, [-1]), dtype=np.dtype(np.int64))
     g.output("y", g.add(binary, g.add(binary, whole, whole, kind="div"), whole, kind="add"))
-    placement = Placement(g)
+    partition = Partition(g)
     up, down = "copy_to_cuda", "copy_to_cpu"
-    assert steps(placement) == [up, "cast@gpu", down, "binary", up, "binary@gpu", down]
-    assert not placement.is_replayable
+    assert steps(partition) == [up, "cast@gpu", down, "binary", up, "binary@gpu", down]
+    assert not partition.is_replayable
 
 
 @pytest.mark.parametrize("from_shape", [True, False])
@@ -38,28 +38,28 @@ def test_only_sizes_that_come_from_shapes_can_be_replayed(from_shape):
     x = g.add(unary, g.input("x", np.float32, [-1, -1]), function=RELU)
     rows = g.add(binary, g.size(x, 0), 2, kind="mul") if from_shape else g.input("rows", np.int64, [1])
     g.output("y", g.add(reshape, x, rows, -1))
-    placement = Placement(g)
-    assert steps(placement) == [
+    partition = Partition(g)
+    assert steps(partition) == [
         "copy_to_cuda",
         "unary@gpu",
         *["size", "binary"] * from_shape,
         "reshape@gpu",
         "copy_to_cpu",
     ]
-    assert placement.is_replayable == from_shape
+    assert partition.is_replayable == from_shape
 
 
 def test_a_python_step_is_never_replayed():
     g = Graph()
     x = g.input("x", np.float32, [-1])
     g.output("y", g.add(binary, x, *call(Emitter(g), np.random.random, [g.size(x, 0)], [("f4", [-1])]), kind="add"))
-    assert not Placement(g).is_replayable
+    assert not Partition(g).is_replayable
 
 
 def test_a_transformer_is_placed_whole():
-    placement = Placement(networks.minilm())
-    assert placement.is_replayable
-    assert [step for step in steps(placement) if "@" not in step] == [
+    partition = Partition(networks.minilm())
+    assert partition.is_replayable
+    assert [step for step in steps(partition) if "@" not in step] == [
         *["copy_to_cuda"] * 2,
         "size",
         "size",

@@ -21,7 +21,7 @@ def free_reads(node: Node) -> list[Value]:
     return [value for value in dict.fromkeys(inner.reads()) if value not in own and value.const is None]
 
 
-class Placement:
+class Partition:
     """A graph as one flat region, whose parameters and results are on the host.
 
     `on_device` gives the kernel of each node that runs on the GPU. `on_host` gives, for each of the others but the
@@ -38,7 +38,7 @@ class Placement:
         self._device_values: set[Value] = set()
         self._copies: dict[Value, Value] = {}
         for node in graph.main.nodes:
-            self._place(node)
+            self._assign(node)
         self.region.results = [
             self._at(value, False, f"output {name!r}") for name, value in zip(graph.output_names, graph.main.results)
         ]
@@ -48,7 +48,7 @@ class Placement:
     def is_input_copy(self, node: Node) -> bool:
         return node.op is TO_DEVICE and node.inputs[0] in self.region.params
 
-    def _place(self, node: Node) -> None:
+    def _assign(self, node: Node) -> None:
         if node.op is size:  # reads nothing but dims, which the host has wherever the data is
             self._sized.add(node.output)
             self.region.nodes.append(node)
@@ -61,22 +61,22 @@ class Placement:
         if entry and not (from_sizes and is_small):
             takes_sizes = getattr(entry.build, "takes_sizes", False)
             inputs = [self._at(x, i == 0 or not takes_sizes, node.origin) for i, x in enumerate(node.inputs)]
-            placed = Node(node.op, inputs, node.attrs, node.origin, node.outputs)
-            self.on_device[placed] = entry
+            assigned = Node(node.op, inputs, node.attrs, node.origin, node.outputs)
+            self.on_device[assigned] = entry
             self.is_replayable &= not takes_sizes or all(x.const is not None or x in self._sized for x in inputs[1:])
             self._device_values.update(node.outputs)
         else:
-            placed = Node(
+            assigned = Node(
                 node.op, [self._at(x, False, node.origin) for x in reads], node.attrs, node.origin, node.outputs
             )
-            self.on_host[placed] = alone = Graph()
+            self.on_host[assigned] = alone = Graph()
             alone.main = Region(reads, [node], node.outputs)
             self._sized.update(node.outputs if from_sizes else ())
             self.is_replayable &= from_sizes
-        self.region.nodes.append(placed)
+        self.region.nodes.append(assigned)
 
     def _at(self, value: Value, on_device: bool, origin: str) -> Value:
-        """The value, or its one copy in the other place. Constants go where they are needed at load."""
+        """The value, or its one copy on the other side. Constants go where they are needed at load."""
         if value.const is not None or (value in self._device_values) == on_device:
             return value
         if value not in self._copies:
