@@ -36,7 +36,7 @@ cdef class Reference(PythonStep):
         return self.rule.shape(ctx, x, count, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        restore_float_mode((<Frame*>ctx.owner).float_mode)
+        set_float_mode(False)  # numpy keeps denormals even in a step that may flush them
         return self.call(ctx, x, count, y)
 
     cdef int deliver(self, Ctx* ctx, result, Tensor* y) except -1:

@@ -151,6 +151,15 @@ def test_a_thread_that_flushes_loads_the_same_constants():
     np.testing.assert_allclose(predictor.run([np.array([TINY])])[0], 1, rtol=1e-4)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the x86 control register")
+def test_a_numpy_step_keeps_them_for_a_caller_that_flushes(b):
+    model = b.compile(b.op(matmul, b.feed(np.array([[1e-310]])), b.feed(np.array([[2.0]]))))
+    with flushing_thread():
+        (y,) = model.run(b.feeds)
+        assert not keeps_denormals()
+    assert y.item() == 2 * 1e-310
+
+
 def test_a_numpy_step_keeps_them(b):
     model = b.compile(b.op(matmul, b.feed(np.array([[1e-310]])), b.feed(np.array([[2.0]]))))
     assert "[GIL]" in model.lines[0] and model.run(b.feeds)[0].item() == 2 * 1e-310
