@@ -1,4 +1,7 @@
-"""Keeps a fork apart from our late imports. The child would wait for ever for a half-imported module."""
+"""Makes a fork wait for the imports that a load makes on another thread.
+
+That thread does not exist in the child, which would wait for ever for the lock of its half-imported module.
+"""
 
 import logging  # noqa: F401  (its fork handler takes a lock that imports need, so ours must be registered later)
 import os
@@ -14,13 +17,16 @@ _CALL_PATIENCE = 2  # a call that lasts longer is waiting for the network
 
 
 def importing() -> AbstractContextManager[bool]:
-    """Not for our modules' top level: a thread that is inside may be waiting for that module's own lock."""
+    """Around an import inside a function.
+
+    Never at a module's top level: the thread that holds this lock may be waiting for that module, and so deadlock.
+    """
     return _lock
 
 
 @contextmanager
 def calling_library() -> Iterator[None]:
-    """Around calls that import and take locks as they go. They keep a fork waiting a little, and no one else."""
+    """Around a library's long calls, which import as they go. A fork waits briefly for them; other loads don't."""
     with _lock:
         _calls.append(thread := threading.get_ident())
     try:
@@ -60,5 +66,5 @@ def _abandon_imports() -> None:
 
 
 _lock = threading.RLock()
-_calls: list[int] = []  # the thread of each
+_calls: list[int] = []  # the id of each thread that is inside calling_library
 os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_renew)

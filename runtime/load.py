@@ -30,8 +30,8 @@ _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave ou
 
 
 class Fetched(NamedTuple):
-    local: Source
-    lasting: Source  # a form that outlasts a change of directory, the reuse of a buffer, or a branch that moves on
+    local: Source  # to read now
+    lasting: Source  # to load again: it outlasts a change of directory, a reused buffer, or a new commit on the hub
 
 
 def fetch(model: Source, params: Source | None) -> tuple[Fetched, Fetched | None]:
@@ -69,7 +69,7 @@ def load_graph(model: Source, params: Source | None = None, data_folder: str | N
 def _load_paddle(
     program: program_desc.Program | pir.Program, size: int, source: Path | bytes, params: Path | bytes | None
 ) -> Graph:
-    """Every generation keeps its weights in the same way."""
+    """For both of Paddle's formats, ProgramDesc and PIR, which store their weights in the same way."""
     with blaming(source):
         with importing():  # each format's lowerings when they are first needed, which shortens a process's start
             from .formats.paddle.weights import parse_weights
@@ -90,6 +90,7 @@ def _load_paddle(
 
 
 def _lower(file_bytes: int, lowering: Callable[..., Graph], *parsed: Any) -> Graph:
+    """Lowers within the limits that files of this size allow."""
     context = copy_context()
     context.run(lowering_bytes.set, file_bytes)
     graph = context.run(lowering, *parsed)

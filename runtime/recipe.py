@@ -26,6 +26,7 @@ class Recipe:
 
 
 def compile_once(recipe: Recipe, compiler: Callable[[Recipe], Any]) -> Any:
+    """All of a process's unpickled copies of one predictor share one compilation."""
     with _lock:
         return _remembered(recipe, compiler)
 

@@ -83,7 +83,7 @@ cdef struct Slot:
 
 cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
     double seconds, moved_bytes, calls, results
-    double band_rows  # if it ran in a chain
+    double band_rows  # if it ran in bands
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
     double dims[2][MAX_RANK]
 
@@ -107,9 +107,10 @@ cdef struct Frame:
     int scratch_count, position
     bint viewed  # the last kernel moved nothing
     Record* records  # for each step, if the run is profiled
-    # The caller's. Ours is set in kernels alone: a thread that the pool starts inherits its starter's mode.
+    # The calling thread's own floating-point mode. It is put back before each shared loop, because a thread that the
+    # pool starts inherits the mode of the one that starts it.
     uint64_t float_mode
-    bint flushes  # the step under way
+    bint flushes  # the step under way flushes denormals to zero
     void* exception  # owned: what Python code raised
     bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
     const Stop* stop
@@ -230,11 +231,16 @@ cdef class Program:
     cdef bint is_bounded  # it has no loop and no Python, so its time follows from its size
 
     def __init__(self, plan, InstructionSet isa, size_t threads, int lanes=0, size_t cache_bytes=0):
-        """With one thread, `lanes` has steps cut up as they would be for that many cores, and `cache_bytes` likewise."""
+        """`threads`, unless it is 0, is the most cores that a step uses.
+
+        Profiles and tests may have a program of one thread cut up its steps as on another machine: one whose loops
+        have `lanes` lanes, and whose cores each have `cache_bytes` of cache.
+        """
         cdef Step* step
         self.cache_bytes = cache_bytes or isa.simd.cache_bytes()
         self.lanes = lanes if threads == 1 else 0
-        self.threads, self.memory.parts, self.work.parts = threads, 4 * PARTS, 16 * PARTS  # guesses, until a run ends
+        self.threads = threads
+        self.memory.scaled, self.work.scaled = 4 * RATE_SCALE, 16 * RATE_SCALE  # guesses, until a run ends
         self.is_bounded = not any(
             isinstance(planned.kernel, PythonStep) or (planned.action == JUMP and planned.output <= index)
             for index, planned in enumerate(plan.steps)
@@ -315,19 +321,20 @@ cdef class Program:
             PyMem_Free(frame.slots)
 
     cdef void execute(self, Frame* frame) noexcept nogil:
+        """Takes a permit and an arena, and runs the steps. A run that needs much memory first waits to be admitted."""
         cdef Ctx* ctx = &frame.ctx
         ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, self.lanes or pool.num_lanes(), frame, OK
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
         frame.scratch_count = frame.position = 0
         frame.exception, frame.interrupted = NULL, False
-        cdef size_t given = 1, needed
+        cdef size_t input_bytes = 1, needed
         cdef int i
         for i in range(self.input_count):
-            given += byte_size(&frame.slots[i].tensor)
-        cdef bint large = expect(&self.memory, given) >= LARGE_RUN
+            input_bytes += byte_size(&frame.slots[i].tensor)
+        cdef bint large = forecast(&self.memory, input_bytes) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, expect(&self.work, given), ctx.lanes, should_stop, frame)
+            admit(pool, &ticket, forecast(&self.work, input_bytes), ctx.lanes, should_stop, frame)
         cdef StopCheck outer = swap_stop_check(pool, StopCheck(should_stop, frame))
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
@@ -338,8 +345,8 @@ cdef class Program:
                 self.collect(frame)
             needed = arena_return(frame.arena)
             if ctx.status == OK and (large or needed >= LARGE_RUN):
-                learn(&self.memory, given, needed)
-                learn(&self.work, given, frame.work)
+                learn(&self.memory, input_bytes, needed)
+                learn(&self.work, input_bytes, frame.work)
         if large and self.is_bounded:
             dismiss(pool, &ticket)  # first, so that the next run is in line for the permit by the time that it is free
         pool.leave()
@@ -387,7 +394,7 @@ cdef class Program:
         return frame.ctx.status
 
     cdef int compute(self, Frame* frame, const Step* step) noexcept nogil:
-        """Returns how many steps that was: more than one for a chain."""
+        """Runs a step's shape rule and kernel. Returns how many steps are done: several, if they ran in bands."""
         cdef Ctx* ctx = &frame.ctx
         cdef Slot* output = &frame.slots[step.output]
         cdef Tensor* y = &output.tensor

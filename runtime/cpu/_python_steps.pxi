@@ -48,7 +48,10 @@ cdef class Reference(PythonStep):
 
 @cython.final
 cdef class Foreign(PythonStep):
-    """Makes a parcel. Only the call tells its size, so the shape rule calls, and leaves the bytes in scratch memory."""
+    """Calls a Python function whose results come packed in one array of bytes, as ops/tensor/foreign.py describes.
+
+    Only the call tells that array's size, so the shape rule makes the call, and leaves the bytes in scratch memory.
+    """
 
     def __init__(self, function):
         self.function = function

@@ -13,7 +13,7 @@ cdef struct Loop:
     void* job
     bint flushes
     size_t first, items, grain  # of the slice under way
-    size_t taken  # for a loop on a limited number of threads
+    size_t taken  # items, so far, by take_ranges
 
 
 cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -23,8 +23,8 @@ cdef void run_range(void* arg, int lane, size_t start, size_t stop) noexcept nog
     restore_float_mode(mode)
 
 
-cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) noexcept nogil:
-    """A loop over n seats draws at most n threads, and they share out the real items here."""
+cdef void take_ranges(void* arg, int lane, size_t unused_start, size_t unused_stop) noexcept nogil:
+    """Limits a loop to n threads: the pool is given n dummy items, and whoever runs one takes the real items here."""
     cdef Loop* loop = <Loop*>arg
     cdef size_t start = __atomic_fetch_add(&loop.taken, loop.grain, __ATOMIC_RELAXED)  # the pool's join orders the rest
     while start < loop.items:
@@ -33,6 +33,7 @@ cdef void take_ranges(void* arg, int lane, size_t first_seat, size_t last_seat) 
 
 
 cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cost, size_t unit) noexcept nogil:
+    """A kernel's `ctx.parallel_for`. A long loop runs in slices, between which the run may be stopped."""
     cdef Frame* frame = <Frame*>ctx.owner
     if ctx.status != OK:
         return

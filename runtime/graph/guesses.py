@@ -18,7 +18,7 @@ _COMPLAINT = re.compile(r"its shape depends on this run \(guess ([0-9]+) should 
 
 
 class Guesses:
-    """Those of one graph."""
+    """The guesses that one graph's lowering has made, and the answers that it was told to take for them."""
 
     def __init__(self, answers: Answers) -> None:
         self.answers = dict(answers)
@@ -28,6 +28,7 @@ class Guesses:
 
 
 def complaint(number: int, answer: int) -> str:
+    """The message of a check that fails."""
     return f"its shape depends on this run (guess {number} should be {answer})"
 
 

@@ -31,7 +31,8 @@ class TensorSpec(_Fields):
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
     read = {value for name, value in zip(graph.output_names, graph.main.results) if name is not OFFSETS}
     for node in reversed(graph.main.nodes):
-        if node.op is not slice_ or node.output in read:  # a slice of no offsets hands on no LoD
+        # An output's LoD that is only a slice of an input's doesn't need it: with none given, none comes out.
+        if node.op is not slice_ or node.output in read:
             read.update(Region(nodes=[node]).reads())
     return _specs(graph, graph.input_names, graph.main.params, read)
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oarlock.ops.base.registry import OPS, Case, Op
-from oarlock.runtime.discover import import_modules
 from oarlock.runtime.graph.ir import Graph
+from oarlock.runtime.lower.discover import import_modules
 
 for family in ("tensor", "linear", "image", "sequence"):
     import_modules(f"oarlock.ops.{family}")

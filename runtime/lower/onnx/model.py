@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Graph, Value
 from ...limits import MAX_FILE_NESTING, MAX_OPS
+from ..discover import import_modules
 from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted
 from .sizes import Tracer

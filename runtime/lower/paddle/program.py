@@ -5,12 +5,12 @@ from importlib import import_module
 
 import numpy as np
 
-from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.paddle.program_desc import Block, Program
 from ...graph.guesses import Answers
 from ...graph.ir import Graph
 from ..arrays import TensorArray
+from ..discover import import_modules
 from ..emit import Emitter
 from .block import PORTS, lower_block
 from .interface import declare_input, declare_output, refuse_repeated_inputs, refuse_training, refuse_unsupported

@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.paddle.pir import Op, Program, is_weight
 from ...graph.guesses import Answers
 from ...graph.ir import Graph
+from ..discover import import_modules
 from ..emit import Emitter
 from ..paddle import __name__ as paddle_package
 from ..paddle.interface import (
