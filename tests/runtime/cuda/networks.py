@@ -20,7 +20,7 @@ class Network(Graph):
         super().__init__()
         self.rng = np.random.default_rng(0)
 
-    def weights(self, *shape, scale, mean=0):
+    def noise(self, *shape, scale, mean=0):
         return self.constant(self.rng.standard_normal(shape, np.float32) * scale + mean, np.float32)
 
     def plus(self, a, b):
@@ -30,13 +30,13 @@ class Network(Graph):
         return self.add(binary, a, self.constant(factor, np.float32), kind="mul")
 
     def linear(self, x, outputs):
-        product = self.add(matmul, x, self.weights(x.dims[-1], outputs, scale=x.dims[-1] ** -0.5))
-        return self.plus(product, self.weights(outputs, scale=0.1))
+        product = self.add(matmul, x, self.noise(x.dims[-1], outputs, scale=x.dims[-1] ** -0.5))
+        return self.plus(product, self.noise(outputs, scale=0.1))
 
     def conv(self, x, outputs, size, stride=1):
-        w = self.weights(size, size, x.dims[3], outputs, scale=(size * size * x.dims[3]) ** -0.5)
+        w = self.noise(size, size, x.dims[3], outputs, scale=(size * size * x.dims[3]) ** -0.5)
         y = self.add(conv, x, w, window=centred(size, (stride, stride)), groups=1, epilogue=Epilogue())
-        return self.plus(y, self.weights(outputs, scale=0.1))
+        return self.plus(y, self.noise(outputs, scale=0.1))
 
     def relu(self, x):
         return self.add(unary, x, function=RELU)
@@ -44,7 +44,7 @@ class Network(Graph):
     def norm(self, x):
         width = x.dims[-1]
         return self.add(
-            layer_norm, x, self.weights(width, scale=0.1, mean=1), self.weights(width, scale=0.1), epsilon=1e-12
+            layer_norm, x, self.noise(width, scale=0.1, mean=1), self.noise(width, scale=0.1), epsilon=1e-12
         )
 
     def finished(self, y):
@@ -69,8 +69,8 @@ def minilm():
     g = Network()
     ids, mask = g.input("ids", np.int64, [-1, -1]), g.input("mask", np.int64, [-1, -1])
     batch, length = g.size(ids, 0), g.size(ids, 1)
-    positions = g.add(slice_, g.weights(512, 384, scale=1), 0, length, axis=0)
-    x = g.norm(g.plus(g.add(gather, g.weights(30522, 384, scale=1), ids, axis=0), positions))
+    positions = g.add(slice_, g.noise(512, 384, scale=1), 0, length, axis=0)
+    x = g.norm(g.plus(g.add(gather, g.noise(30522, 384, scale=1), ids, axis=0), positions))
     hidden = g.plus(g.add(cast, mask, dtype=np.dtype(np.float32)), g.constant(-1, np.float32))
     penalty = g.add(reshape, g.times(hidden, 1e4), batch, 1, 1, length)
     for _ in range(6):
