@@ -36,7 +36,7 @@ cdef class Reference(PythonStep):
         return self.rule.shape(ctx, x, count, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        restore_float_mode((<Frame*>ctx.owner).float_mode)
+        set_float_mode(False)  # numpy keeps denormals even in a step that may flush them
         return self.call(ctx, x, count, y)
 
     cdef int deliver(self, Ctx* ctx, result, Tensor* y) except -1:
@@ -48,7 +48,10 @@ cdef class Reference(PythonStep):
 
 @cython.final
 cdef class Foreign(PythonStep):
-    """Makes a parcel. Only the call tells its size, so the shape rule calls, and leaves the bytes in scratch memory."""
+    """Calls a Python function whose results come packed in one array of bytes, as ops/tensor/foreign.py describes.
+
+    Only the call tells that array's size, so the shape rule makes the call, and leaves the bytes in scratch memory.
+    """
 
     def __init__(self, function):
         self.function = function
