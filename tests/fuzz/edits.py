@@ -10,11 +10,14 @@ import numpy as np
 from fuzz.sketch import by_position, clone, graphs_in, is_graph, is_small, names_in, variable
 from fuzz.writers import FUNCTION
 from oarlock.ops.base._kernel import DTYPES
+from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx import model as onnx_lowering
 from oarlock.runtime.lower.paddle.op import LOWERINGS
 from oarlock.runtime.lower.pir.program import supported_ops
 from oarlock.runtime.lower.pir.spellings import SPELLINGS
 from tests.ops.random_cases.awkward import FLOATS, INTEGERS
+
+import_modules("oarlock.runtime.lower.onnx")  # a load imports only the families that it needs
 
 _LARGE = [255, 1000, 2**16, 2**20, 2**24, 2**30, 2**31 - 1, -(2**31) + 1, 2**40]  # which a check may let through
 _SIZES = [0, 1, 1, 2, 2, 3, 4, 5, 8, 17, 33]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Graph, Value
+from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..quantized import expanded
@@ -20,13 +22,18 @@ from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted
 from .sizes import Tracer
 
-import_modules(__package__)
-
 NEWEST_OPSET = 29
+# Most models need no other families of ops, and importing those would add a twentieth to a first load.
+_COMMON = [
+    *("activations", "arithmetic", "convolution", "filling", "indexing", "normalization"),
+    *("pooling", "products", "reductions", "reshaping", "resizing"),
+]
 _DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 
 
 def lower_model(model: Model) -> Graph:
+    with importing():
+        _import_lowerings(model)
     _check_support(model)
     graph = Graph()
     graph.metadata = model.metadata
@@ -47,6 +54,13 @@ def lower_model(model: Model) -> Graph:
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
     return graph
+
+
+def _import_lowerings(model: Model) -> None:
+    for family in _COMMON:
+        import_module(f".{family}", __package__)
+    if not all(node.type in LOWERINGS for node in model.graph.walk()):
+        import_modules(__package__)
 
 
 def _reachable(model: Model) -> Iterator[tuple[NodeDesc, int]]:

@@ -8,7 +8,10 @@ import pytest
 
 from builders.onnx_models import model, noise
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx.model import LOWERINGS
+
+import_modules("oarlock.runtime.lower.onnx")  # a load imports only the families that it needs
 
 X, W = noise(2, 3), noise(3, 4)
 

@@ -12,8 +12,11 @@ from onnx.reference import ReferenceEvaluator
 
 from manual import PAGES
 from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx.model import NEWEST_OPSET
 from oarlock.runtime.lower.onnx.op import LOWERINGS
+
+import_modules("oarlock.runtime.lower.onnx")  # a load imports only the families that it needs
 
 PAGE = PAGES["onnx.md"].read_text()
 

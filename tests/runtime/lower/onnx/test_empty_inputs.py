@@ -11,7 +11,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 from builders.onnx_models import check, model, noise, peer
 from cases import assert_same_outputs
 from oarlock.runtime import Predictor
+from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx.model import LOWERINGS
+
+import_modules("oarlock.runtime.lower.onnx")  # a load imports only the families that it needs
 
 pytest.importorskip("onnxruntime", minversion="1.32")
 
