@@ -36,8 +36,11 @@ INLINE vec erf_complement(vec x)
 
 INLINE vec error_function(vec x)
 {
-    const vec tail = erf_complement(x);
-    return vec_select(x < 0, tail - 1.0f, 1.0f - tail);
+    static const float terms[] = {0.112837917f, -0.376126389f, 1.12837917f};
+    const vec tail = erf_complement(x), square = x * x;
+    vec series = vec_splat(-0.0268661706f); /* which keeps the relative error small near 0 */
+    UNROLLED(i, 3) series = vec_fma(series, square, vec_splat(terms[i]));
+    return vec_select(square < 0.0625f, series * x, vec_select(x < 0, tail - 1.0f, 1.0f - tail));
 }
 
 /* max(x, 0) - |x| tail(|x|), where the normal distribution's tail is 2 to the power of a polynomial. That is a minimax

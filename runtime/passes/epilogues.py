@@ -19,6 +19,7 @@ from .matching import either_way, is_moderate, per_channel, scaled
 from .rewrite import Rewriter, Rule, producer, rule
 
 RULES: list[Rule] = [*recognition.RULES]
+_LARGEST_FOLDED = 2.0**40  # of the scales that go into weights, where a larger one could overflow
 
 
 def _product(g: Rewriter, value: Value) -> Node | None:
@@ -55,7 +56,7 @@ def _scale(g: Rewriter, node: Node) -> Value | None:
         if not product or (s := per_channel(other, value)) is None:
             continue
         (x, w, *residual), e = product.inputs, product.attrs["epilogue"]
-        if e.is_linear and not residual:
+        if e.is_linear and not residual and np.abs(s).max(initial=0) <= _LARGEST_FOLDED:
             bias = None if e.bias is None else e.bias * s
             if w.dtype.kind == "i" and value.dtype.kind == "f":
                 return g.like(product, epilogue=replace(e, bias=bias, gain=s if e.gain is None else e.gain * s))

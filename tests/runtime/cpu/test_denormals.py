@@ -60,6 +60,16 @@ def test_powers_go_down_through_the_denormals_to_zero(b, kind):
     assert_as_numpy(b, apply(b, kind, b.feed(x)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["erf", "tanh", "gelu", "gelu_tanh", "sin", "elu"])
+def test_a_function_through_zero_keeps_a_tiny_numbers_digits(b, kind):
+    x = np.outer([1, -1], 10.0 ** -np.arange(0.5, 37, 0.25)).astype(np.float32)
+    assert_as_numpy(b, b.op(unary, b.feed(x), function=Function(kind, 1.0)), rtol=1e-5)
+
+
+def test_a_huge_scale_is_not_folded_into_weights(b):
+    assert_as_numpy(b, b.mul(layer(b, b.feed(np.full((2, 8), 1e-30, np.float32)), np.eye(8) * 10), 1e38))
+
+
 MAGNIFIERS = {
     "log": lambda b, x: apply(b, "log", x),
     "sqrt": lambda b, x: b.mul(apply(b, "sqrt", x), 1e20),
