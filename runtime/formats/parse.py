@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def parse_file(source: Path | bytes, data_folder: Path | None = None) -> tuple[Parsed, int]:
     """The program, and the bytes that were read for it. Only its own format's parser is imported."""
     try:
-        return _parse(read_file(source), source, data_folder)
+        return _parse(source, data_folder)
     except ModelError:
         with opened(source) as file:
             head = file.read(HEAD)
@@ -29,12 +29,15 @@ def parse_file(source: Path | bytes, data_folder: Path | None = None) -> tuple[P
         raise
 
 
-def _parse(data: bytes, source: Path | bytes, data_folder: Path | None) -> tuple[Parsed, int]:
+def _parse(source: Path | bytes, data_folder: Path | None) -> tuple[Parsed, int]:
+    data = read_file(source)
     if is_onnx(data):
         with importing():
             from .onnx import model as onnx_model
-        model = onnx_model.parse_model(data, source if isinstance(source, Path) else None, data_folder)
-        return model, len(data) + model.external_bytes
+        message, size = onnx_model.decode_model(data), len(data)
+        del data  # or the weights would be held three times: here, in the message, and as arrays
+        model = onnx_model.parse_model(message, size, source if isinstance(source, Path) else None, data_folder)
+        return model, size + model.external_bytes
     if is_json(data):
         with importing():
             from .paddle import pir

@@ -29,7 +29,7 @@ def read_paddle(path):
 
 
 def read_onnx(data):
-    model = onnx_model.parse_model(data, None)
+    model = onnx_model.parse_model(onnx_model.decode_model(data), len(data), None)
     return {"format": "onnx", "version": model.opset, "graph": _onnx_graph(model.graph)}
 
 

@@ -91,17 +91,21 @@ class Model:
     external_bytes: int = 0
 
 
-def parse_model(data: bytes, path: Path | None, data_folder: Path | None = None) -> Model:
-    """`path` is where the data came from, if that is a file. External data is beside it, or in `data_folder`."""
+def decode_model(data: bytes) -> Any:
     try:
         message = decode(MESSAGES["Model"], data)
     except DecodeError:
         raise ModelError("does not parse as an ONNX model: it is truncated or damaged") from None
     if not message.graph.outputs or not message.opsets:
         raise ModelError("is truncated or damaged: an ONNX model needs a graph with outputs, and an opset")
-    require_memory(len(data), "reading the weights")
+    return message
+
+
+def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | None = None) -> Model:
+    """The message was `size` bytes, from `path` if that is a file. External data is beside it, or in `data_folder`."""
+    require_memory(size, "reading the weights")
     tensors = TensorReader(path, data_folder)
-    parser, opset = _Parser(tensors, Densifier(len(data))), _standard_opset(message.opsets)
+    parser, opset = _Parser(tensors, Densifier(size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
     graph = parser.graph(message.graph)
