@@ -6,7 +6,7 @@ from pathlib import Path
 from oarlock.runtime.lower.paddle.op import LOWERINGS
 from oarlock.runtime.lower.pir.program import supported_ops
 
-PAGE = Path(__file__).with_name("paddle-ops.md")
+PAGE = Path(__file__).parent / "reference" / "paddle-ops.md"
 
 
 def listed(names: list[str]) -> str:
@@ -22,7 +22,7 @@ def page() -> str:
     new = [name.removeprefix("pd_op.") for name in supported_ops()]
     return f"""# Paddle's ops
 
-Generated from the code by `make docs`. [formats.md](formats.md) has their limits, and how to add one.
+Generated from the code by `make docs`. They have [limits](formats.md#limits).
 
 ## Paddle 1.x and 2.x: {len(old)} ops
 

@@ -110,7 +110,7 @@ def draw(threads: dict[str, list[Span]], milliseconds: int, cores: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--milliseconds", type=int, default=100, help="the time to show (default: 100)")
-    parser.add_argument("--output", type=Path, default=HERE / "sharing.svg")
+    parser.add_argument("--output", type=Path, default=HERE / "reference" / "sharing.svg")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         record(path := Path(scratch, "trace.json"), arguments.milliseconds / 1e3)
