@@ -37,11 +37,12 @@ lint: $(VENV)/with-lint
 		--config-file oarlock/pyproject.toml --cache-dir oarlock/.mypy_cache \
 		oarlock/threadpool oarlock/ops oarlock/runtime oarlock/examples oarlock/benchmarks
 
-docs: $(VENV)/with-test
+docs: $(VENV)/with-docs
 	"$(BIN)/python" docs/paddle_ops.py
+	"$(BIN)/python" -m mkdocs build
 
 bench: $(VENV)/with-bench
-	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs)
+	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs/reference)
 
 bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 	@"$(BIN)/python" benchmarks/models/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)

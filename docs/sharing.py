@@ -1,6 +1,6 @@
 """Traces five predictors at work on the one pool, and draws sharing.svg. Run it on a quiet machine.
 
-It needs the models that benchmarks/ppocr_models.py fetches.
+It needs the models that benchmarks/models/ppocr_models.py fetches.
 """
 
 import argparse
@@ -32,7 +32,8 @@ Span = tuple[float, float, str]  # its start and end in microseconds, and a key 
 
 def record(path: Path, seconds: float) -> None:
     """Each predictor runs again and again, in a task that has its title for a name."""
-    models, noise = runpy.run_path(str(HERE.parent / "benchmarks/ppocr_models.py"))["PADDLE"], np.random.default_rng(0)
+    models = runpy.run_path(str(HERE.parent / "benchmarks/models/ppocr_models.py"))["PADDLE"]
+    noise = np.random.default_rng(0)
     tasks = []
     for title, (model, shape, _) in JOBS.items():
         predictor, image = Predictor(models[model]), noise.uniform(-1, 1, shape).astype(np.float32)

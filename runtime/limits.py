@@ -1,4 +1,4 @@
-"""What a model may ask of a load. docs/limits.md explains each limit.
+"""What a model may ask of a load. docs/reference/limits.md explains each limit.
 
 A tensor's rank and sizes are limited where kernels index with them, in ops/base/kernel.h.
 """

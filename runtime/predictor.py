@@ -28,16 +28,19 @@ _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  #
 class Predictor:
     """A loaded model. Any number of threads may call it at once, and they share the process's one pool.
 
-    `model` is a model's folder, its program file, or that file's bytes. `params` is the weights' file or its bytes,
+    `model` is a model's folder, its program file, that file's bytes, or an hf:// address. `params` is Paddle's weights,
     where they are not found beside the program. Raises ModelError if the model cannot be loaded.
 
-    `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once and never
-    exceeded; 0 takes memory as it is needed.
+    `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once, for weights and
+    workspaces, and never exceeded; 0 takes memory as it is needed. Predictors with the same fraction share it.
 
     `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
 
-    It pickles as its model's path or bytes. A process that unpickles it compiles it once, when it is first used,
-    and raises ModelError if the files no longer hold the same model.
+    It pickles as its options and its source: the bytes, which it therefore keeps, or else the absolute path or the
+    address at the commit that was loaded, with a SHA-256 of each file. So each process compiles for its own CPU. It
+    does that at the first use, once for all the pickles of a predictor and its clones, and keeps the eight models that
+    it used last. That use raises ModelError if the files no longer hold the same model. Files past the first 256 KiB
+    are hashed at the first pickling, so one that has been touched since the load counts as changed.
     """
 
     __module__ = "oarlock.runtime"
@@ -112,7 +115,7 @@ class Predictor:
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        """Each output's name, dtype and shape, in order."""
+        """Each output's name, dtype and shape, in order. Where a run decides a rank, this is the likely one."""
         return list(self._outputs)
 
     @property
@@ -121,9 +124,13 @@ class Predictor:
         return dict(self._metadata)
 
     def run(self, inputs: Feeds, *, timeout: float | None = None) -> list[Any]:
-        """Run on a dict of inputs by name, or a list by position. An output is an array, or with LoD a LoDTensor.
+        """Run on a dict of inputs by name, a list by position, or one array, and return the outputs in order.
 
-        Raises InputError if the inputs don't fit the model, and TimeoutError after `timeout` seconds.
+        Each is an array that owns its memory, or with LoD a LoDTensor, and has the same bits alone or under load. The
+        run releases the GIL and does not copy the inputs, so don't write to them meanwhile.
+
+        Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
+        `timeout` seconds after the call. The predictor works as before after any of these.
         """
         return self._run(bind(self._inputs, inputs), _control(timeout))
 
@@ -135,11 +142,11 @@ class Predictor:
         return attach_lod(self._outputs, self._model.run(arrays, control))
 
     def clone(self) -> Predictor:
-        """Another predictor with the same weights. It costs nothing, and threads don't need one each."""
+        """Another predictor with the same weights, as from `copy` or `deepcopy`. It is free, and threads need none."""
         return copy.copy(self)
 
     def explain(self) -> str:
-        """The compiled plan, one step a line. A step that takes the GIL is marked [GIL]."""
+        """The compiled plan, one step a line. It is for reading, and its wording may change."""
         return "\n".join(self._model.lines)
 
 

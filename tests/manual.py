@@ -1,10 +1,11 @@
-"""Reads the README and the pages of docs/."""
+"""Reads the manual's pages, each of which is known by its file's name."""
 
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+FRONT = [ROOT / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]  # these are not in the site
+PAGES = {path.name: path for path in [*FRONT, *sorted(ROOT.glob("docs/**/*.md"))]}
 
 
 def section(page, title):

@@ -74,7 +74,10 @@ def then(first: Future[T], fn: Callable[[T], U]) -> Future[U]:
 
 
 def when_all(futures: Iterable[concurrent.futures.Future[T]]) -> Future[list[T]]:
-    """A future of all the results, in order. It fails, or is cancelled, as soon as any of `futures` is."""
+    """A future of all the results, in order. It fails, or is cancelled, as soon as any of `futures` is.
+
+    They may be any `concurrent.futures.Future`s. It holds no thread, and cancelling it leaves them to run.
+    """
     inputs, combined = _listed(futures), _promise()
     tickets = list(range(len(inputs)))  # pop() is atomic, and whoever draws 0 is the last
 
@@ -88,7 +91,10 @@ def when_all(futures: Iterable[concurrent.futures.Future[T]]) -> Future[list[T]]
 
 
 def when_any(futures: Iterable[AnyFuture]) -> Future[AnyFuture]:
-    """A future whose result is the first of `futures` to end, whether it returned, failed or was cancelled."""
+    """A future whose result is the first of `futures` to end, whether it returned, failed or was cancelled.
+
+    It is otherwise like `when_all`, but no futures at all are a ValueError.
+    """
     inputs, combined = _listed(futures), _promise()
     if not inputs:
         raise ValueError("when_any() needs at least one future")

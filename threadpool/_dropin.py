@@ -25,7 +25,12 @@ AFTER_EXIT = partial(RuntimeError, "cannot schedule new futures after interprete
 
 
 class ThreadPoolExecutor(_FifoExecutor, StandardExecutor):
-    """A faster concurrent.futures.ThreadPoolExecutor, with the same arguments and guarantees."""
+    """A faster concurrent.futures.ThreadPoolExecutor, with the same arguments and guarantees.
+
+    Tasks start in order, on its own `threading` threads and in their contexts, never on a waiter's stack. `max_workers`
+    is a hard limit, whatever the cores, so tasks that wait for tasks can deadlock it: ThreadPool is for those. An
+    exception that nobody reads is not logged. It can be asyncio's default executor.
+    """
 
     __module__ = "oarlock.threadpool"
 

@@ -18,7 +18,15 @@ T = TypeVar("T")
 
 
 class ThreadPool(_pool._Pool, Executor):
-    """A work-stealing pool that runs `num_threads` tasks at once: by default, one for each core."""
+    """A work-stealing pool that runs `num_threads` tasks at once: by default, one for each core.
+
+    It is a `concurrent.futures.Executor`. Its size is not a lock: a blocked task is replaced, so two tasks of a
+    `ThreadPool(1)` can overlap. If it is dropped, it finishes its tasks and ends its threads.
+
+    Tasks from outside start in the order of submission, and those that a task submits usually newest first. Each runs
+    in a copy of its submitter's `contextvars`. To `threading` a worker is a daemon, and so by default is a thread that
+    a task starts.
+    """
 
     __module__ = "oarlock.threadpool"
 
@@ -47,9 +55,15 @@ class ThreadPool(_pool._Pool, Executor):
         chunksize: int = 1,
         buffersize: int | None = None,
     ) -> Iterator[T]:
-        """Yields fn's results in order. Work is divided as it goes, so `chunksize` has no effect.
+        """Starts at once, and yields fn's results in order. An exception is raised when its item's turn comes.
 
-        The input is read at once, unless `buffersize` limits how far to run ahead of the results that have been read.
+        That, a timeout, or closing an iterator that has been started, cancels the other items and discards their
+        errors. Workers take one item at a time, with no future, so `chunksize` has no effect and a slow item holds up
+        no other. Each has its own copy of the caller's context. A map takes turns with later tasks about every
+        millisecond.
+
+        The input is read whole, unless `buffersize` is given. Then the consumer's thread reads it, at most that far
+        ahead of the results, so it may be endless; read the results before the pool is shut down.
         """
         end = check_map_options(timeout, buffersize)
         unpacks = len(iterables) != 1
@@ -60,7 +74,13 @@ class ThreadPool(_pool._Pool, Executor):
         return _pool._Map(self, call, items, unpacks).results(source if has_more else None, end)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Refuses tasks from outside the pool, and waits for those it has. The shared pool stays usable."""
+        """Refuses tasks from outside the pool, waits for those it has, and ends its threads, as leaving `with` does.
+
+        Its own tasks may go on submitting, so that a recursion can finish. One that waits for it gets RuntimeError.
+
+        The shared pool stays usable. There this waits for everyone's tasks so far and those that they submit, and
+        `cancel_futures` cancels everyone's queued tasks.
+        """
         if self is not _instance:
             self._close()
         if cancel_futures:
@@ -71,7 +91,16 @@ class ThreadPool(_pool._Pool, Executor):
                 self._join()
 
     def stats(self) -> dict[str, Any]:
-        """What each thread has done so far. The shared pool's workers include the helpers of native loops."""
+        """Running totals of what each thread has done.
+
+        - `cores`: their number.
+        - `workers`: for each thread, its `name`, `tasks`, `steals`, `chunks` and `busy_seconds`. A `worker-N` is busy
+          while it waits for the GIL or a core, but not in declared blocking. The shared pool also lists each
+          `helper-N`.
+        - `callers`: `chunks` and `busy_seconds`, summed over the process's other threads, as of their last run's end.
+
+        A chunk is one range of a native loop, and a steal is a task or a chunk taken from another thread.
+        """
         helpers = _pool._helper_stats() if self is _instance else []
         return {"cores": _pool._CORES, "workers": self._worker_stats() + helpers, "callers": _pool._caller_stats()}
 

@@ -388,12 +388,24 @@ cdef class _Future:
 
 
 class Future(_Future, StandardFuture):
-    """The outcome of a task: a concurrent.futures.Future that is also awaitable. Dropping it leaves the task to run."""
+    """The outcome of a task: a concurrent.futures.Future that is also awaitable.
+
+    The standard library's waits take it as it is, and so do asyncio's. Ctrl-C interrupts a wait, and leaves the task
+    running. `cancel()`, or cancelling an await, stops only a task that has not started; waiters then wake, and the
+    arguments are freed, at once. A done callback runs on the thread that ends the task, and its errors go to the
+    `concurrent.futures` logger.
+
+    Dropping a future leaves its task to run. If nobody has read its exception by then, that is logged as an error on
+    the `oarlock.threadpool` logger.
+    """
 
     __module__ = "oarlock.threadpool"
 
     def then(self, fn, /):
-        """Returns the Future of fn(result), which runs on the shared pool. A failure or a cancellation skips fn."""
+        """Returns the Future of fn(result), which runs on the shared pool, in the caller's context.
+
+        A failure or a cancellation skips fn, and passes on. A future that fn returns is not unwrapped.
+        """
         from ._compose import then
         return then(self, fn)
 

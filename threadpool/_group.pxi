@@ -8,7 +8,11 @@ cdef enum:
 cdef class TaskGroup:
     """A `with` block that waits for the tasks submitted through it. `pool` is a ThreadPool: by default, the shared one.
 
-    The first failure, in a task or in the block, cancels the tasks that have not started, and is raised at the end.
+    The first failure, in a task or in the block, cancels the tasks that have not started, and any that are
+    submitted later. Once the running ones have finished it is raised, not in an ExceptionGroup; the block's own comes
+    before a task's. Other failures stay in their futures. Ctrl-C does the same, and a second one stops the wait.
+
+    The group's tasks may submit more to it.
     """
 
     # The critical section guards these.

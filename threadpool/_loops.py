@@ -15,8 +15,11 @@ RANGES_PER_CORE = 4  # by default: enough to even out the load, and few enough f
 def parallel_for(n: int, body: Callable[[int, int], object], grain: int | None = None) -> None:
     """Calls body(start, stop) on disjoint ranges that cover range(n), and returns once all have finished.
 
-    A Python body gets `grain` items at a time. Its first exception stops further ranges from starting, and is raised.
-    A C function pointer from ctypes, cffi or numba runs without the GIL, on whole multiples of `grain`.
+    The caller takes ranges too, so a loop never waits for a busy pool, and loops may nest.
+
+    A Python body gets `grain` items at a time, by default a quarter of one core's share, on at most one thread for each
+    core. Its first exception stops further ranges from starting, and is raised once the running ones have finished. A C
+    function pointer from ctypes, cffi or numba runs without the GIL, on whole multiples of `grain`.
     """
     n = operator.index(n)
     if n < 0:

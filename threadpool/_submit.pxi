@@ -112,5 +112,8 @@ Schedules fn(*args, **kwargs), and returns its Future."""))
 Async = PyCFunction_NewEx(define("Async", submit_to_shared, b"""Async(fn, /, *args, **kwargs)\n--\n
 Schedules fn(*args, **kwargs) on ThreadPool.GetInstance(), and returns its Future."""), NULL, "oarlock.threadpool")
 AsyncIO = PyCFunction_NewEx(define("AsyncIO", submit_to_io, b"""AsyncIO(fn, /, *args, **kwargs)\n--\n
-Like Async, for a call that blocks: it gets a thread of its own, and holds no core."""), NULL, "oarlock.threadpool")
+Like Async, for a call that blocks: it gets a thread of its own, and holds no core.
+
+So it starts even while every core computes. There are up to 257 such threads, and the shared pool's shutdown does not
+wait for them."""), NULL, "oarlock.threadpool")
 _prepare = PyCFunction_NewEx(define("_prepare", prepare, b"A task that waits for _Pool._start."), NULL, __name__)

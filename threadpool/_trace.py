@@ -15,7 +15,23 @@ CATEGORIES = ("task", "steal", "step", "loop")  # TraceKind, in core/trace.h
 
 @contextlib.contextmanager
 def trace(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Records the whole process's tasks, steals, loops and model steps, and writes them to `path` for Perfetto."""
+    """Records what every thread does inside a `with` block, and writes it to `path` as Chrome's JSON, for Perfetto.
+
+    Each thread has a track: `worker-N`, `helper-N`, its Python name, or else `thread`. The events' categories are:
+
+    - `task`: a Python task, a chunk of a map or a function pointer, by its function's name; or a spawned native task,
+      if it was stolen. Those of `then`, `RunAndGetException` and `parallel_for` have the name of our wrapper.
+    - `step`: a model's step on the CPU, by the model's own op and variable.
+    - `loop`: a thread's run through its share of a native loop. A loop that runs alone has none.
+    - `steal`: the instant at which a thread took work from another.
+
+    Times are in microseconds from the block's start, a span is kept only if it lies inside the block, and names are cut
+    to 96 bytes. The first 500,000 events are kept, in 64 MB at most. More give a RuntimeWarning, and are counted in the
+    file's `otherData.dropped`. An event reads the clock; with no trace open, its hook costs a load and a branch.
+
+    The file is opened on the way in, and written on the way out, after an exception too. A second trace at once raises
+    RuntimeError. A forked child does not add to its parent's trace, and may open its own.
+    """
     recording = Recording(CAPACITY)  # first, so that a second trace is refused before it empties a file
     try:
         with open(os.fspath(path), "w", encoding="ascii") as file:

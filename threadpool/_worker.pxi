@@ -126,7 +126,7 @@ cdef int drop_ended_tasks() except -1:
 
 @cython.final
 cdef class blocking:
-    """Marks a wait in a task, as `with blocking():`, so that the pool starts another task in its place at once."""
+    """Marks a wait in a task, as `with blocking():`, so that the pool gives its seat to another task at once."""
 
     cdef list threads  # one for each open `with`
 

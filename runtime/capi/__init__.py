@@ -1,4 +1,4 @@
-"""Where the C API's header and library are. docs/c-api.md is their manual."""
+"""Where the C API's header and library are. docs/reference/c-api.md is their manual."""
 
 from pathlib import Path as _Path
 

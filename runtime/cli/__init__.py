@@ -1,4 +1,4 @@
-"""The `oarlock` command. docs/cli.md is its manual."""
+"""The `oarlock` command. docs/reference/cli.md is its manual."""
 
 from ._main import main
 

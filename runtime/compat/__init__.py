@@ -1,4 +1,4 @@
-"""Other products' Python interfaces, as thin shells over Predictor. See docs/paddle.md and docs/onnxruntime.md."""
+"""Other products' Python interfaces, as thin shells over Predictor. See docs/guide/moving-over.md."""
 
 from ._install import install
 

@@ -61,6 +61,8 @@ def install(*packages: str) -> None:
 
     Name some of the three to leave the others alone: `install("paddle")`. Raises RuntimeError, and changes nothing, if
     a real one that it would replace has been imported already. A second call for a package does nothing.
+
+    `importlib.util.find_spec` and `importlib.metadata` then describe ours, `paddle` as the distribution `paddlepaddle`.
     """
     for package in packages:
         if package not in _PACKAGES:

@@ -9,10 +9,13 @@ import numpy as np
 
 
 class LoDTensor:
-    """An array whose rows are grouped into sequences.
+    """An array whose rows are grouped into sequences. `np.asarray` gives the rows.
 
-    `lod` lists levels of offsets, outermost first: [[0, 2, 5]] is a sequence of two rows and one of three. The last
-    level counts rows, and each other level counts the sequences of the next. `np.asarray` gives the rows.
+    `lod` lists levels of offsets, outermost first: `[[0, 2, 5]]` is a sequence of two rows and one of three. The last
+    level counts rows, and each other level counts the sequences of the next. Equal neighbours are an empty sequence.
+
+    An input takes exactly its `lod_level` levels, and offsets that don't fit are an InputError. They may be left out if
+    the model only hands them on to an output. An input whose `lod_level` is 0 ignores them.
     """
 
     __module__ = "oarlock.runtime"

@@ -17,7 +17,7 @@ class _Fields(NamedTuple):
 
 
 class TensorSpec(_Fields):
-    """A model's input or output. A size that is not fixed is None.
+    """A model's input or output: the named tuple `(name, dtype, shape)`. A size that is not fixed is None.
 
     `lod_level` is the number of LoD levels, and `dim_names` holds the file's name for each size, or None.
     """

@@ -45,10 +45,10 @@ class NativeConfig(CapsThreads):
 
 
 def _no_effect(flag: str | None = None, value: bool | None = None) -> Callable[..., None]:
-    """A method that docs/paddle.md lists as having no effect. It may record `value`, or its argument, for a getter."""
+    """A method that the manual lists as having no effect. It may record `value`, or its argument, for a getter."""
 
     def method(self: Config, *arguments: Any, **keywords: Any) -> None:
-        """Has no effect: see docs/paddle.md."""
+        """Has no effect: see docs/reference/paddle.md."""
         if flag:
             given = [*arguments, *keywords.values(), True][0]
             self._flags[flag] = bool(given) if value is None else value

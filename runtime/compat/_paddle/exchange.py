@@ -1,4 +1,4 @@
-"""Whose feed a run uses, and whose result a read gives. docs/paddle.md has the rules, under "Threads".
+"""Whose feed a run uses, and whose result a read gives. docs/reference/paddle.md has the rules, under "Threads".
 
 There is no lock, which a fork could leave held. A caller that serves itself touches only its own desk, and the others
 look at snapshots.

@@ -181,11 +181,11 @@ class PredictorBase:
         return list(self._engine.output_names)
 
     def try_shrink_memory(self) -> int:
-        """Has no effect, and returns the 0 bytes that it freed: see docs/paddle.md."""
+        """Has no effect, and returns the 0 bytes that it freed: see docs/reference/paddle.md."""
         return 0
 
     def clear_intermediate_tensor(self) -> None:
-        """Has no effect: see docs/paddle.md."""
+        """Has no effect: see docs/reference/paddle.md."""
 
     def explain(self) -> str:
         """The compiled plan, one step a line."""

@@ -1,4 +1,4 @@
-"""ONNX Runtime's Python interface for inference. docs/onnxruntime.md is its manual."""
+"""ONNX Runtime's Python interface for inference. docs/reference/onnxruntime.md is its manual."""
 
 from . import _build
 from ._build import get_build_info, get_version_string, has_collective_ops, preload_dlls

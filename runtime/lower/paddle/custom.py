@@ -14,11 +14,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def custom_op(name: str, *, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Callable[[F], F]:
-    """Register a function as the Paddle op `name`, for the models that are loaded afterwards.
+    """Register a function as the Paddle op `name`, for the models that are loaded afterwards. It wins over our own.
 
-    It takes the op's inputs as arrays, and as keywords the attributes that it names. It returns an array or a tuple of
-    them, whose dtypes and ranks the model declares. `inputs` and `outputs` give the order of the op's slots, which is
-    otherwise the file's. Several threads may call it at once.
+    It takes copies of the op's inputs as arrays, and as keywords the attributes that it names. It returns an array or a
+    tuple of them, whose dtypes and ranks the model must declare. `inputs` and `outputs` give the order of the op's
+    slots, which is otherwise the file's; PIR's are always by position. It holds the GIL, and several threads may call
+    it at once.
     """
     if not isinstance(name, str) or isinstance(inputs, str) or isinstance(outputs, str):
         raise TypeError('expected a name and lists of slots, as in @custom_op("name", inputs=["X", "Y"])')
