@@ -2,12 +2,12 @@
 
 
 class ModelError(ValueError):
-    """A model cannot be loaded. The message names the file or op, and the cause."""
+    """A ValueError: a model cannot be loaded. The message names the file or op, and the cause."""
 
     __module__ = "oarlock.runtime"
 
 
 class InputError(ValueError):
-    """A run's inputs don't fit the model. The message names the input or op, and the cause."""
+    """A ValueError: a run's inputs don't fit the model. The message names the input or op, and the cause."""
 
     __module__ = "oarlock.runtime"
