@@ -61,7 +61,7 @@ check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/race.py --rounds 1
 	"$(BIN)/python" benchmarks/native_race.py --rounds 1
-	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
+	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/core/test_stress.py tests/threadpool/core/test_model.py
 	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 
 clean:

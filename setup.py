@@ -38,7 +38,7 @@ INSTRUCTION_SETS = {
 PACKAGES = [f"{top}/**/__init__.py" for top in ("threadpool", "ops", "runtime")]
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
-    "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/state_list.c"],
+    "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/system/state_list.c"],
     "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
     "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
 }
@@ -57,7 +57,7 @@ def extension(source: str) -> Extension:
     return Extension(
         name,
         [source, *files(*C_SOURCES.get(name, []))],
-        depends=files("threadpool/include/*", "threadpool/core/*.h", "threadpool/_trace_hooks.pxd", *headers),
+        depends=files("threadpool/include/*", "threadpool/core/*.h", "threadpool/native/_hooks.pxd", *headers),
         include_dirs=[*visible, "threadpool/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         libraries=["m"],  # left to Python's own link, its symbols would have no version for auditwheel to check
@@ -73,7 +73,7 @@ def c_library() -> list[Extension]:
     library = Extension(
         C_LIBRARY,
         sources,
-        depends=files("runtime/capi/*/*.h", "threadpool/*.h"),
+        depends=files("runtime/capi/*/*.h", "threadpool/system/*.h"),
         define_macros=[(f"PYTHON_{name}", f'"{sysconfig.get_config_var(key) or ""}"') for name, key in python.items()],
         libraries=["dl"],
         extra_compile_args=[*C_FLAGS, "-O2", "-fvisibility=hidden"],
@@ -131,6 +131,6 @@ class BuildExt(build_ext):
 
 setup(
     packages=[".".join(["oarlock", *Path(name).parent.parts]) for name in files(*PACKAGES)],
-    ext_modules=[*map(extension, files("threadpool/*.pyx", "ops/**/*.pyx", "runtime/**/*.pyx")), *c_library()],
+    ext_modules=[*map(extension, files("threadpool/**/*.pyx", "ops/**/*.pyx", "runtime/**/*.pyx")), *c_library()],
     cmdclass={"build_ext": BuildExt},
 )

@@ -1,4 +1,4 @@
-"""Times native fork-join and parallel_for on oarlock, oneTBB and Rayon, in one process and in interleaved rounds.
+"""Times native tasks and parallel_for on oarlock, oneTBB and Rayon, in one process and in interleaved rounds.
 
 oneTBB comes from `pip install tbb-devel`, and Rayon from Debian's librust-rayon-dev. A missing peer is left out.
 """
@@ -19,7 +19,7 @@ from oarlock.threadpool import ThreadPool, _pool, get_include
 
 SOURCES = Path(__file__).with_name("native")
 DEBIAN_CRATES = Path("/usr/share/cargo/registry")
-FIB_30, FORKS = 832_040, 1_346_268
+FIB_30, TASKS = 832_040, 1_346_268
 ITEM_NS = 100_000
 
 
@@ -69,11 +69,11 @@ class Contender:
         self.harness, self.library, self.inside = harness, library, inside
         library.run_fib.argtypes, library.run_fib.restype = [c_long], c_long
 
-    def fork_ns(self) -> float:
+    def task_ns(self) -> float:
         start = time.perf_counter_ns()
         if self.library.run_fib(30) != FIB_30:
             raise AssertionError("fib(30) came out wrong")
-        return (time.perf_counter_ns() - start) / FORKS
+        return (time.perf_counter_ns() - start) / TASKS
 
     def loops(self, count: int, item_ns: int, idle_ns: int) -> tuple[float, float]:
         """The median microseconds that a loop takes beyond one item, and the percentage of a core used."""
@@ -87,7 +87,7 @@ class Contender:
 
 
 WORKLOADS: dict[str, Callable[[Contender], float]] = {
-    "fib(30), ns a fork": Contender.fork_ns,
+    "fib(30), ns a task": Contender.task_ns,
     "Two 100 µs items, back to back, µs of overhead": lambda contender: contender.loops(300, ITEM_NS, 0)[0],
     "Two 100 µs items after 10 ms idle, µs of overhead": lambda contender: contender.loops(15, ITEM_NS, 10**7)[0],
     "An empty loop every millisecond, % of a core": lambda contender: contender.loops(100, 0, 10**6)[1],
@@ -109,7 +109,7 @@ def race(contenders: dict[str, Contender], rounds: int) -> None:
     print(f"{ThreadPool.GetInstance().num_threads} cores, median of {rounds} rounds; lower is better\n")
     print("| Work |", " | ".join(contenders), "|\n| --- |" + " ---: |" * len(contenders))
     for contender in contenders.values():
-        contender.fork_ns()  # starts its threads
+        contender.task_ns()  # starts its threads
     for title, workload in WORKLOADS.items():
         samples: dict[str, list[float]] = {name: [] for name in contenders}
         for number in range(rounds):

@@ -2,17 +2,17 @@
 
 import contextlib as _contextlib
 
-from . import _threadpoolctl
-from ._compose import when_all, when_any
-from ._executor import ThreadPool
-from ._headers import get_include
-from ._loops import parallel_for
 from ._pool import Async, AsyncIO, Future, TaskGroup, blocking
-from ._trace import trace
+from .interface.compose import when_all, when_any
+from .interface.loops import parallel_for
+from .interface.thread_pool import ThreadPool
+from .native import threadpoolctl_plugin as _threadpoolctl
+from .native.headers import get_include
+from .tracing.timeline import trace
 
 # Like its base class, it cannot be imported once the main thread has ended. The rest still works then.
 with _contextlib.suppress(RuntimeError):
-    from ._dropin import ThreadPoolExecutor
+    from .interface.dropin import ThreadPoolExecutor
 
 __all__ = [
     "Async",
@@ -28,5 +28,9 @@ __all__ = [
     "when_all",
     "when_any",
 ]
+
+# A pickle names a function by its module, and must not depend on which file defines it.
+for _function in (get_include, parallel_for, trace, when_all, when_any):
+    _function.__module__ = __name__
 
 _threadpoolctl.install()

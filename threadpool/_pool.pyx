@@ -10,8 +10,8 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from ._core cimport *
-from ._cpython cimport *
+from .tasks._core cimport *
+from .tasks._cpython cimport *
 
 import functools
 import logging
@@ -26,23 +26,23 @@ from concurrent.futures import Future as StandardFuture
 from concurrent.futures import TimeoutError as FutureTimeout
 from threading import Condition
 
-from . import _greenlets
-from ._cores import count_cores
-from ._stalls import describe_stall
+from .system.cores import count_cores
+from .tasks import greenlets
+from .tasks.stalls import describe_stall
 
 cdef object LOGGER = logging.getLogger("concurrent.futures")
 cdef object POOL_LOGGER = logging.getLogger("oarlock.threadpool")
 
-include "_context.pxi"
-include "_outcome.pxi"
-include "_future.pxi"
-include "_batch.pxi"
-include "_worker.pxi"
-include "_waiting.pxi"
-include "_standard_waits.pxi"
-include "_map.pxi"
-include "_group.pxi"
-include "_fifo.pxi"
+include "tasks/context.pxi"
+include "tasks/outcome.pxi"
+include "tasks/future.pxi"
+include "tasks/batch.pxi"
+include "tasks/worker.pxi"
+include "tasks/waiting.pxi"
+include "tasks/standard_waits.pxi"
+include "tasks/map.pxi"
+include "tasks/group.pxi"
+include "tasks/fifo.pxi"
 
 cdef set pools = set()  # weak references
 cdef _Pool shared_pool = None, io_pool = None
@@ -102,14 +102,15 @@ cdef class _Pool:
     cdef int enqueue(self, _Future future, bint at_the_back) except -1:
         cdef Pool* core = self.opened()
         cdef Thread* thread = &this_thread
-        cdef bint from_task = thread.worker != NULL and thread.task != NULL
+        cdef bint from_task = thread.worker != NULL and thread.batch != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
         cdef _Batch batch, branch = None
-        # No Python code runs after the tests, so neither a shutdown nor an interrupt can come between these steps.
+        # No Python code runs between testing `closed` and counting the task, so no shutdown or interrupt comes between.
         with cython.critical_section(ledger, future):
             self.renew_batch_after_fork()
-            if from_task and not from_own_task and (<_Batch>thread.task).holds_up_exit:
-                branch = _Batch()  # of its own, so that exit does not wait for what other threads go on submitting
+            if from_task and not from_own_task and (<_Batch>thread.batch).holds_up_exit:
+                # Exit must wait for this task, but not for all that other threads submit to this pool meanwhile.
+                branch = _Batch()
                 branch.ended, branch.holds_up_exit = new_future(), True
             if exiting and not from_task:
                 raise RuntimeError("cannot schedule new futures after interpreter shutdown")
@@ -119,8 +120,8 @@ cdef class _Pool:
                 return 0
             if not (pool_is_staffed(core) or pool_staff(core)):
                 raise no_thread()
-            batch = <_Batch>thread.task if from_own_task else self.batch
-            Py_INCREF(future)  # the queue's
+            batch = <_Batch>thread.batch if from_own_task else self.batch
+            Py_INCREF(future)  # the queue's reference
             if not (pool_inject(core, <void*>future) if at_the_back else pool_submit(core, <void*>future)):
                 Py_DECREF(future)
                 raise MemoryError()
@@ -130,7 +131,7 @@ cdef class _Pool:
             future.pool, future.batch = self, batch  # a worker needs the future's critical section to start it
             batch.add()
             if branch is not None:
-                handed_on.append(branch.ended)
+                exit_awaits.append(branch.ended)
             if future.awaited and from_own_task:
                 hurry(core, future)
         return 0
@@ -167,7 +168,7 @@ cdef class _Pool:
         if ended is not None:
             ended.await_outcome(None)
         if gevent_is_loaded():
-            _greenlets.start_due_callbacks()
+            greenlets.start_due_callbacks()
 
     def _join(self):
         """Waits for a closed pool's threads."""
@@ -213,7 +214,7 @@ cdef dict stats_row(str name, Stats stats):
 
 
 def _helper_stats():
-    return [stats_row(f"helper-{lane}", helper_stats(lane)) for lane in range(1, permits.total)]
+    return [stats_row(f"helper-{n}", counters_read(helper_counters(n))) for n in range(1, permits.total)]
 
 
 def _core_limit():
@@ -238,8 +239,8 @@ cdef list live_pools():
     return [pool for reference in pools.copy() if (pool := reference()) is not None]
 
 
-include "_exit.pxi"
-include "_submit.pxi"
+include "tasks/exit.pxi"
+include "tasks/submit.pxi"
 
 monitor_on_stall(report_stalls)
 if not (scheduler_init(count_cores()) and fork_gate_install() and state_list_watch_forks()):

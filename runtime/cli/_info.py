@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ...ops.base._isa import available, chosen
 from ...threadpool import ThreadPool
-from ...threadpool._cores import _requested, cgroup_limits
+from ...threadpool.system.cores import _requested, cgroup_limits
 from ..compat._gpu import count_gpus
 from ._arguments import add_json_argument
 from ._output import print_json, print_table

@@ -21,7 +21,7 @@ from posix.types cimport clockid_t
 
 from ...ops.base._kernel cimport *
 from ...ops.base._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
-from ...threadpool._trace_hooks cimport TRACE_STEP, Nanos, StopCheck, TraceHooks, swap_stop_check, trace_hooks_in
+from ...threadpool.native._hooks cimport TRACE_STEP, Nanos, StopCheck, TraceHooks, swap_stop_check, trace_hooks_in
 from ..memory._memory cimport *
 
 import numpy as np

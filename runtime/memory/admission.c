@@ -6,7 +6,7 @@
 #define POLL (20 * MILLISECOND)
 enum { PEER_RATIO = 8 };
 
-/* Taken twice by a run that lasts a millisecond at the least. */
+/* One lock will do: a run takes it twice, and only runs of a millisecond or more come here. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ticket *first; /* running and waiting, in order of arrival */
 
@@ -26,63 +26,63 @@ static int are_peers(const Ticket *a, const Ticket *b)
     return a->work <= b->work * PEER_RATIO && b->work <= a->work * PEER_RATIO;
 }
 
-static int has_place(const Ticket *ticket)
+static int may_start(const Ticket *ticket)
 {
     int ahead = 0;
-    for (const Ticket *t = first; t != ticket && ahead < ticket->places; t = t->next) ahead += are_peers(t, ticket);
-    return ahead < ticket->places;
+    for (const Ticket *t = first; t != ticket && ahead < ticket->limit; t = t->next) ahead += are_peers(t, ticket);
+    return ahead < ticket->limit;
 }
 
 static void sleep_briefly(pthread_cond_t *woken)
 {
     struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until); /* if the clock is set, the wait still ends when a place is free */
+    clock_gettime(CLOCK_REALTIME, &until); /* if the clock is set, the wait still ends when the run is admitted */
     const Nanos nanoseconds = until.tv_nsec + POLL;
     until = (struct timespec){until.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
     pthread_cond_timedwait(woken, &lock, &until);
 }
 
-static void wait_for_place(Ticket *ticket, int (*should_stop)(void *), void *arg)
+static void wait_for_turn(Ticket *ticket, int (*should_stop)(void *), void *arg)
 {
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     ticket->woken = &woken;
-    for (Nanos last_moved = clock_now(); !ticket->admitted && clock_now() - last_moved < PATIENCE;) {
+    for (Nanos last_progress = clock_now(); !ticket->admitted && clock_now() - last_progress < PATIENCE;) {
         sleep_briefly(&woken);
         if (ticket->admitted) break;
         pthread_mutex_unlock(&lock);
         const int stops = should_stop(arg);
         pthread_mutex_lock(&lock);
         if (stops) break;
-        if (ticket->moved) ticket->moved = 0, last_moved = clock_now();
+        if (ticket->peer_finished) ticket->peer_finished = 0, last_progress = clock_now();
     }
     pthread_cond_destroy(&woken);
 }
 
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, int (*should_stop)(void *), void *arg)
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int (*should_stop)(void *), void *arg)
 {
-    *ticket = (Ticket){.work = work, .places = places};
+    *ticket = (Ticket){.work = work, .limit = limit};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
-    const int waits = !has_place(ticket);
+    const int waits = !may_start(ticket);
     if (waits) {
-        hooks_in(pool)->queue_begin(&ticket->steering);
-        wait_for_place(ticket, should_stop, arg);
+        hooks_in(pool)->admission_begin(&ticket->steering);
+        wait_for_turn(ticket, should_stop, arg);
     }
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);
-    if (waits) hooks_in(pool)->queue_end(&ticket->steering);
+    if (waits) hooks_in(pool)->admission_end(&ticket->steering);
 }
 
 void dismiss(const oarlock_api *pool, Ticket *ticket)
 {
     pthread_mutex_lock(&lock);
     Ticket **link = link_to(ticket);
-    if (*link) *link = ticket->next; /* in a forked child, it is not there */
+    if (*link) *link = ticket->next; /* a forked child has forgotten the ticket */
     int woken = 0;
     for (Ticket *t = *link; t; t = t->next) {
-        t->moved |= are_peers(t, ticket);
-        if (t->admitted || !has_place(t)) continue;
-        if (!woken++) hooks_in(pool)->steer_to_this_cpu(&t->steering, t->places); /* which this run is leaving */
+        t->peer_finished |= are_peers(t, ticket);
+        if (t->admitted || !may_start(t)) continue;
+        if (!woken++) hooks_in(pool)->steer_to_this_cpu(&t->steering, t->limit); /* this run is leaving its CPU */
         t->admitted = 1;
         pthread_cond_signal(t->woken);
     }

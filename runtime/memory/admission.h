@@ -12,15 +12,16 @@
 typedef struct Ticket {
     struct Ticket *next;
     double work;
-    int places, admitted, moved; /* moved: a peer ahead has finished */
+    int limit; /* it may start once fewer peers than this are ahead of it */
+    int admitted, peer_finished;
     pthread_cond_t *woken;
     Steering steering;
 } Ticket;
 
-/* Waits until fewer than `places` peers are ahead. It goes on regardless if no peer has finished for a while, so that
+/* Waits until fewer than `limit` peers are ahead. It goes on regardless if no peer has finished for a while, so that
  * a run which is stuck holds nobody up for long; and once should_stop(arg) is true, which it asks about every 20 ms
  * with no lock held. In every case, the pool's `enter` and then `dismiss` must follow. */
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int places, int (*should_stop)(void *), void *arg);
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int (*should_stop)(void *), void *arg);
 void dismiss(const oarlock_api *pool, Ticket *ticket);
 
 #endif

@@ -5,7 +5,7 @@ import os
 import resource
 from pathlib import Path
 
-from ...threadpool._cores import cgroup_folders
+from ...threadpool.system.cores import cgroup_folders
 from ._memory import has_free_memory, release_idle_memory, watch_memory
 
 _SMALL = 1 << 16  # bytes; the interpreter takes as much unasked

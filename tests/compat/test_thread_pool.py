@@ -8,13 +8,14 @@ from oarlock.threadpool import Async, ThreadPool
 
 
 def test_concurrent_init(script):
-    """In a new process, so that the pool doesn't exist yet."""
+    """In a new process, where nobody has asked for the pool. Threads switch at every call, or the GIL hides a race."""
     code = """
-        import threading
+        import sys, threading, time
         from oarlock.threadpool import ThreadPool
         barrier, pools = threading.Barrier(50), []
         def get():
             barrier.wait()
+            sys.setprofile(lambda *_: time.sleep(0.001))
             pools.append(ThreadPool.GetInstance())
         threads = [threading.Thread(target=get) for _ in range(50)]
         for thread in threads: thread.start()

@@ -98,8 +98,10 @@ def test_the_run_mode_caps_the_pool_and_moves_its_threads(script, tmp_path, resn
         from threadpoolctl import threadpool_info
         from oarlock.runtime.compat import lite
         from oarlock.runtime.compat._paddle.handles import Handles
-        from oarlock.threadpool import Async, ThreadPool, _affinity
-        _affinity.CPU_FOLDER = Path.cwd()
+        from oarlock.threadpool import Async
+        from oarlock.threadpool import ThreadPool
+        from oarlock.threadpool.interface import affinity
+        affinity.CPU_FOLDER = Path.cwd()
         everywhere = os.sched_getaffinity(0)
         little, big = {min(everywhere)}, everywhere - {min(everywhere)}
         old = ThreadPool(1)

@@ -6,7 +6,7 @@
 
 #include "admission.c"
 
-enum { PLACES = 2, THREADS = 12 };
+enum { LIMIT = 2, THREADS = 12 };
 static atomic_int inside, most_inside, steered, queued;
 
 static void steer(Steering *steering, int busy_cpus) { steering->cpu = 1, steered++; }
@@ -27,7 +27,7 @@ static void *run_often(void *unused)
 {
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, PLACES, never, NULL);
+        admit(&pool, &ticket, 100 + turn, LIMIT, never, NULL);
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -42,32 +42,32 @@ static void peers_take_turns(void)
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, NULL);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    assert(most_inside <= PLACES && !first && !steered && !queued);
+    assert(most_inside <= LIMIT && !first && !steered && !queued);
 }
 
-static void others_pass_full_places(void)
+static void others_pass_a_full_queue(void)
 {
-    Ticket stuck[PLACES], passing;
-    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, never, NULL);
-    admit(&pool, &passing, 10, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
-    admit(&pool, &passing, 100000, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
+    Ticket stuck[LIMIT], passing;
+    for (int i = 0; i < LIMIT; i++) admit(&pool, &stuck[i], 1000, LIMIT, never, NULL);
+    admit(&pool, &passing, 10, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
+    admit(&pool, &passing, 100000, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
     int times = 0;
-    admit(&pool, &passing, 1000, PLACES, when_asked_twice, &times), dismiss(&pool, &passing);
+    admit(&pool, &passing, 1000, LIMIT, when_asked_twice, &times), dismiss(&pool, &passing);
     assert(times == 2);
     const pid_t child = fork();
     if (!child) {
-        admit(&pool, &passing, 1000, PLACES, never, NULL);
+        admit(&pool, &passing, 1000, LIMIT, never, NULL);
         dismiss(&pool, &stuck[0]), dismiss(&pool, &passing);
         _exit(first != NULL);
     }
     int status;
     assert(waitpid(child, &status, 0) == child && status == 0);
-    for (int i = 0; i < PLACES; i++) dismiss(&pool, &stuck[i]);
+    for (int i = 0; i < LIMIT; i++) dismiss(&pool, &stuck[i]);
     assert(!first);
 }
 
 int main(void)
 {
     peers_take_turns();
-    others_pass_full_places();
+    others_pass_a_full_queue();
 }

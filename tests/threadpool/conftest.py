@@ -7,7 +7,6 @@ import sys
 import textwrap
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -43,11 +42,11 @@ def sized_script(request, script):
 
 
 @pytest.fixture
-def preloaded(tmp_path):
-    """Compiles one of this folder's C files, and returns the path for LD_PRELOAD."""
+def preloaded(request, tmp_path):
+    """Compiles a C file that lies beside the test, and returns the path for LD_PRELOAD."""
 
     def build(name):
-        source, library = Path(__file__).with_name(f"{name}.c"), tmp_path / f"{name}.so"
+        source, library = request.path.with_name(f"{name}.c"), tmp_path / f"{name}.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-pthread", source, "-ldl", "-o", library], check=True)
         return str(library)
 

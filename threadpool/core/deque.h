@@ -1,6 +1,6 @@
 /* A growable Chase-Lev deque of non-null pointers. One owner pushes and pops at the bottom; anyone steals the top.
  *
- * The orders that Chase and Lev get from fences are carried by top and bottom themselves. What a fork or a join runs is
+ * The orders that Chase and Lev get from fences are carried by top and bottom themselves. What a spawn or a join runs is
  * inline; the rest is in deque.c. */
 #ifndef OARLOCK_DEQUE_H
 #define OARLOCK_DEQUE_H

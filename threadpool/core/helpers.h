@@ -4,6 +4,8 @@
 
 #include "stats.h"
 
+/* Sets the threads' main function. Its argument is the helper's lane, which is the same in every loop. */
+PRIVATE void helpers_init(void *(*main)(void *lane));
 PRIVATE void helpers_reset(void);
 /* Starts the threads, the first time. */
 PRIVATE void helpers_start(void);
@@ -14,6 +16,12 @@ PRIVATE int helpers_recruit(int wanted);
 PRIVATE int helpers_count_awake(void);
 PRIVATE int helpers_list_awake(int *lanes, int limit);
 
-PRIVATE Stats helper_stats(int lane);
+PRIVATE Counters *helper_counters(int lane);
+
+/* For a helper itself, in this order. It holds a permit from the return of the first to the call of the second. */
+PRIVATE void helper_await_call(int lane);
+/* Returns whether the helper only got in its caller's way. It must then nap, and is not called until the nap ends. */
+PRIVATE bool helper_hand_back_permit(int lane, bool was_idle);
+PRIVATE void helper_nap(int lane);
 
 #endif

@@ -2,18 +2,13 @@
 #ifndef OARLOCK_HOOKS_H
 #define OARLOCK_HOOKS_H
 
+#include "permits.h"
 #include "trace.h"
-
-/* Asked now and then during a wait for a permit. Once it says yes, the thread overdraws, so that it can wind up. */
-typedef struct {
-    int (*should_stop)(void *arg);
-    void *arg;
-} StopCheck;
 
 typedef struct {
     const TraceHooks *trace;
-    void (*queue_begin)(Steering *steering);
-    void (*queue_end)(Steering *steering);
+    void (*admission_begin)(Steering *steering);
+    void (*admission_end)(Steering *steering);
     void (*steer_to_this_cpu)(Steering *steering, int busy_cpus);
     StopCheck (*swap_stop_check)(StopCheck check);
 } Hooks;

@@ -1,90 +1,24 @@
-/* How a loop is dealt into shares, claimed in chunks, and joined. Sizes here are in units of one grain.
+/* How a loop is dealt into shares, claimed in chunks, and waited for. Sizes here are in units of one grain.
  *
- * A share is one cache line with all that is needed to run it, so a loop costs about one round trip for each lane and
- * has no word that every lane writes. Boards are never freed, and a thread reads a share's job only after claiming a
- * chunk of it: so a late helper can do no harm, and the owner waits only for chunks that have been claimed. */
+ * A thread reads a share's job only after claiming a chunk of it, and boards are never freed. So a helper that comes
+ * late can do no harm, and the loop's owner waits only for chunks that have been claimed. */
 #include "loop.h"
 
+#include "brackets.h"
 #include "helpers.h"
-#include "latch.h"
 #include "permits.h"
-#include "pool.h"
 #include "trace.h"
 
 #define JOIN_SPIN (100 * MICROSECOND)
 
 enum {
-    BOARDS = 64,         /* with none left, a loop runs inline */
     MAX_UNITS = 1 << 30, /* a latch must be able to count them */
     FAN_OUT = 2,         /* helpers that one thread wakes at a time; they wake the rest */
 };
 
-typedef struct {
-    oarlock_range_fn body;
-    void *arg;
-    size_t n, grain;
-} Job;
-
-typedef struct {
-    _Alignas(CACHE_LINE) _Atomic uint64_t unclaimed; /* units [front, back), as back << 32 | front */
-    Latch unfinished;
-    /* A chunk is 1/divisor of what is unclaimed, within these bounds. Relaxed: a stale size is still a valid one. */
-    atomic_uint divisor, least, most;
-    Job job;
-} Share;
-
-static Share *shares; /* a board is a row of these, one for each lane */
-static struct {
-    _Alignas(CACHE_LINE) _Atomic uint64_t taken; /* changes about once a run, so helpers can poll it */
-} boards;
-
 static size_t min(size_t a, size_t b) { return a < b ? a : b; }
 static size_t max(size_t a, size_t b) { return a > b ? a : b; }
 static size_t divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
-
-static Board *board_at(int index) { return (Board *)&shares[index * permits.total]; }
-static Share *share_of(Board *board, int lane) { return (Share *)board + lane; }
-
-bool boards_reset(void)
-{
-    size_t size = BOARDS * permits.total * sizeof *shares;
-    POKE(&boards.taken, 0);
-    shares = shares ? memset(shares, 0, size) : allocate_lines(size);
-    return shares;
-}
-
-static Board *board_take(void)
-{
-    for (uint64_t taken = PEEK(&boards.taken); ~taken;) {
-        int index = __builtin_ctzll(~taken);
-        /* Pairs with board_release. */
-        if (atomic_compare_exchange_weak(&boards.taken, &taken, taken | (uint64_t)1 << index))
-            return board_at(index);
-    }
-    return NULL;
-}
-
-void board_release(Board *board)
-{
-    atomic_fetch_and(&boards.taken, ~((uint64_t)1 << (share_of(board, 0) - shares) / permits.total));
-}
-
-static unsigned units_in(uint64_t range)
-{
-    return (unsigned)(range >> 32) - (unsigned)range;
-}
-
-Board *board_with_work(int lane, bool search)
-{
-    /* Relaxed: only a hint, which the claim confirms. */
-    for (uint64_t taken = PEEK(&boards.taken); taken; taken &= taken - 1) {
-        Board *board = board_at(__builtin_ctzll(taken));
-        for (int other = search ? 0 : lane, end = search ? permits.total : lane + 1; other < end; other++)
-            if (units_in(PEEK(&share_of(board, other)->unclaimed)))
-                return board;
-    }
-    return NULL;
-}
 
 static void run_units(const Job *job, Thread *self, int lane, size_t first, size_t units)
 {
@@ -139,10 +73,10 @@ void board_help(Board *board, Thread *self)
 /* Splits units [first, end) evenly over the listed lanes. */
 static void deal(Board *board, const Job *job, unsigned first, unsigned end, const int *lanes, unsigned dealt)
 {
-    /* Lanes with no share may yet turn up, and chunks must leave room for them. */
+    /* Helpers that were dealt no share may still wake and steal, so chunks are smaller the more of those there are. */
     unsigned divisor = 2 * ((permits.total + dealt - 1) / dealt);
     unsigned each = (end - first) / dealt, extra = (end - first) % dealt;
-    for (unsigned i = dealt; i-- > 0;) { /* the owner's last, as it starts soonest */
+    for (unsigned i = dealt; i-- > 0;) { /* the owner's share is posted last: helpers take longer to start */
         unsigned units = each + (i < extra);
         Share *share = share_of(board, lanes[i]);
         share->job = *job;
@@ -155,7 +89,7 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
     }
 }
 
-static void join(Share *share, Thread *self)
+static void await_share(Share *share, Thread *self)
 {
     if (latch_is_open(&share->unfinished) || latch_spin(&share->unfinished, JOIN_SPIN))
         return;
@@ -175,8 +109,8 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
         self->board = board;
 
     int useful = min(end - first, permits.total) - 1;
-    if (permits_are_spare()) { /* those who are awake may be busy on other boards */
-        int available = helpers_count_awake() / max(1, __builtin_popcountll(PEEK(&boards.taken)));
+    if (permits_are_spare()) { /* the helpers that are awake may be busy on other boards */
+        int available = helpers_count_awake() / max(1, boards_in_use());
         helpers_recruit(useful - available < FAN_OUT ? useful - available : FAN_OUT);
     }
     /* Helpers are likely to be busy with the outer loop, so a nested one is a single share that idle ones search out. */
@@ -189,7 +123,7 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     for (int i = dealt - 1; i > 0; i--)
         drain(share_of(board, lanes[i]), false, self, 0);
     for (int i = 0; i < dealt; i++)
-        join(share_of(board, lanes[i]), self);
+        await_share(share_of(board, lanes[i]), self);
     if (nested)
         board_release(board);
     return true;

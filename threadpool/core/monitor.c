@@ -1,118 +1,16 @@
-/* How the monitor tells a blocked worker from a busy one, by its CPU clock.
- *
- * A thread that waits for the GIL must not count as blocked, or Python tasks would breed threads. Such a thread wakes
- * every 5 ms to ask for the GIL, so its clock creeps, while a blocked thread's clock stands still. */
+/* The monitor's thread, its sleep, and the list of pools that it goes through. */
 #include "monitor.h"
 
-#include <stdio.h>
-
 #define TICK (4 * MILLISECOND)
-#define STILL_FOR (12 * MILLISECOND)
-/* A task that polls in a sleeping loop creeps too. It is known by using under 1/POLLING_SHARE of a core for long
- * enough that it would have had the GIL many times. */
-#define WINDOW_PER_SEAT (100 * MILLISECOND)
-enum { POLLING_SHARE = 20 };
-
-#define NATIVE_SLICE (2 * MILLISECOND)
-enum { OVERRUNS_PER_SEAT = 3 }; /* each is a thread, and a model's working memory */
-#define STALLED_AFTER SECOND
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `pools`; taken before any pool's lock */
 static Pool *pools;
-static void (*report_stalls)(void);
+static bool (*inspect)(Pool *);
 
 static struct {
     _Alignas(CACHE_LINE) atomic_uint alerted;
     atomic_bool started; /* relaxed: only elects the starter */
 } monitor;
-
-static bool is_blocked(Worker *worker, Nanos now)
-{
-    Sighting *seen = &worker->sighting;
-    if (!PEEK(&worker->seated) || !PEEK(&worker->in_task) || PEEK(&worker->excused)) {
-        seen->progress = -1;
-        return false;
-    }
-    int64_t progress = PEEK(&worker->progress);
-    Nanos cpu = probe_cpu_time(worker->probe);
-    if (progress != seen->progress) {
-        *seen = (Sighting){progress, cpu, now, cpu, now};
-        return false;
-    }
-    if (cpu != seen->cpu) {
-        seen->cpu = cpu;
-        seen->cpu_moved = now;
-    }
-    bool starved = false;
-    if (now - seen->window >= WINDOW_PER_SEAT * (worker->pool->size + (Nanos)1)) {
-        starved = (cpu - seen->window_cpu) * POLLING_SHARE < now - seen->window;
-        seen->window_cpu = cpu;
-        seen->window = now;
-    }
-    if (!(starved || now - seen->cpu_moved >= STILL_FOR) || probe_is_runnable(worker->probe))
-        return false;
-    /* On a loaded machine, it may have lacked a CPU all that time, and then had one since we read its clock. */
-    return !PEEK(&worker->excused) && (starved || probe_cpu_time(worker->probe) == cpu);
-}
-
-/* Unseats workers that have had their slice in native code, so that a short task need not wait for a long one. */
-static void unseat_overruns(Pool *pool, Nanos now)
-{
-    int room = OVERRUNS_PER_SEAT * pool->size;
-    for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
-        room -= !PEEK(&worker->seated) && PEEK(&worker->in_task) && worker->overran == PEEK(&worker->progress);
-    for (Worker *worker = pool_first_worker(pool); worker && room > 0; worker = worker_after(worker)) {
-        Nanos since = PEEK(&worker->native_since);
-        if (since && now - since >= NATIVE_SLICE && PEEK(&worker->seated) && PEEK(&worker->in_task)) {
-            worker->overran = PEEK(&worker->progress);
-            worker_unseat(worker);
-            room--;
-        }
-    }
-}
-
-/* Tasks are queued. If a seat stays free and nobody starts one, no thread is to be had, and the user should know. */
-static void watch_for_stall(Pool *pool, Nanos now)
-{
-    Stall *stall = &pool->stall;
-    int64_t progress = 0;
-    for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
-        progress += PEEK(&worker->progress);
-    /* The counters change under the lock that we hold, or else are hints that the next tick mends. */
-    bool unserved = PEEK(&pool->seats_taken) < pool->size && PEEK(&pool->searching) == 0;
-    if (!unserved || !stall->since || progress != stall->progress) {
-        stall->since = unserved ? now : 0;
-        stall->progress = progress;
-    } else if (now - stall->since >= STALLED_AFTER && !stall->noticed && report_stalls) {
-        stall->noticed = stall->to_report = true;
-        if (!pool->threads || !workers_run_errand(report_stalls))
-            fputs("oarlock.threadpool: tasks are waiting, and the system refuses to start another thread\n", stderr);
-    }
-}
-
-static bool inspect(Pool *pool)
-{
-    bool waiting = pool_has_tasks(pool);
-    if (!waiting && !pool->stall.since && !pool->stall.noticed) /* only the monitor writes these two */
-        return false;
-    pthread_mutex_lock(&pool->lock);
-    if (waiting) {
-        Nanos now = clock_now();
-        for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
-            if (is_blocked(worker, now))
-                worker_unseat(worker);
-        if (pool->shares_time)
-            unseat_overruns(pool, now);
-        watch_for_stall(pool, now);
-    } else {
-        pool->stall.since = 0;
-        pool->stall.noticed = false;
-    }
-    pthread_mutex_unlock(&pool->lock);
-    if (waiting)
-        pool_notify(pool); /* also retries a thread that could not be started */
-    return waiting;
-}
 
 /* Returns whether any pool has tasks that wait. */
 static bool inspect_pools(void)
@@ -127,7 +25,7 @@ static bool inspect_pools(void)
 
 static void *monitor_main(void *unused)
 {
-    thread_set_name("monitor", 0);
+    thread_set_up("monitor", 0);
     for (;;) {
         futex_wait(&monitor.alerted, 1, TICK);
         if (inspect_pools())
@@ -142,22 +40,22 @@ static void *monitor_main(void *unused)
     return unused;
 }
 
+void monitor_init(bool (*inspect_pool)(Pool *))
+{
+    inspect = inspect_pool;
+}
+
 void monitor_alert(void)
 {
     if (!atomic_load(&monitor.alerted) && !atomic_exchange(&monitor.alerted, 1)) /* pairs with monitor_main */
         futex_wake(&monitor.alerted);
     if (!PEEK(&monitor.started) && !atomic_exchange_explicit(&monitor.started, true, RELAXED))
-        POKE(&monitor.started, thread_spawn(monitor_main, NULL, false));
+        POKE(&monitor.started, thread_start(monitor_main, NULL, false));
 }
 
 bool monitor_has_started(void)
 {
     return PEEK(&monitor.started);
-}
-
-void monitor_on_stall(void (*report)(void))
-{
-    report_stalls = report;
 }
 
 void monitor_add(Pool *pool)
@@ -183,12 +81,15 @@ void monitor_before_fork(void)
     pthread_mutex_lock(&lock);
 }
 
-void monitor_after_fork(bool in_child)
+void monitor_after_fork_in_parent(void)
 {
-    if (in_child) {
-        memset(&monitor, 0, sizeof monitor);
-        for (Pool *pool = pools; pool; pool = pool->next)
-            pool_after_fork(pool);
-    }
+    pthread_mutex_unlock(&lock);
+}
+
+void monitor_after_fork_in_child(void (*renew)(Pool *))
+{
+    memset(&monitor, 0, sizeof monitor);
+    for (Pool *pool = pools; pool; pool = pool->next)
+        renew(pool);
     pthread_mutex_unlock(&lock);
 }

@@ -121,20 +121,20 @@ static unsigned await_signal(Waiter *waiter, Nanos spin_until, Nanos end)
     return signal;
 }
 
-bool permit_wait(Place *place, Nanos patience)
+bool permit_wait(Turn *turn, Nanos patience)
 {
     if (PEEK(&line.closed)) {
         permit_force();
         return true;
     }
     Nanos now = clock_now(), end = patience == FOREVER ? FOREVER : now + patience;
-    Waiter self = {.rests = place->rests, .steering = {pthread_self(), place->steerable}};
+    Waiter self = {.rests = turn->rests, .steering = {pthread_self(), turn->steerable}};
     bool served = true;
     pthread_mutex_lock(&line.lock);
     /* The rest grows with the crowd, or all would be overdue, and every core would change hands at every slice. */
-    if (!place->due)
-        place->due = now + (place->rests ? REST + REST * line.resting / permits_limit() : 0);
-    self.due = place->due;
+    if (!turn->due)
+        turn->due = now + (turn->rests ? REST + REST * line.resting / permits_limit() : 0);
+    self.due = turn->due;
     join_line(&self);
     for (unsigned signal = WAITING; PEEK(&self.signal) != GRANTED;) { /* ordered by the lock */
         bool first = line.first == &self;

@@ -11,16 +11,23 @@ typedef struct {
     _Alignas(CACHE_LINE) atomic_int free; /* negative while overdrawn */
     atomic_int waiting;                   /* the length of the line */
     int total;
-    atomic_int withheld; /* by a limit; relaxed, as `free` carries the effect */
+    atomic_int withheld; /* by permits_set_limit; relaxed, as `free` carries the effect */
 } Permits;
 
 PRIVATE extern Permits permits;
 
+/* A thread's standing in the line, which it keeps while it steps out to run its stop check. */
 typedef struct {
-    bool rests; /* it has just had its time slice, and lets newcomers go first for a while */
-    bool steerable;
-    Nanos due; /* zero until it first joins the line */
-} Place;
+    bool rests;     /* it has just had its time slice, and lets newcomers go first for a while */
+    bool steerable; /* it is a pool's worker, so its CPU mask is ours to change: see Steering */
+    Nanos due;      /* the line is sorted by this; zero until it first joins */
+} Turn;
+
+/* Asked now and then during a wait for a permit. Once it says yes, the thread overdraws, so that it can wind up. */
+typedef struct {
+    int (*should_stop)(void *arg);
+    void *arg;
+} StopCheck;
 
 /* Hints, so relaxed: whoever acts on one checks again, and whoever misses one looks again soon. */
 static inline bool permits_are_spare(void)
@@ -52,8 +59,8 @@ PRIVATE void permits_stop_waiting(void);
 
 /* Takes a free permit, even past a line, or fails. */
 PRIVATE bool permit_try(void);
-/* Waits in line, or leaves it and returns false after `patience`. Given the same place again, it loses no ground. */
-PRIVATE bool permit_wait(Place *place, Nanos patience);
+/* Waits in line, or leaves it and returns false after `patience`. Given the same turn again, it loses no ground. */
+PRIVATE bool permit_wait(Turn *turn, Nanos patience);
 /* Takes a permit at once, overdrawing if there is none. */
 PRIVATE void permit_force(void);
 

@@ -40,7 +40,7 @@ static void *start_thread(void *given)
     return start.main(start.arg);
 }
 
-bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals)
+bool thread_start(void *(*main)(void *), void *arg, bool takes_signals)
 {
     Start *start = malloc(sizeof *start);
     if (!start)
@@ -89,7 +89,7 @@ void futex_wake(atomic_uint *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
 }
 
-/* Leaves those that the main thread blocks too. */
+/* Keeps blocked only the signals that the main thread blocks too. */
 static void unblock_starters_own_signals(sigset_t *mask)
 {
     FILE *status = sigisemptyset(mask) ? NULL : fopen("/proc/self/status", "re");
@@ -122,7 +122,7 @@ void platform_init(void)
     sched_getaffinity(getpid(), sizeof process_cpus, &process_cpus);
 }
 
-/* A forked child often pins itself, and means all of its threads. */
+/* A forked child often pins itself, and means that for all of its threads, so a child reads the mask anew. */
 static void take_process_cpus(void)
 {
     cpu_set_t cpus = process_cpus;
@@ -161,11 +161,11 @@ static void keep_to_confinement(void)
     }
 }
 
-void thread_set_name(const char *kind, int number)
+void thread_set_up(const char *kind, int number)
 {
     char name[16];
     snprintf(name, sizeof name, "oarlock-%.1s%d", kind, number);
-    take_process_cpus(); /* while it has no name, so that this cannot undo a move by the caller of threads_confine */
+    take_process_cpus(); /* before naming it: the caller of threads_confine may move any named thread */
     pthread_setname_np(pthread_self(), name);
     keep_to_confinement();
 }
@@ -259,7 +259,7 @@ void futex_wake(atomic_uint *word)
 static void unblock_starters_own_signals(sigset_t *mask) {}
 static void take_process_priority(void) {}
 void platform_init(void) {}
-void thread_set_name(const char *kind, int number) {}
+void thread_set_up(const char *kind, int number) {}
 void threads_confine(const int *cpus, int count) {}
 int current_cpu(void) { return -1; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}

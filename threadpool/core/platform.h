@@ -55,12 +55,13 @@ PRIVATE void futex_wake(atomic_uint *word);
 
 /* Notes the process's CPUs, for the threads that start later. */
 PRIVATE void platform_init(void);
-/* Starts a detached thread. One that runs no user's code takes no signals; others must not pass a mask to children. */
-PRIVATE bool thread_spawn(void *(*main)(void *), void *arg, bool takes_signals);
-/* For each of our threads as it starts. It also moves to the process's CPUs, or those of threads_confine. */
-PRIVATE void thread_set_name(const char *kind, int number);
-/* Threads that start from now on keep to these CPUs. Calls must not overlap. Moving the rest is the caller's job, and
- * those are all named by the time that this returns. */
+/* Starts a detached thread, with signals blocked unless `takes_signals`. A thread that runs users' code must take them,
+ * since any process that it starts inherits its signal mask. */
+PRIVATE bool thread_start(void *(*main)(void *), void *arg, bool takes_signals);
+/* For each of our threads as it starts: names it, and moves it to the process's CPUs or to those of threads_confine. */
+PRIVATE void thread_set_up(const char *kind, int number);
+/* Threads that start from now on keep to these CPUs. Calls must not overlap. The caller moves the running threads,
+ * finding them by name: by the time that this returns, each thread either has its name or will move itself. */
 PRIVATE void threads_confine(const int *cpus, int count);
 /* Negative where the system does not tell. */
 PRIVATE int current_cpu(void);

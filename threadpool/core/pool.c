@@ -83,7 +83,7 @@ static void *errand_main(void *errand)
 bool workers_run_errand(void (*errand)(void))
 {
     atomic_fetch_add(&all_threads, 1); /* pairs with workers_alive, which the pool's own thread keeps above zero */
-    bool started = thread_spawn(errand_main, (void *)errand, true);
+    bool started = thread_start(errand_main, (void *)errand, true);
     if (!started)
         atomic_fetch_sub(&all_threads, 1);
     return started;
@@ -143,12 +143,12 @@ static Worker *start_worker(Pool *pool)
 {
     if (pool->threads - PEEK(&pool->waiters) - MAX_SPARES >= pool->size)
         return NULL;
-    if (pool->abandoned && pool->threads == 0) /* it is being freed */
+    if (pool->abandoned && pool->threads == 0) /* the pool is being freed */
         return NULL;
     Worker *worker = pool_first_worker(pool);
     while (worker && worker->alive)
         worker = worker_after(worker);
-    if (!(worker || (worker = add_worker(pool))) || !thread_spawn(worker_main, worker, true)) {
+    if (!(worker || (worker = add_worker(pool))) || !thread_start(worker_main, worker, true)) {
         POKE(&pool->refused, true);
         return NULL;
     }
@@ -179,7 +179,7 @@ void pool_notify(Pool *pool)
         return;
     if (atomic_load(&pool->seats_taken) < pool->size) {
         pthread_mutex_lock(&pool->lock);
-        /* A notice can come late, and must not start a thread after the host has seen the last one end. */
+        /* By now the task may have been run and the pool shut down. With no task queued, no thread must start. */
         bool covered = atomic_load(&pool->searching) > 0 || !pool_has_tasks(pool);
         Worker *called = !covered && atomic_load(&pool->seats_taken) < pool->size ? call_worker(pool) : NULL;
         pthread_mutex_unlock(&pool->lock);
@@ -240,24 +240,24 @@ void pool_abandon(Pool *pool)
 
 /* Queues. */
 
-bool pool_hurry(Pool *pool, void *task)
+static inline bool push_shared(Pool *pool, Deque *queue, void *task)
 {
     pthread_mutex_lock(&pool->inject_lock);
-    bool pushed = deque_push(&pool->hurried, task);
+    bool pushed = deque_push(queue, task);
     pthread_mutex_unlock(&pool->inject_lock);
     if (pushed)
         pool_notify(pool);
     return pushed;
 }
 
+bool pool_hurry(Pool *pool, void *task)
+{
+    return push_shared(pool, &pool->hurried, task);
+}
+
 bool pool_inject(Pool *pool, void *task)
 {
-    pthread_mutex_lock(&pool->inject_lock);
-    bool pushed = deque_push(&pool->injected, task);
-    pthread_mutex_unlock(&pool->inject_lock);
-    if (pushed)
-        pool_notify(pool);
-    return pushed;
+    return push_shared(pool, &pool->injected, task);
 }
 
 bool pool_submit(Pool *pool, void *task)
@@ -324,8 +324,8 @@ static void *take_in_fairness(Pool *pool)
     return task ? task : deque_steal(&pool->injected);
 }
 
-/* The newest first, so that a recursion goes down one branch at a time, and few of its waits are open at once.
- * Other tasks get a turn too, but more rarely the deeper it is, since each may open a branch of its own. */
+/* Takes the newest hurried task, so that a recursion goes down one branch at a time and few of its waits are open at
+ * once. Ordinary tasks get a turn too, but more rarely as the recursion deepens, since each may open another branch. */
 static void *take_hurried(Worker *worker)
 {
     Pool *pool = worker->pool;
@@ -394,7 +394,7 @@ void *worker_next_task(Worker *worker)
         count(&worker->progress, 1);
     if (task && worker->searching) {
         stop_searching(worker);
-        notify_if_tasks(worker->pool); /* submitters counted on this searcher, and its task may block */
+        notify_if_tasks(worker->pool); /* submitters woke nobody while this worker searched, so it does that now */
         POKE(&worker->in_task, true);
         busy_begin(&worker->counters, clock_now());
     } else if (!task && !worker->searching) {
@@ -504,7 +504,7 @@ static void *worker_main(void *arg)
     pthread_mutex_lock(&pool->lock);
     worker->probe = probe_self();
     pthread_mutex_unlock(&pool->lock);
-    thread_set_name("worker", worker->number);
+    thread_set_up("worker", worker->number);
     worker->searching = true;
     this_thread.worker = worker;
     this_thread.counters = &worker->counters;

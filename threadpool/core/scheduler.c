@@ -1,12 +1,16 @@
 /* Ties the parts together. A forked child starts afresh, keeping only the brackets of the thread that forked. */
 #include "scheduler.h"
 
-#include "forks.h"
+#include "brackets.h"
 #include "helpers.h"
+#include "helping.h"
 #include "hooks.h"
+#include "inspection.h"
 #include "loop.h"
 #include "monitor.h"
-#include "permits.h"
+#include "pool.h"
+#include "spawn_queues.h"
+#include "spawning.h"
 #include "stand_ins.h"
 
 unsigned scheduler_generation;
@@ -16,7 +20,13 @@ static int num_lanes(void)
     return permits.total;
 }
 
-static const Hooks hooks = {&trace_hooks, thread_queue_begin, thread_queue_end, steer_to_this_cpu, thread_swap_stop_check};
+static const Hooks hooks = {
+    .trace = &trace_hooks,
+    .admission_begin = thread_admission_begin,
+    .admission_end = thread_admission_end,
+    .steer_to_this_cpu = steer_to_this_cpu,
+    .swap_stop_check = thread_swap_stop_check,
+};
 
 const oarlock_api scheduler_api = {
     .version = OARLOCK_API_VERSION,
@@ -27,19 +37,14 @@ const oarlock_api scheduler_api = {
     .block_begin = thread_block_begin,
     .block_end = thread_block_end,
     .parallel_for = loop_run,
-    .spawn = fork_spawn,
-    .join = fork_join,
+    .spawn = task_spawn,
+    .join = task_join,
     .internal = &hooks,
 };
 
 /* Not hidden: threadpoolctl knows a library by its symbols. */
 int oarlock_get_thread_limit(void) { return permits_limit(); }
 void oarlock_set_thread_limit(int limit) { permits_set_limit(limit); }
-
-static void after_fork_in_parent(void)
-{
-    monitor_after_fork(false);
-}
 
 static void after_fork_in_child(void)
 {
@@ -49,11 +54,11 @@ static void after_fork_in_child(void)
     thread_after_fork();
     helpers_reset();
     boards_reset();
-    forks_reset();
+    spawn_queues_reset();
     stand_ins_reset();
     trace_after_fork();
     workers_after_fork();
-    monitor_after_fork(true);
+    monitor_after_fork_in_child(pool_after_fork);
 }
 
 bool scheduler_init(int cores)
@@ -61,8 +66,12 @@ bool scheduler_init(int cores)
     if (permits.total)
         return true;
     platform_init();
+    /* These threads are started from low in the core, and run code from high in it. */
+    helpers_init(helper_main);
+    stand_ins_init(stand_in_main);
+    monitor_init(pool_inspect);
     permits_reset(cores < MAX_PERMITS ? cores : MAX_PERMITS, 0);
-    if (boards_reset() && pthread_atfork(monitor_before_fork, after_fork_in_parent, after_fork_in_child) == 0)
+    if (boards_reset() && pthread_atfork(monitor_before_fork, monitor_after_fork_in_parent, after_fork_in_child) == 0)
         return true;
     permits.total = 0;
     return false;

@@ -1,13 +1,11 @@
-/* A stand-in's life: started or called with a permit, stealing while that is useful, and retired when long idle. */
+/* The idle stand-ins, and how one is woken or started with a permit, and retires when it has long been idle. */
 #include "stand_ins.h"
 
-#include "forks.h"
 #include "permits.h"
 
-#define SPIN (20 * MICROSECOND)
 #define RETIRE_AFTER (2 * SECOND)
 
-enum { MAX_STAND_INS = 256 }; /* past this a core idles, and no more: every join can run its own fork */
+enum { MAX_STAND_INS = 256 }; /* past this a core may idle, but nothing hangs: a join can run its own task */
 
 typedef struct Sleeper {
     struct Sleeper *next;
@@ -18,68 +16,55 @@ static struct {
     pthread_mutex_t lock;
     Sleeper *idle; /* the latest first, so that the rest can retire */
     int threads;
-} bench = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} stand_ins = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void steal_while_useful(Thread *self)
+static void *(*stand_in_main)(void *number);
+
+void stand_ins_init(void *(*main)(void *number))
 {
-    thread_enter_with_permit();
-    for (Nanos give_up = clock_now() + SPIN; !permits_are_wanted() && clock_now() < give_up; cpu_relax())
-        if (forks_help(self))
-            give_up = clock_now() + SPIN;
-    thread_leave();
-    forks_call_answered();
+    stand_in_main = main;
 }
 
-/* Returns true once called, or false if the thread should exit. */
-static bool sleep_until_called(void)
+bool stand_in_await_call(void (*recheck)(void))
 {
     Sleeper self = {0};
-    pthread_mutex_lock(&bench.lock);
-    self.next = bench.idle;
-    bench.idle = &self;
-    pthread_mutex_unlock(&bench.lock);
-    forks_advertise(); /* for what was spawned while we held the permit; this may well call us */
+    pthread_mutex_lock(&stand_ins.lock);
+    self.next = stand_ins.idle;
+    stand_ins.idle = &self;
+    pthread_mutex_unlock(&stand_ins.lock);
+    recheck();
 
     for (Nanos left, end = clock_now() + RETIRE_AFTER; !PEEK(&self.called) && (left = end - clock_now()) > 0;)
         futex_wait(&self.called, 0, left);
 
-    pthread_mutex_lock(&bench.lock);
+    pthread_mutex_lock(&stand_ins.lock);
     bool called = PEEK(&self.called); /* ordered by the lock */
     if (!called) {
-        Sleeper **link = &bench.idle;
+        Sleeper **link = &stand_ins.idle;
         while (*link != &self)
             link = &(*link)->next;
         *link = self.next;
-        bench.threads--;
+        stand_ins.threads--;
     }
-    pthread_mutex_unlock(&bench.lock);
+    pthread_mutex_unlock(&stand_ins.lock);
     return called;
-}
-
-static void *stand_in_main(void *number)
-{
-    thread_set_name("stand-in", (intptr_t)number);
-    do
-        steal_while_useful(&this_thread);
-    while (sleep_until_called());
-    return NULL;
 }
 
 bool stand_in_recruit(void)
 {
     if (!permits_are_spare() || !permit_try())
         return false;
-    pthread_mutex_lock(&bench.lock);
-    Sleeper *sleeper = bench.idle;
+    pthread_mutex_lock(&stand_ins.lock);
+    Sleeper *sleeper = stand_ins.idle;
     bool started = false;
     if (sleeper) {
-        bench.idle = sleeper->next;
+        stand_ins.idle = sleeper->next;
         POKE(&sleeper->called, 1); /* ordered by the lock */
-    } else if (bench.threads < MAX_STAND_INS) {
-        started = thread_spawn(stand_in_main, (void *)(intptr_t)bench.threads, false);
-        bench.threads += started;
+    } else if (stand_ins.threads < MAX_STAND_INS) {
+        started = thread_start(stand_in_main, (void *)(intptr_t)stand_ins.threads, false);
+        stand_ins.threads += started;
     }
-    pthread_mutex_unlock(&bench.lock);
+    pthread_mutex_unlock(&stand_ins.lock);
     if (sleeper)
         futex_wake(&sleeper->called);
     else if (!started)
@@ -89,7 +74,7 @@ bool stand_in_recruit(void)
 
 void stand_ins_reset(void)
 {
-    pthread_mutex_init(&bench.lock, NULL);
-    bench.idle = NULL;
-    bench.threads = 0;
+    pthread_mutex_init(&stand_ins.lock, NULL);
+    stand_ins.idle = NULL;
+    stand_ins.threads = 0;
 }

@@ -1,64 +1,40 @@
-/* What the scheduler knows of the calling thread, and the brackets (enter, block) that change it. */
+/* What the scheduler knows of the calling thread. */
 #ifndef OARLOCK_THREAD_H
 #define OARLOCK_THREAD_H
 
-#include "backoff.h"
-#include "hooks.h"
-#include "latch.h"
-#include "stats.h"
+#include "boards.h"
+#include "permits.h"
+#include "pool_records.h"
 
 enum { MAX_FLIPS = 32 };
 
 /* Private to its thread. All zeros is an outside thread that holds nothing. */
 typedef struct {
-    struct Worker *worker; /* set on a pool's threads */
-    int helper_lane;       /* above zero on a helper */
-    Counters *counters;    /* a worker's or a helper's */
-    int64_t chunks;        /* an outside thread's, until it gives up its permit */
+    Worker *worker;     /* set on a pool's threads */
+    int helper_lane;    /* above zero on a helper */
+    Counters *counters; /* a worker's or a helper's */
+    int64_t chunks;     /* run by an outside thread since it took its permit, and not yet added to the shared count */
 
     bool has_permit;
     Nanos permit_since;
-    int depth;                 /* open brackets of both kinds */
-    int flips;                 /* how many of them took or gave up the permit */
-    int flip_depth[MAX_FLIPS]; /* and which */
+    int depth;                 /* open brackets, of enter and of block_begin */
+    int flips;                 /* how many of those took or gave up the permit, and so must undo that as they close */
+    int flip_depth[MAX_FLIPS]; /* the `depth` of each such bracket */
     int blocks;                /* open block brackets */
     int unseating_block;       /* which of those gave up a worker's seat, or 0 */
     StopCheck stop_check;
 
-    int loops;               /* loop bodies on the stack */
-    struct Board *board;     /* kept from one loop to the next, until the last bracket closes */
-    struct ForkQueue *forks; /* likewise, from its first spawn or steal */
+    int loops;          /* loop bodies on the stack */
+    Board *board;       /* kept from one loop to the next, until the last bracket closes */
+    Deque *spawn_queue; /* kept likewise, from the thread's first spawn or steal */
 
     Backoff backoff; /* for thread_spin_on */
 
-    void *task, *future; /* the innermost running task, kept for the pool's host */
-    int task_depth;      /* and how many are on the stack */
+    /* For the pool's host; the core never reads them. */
+    void *batch, *future; /* the innermost running task's */
+    int task_depth;       /* how many tasks are on the stack */
 } Thread;
 
 PRIVATE extern _Thread_local Thread this_thread;
-
-PRIVATE void thread_enter(void);
-/* The same, for a thread that has been handed a permit and has no bracket open. */
-PRIVATE void thread_enter_with_permit(void);
-PRIVATE void thread_leave(void);
-/* Returns the one that it replaces, for the caller to put back. All zeros is none. */
-PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
-PRIVATE void thread_checkpoint(void);
-PRIVATE void thread_block_begin(void);
-PRIVATE void thread_block_end(void);
-
-/* The same as a block, for a wait on another task: these do not count towards a pool's cap on threads. */
-PRIVATE void thread_wait_begin(void);
-PRIVATE void thread_wait_end(void);
-/* Bracket a wait for a turn to compute, which `enter` must follow. It counts as time in native code and not as
- * blocking, since a spare in this worker's place would only join the same queue. */
-PRIVATE void thread_queue_begin(Steering *steering);
-PRIVATE void thread_queue_end(Steering *steering);
-/* Spins briefly for another task, if a core is spare and spinning has been paying. Returns whether the latch opened. */
-PRIVATE bool thread_spin_on(Latch *latch);
-
-/* The sum over outside threads. */
-PRIVATE Stats callers_stats(void);
-PRIVATE void thread_after_fork(void);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <sched.h>
 
-#include "pool.h"
 #include "thread.h"
 
 _Alignas(CACHE_LINE) atomic_bool trace_is_open;
@@ -32,7 +31,7 @@ static void append(Nanos start, Nanos end, TraceKind kind, const char *name)
         .end = end,
         .thread = (uintptr_t)pthread_self(),
         .worker = self->worker ? self->worker->number : -1,
-        .lane = self->helper_lane,
+        .helper = self->helper_lane,
         .kind = kind,
     };
     memcpy(event->name, name, strnlen(name, sizeof event->name - 1));

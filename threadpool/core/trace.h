@@ -11,7 +11,7 @@ typedef struct {
     Nanos start, end; /* no end for an instant */
     uint64_t thread;  /* as threading.get_ident gives it */
     int32_t worker;   /* its number in its pool, or -1 */
-    int16_t lane;     /* above zero on a helper */
+    int16_t helper;   /* its number, or 0 */
     uint8_t kind;
     char name[97];    /* UTF-8, perhaps cut in the middle of a character */
 } TraceEvent;

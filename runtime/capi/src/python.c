@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "../../../threadpool/fork_gate.h"
+#include "../../../threadpool/system/fork_gate.h"
 #include "internal.h"
 
 #define FUNCTIONS(F)                                                                                            \

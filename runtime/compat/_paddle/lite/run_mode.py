@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .....threadpool import _affinity
 from .....threadpool._pool import _set_core_limit
+from .....threadpool.interface import affinity
 from ..threads import thread_count
 
 
@@ -49,9 +49,9 @@ class DeviceInfo:
     def SetRunMode(mode: PowerMode, threads: int = 1) -> None:
         """Caps the cores that the whole process computes on, at `threads` and at the number that the mode has."""
         threads = thread_count(threads)
-        cpus = _cpus_for(PowerMode(mode), threads, _affinity.capacities())
+        cpus = _cpus_for(PowerMode(mode), threads, affinity.capacities())
         if cpus or DeviceInfo._cpus:
-            _affinity.confine_threads(cpus or _affinity.ALLOWED)
+            affinity.confine_threads(cpus or affinity.ALLOWED)
         DeviceInfo._cpus = cpus
         _set_core_limit(min(threads, len(cpus) or threads))
 

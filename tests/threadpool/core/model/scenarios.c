@@ -1,0 +1,193 @@
+/* Small uses of the real core, for the checker to run in every order; and platform.h, on the checker's threads. */
+#include "brackets.h"
+#include "pool.h"
+#include "spawning.h"
+
+void *allocate_lines(size_t size) { return model_allocate(size); }
+void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout) { model_wait(word, expected); }
+void futex_wake(atomic_uint *word) { model_wake(word); }
+void thread_set_up(const char *kind, int number) {}
+int current_cpu(void) { return -1; }
+void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
+void steering_undo(Steering *steering) {}
+Probe probe_self(void) { return (Probe){0}; }
+Nanos probe_cpu_time(Probe probe) { return 0; }
+bool probe_is_runnable(Probe probe) { return false; }
+void platform_init(void) {}
+void platform_after_fork(void) {}
+
+/* Only workers start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
+bool thread_start(void *(*main)(void *), void *arg, bool takes_signals)
+{
+    if (takes_signals)
+        model_start(main, arg);
+    return takes_signals;
+}
+
+void *thread_state(size_t *size)
+{
+    *size = sizeof this_thread;
+    return &this_thread;
+}
+
+/* The deque: each item is taken exactly once, and its taker sees what its pusher wrote. */
+
+enum { ITEMS = 4 };
+static Deque deque;
+static int takers[ITEMS];
+
+static void take(int *item)
+{
+    if (item) {
+        model_check(++*item == 1);
+        model_read(item);
+    }
+}
+
+static void *thief(void *steals)
+{
+    for (intptr_t i = 0; i < (intptr_t)steals; i++)
+        take(deque_steal(&deque));
+    return NULL;
+}
+
+/* In a script, p is a push, o an offer, and - a pop. */
+static void own_deque(const char *script, int thieves, intptr_t steals)
+{
+    memset(takers, 0, sizeof takers);
+    deque_grow(&deque, 0, 0); /* or a weakened order would show as a crash, with no verdict */
+    while (thieves--)
+        model_start(thief, (void *)steals);
+    int pushed = 0;
+    for (; *script; script++) {
+        if (*script == '-') {
+            take(deque_pop(&deque));
+        } else {
+            model_write(&takers[pushed]);
+            (*script == 'p' ? deque_push : deque_offer)(&deque, &takers[pushed++]);
+        }
+    }
+    model_await_threads();
+    for (int *item; (item = deque_pop(&deque));)
+        take(item);
+    while (pushed--)
+        model_check(takers[pushed] == 1);
+}
+
+static void last_items(void) { own_deque("oo--", 1, 2); }
+static void two_thieves(void) { own_deque("pp-", 2, 1); }
+static void wrap_and_grow(void) { own_deque("oooo-", 1, 2); }
+
+/* The sleep protocol: every task runs, whenever it arrives. */
+
+typedef struct Task {
+    struct Task *needs;
+    bool declares;
+    Latch done;
+} Task;
+
+static void await(Task *task)
+{
+    while (!latch_sleep(&task->done, FOREVER)) {}
+    model_read(task);
+}
+
+static void serve(Worker *worker)
+{
+    while (worker_await_tasks(worker))
+        for (Task *task; (task = worker_next_task(worker));) {
+            if (task->declares)
+                thread_block_begin();
+            if (task->needs)
+                await(task->needs);
+            if (task->declares)
+                thread_block_end();
+            model_write(task);
+            latch_count_down(&task->done, 1);
+        }
+}
+
+static void run_two(int seats, bool first_needs_second, bool declares)
+{
+    static Task first, second;
+    first = (Task){first_needs_second ? &second : NULL, declares};
+    latch_reset(&first.done, 1);
+    latch_reset(&second.done, 1);
+    permits_reset(1, 0); /* nobody spins */
+    Pool *pool = pool_create(seats, serve);
+    pool_submit(pool, &first);
+    if (!first_needs_second)
+        await(&first);
+    pool_submit(pool, &second);
+    await(&first);
+    await(&second);
+    pool_abandon(pool);
+    model_await_threads();
+}
+
+static void going_to_sleep(void) { run_two(1, false, false); }
+static void searcher_leaves(void) { run_two(2, true, false); }
+static void worker_blocks(void) { run_two(1, true, true); }
+
+/* Spawn and join: each task runs once, and a join that waits runs only what descends from its own task. */
+
+enum { PARENT, CHILD, STRANGER, TASKS };
+static int runs[TASKS];
+
+static void run_task(void *arg)
+{
+    int *task_runs = arg;
+    model_check(++*task_runs == 1 && !(task_runs == &runs[STRANGER] && this_thread.future == &runs[PARENT]));
+    model_write(task_runs);
+}
+
+static void spawn_and_join(int *task_runs, oarlock_task_fn fn)
+{
+    static oarlock_task tasks[TASKS];
+    task_spawn(&tasks[task_runs - runs], fn, task_runs);
+    void *outer = this_thread.future;
+    this_thread.future = task_runs;
+    task_join(&tasks[task_runs - runs]);
+    this_thread.future = outer;
+    model_read(task_runs);
+    model_check(*task_runs == 1);
+}
+
+static void run_parent(void *task_runs)
+{
+    spawn_and_join(&runs[CHILD], run_task);
+    run_task(task_runs);
+}
+
+static void *steal_then_spawn(void *unused)
+{
+    thread_enter_with_permit();
+    for (int tries = 0; tries < 4 && !task_steal_and_run(&this_thread); tries++) {}
+    spawn_and_join(&runs[STRANGER], run_task);
+    thread_leave();
+    return NULL;
+}
+
+static void join_meets_thief(void)
+{
+    memset(runs, 0, sizeof runs);
+    permits_reset(2, 2);
+    thread_enter_with_permit();
+    model_start(steal_then_spawn, NULL);
+    spawn_and_join(&runs[PARENT], run_parent);
+    thread_leave();
+    model_await_threads();
+}
+
+Scenario scenario_named(const char *name)
+{
+#define OFFER(scenario) if (strcmp(name, #scenario) == 0) return scenario
+    OFFER(last_items);
+    OFFER(two_thieves);
+    OFFER(wrap_and_grow);
+    OFFER(going_to_sleep);
+    OFFER(searcher_leaves);
+    OFFER(worker_blocks);
+    OFFER(join_meets_thief);
+    return NULL;
+}

@@ -1,0 +1,32 @@
+/* The brackets: pairs of calls between which a thread holds a permit (enter) or gives it up (block). oarlock.h says
+ * what the public ones do. */
+#ifndef OARLOCK_BRACKETS_H
+#define OARLOCK_BRACKETS_H
+
+#include "thread.h"
+
+PRIVATE void thread_enter(void);
+/* As thread_enter, for a thread that has been handed a permit and has no bracket open. */
+PRIVATE void thread_enter_with_permit(void);
+PRIVATE void thread_leave(void);
+/* Sets this thread's stop check, and returns the previous one for the caller to put back. All zeros is no check. */
+PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
+PRIVATE void thread_checkpoint(void);
+PRIVATE void thread_block_begin(void);
+PRIVATE void thread_block_end(void);
+
+/* A block that is a wait for another task. A worker inside one does not count towards its pool's cap on threads. */
+PRIVATE void thread_wait_begin(void);
+PRIVATE void thread_wait_end(void);
+/* Bracket a wait for a run's admission, which `enter` must follow. A worker's wait counts as time in native code and
+ * not as blocking, since a spare that took its seat would only join the same queue. */
+PRIVATE void thread_admission_begin(Steering *steering);
+PRIVATE void thread_admission_end(Steering *steering);
+/* Spins briefly for another task, if a core is spare and spinning has been paying. Returns whether the latch opened. */
+PRIVATE bool thread_spin_on(Latch *latch);
+
+/* The sum over outside threads. */
+PRIVATE Stats callers_stats(void);
+PRIVATE void thread_after_fork(void);
+
+#endif

@@ -1,0 +1,87 @@
+/* What helpers and stand-ins do while they hold a permit: look for others' work, and spin briefly for more. */
+#include "helping.h"
+
+#include "brackets.h"
+#include "helpers.h"
+#include "loop.h"
+#include "spawn_queues.h"
+#include "spawning.h"
+#include "stand_ins.h"
+
+#define HELPER_SPIN (100 * MICROSECOND) /* bridges the serial steps of a model, and the gap to its next run */
+#define SEARCH_EVERY (4 * MICROSECOND)  /* a search reads cache lines that others write, so it is rarer than a poll */
+#define STAND_IN_SPIN (20 * MICROSECOND)
+
+/* Returns whether the helper was idle: it stopped for want of work, having found one loop or task at most. */
+static bool help_while_useful(Thread *self)
+{
+    uint64_t found = 0;
+    Nanos now = clock_now(), give_up = now + HELPER_SPIN, next_search = now;
+    for (unsigned polls = 0; !permits_are_wanted(); polls++) {
+        bool search = false;
+        if (polls % 8 == 0) {
+            now = clock_now();
+            if (now >= give_up)
+                return found <= 1;
+            if ((search = now >= next_search))
+                next_search = now + SEARCH_EVERY;
+        }
+        Board *board = board_with_work(self->helper_lane, search);
+        if (board) {
+            busy_begin(self->counters, now); /* `now` is a little stale, but a fresh reading would delay every loop */
+            thieves_call_answered();
+            board_help(board, self);
+        } else if (!search || !task_steal_and_run(self)) {
+            cpu_relax();
+            continue;
+        }
+        found++;
+        now = clock_now();
+        busy_end(self->counters, now);
+        give_up = now + HELPER_SPIN;
+        next_search = board ? now + SEARCH_EVERY : now; /* where there was one task there are often more, */
+        polls |= board ? 0 : 7;                         /* so the very next poll is a search */
+    }
+    return false;
+}
+
+void *helper_main(void *arg)
+{
+    int lane = (intptr_t)arg;
+    Thread *self = &this_thread;
+    /* A body runs as if inside enter, and any loop that it starts is a nested one. */
+    *self = (Thread){.helper_lane = lane, .counters = helper_counters(lane), .has_permit = true, .depth = 1, .loops = 1};
+    thread_set_up("helper", lane);
+    for (;;) {
+        helper_await_call(lane);
+        bool must_nap = helper_hand_back_permit(lane, help_while_useful(self));
+        thieves_call_answered();
+        if (must_nap)
+            helper_nap(lane);
+        /* Work that was posted while this helper could not be called gets its call now. */
+        if (permits_are_spare() && board_with_work(lane, true))
+            helpers_recruit(1);
+        thieves_call_if_needed();
+    }
+    return NULL;
+}
+
+static void steal_while_useful(Thread *self)
+{
+    thread_enter_with_permit();
+    Nanos give_up = clock_now() + STAND_IN_SPIN;
+    for (; !permits_are_wanted() && clock_now() < give_up; cpu_relax())
+        if (task_steal_and_run(self))
+            give_up = clock_now() + STAND_IN_SPIN;
+    thread_leave();
+    thieves_call_answered();
+}
+
+void *stand_in_main(void *number)
+{
+    thread_set_up("stand-in", (intptr_t)number);
+    do
+        steal_while_useful(&this_thread);
+    while (stand_in_await_call(thieves_call_if_needed));
+    return NULL;
+}

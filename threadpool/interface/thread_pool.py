@@ -1,0 +1,103 @@
+"""ThreadPool, the process's one instance of it, and what becomes of pools at exit."""
+
+import atexit
+import contextlib
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from itertools import islice
+from typing import Any, TypeVar
+
+from .. import _pool
+from ..native import _pointers
+from ..native.signatures import describe
+from .map_options import check_map_options
+
+T = TypeVar("T")
+
+
+class ThreadPool(_pool._Pool, Executor):
+    """A work-stealing pool that runs `num_threads` tasks at once: by default, one for each core."""
+
+    __module__ = "oarlock.threadpool"
+
+    def __init__(self, num_threads: int | None = None) -> None:
+        size = _pool._CORES if num_threads is None else operator.index(num_threads)
+        if size < 1:
+            raise ValueError(f"num_threads must be 1 or more, but it is {size}")
+        self._open(size)
+
+    @staticmethod
+    def GetInstance() -> "ThreadPool":
+        """The pool that Async and every Predictor share."""
+        return _instance
+
+    def RunAndGetException(
+        self, fn: Callable[..., object], /, *args: Any, **kwargs: Any
+    ) -> "_pool.Future[BaseException | None]":
+        """Like Run, but the future's result is the exception that `fn` raised, or None."""
+        return self.submit(_exception_from, fn, args, kwargs)
+
+    def map(
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        buffersize: int | None = None,
+    ) -> Iterator[T]:
+        """Yields fn's results in order. Work is divided as it goes, so `chunksize` has no effect.
+
+        The input is read at once, unless `buffersize` limits how far to run ahead of the results that have been read.
+        """
+        end = check_map_options(timeout, buffersize)
+        unpacks = len(iterables) != 1
+        source = zip(*iterables) if unpacks else iter(iterables[0])
+        items = list(source if buffersize is None else islice(source, buffersize))
+        has_more = len(items) == buffersize
+        call = fn if describe(fn) is None else functools.partial(_call, fn)
+        return _pool._Map(self, call, items, unpacks).results(source if has_more else None, end)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Refuses tasks from outside the pool, and waits for those it has. The shared pool stays usable."""
+        if self is not _instance:
+            self._close()
+        if cancel_futures:
+            self._cancel_queued()
+        if wait:
+            self._drain()
+            if self is not _instance:
+                self._join()
+
+    def stats(self) -> dict[str, Any]:
+        """What each thread has done so far. The shared pool's workers include the helpers of native loops."""
+        helpers = _pool._helper_stats() if self is _instance else []
+        return {"cores": _pool._CORES, "workers": self._worker_stats() + helpers, "callers": _pool._caller_stats()}
+
+
+def _call(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Calls `fn` as a task would: a C function pointer runs under a core permit."""
+    task = None if kwargs else _pointers.as_task(fn, args)
+    return fn(*args, **kwargs) if task is None else task()
+
+
+def _exception_from(fn: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> BaseException | None:
+    try:
+        _call(fn, *args, **kwargs)
+    except BaseException as error:
+        return error
+    return None
+
+
+# A pool has no threads until it has tasks, so it can be made under the import lock and never be raced for.
+_instance = ThreadPool()
+# An AsyncIO task gives up its seat as it starts, so one seat serves them all.
+_pool._set_process_pools(_instance, ThreadPool(1))
+_pool._set_native(_pointers.as_task)
+
+# A multiprocessing child runs threading's hooks but not atexit's. Other threads may still submit between the two.
+with contextlib.suppress(RuntimeError):  # imported when the interpreter is already shutting down
+    threading._register_atexit(_pool._drain_all)  # type: ignore[attr-defined]
+atexit.register(_pool._stop_all)

@@ -1,0 +1,26 @@
+# core/hooks.h, for the extensions that do not link the core.
+
+from libc.stdint cimport int64_t, uint64_t
+
+cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which every extension searches
+    ctypedef int64_t Nanos
+    Nanos clock_now()
+
+    ctypedef enum TraceKind:
+        TRACE_STEP
+    ctypedef struct TraceEvent:
+        Nanos start, end
+        uint64_t thread
+        int worker, helper, kind
+        char* name
+    ctypedef struct TraceHooks:
+        Nanos (*begin)() noexcept nogil
+        void (*end)(Nanos start, TraceKind kind, const char* name) noexcept nogil
+        bint (*open)(TraceEvent* events, size_t capacity) noexcept nogil
+        size_t (*close)() noexcept nogil
+    const TraceHooks* trace_hooks_in(const void* api)
+
+    ctypedef struct StopCheck:
+        int (*should_stop)(void* arg) noexcept nogil
+        void* arg
+    StopCheck swap_stop_check(const void* api, StopCheck check)
