@@ -64,12 +64,11 @@ bool task_steal_and_run(Thread *self)
 
 void task_spawn(oarlock_task *task, oarlock_task_fn fn, void *arg)
 {
-    Thread *self = &this_thread;
-    Deque *queue = UNLIKELY(!self->has_permit) ? NULL : queue_of(self);
     Spawned *spawned = (Spawned *)task;
     spawned->fn = fn;
     spawned->arg = arg;
-    spawned->queue = queue;
+    Thread *self = &this_thread;
+    Deque *queue = spawned->queue = UNLIKELY(!self->has_permit) ? NULL : queue_of(self);
     if (UNLIKELY(!queue))
         return;
     latch_reset(&spawned->unfinished, 1);
