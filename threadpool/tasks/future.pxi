@@ -99,7 +99,7 @@ cdef class _Future:
     def add_done_callback(self, fn):
         """Calls fn(future) on the thread that finishes or cancels the task, or at once if that has happened."""
         if PyFunction_Check(fn) and fn.__module__ == "asyncio.tasks":  # asyncio.wait needs a call on its event loop
-            from .tasks.awaiting import OnRunningLoop
+            from oarlock.threadpool.tasks.awaiting import OnRunningLoop
             fn = OnRunningLoop(fn)
         elif gevent_is_loaded() and self.current_state() < CANCELLED:
             fn = greenlets.keep_on_this_thread(fn)
@@ -397,7 +397,7 @@ class Future(_Future, StandardFuture):
         return chain_futures(self, fn)
 
     def __await__(self):
-        from .tasks.awaiting import await_future
+        from oarlock.threadpool.tasks.awaiting import await_future
         return await_future(self)
 
 
