@@ -5,6 +5,7 @@
 #define PATIENCE (2 * SECOND)
 #define POLL (20 * MILLISECOND)
 enum { PEER_RATIO = 8 };
+enum { PASSES_PER_CORE = 2 }; /* so being passed delays a run by the length of about this many runs, at most */
 
 /* One lock will do: a run takes it twice, and only runs of a millisecond or more come here. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -26,11 +27,31 @@ static int are_peers(const Ticket *a, const Ticket *b)
     return a->work <= b->work * PEER_RATIO && b->work <= a->work * PEER_RATIO;
 }
 
-static int may_start(const Ticket *ticket)
+/* Whether the run could start if it stood where `position` does. */
+static int may_start_at(const Ticket *ticket, const Ticket *position)
 {
     int ahead = 0;
-    for (const Ticket *t = first; t != ticket && ahead < ticket->limit; t = t->next) ahead += are_peers(t, ticket);
+    for (const Ticket *t = first; t != position && ahead < ticket->limit; t = t->next) ahead += are_peers(t, ticket);
     return ahead < ticket->limit;
+}
+
+static int may_start(const Ticket *ticket) { return may_start_at(ticket, ticket); }
+
+/* The run at `link` is next, but a core that came free on `cpu` would stand idle if that run woke on another. So a later
+ * peer that will wake on `cpu` moves ahead of it, unless that passes a run which has been passed too often. */
+static void prefer_run_on(int cpu, Ticket **link)
+{
+    Ticket *next = *link, **later = link;
+    if (cpu < 0 || next->cpu < 0 || next->cpu == cpu) return;
+    for (Ticket *t; (t = *later); later = &t->next) {
+        if (t->admitted) continue;
+        if (t->cpu == cpu && are_peers(t, next) && may_start_at(t, next)) {
+            for (Ticket *passed = next; passed != t; passed = passed->next) passed->times_passed++;
+            *later = t->next, t->next = next, *link = t;
+            return;
+        }
+        if (t->times_passed >= PASSES_PER_CORE * t->limit) return;
+    }
 }
 
 static void sleep_briefly(pthread_cond_t *woken)
@@ -42,11 +63,12 @@ static void sleep_briefly(pthread_cond_t *woken)
     pthread_cond_timedwait(woken, &lock, &until);
 }
 
-static void wait_for_turn(Ticket *ticket, int (*should_stop)(void *), void *arg)
+static void wait_for_turn(const Hooks *hooks, Ticket *ticket, int (*should_stop)(void *), void *arg)
 {
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     ticket->woken = &woken;
     for (Nanos last_progress = clock_now(); !ticket->admitted && clock_now() - last_progress < PATIENCE;) {
+        ticket->cpu = hooks->likely_wake_cpu(ticket->steering.allowed);
         sleep_briefly(&woken);
         if (ticket->admitted) break;
         pthread_mutex_unlock(&lock);
@@ -66,7 +88,7 @@ void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int 
     const int waits = !may_start(ticket);
     if (waits) {
         hooks_in(pool)->admission_begin(&ticket->steering);
-        wait_for_turn(ticket, should_stop, arg);
+        wait_for_turn(hooks_in(pool), ticket, should_stop, arg);
     }
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);
@@ -79,10 +101,14 @@ void dismiss(const oarlock_api *pool, Ticket *ticket)
     Ticket **link = link_to(ticket);
     if (*link) *link = ticket->next; /* a forked child has forgotten the ticket */
     int woken = 0;
-    for (Ticket *t = *link; t; t = t->next) {
+    for (Ticket *t; (t = *link); link = &t->next) {
+        if (!woken && !t->admitted && may_start(t)) { /* the first to be woken gets the CPU that this run is leaving */
+            prefer_run_on(hooks_in(pool)->likely_wake_cpu(false), link);
+            t = *link, woken = 1;
+            hooks_in(pool)->steer_to_this_cpu(&t->steering, t->limit);
+        }
         t->peer_finished |= are_peers(t, ticket);
         if (t->admitted || !may_start(t)) continue;
-        if (!woken++) hooks_in(pool)->steer_to_this_cpu(&t->steering, t->limit); /* this run is leaving its CPU */
         t->admitted = 1;
         pthread_cond_signal(t->woken);
     }

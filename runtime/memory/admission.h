@@ -14,6 +14,8 @@ typedef struct Ticket {
     double work;
     int limit; /* it may start once fewer peers than this are ahead of it */
     int admitted, peer_finished;
+    int cpu;          /* where it is likely to wake, or negative if that does not matter */
+    int times_passed; /* by later peers, which would wake on the CPU that had come free */
     pthread_cond_t *woken;
     Steering steering;
 } Ticket;

@@ -12,7 +12,9 @@ static atomic_int inside, most_inside, steered, queued;
 static void steer(Steering *steering, int busy_cpus) { steering->cpu = 1, steered++; }
 static void begin(Steering *steering) { queued++; }
 static void end(Steering *steering) { steered -= steering->cpu, queued--; }
-static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer}};
+static _Thread_local int own_cpu;
+static int wake_cpu(bool steerable) { return own_cpu; }
+static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer, wake_cpu}};
 
 static int never(void *unused) { return 0; }
 
@@ -23,8 +25,9 @@ static int when_asked_twice(void *times)
     return ++*(int *)times == 2;
 }
 
-static void *run_often(void *unused)
+static void *run_often(void *cpu)
 {
+    own_cpu = (intptr_t)cpu;
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
         admit(&pool, &ticket, 100 + turn, LIMIT, never, NULL);
@@ -40,7 +43,7 @@ static void *run_often(void *unused)
 static void peers_take_turns(void)
 {
     pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, NULL);
+    for (intptr_t i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, (void *)(i % 3));
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     assert(most_inside <= LIMIT && !first && !steered && !queued);
 }
@@ -66,8 +69,27 @@ static void others_pass_a_full_queue(void)
     assert(!first);
 }
 
+static void a_run_on_the_freed_cpu_passes_but_only_a_few_times(void)
+{
+    enum { NEAR = PASSES_PER_CORE + 1 };
+    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+    Ticket running, far = {.work = 1, .limit = 1, .cpu = 1, .woken = &woken}, near[NEAR], *last = &running;
+    admit(&pool, &running, 1, 1, never, NULL);
+    *link_to(NULL) = &far;
+    for (int i = 0; i < NEAR; i++) near[i] = (Ticket){.work = 1, .limit = 1, .woken = &woken}, *link_to(NULL) = &near[i];
+    for (int i = 0; i < PASSES_PER_CORE; last = &near[i++]) {
+        dismiss(&pool, last);
+        assert(near[i].admitted && !near[i + 1].admitted && !far.admitted);
+    }
+    dismiss(&pool, last);
+    assert(far.admitted && !near[NEAR - 1].admitted);
+    dismiss(&pool, &far), dismiss(&pool, &near[NEAR - 1]);
+    assert(near[NEAR - 1].admitted && !first);
+}
+
 int main(void)
 {
     peers_take_turns();
     others_pass_a_full_queue();
+    a_run_on_the_freed_cpu_passes_but_only_a_few_times();
 }

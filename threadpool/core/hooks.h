@@ -10,6 +10,7 @@ typedef struct {
     void (*admission_begin)(Steering *steering);
     void (*admission_end)(Steering *steering);
     void (*steer_to_this_cpu)(Steering *steering, int busy_cpus);
+    int (*likely_wake_cpu)(bool steerable);
     StopCheck (*swap_stop_check)(StopCheck check);
 } Hooks;
 

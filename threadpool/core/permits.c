@@ -15,6 +15,7 @@ typedef struct Waiter {
     struct Waiter *next;
     Nanos due;
     bool rests; /* it has had a slice */
+    int cpu;    /* from likely_wake_cpu */
     atomic_uint signal;
     Steering steering; /* published by GRANTED */
 } Waiter;
@@ -27,6 +28,8 @@ static struct {
     int resting;
     /* Hints for those who do not take the lock, so relaxed. */
     _Atomic Nanos first_due, last_moved;
+    atomic_int first_cpu;
+    _Atomic Nanos first_held_until; /* till then, the first in line is kept for a permit from its own CPU */
     atomic_bool closed;
 } line;
 
@@ -77,6 +80,41 @@ static void wake(atomic_uint *word)
         futex_wake(word);
 }
 
+int likely_wake_cpu(bool steerable)
+{
+    return steerable || process_cpu_count() > permits_limit() ? -1 : current_cpu();
+}
+
+/* A waiter is kept for its own CPU for one slice at the front of the line, since a holder there yields within that. */
+static void note_new_first(void)
+{
+    Waiter *first = line.first;
+    POKE(&line.first_due, first ? first->due : FOREVER);
+    POKE(&line.first_cpu, first ? first->cpu : -1);
+    if (first && first->cpu >= 0) {
+        Nanos now = clock_now();
+        POKE(&line.first_held_until, (now > first->due ? now : first->due) + TIME_SLICE);
+    }
+}
+
+static bool first_is_held_for_another_cpu(void)
+{
+    int cpu = PEEK(&line.first_cpu);
+    return cpu >= 0 && cpu != current_cpu() && clock_now() < PEEK(&line.first_held_until);
+}
+
+/* Under the lock. Who should have the permit of a thread that is leaving its CPU. */
+static Waiter *successor_on_this_cpu(void)
+{
+    if (first_is_held_for_another_cpu()) {
+        int cpu = current_cpu();
+        for (Waiter *waiter = line.first->next; waiter; waiter = waiter->next)
+            if (waiter->cpu == cpu)
+                return waiter;
+    }
+    return line.first;
+}
+
 static void join_line(Waiter *waiter)
 {
     line.resting += waiter->rests;
@@ -85,7 +123,8 @@ static void join_line(Waiter *waiter)
         link = &(*link)->next;
     waiter->next = *link;
     *link = waiter;
-    POKE(&line.first_due, line.first->due);
+    if (link == &line.first)
+        note_new_first();
     atomic_fetch_add(&permits.waiting, 1);
 }
 
@@ -96,13 +135,13 @@ static void leave_line(Waiter *waiter)
         link = &(*link)->next;
     *link = waiter->next;
     line.resting -= waiter->rests;
-    POKE(&line.first_due, line.first ? line.first->due : FOREVER);
+    if (link == &line.first)
+        note_new_first();
     atomic_fetch_sub(&permits.waiting, 1);
 }
 
-static Waiter *advance_line(void)
+static Waiter *serve(Waiter *served)
 {
-    Waiter *served = line.first;
     POKE(&line.last_moved, clock_now());
     leave_line(served);
     return served;
@@ -129,6 +168,7 @@ bool permit_wait(Turn *turn, Nanos patience)
     }
     Nanos now = clock_now(), end = patience == FOREVER ? FOREVER : now + patience;
     Waiter self = {.rests = turn->rests, .steering = {pthread_self(), turn->steerable}};
+    self.cpu = likely_wake_cpu(turn->steerable);
     bool served = true;
     pthread_mutex_lock(&line.lock);
     /* The rest grows with the crowd, or all would be overdue, and every core would change hands at every slice. */
@@ -139,13 +179,18 @@ bool permit_wait(Turn *turn, Nanos patience)
     for (unsigned signal = WAITING; PEEK(&self.signal) != GRANTED;) { /* ordered by the lock */
         bool first = line.first == &self;
         if (first && permit_try()) {
-            advance_line();
+            serve(&self);
             break;
         }
         if (signal == ASLEEP) {
             leave_line(&self);
             served = false;
             break;
+        }
+        if (signal == NUDGED) { /* it has been awake, and so may have moved */
+            self.cpu = likely_wake_cpu(turn->steerable);
+            if (first)
+                POKE(&line.first_cpu, self.cpu);
         }
         POKE(&self.signal, WAITING);
         pthread_mutex_unlock(&line.lock);
@@ -177,9 +222,10 @@ static void hand_on(bool with_cpu)
     if (PEEK(&permits.waiting) > 0 && PEEK(&permits.free) >= 0) { /* an overdraft is repaid first */
         pthread_mutex_lock(&line.lock);
         if (line.first) {
-            if (with_cpu && PEEK(&line.first->signal) == ASLEEP) /* only a holder of the lock moves it on from there */
-                steer_to_this_cpu(&line.first->steering, permits_limit());
-            atomic_uint *served = tell(advance_line(), GRANTED), *next = nudge_if_free();
+            Waiter *waiter = with_cpu ? successor_on_this_cpu() : line.first;
+            if (with_cpu && PEEK(&waiter->signal) == ASLEEP) /* only a holder of the lock moves it on from there */
+                steer_to_this_cpu(&waiter->steering, permits_limit());
+            atomic_uint *served = tell(serve(waiter), GRANTED), *next = nudge_if_free();
             pthread_mutex_unlock(&line.lock);
             wake(served);
             wake(next);
@@ -226,5 +272,5 @@ bool permit_is_due(Nanos since)
     if (PEEK(&permits.free) < 0)
         return true;
     Nanos now = clock_now();
-    return now - since >= TIME_SLICE && now >= PEEK(&line.first_due);
+    return now - since >= TIME_SLICE && now >= PEEK(&line.first_due) && !first_is_held_for_another_cpu();
 }

@@ -57,6 +57,11 @@ PRIVATE void permits_set_limit(int limit);
 /* From now on nobody joins the line: at exit, a holder may be stopped for good. */
 PRIVATE void permits_stop_waiting(void);
 
+/* The CPU on which this thread is likely to wake if it sleeps now: with every CPU busy, Linux queues a thread where it
+ * last ran. A core that is given to it from another CPU then stands idle, while two threads share this one. Negative if
+ * it does not matter who wakes the thread: it can be steered, or there are more CPUs than permits, so one is idle. */
+PRIVATE int likely_wake_cpu(bool steerable);
+
 /* Takes a free permit, even past a line, or fails. */
 PRIVATE bool permit_try(void);
 /* Waits in line, or leaves it and returns false after `patience`. Given the same turn again, it loses no ground. */
@@ -66,9 +71,9 @@ PRIVATE void permit_force(void);
 
 /* Gives a permit back, for a thread that may soon want one again. */
 PRIVATE void permit_release(void);
-/* Gives a permit straight to the first in line, if there is one. */
+/* Gives a permit straight to a waiter, if there is one: the first in line or, for a while, one that will wake here. */
 PRIVATE void permit_hand_on(void);
-/* The same, from a CPU that another holder needs, so the next one is not steered there. */
+/* The same, from a CPU that another holder needs, so the next one should not wake there. */
 PRIVATE void permit_hand_on_elsewhere(void);
 /* Whether a thread that has held its permit from `since` should hand it on now. */
 PRIVATE bool permit_is_due(Nanos since);

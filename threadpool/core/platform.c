@@ -115,11 +115,18 @@ static void take_process_priority(void)
 }
 
 static cpu_set_t process_cpus; /* empty if they are not known */
+static int cpu_count;
 static bool is_forked;
 
 void platform_init(void)
 {
     sched_getaffinity(getpid(), sizeof process_cpus, &process_cpus);
+    cpu_count = CPU_COUNT(&process_cpus);
+}
+
+int process_cpu_count(void)
+{
+    return cpu_count;
 }
 
 /* A forked child often pins itself, and means that for all of its threads, so a child reads the mask anew. */
@@ -262,6 +269,7 @@ void platform_init(void) {}
 void thread_set_up(const char *kind, int number) {}
 void threads_confine(const int *cpus, int count) {}
 int current_cpu(void) { return -1; }
+int process_cpu_count(void) { return 0; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }

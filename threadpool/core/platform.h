@@ -65,6 +65,8 @@ PRIVATE void thread_set_up(const char *kind, int number);
 PRIVATE void threads_confine(const int *cpus, int count);
 /* Negative where the system does not tell. */
 PRIVATE int current_cpu(void);
+/* How many CPUs the process had at platform_init; zero where the system does not tell. */
+PRIVATE int process_cpu_count(void);
 
 /* Has a sleeping thread wake on the waker's CPU. With every CPU busy, Linux often queues it on another, and the one
  * that the waker then leaves stands idle: for 0.9 ms a hand-over, on two virtual Zen 4 cores. */

@@ -25,6 +25,7 @@ static const Hooks hooks = {
     .admission_begin = thread_admission_begin,
     .admission_end = thread_admission_end,
     .steer_to_this_cpu = steer_to_this_cpu,
+    .likely_wake_cpu = likely_wake_cpu,
     .swap_stop_check = thread_swap_stop_check,
 };
 

@@ -481,6 +481,72 @@ static void test_spares(void)
     with_pool(2, 1, barrier_thread);
 }
 
+/* nearby: a permit goes to a waiter on the CPU that is being left, but the first in line is passed only for a slice. */
+
+typedef struct {
+    int cpu;
+    Turn turn;
+    pthread_t thread;
+} Caller;
+
+static _Atomic(Caller *) last_served;
+
+static void pin(int cpu)
+{
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    CHECK(sched_setaffinity(0, sizeof only, &only) == 0);
+}
+
+static void *wait_on_own_cpu(void *arg)
+{
+    Caller *caller = arg;
+    pin(caller->cpu);
+    permit_wait(&caller->turn, FOREVER);
+    last_served = caller;
+    return NULL;
+}
+
+/* Hands on a permit from `here`, with one caller on `there` first in line and one on `here` behind it. */
+static int cpu_served_first(int here, int there, Nanos due)
+{
+    Caller callers[] = {{there, {.due = due}}, {here, {.due = due + 1}}};
+    last_served = NULL;
+    for (int i = 0; i < 2; i++) {
+        CHECK(pthread_create(&callers[i].thread, NULL, wait_on_own_cpu, &callers[i]) == 0);
+        while (PEEK(&permits.waiting) <= i)
+            usleep(100);
+    }
+    usleep(5000); /* more than a slice */
+    CHECK(permit_is_due(0) == (due < clock_now()));
+    permit_hand_on();
+    while (!last_served)
+        usleep(100);
+    int cpu = last_served->cpu;
+    permit_hand_on();
+    for (int i = 0; i < 2; i++)
+        pthread_join(callers[i].thread, NULL);
+    return cpu;
+}
+
+static void test_nearby(void)
+{
+    cpu_set_t allowed;
+    int cpus[2], found = 0;
+    CHECK(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    for (int cpu = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
+        if (CPU_ISSET(cpu, &allowed))
+            cpus[found++] = cpu;
+    CHECK(found == 2);
+    pin(cpus[0]);
+    while (permit_try()) {}
+    CHECK(cpu_served_first(cpus[0], cpus[1], clock_now() + 1000 * SECOND) == cpus[0]);
+    CHECK(cpu_served_first(cpus[0], cpus[1], clock_now()) == cpus[1]);
+    for (int i = 0; i < permits.total; i++)
+        permit_release();
+}
+
 int main(int argc, char **argv)
 {
     const struct {
@@ -488,7 +554,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"spawns", test_spawns},
-                     {"stand_in", test_stand_in}, {"controls", test_controls}};
+                     {"stand_in", test_stand_in}, {"controls", test_controls}, {"nearby", test_nearby}};
     CHECK(argc == 4 && scheduler_init(atoi(argv[1])));
     run_length *= atoi(argv[3]);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)

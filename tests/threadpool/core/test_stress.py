@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 CORE = HERE.parents[2] / "threadpool" / "core"
 COMPILER = [*shlex.split(os.environ.get("CC", "cc")), "-std=gnu11", "-pthread", "-g"]
 EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # `make check-all` runs for longer
+CPUS = len(os.sched_getaffinity(0))
 BUILDS = {
     "plain": ["-O2", "-Wall", "-Werror"],
     "tsan": ["-O1", "-fsanitize=thread"],
@@ -27,6 +28,7 @@ CASES = [
         for scenario in ("loops", "turns", "tasks", "wakeups", "spawns", "controls")
     ),
     *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks", "spawns")),
+    *((build, CPUS, "nearby") for build in ("plain", "tsan") if 2 <= CPUS <= 256),
     ("posix", 2, "loops"),
     ("posix", 2, "tasks"),
 ]

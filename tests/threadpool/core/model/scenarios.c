@@ -8,6 +8,7 @@ void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout) { model_wai
 void futex_wake(atomic_uint *word) { model_wake(word); }
 void thread_set_up(const char *kind, int number) {}
 int current_cpu(void) { return -1; }
+int process_cpu_count(void) { return 0; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }
