@@ -37,11 +37,12 @@ lint: $(VENV)/with-lint
 		--config-file oarlock/pyproject.toml --cache-dir oarlock/.mypy_cache \
 		oarlock/threadpool oarlock/ops oarlock/runtime oarlock/examples oarlock/benchmarks
 
-docs: $(VENV)/with-test
+docs: $(VENV)/with-docs
 	"$(BIN)/python" docs/paddle_ops.py
+	"$(BIN)/python" -m mkdocs build
 
 bench: $(VENV)/with-bench
-	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs)
+	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs/reference)
 
 bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 	@"$(BIN)/python" benchmarks/models/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)
@@ -61,7 +62,7 @@ check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/models/race.py --rounds 1
 	"$(BIN)/python" benchmarks/pool/native_race.py --rounds 1
-	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/test_core.py tests/threadpool/test_model.py
+	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/core/test_stress.py tests/threadpool/core/test_model.py
 	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 
 clean:

@@ -43,7 +43,7 @@ INSTRUCTION_SETS = {
 TOP_FOLDERS = ("threadpool", "ops", "runtime")
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
-    "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/state_list.c"],
+    "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/system/state_list.c"],
     "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
     "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
 }

@@ -1,6 +1,6 @@
 """Traces five predictors at work on the one pool, and draws sharing.svg. Run it on a quiet machine.
 
-It needs the models that benchmarks/ppocr_models.py fetches.
+It needs the models that benchmarks/models/ppocr_models.py fetches.
 """
 
 import argparse
@@ -32,7 +32,8 @@ Span = tuple[float, float, str]  # its start and end in microseconds, and a key 
 
 def record(path: Path, seconds: float) -> None:
     """Each predictor runs again and again, in a task that has its title for a name."""
-    models, noise = runpy.run_path(str(HERE.parent / "benchmarks/ppocr_models.py"))["PADDLE"], np.random.default_rng(0)
+    models = runpy.run_path(str(HERE.parent / "benchmarks/models/ppocr_models.py"))["PADDLE"]
+    noise = np.random.default_rng(0)
     tasks = []
     for title, (model, shape, _) in JOBS.items():
         predictor, image = Predictor(models[model]), noise.uniform(-1, 1, shape).astype(np.float32)
@@ -110,7 +111,7 @@ def draw(threads: dict[str, list[Span]], milliseconds: int, cores: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--milliseconds", type=int, default=100, help="the time to show (default: 100)")
-    parser.add_argument("--output", type=Path, default=HERE / "sharing.svg")
+    parser.add_argument("--output", type=Path, default=HERE / "reference" / "sharing.svg")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         record(path := Path(scratch, "trace.json"), arguments.milliseconds / 1e3)

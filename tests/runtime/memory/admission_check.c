@@ -6,13 +6,15 @@
 
 #include "admission.c"
 
-enum { PLACES = 2, THREADS = 12 };
+enum { LIMIT = 2, THREADS = 12 };
 static atomic_int inside, most_inside, steered, queued;
 
 static void steer(Steering *steering, int busy_cpus) { steering->cpu = 1, steered++; }
 static void begin(Steering *steering) { queued++; }
 static void end(Steering *steering) { steered -= steering->cpu, queued--; }
-static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer}};
+static _Thread_local int own_cpu;
+static int wake_cpu(bool steerable) { return own_cpu; }
+static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer, wake_cpu}};
 
 static int never(void *unused) { return 0; }
 
@@ -23,11 +25,12 @@ static int when_asked_twice(void *times)
     return ++*(int *)times == 2;
 }
 
-static void *run_often(void *unused)
+static void *run_often(void *cpu)
 {
+    own_cpu = (intptr_t)cpu;
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, PLACES, never, NULL);
+        admit(&pool, &ticket, 100 + turn, LIMIT, never, NULL);
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -40,34 +43,53 @@ static void *run_often(void *unused)
 static void peers_take_turns(void)
 {
     pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, NULL);
+    for (intptr_t i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run_often, (void *)(i % 3));
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    assert(most_inside <= PLACES && !first && !steered && !queued);
+    assert(most_inside <= LIMIT && !first && !steered && !queued);
 }
 
-static void others_pass_full_places(void)
+static void others_pass_a_full_queue(void)
 {
-    Ticket stuck[PLACES], passing;
-    for (int i = 0; i < PLACES; i++) admit(&pool, &stuck[i], 1000, PLACES, never, NULL);
-    admit(&pool, &passing, 10, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
-    admit(&pool, &passing, 100000, PLACES, when_asked_twice, NULL), dismiss(&pool, &passing);
+    Ticket stuck[LIMIT], passing;
+    for (int i = 0; i < LIMIT; i++) admit(&pool, &stuck[i], 1000, LIMIT, never, NULL);
+    admit(&pool, &passing, 10, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
+    admit(&pool, &passing, 100000, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
     int times = 0;
-    admit(&pool, &passing, 1000, PLACES, when_asked_twice, &times), dismiss(&pool, &passing);
+    admit(&pool, &passing, 1000, LIMIT, when_asked_twice, &times), dismiss(&pool, &passing);
     assert(times == 2);
     const pid_t child = fork();
     if (!child) {
-        admit(&pool, &passing, 1000, PLACES, never, NULL);
+        admit(&pool, &passing, 1000, LIMIT, never, NULL);
         dismiss(&pool, &stuck[0]), dismiss(&pool, &passing);
         _exit(first != NULL);
     }
     int status;
     assert(waitpid(child, &status, 0) == child && status == 0);
-    for (int i = 0; i < PLACES; i++) dismiss(&pool, &stuck[i]);
+    for (int i = 0; i < LIMIT; i++) dismiss(&pool, &stuck[i]);
     assert(!first);
+}
+
+static void a_run_on_the_freed_cpu_passes_but_only_a_few_times(void)
+{
+    enum { NEAR = PASSES_PER_CORE + 1 };
+    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+    Ticket running, far = {.work = 1, .limit = 1, .cpu = 1, .woken = &woken}, near[NEAR], *last = &running;
+    admit(&pool, &running, 1, 1, never, NULL);
+    *link_to(NULL) = &far;
+    for (int i = 0; i < NEAR; i++) near[i] = (Ticket){.work = 1, .limit = 1, .woken = &woken}, *link_to(NULL) = &near[i];
+    for (int i = 0; i < PASSES_PER_CORE; last = &near[i++]) {
+        dismiss(&pool, last);
+        assert(near[i].admitted && !near[i + 1].admitted && !far.admitted);
+    }
+    dismiss(&pool, last);
+    assert(far.admitted && !near[NEAR - 1].admitted);
+    dismiss(&pool, &far), dismiss(&pool, &near[NEAR - 1]);
+    assert(near[NEAR - 1].admitted && !first);
 }
 
 int main(void)
 {
     peers_take_turns();
-    others_pass_full_places();
+    others_pass_a_full_queue();
+    a_run_on_the_freed_cpu_passes_but_only_a_few_times();
 }
