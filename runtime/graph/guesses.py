@@ -3,13 +3,10 @@
 A check that fails names the right answer, with which `variants.py` has the model lowered again.
 """
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
-if TYPE_CHECKING:
-    from .ir import Value
+Value = TypeVar("Value")  # ir.Value, whose module imports this one
 
 # Each is a guess's number, in the order of lowering, and its answer; or None, to take the likely one unchecked.
 Answers = tuple[tuple[int, int | None], ...]
@@ -17,7 +14,7 @@ Answers = tuple[tuple[int, int | None], ...]
 _COMPLAINT = re.compile(r"its shape depends on this run \(guess ([0-9]+) should be ([0-9]+)\)\Z")
 
 
-class Guesses:
+class Guesses(Generic[Value]):
     """Those of one graph."""
 
     def __init__(self, answers: Answers) -> None:

@@ -105,7 +105,7 @@ class Graph:
 
     def __init__(self, answers: Answers = ()) -> None:
         self.main = Region()
-        self.guesses = Guesses(answers)
+        self.guesses: Guesses[Value] = Guesses(answers)
         self.lower_again: Callable[[Answers], Graph] | None = None  # if it has made a guess
         self.input_names: list[str] = []
         self.output_names: list[str] = []

@@ -1,13 +1,20 @@
 """Puts an ONNX graph's nodes in running order. The standard asks for that order, but not every tool writes it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
 
 from ...errors import ModelError
 
-if TYPE_CHECKING:
-    from .model import NodeDesc
+
+class Node(Protocol):
+    @property
+    def type(self) -> str: ...
+    @property
+    def outputs(self) -> Iterable[str]: ...
+    def reads(self) -> Iterable[str]: ...
+
+
+NodeDesc = TypeVar("NodeDesc", bound=Node)
 
 
 def in_running_order(nodes: list[NodeDesc], given: set[str]) -> list[NodeDesc]:
