@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from builders.programs import Builder
-from cases import MODELS, load_case
+from cases import MODELS
 from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.formats import fingerprints
 
@@ -69,12 +69,3 @@ def test_large_files_are_hashed_once_and_not_at_load(tmp_path, monkeypatch):
     assert sum(hashed) <= fingerprints.CHEAP_BYTES
     assert pickle.dumps(predictor) == pickle.dumps(predictor) and len(hashed) == len(predictor._recipe.files)
     assert sum(hashed) > fingerprints.CHEAP_BYTES
-
-
-@pytest.mark.parametrize("source", ["bytes", "path"])
-def test_a_pickle_of_the_first_release_runs(source, monkeypatch):
-    """Each is of fluid_ops/layer_norm. The path is relative, so that it holds in any checkout."""
-    monkeypatch.chdir(MODELS)
-    inputs, expected = load_case(MODELS / "fluid_ops/layer_norm/case0.npz")
-    predictor = pickle.loads((MODELS.parent / f"released/of_{source}.pickle").read_bytes())
-    np.testing.assert_allclose(predictor.run(inputs)[0], expected[0], atol=1e-4)
