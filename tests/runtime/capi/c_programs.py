@@ -27,7 +27,9 @@ def build(source, folder, *flags, compiler="cc", oarlock_flags=None):
 def execute(program, *arguments, status=0, **variables):
     """With nothing in the environment to say where Python is."""
     environment = {name: value for name, value in os.environ.items() if name.startswith(("OARLOCK_", "OPENBLAS_"))}
-    environment |= {"ASAN_OPTIONS": "allocator_may_return_null=1:malloc_context_size=8", **variables}
+    # GCC's leak checker guesses the bounds of a library's thread-local block from its address, and can crash on them.
+    options = "allocator_may_return_null=1:malloc_context_size=8:intercept_tls_get_addr=0"
+    environment |= {"ASAN_OPTIONS": options, **variables}
     done = subprocess.run(
         [program, *arguments], cwd=program.parent, env=environment, capture_output=True, errors="replace", timeout=100
     )

@@ -19,6 +19,7 @@ import pytest
 from cases import MODELS, assert_same_outputs, load_case
 from oarlock.runtime.capi import get_include, get_library
 from oarlock.runtime.compat._paddle.engine import Engine
+from oarlock.runtime.cpu.model import CpuModel
 from tests.runtime.capi.c_programs import build, write_case
 
 SEGMENTATION = MODELS / "fluid/human_segmentation"
@@ -92,7 +93,7 @@ def test_a_run_computes_without_the_gil(config):
     try:
         thread.start()
         while frame := sys._current_frames().get(thread.ident):
-            if (Path(frame.f_code.co_filename).name, frame.f_code.co_name) == ("compile.py", "run"):
+            if frame.f_code is CpuModel.run.__code__:
                 seen.set()
             time.sleep(0.001)
     finally:

@@ -8,21 +8,24 @@ from tests.runtime.compat.threads import run_threads
 
 
 def test_concurrent_init(script):
-    """In a new process, where nobody has asked for the pool. Threads switch at every call, or the GIL hides a race."""
+    """The pool is made by the import, and its first task starts the scheduler, so a new process races both."""
     code = """
-        import sys, threading, time
-        from oarlock.threadpool import ThreadPool
-        barrier, pools = threading.Barrier(50), []
-        def get():
+        import sys, threading
+        barrier, pools, ran = threading.Barrier(50), [], []
+        def begin(number):
             barrier.wait()
-            sys.setprofile(lambda *_: time.sleep(0.001))
-            pools.append(ThreadPool.GetInstance())
-        threads = [threading.Thread(target=get) for _ in range(50)]
+            from oarlock.threadpool import ThreadPool
+            pools.append(pool := ThreadPool.GetInstance())
+            barrier.wait()
+            pool.submit(ran.append, number).result(60)
+        assert "oarlock.threadpool" not in sys.modules
+        sys.setswitchinterval(1e-6)
+        threads = [threading.Thread(target=begin, args=(number,)) for number in range(50)]
         for thread in threads: thread.start()
         for thread in threads: thread.join()
-        print(len(pools), len(set(map(id, pools))))
+        print(len(pools), len(set(map(id, pools))), sorted(ran) == list(range(50)))
     """
-    assert script(code) == "50 1"
+    assert script(code) == "50 1 True"
 
 
 def test_concurrent_run():

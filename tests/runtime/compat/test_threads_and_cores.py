@@ -5,9 +5,9 @@ import os
 import pytest
 
 from cases import MODELS, assert_same_outputs, load_case
-from oarlock.runtime import compile as compile_module
 from oarlock.runtime.compat import fluid, inference, lite
 from oarlock.runtime.compat._paddle.lite.run_mode import _cpus_for
+from oarlock.runtime.cpu import model as cpu_model
 from oarlock.threadpool import ThreadPool
 
 FOLDER = MODELS / "fluid" / "human_segmentation"
@@ -15,8 +15,8 @@ needs_two_cores = pytest.mark.skipif(ThreadPool.GetInstance().num_threads < 2, r
 
 
 def test_only_a_count_that_was_set_is_a_cap(resnet, monkeypatch):
-    caps, program = [], compile_module.Program
-    monkeypatch.setattr(compile_module, "Program", lambda *given: caps.append(given[-1]) or program(*given))
+    caps, program = [], cpu_model.Program
+    monkeypatch.setattr(cpu_model, "Program", lambda *given: caps.append(given[-1]) or program(*given))
     native, config, cxx = fluid.NativeConfig(resnet.folder), inference.Config(resnet.folder), lite.CxxConfig()
     cxx.set_model_dir(resnet.folder)
     for each, getter, setter, create in [

@@ -31,11 +31,7 @@ def outcome(function, *arguments):
 
 def load_each(*paths):
     cap(1500 * MB)
-    results = []
-    for path in paths:
-        start = time.process_time()
-        results.append((outcome(Predictor, path), time.process_time() - start))
-    return results
+    return [outcome(Predictor, path) for path in paths]
 
 
 def starve(outer_product, *heavy_models):

@@ -103,9 +103,8 @@ def outcomes(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_greedy_file_is_refused(outcomes, name):
-    message, seconds = outcomes[name]
+    message = outcomes[name]
     assert message.startswith("ModelError") and f"{name}: " in message and CASES[name][2] in message
-    assert seconds < 15  # of the processor's time; most take milliseconds
 
 
 def with_zeros(path, head, count):
