@@ -9,7 +9,13 @@ BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 NATIVE := $(shell find threadpool ops runtime -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test sanitize fuzz soak lint docs bench bench-paddle bench-tasks check-all clean
+# A file's tests stay in one process, for their fixtures, and go in the order of the folders, so the install comes first.
+JOBS ?= $(shell nproc)
+PYTEST := "$(BIN)/python" -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+SLOW_SUITES := end_to_end soak threadpool/core ops/test_neon.py runtime/compat/test_clients.py \
+	runtime/lower/onnx/test_real_models.py
+
+.PHONY: demo test test-quick test-op sanitize fuzz soak lint docs bench bench-paddle bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -17,7 +23,13 @@ demo: $(VENV)/with-examples
 
 test: $(VENV)/with-test
 	@"$(BIN)/python" benchmarks/models/ppocr_models.py || echo "The tests that need them will be skipped."
-	"$(BIN)/python" -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(VENV)/with-test
+	$(PYTEST) -q $(addprefix --ignore=tests/,$(SLOW_SUITES)) $(ARGS)
+
+test-op: $(VENV)/with-test
+	"$(BIN)/python" -m pytest -q tests/ops $(addprefix --op=,$(or $(OP),$(error Name the op: make test-op OP=conv))) $(ARGS)
 
 sanitize: $(VENV)/with-fuzz
 	PYTHON="$(BIN)/python" .ci/sanitize
@@ -56,14 +68,14 @@ bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 bench-tasks: $(VENV)/with-bench
 	@"$(BIN)/python" -m pytest -q benchmarks/pool/tasks.py $(ARGS)
 
-# Adds what CI leaves out: whole models on the narrower instruction sets, agreement with every peer, and longer
-# searches for races, on every supported Python.
+# Adds what CI leaves out: the slow suites whole, models on the narrower instruction sets, agreement with every peer,
+# and longer searches for races, on every supported Python.
+check-all: export OARLOCK_TEST_EFFORT = 20
 check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/models/race.py --rounds 1
 	"$(BIN)/python" benchmarks/pool/native_race.py --rounds 1
-	OARLOCK_TEST_EFFORT=20 "$(BIN)/python" -m pytest tests/threadpool/core/test_stress.py tests/threadpool/core/test_model.py
-	OARLOCK_TEST_EFFORT=20 .ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
+	.ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 
 clean:
 	rm -rf "$(VENV)" build *.egg-info
@@ -73,7 +85,7 @@ $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("Python 3.10+ is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv "$(VENV)"
 
-# pip always compiles everything, so an edit to a native source goes to the incremental build.
+# Both ways keep their objects in build/, and compile only what an edit reaches. The second is quicker to start.
 $(VENV)/built: pyproject.toml setup.py $(NATIVE) | $(VENV)/bin/pip
 	@echo "Compiling oarlock. The first time takes a minute or two."
 	$(if $(filter pyproject.toml setup.py,$?),$(INSTALL) -e '.[build]',"$(BIN)/python" setup.py --quiet build_ext --inplace)

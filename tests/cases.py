@@ -10,6 +10,7 @@ from oarlock.runtime import LoDTensor
 
 MODELS = Path(__file__).parent / "models"
 LINE_READER = Path(__file__).parents[1] / "examples" / "line_reader"
+EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # above 1, as in `make check-all`, slow suites run whole
 
 
 def load_case(path):

@@ -1,4 +1,4 @@
-"""Rules for the whole suite: in CI, a test may not skip for want of a model or a tool."""
+"""Rules for the whole suite: `--op` picks an op's tests, and in CI no test may skip for want of a model or a tool."""
 
 import os
 import re
@@ -10,6 +10,21 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 PROVIDED_BY_CI = re.compile(
     "OARLOCK_TEST_MODELS|PP-OCR|package index|model hub|qemu|aarch64|cross[- ]|Relacy", re.IGNORECASE
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--op", action="append", help="run only the tests of this op, which may be given again")
+
+
+def ops_tested_by(item):
+    """A test is about the op that its parameter `name` holds, and those that its `op` mark lists."""
+    parameter = item.callspec.params.get("name") if hasattr(item, "callspec") else None
+    return [parameter, *(name for mark in item.iter_markers("op") for name in mark.args)]
+
+
+def pytest_collection_modifyitems(config, items):
+    if wanted := config.getoption("op"):
+        items[:] = [item for item in items if any(name in wanted for name in ops_tested_by(item))]
 
 
 def forbid_skip_in_ci(report):

@@ -11,6 +11,8 @@ from oarlock.ops.image.window import Window, centred
 from oarlock.ops.linear.epilogue import Epilogue
 from oarlock.runtime.cpu.model import CpuModel
 
+pytestmark = pytest.mark.op("conv", "conv_transpose", "pool")
+
 # The kernel that each is there to reach, the op, its window, the image's sides, channels in and out, and groups.
 LAYERS = {
     "3x3": ("winograd", conv, centred(3), (22, 23), 35, 48, 1),

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from cases import EFFORT
 from oarlock.ops.base.registry import case
 from oarlock.ops.image.boxes import Suppression, suppress
 from oarlock.ops.sequence.decoding import beam_paths, beam_step
 from oarlock.runtime.cpu.model import CpuModel
 from tests.ops.harness import case_graph, expected
+
+pytestmark = pytest.mark.op("suppress", "beam_step", "beam_paths")
 
 GARBAGE = np.float32([np.nan, np.inf, -np.inf, 3e38, -1e30, 0, 1e-42])
 
@@ -17,7 +20,8 @@ def run(op, given):
     return CpuModel(graph).run(feeds)[0]
 
 
-@pytest.mark.parametrize("seed", range(6))
+# The reference takes seconds for each. Seeds 1 and 2 have degenerate boxes, inclusive sizes and decay between them.
+@pytest.mark.parametrize("seed", range(6) if EFFORT > 1 else [1, 2])
 def test_the_index_changes_no_answer(seed):
     """Thousands are kept, of many sizes, and some are flat, inverted or not finite."""
     random, count = np.random.default_rng(seed), 6000

@@ -13,8 +13,8 @@ from tests.ops.harness import ALL_OPS, case_graph, case_label
 from tests.ops.random_cases import DRAWN_OPS, draw_cases
 
 
-def digests():
-    for name in DRAWN_OPS:
+def digests(names):
+    for name in names:
         op = ALL_OPS[name]
         for case in [*op.make_cases(), *draw_cases(name, 20)]:
             graph, feeds = case_graph(op, case)
@@ -22,14 +22,17 @@ def digests():
             yield f"{hashlib.sha256(output.tobytes()).hexdigest()} {case_label(op, case)}"
 
 
-def test_one_thread_gives_the_same_bits():
+@pytest.mark.op(*DRAWN_OPS)
+def test_one_thread_gives_the_same_bits(request):
     if ThreadPool.GetInstance().num_threads == 1:
         pytest.skip("needs two cores")
     environment = {**os.environ, "OARLOCK_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    alone = subprocess.run([sys.executable, __file__], env=environment, stdout=subprocess.PIPE, text=True, check=True)
-    assert alone.stdout.splitlines() == list(digests())
+    names = request.config.getoption("op") or DRAWN_OPS
+    command = [sys.executable, __file__, *names]
+    alone = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    assert alone.stdout.splitlines() == list(digests(names))
 
 
 if __name__ == "__main__":
     assert ThreadPool.GetInstance().num_threads == 1
-    print(*digests(), sep="\n")
+    print(*digests(sys.argv[1:]), sep="\n")

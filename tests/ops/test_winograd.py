@@ -13,6 +13,8 @@ from oarlock.ops.image.window import Window
 from oarlock.ops.linear.epilogue import sample_epilogue
 from oarlock.runtime.cpu.model import CpuModel
 
+pytestmark = pytest.mark.op("conv")
+
 
 def check(window, taps, sides, inputs, outputs, variant):
     b = Builder()

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from cases import EFFORT
 from hub_files import hub_file
 
 pytestmark = pytest.mark.timeout(600)
@@ -78,8 +79,9 @@ def write_page(path, number):
     return lines
 
 
-def test_rapidocr_reads_twenty_pages_through_one_engine_on_five_threads(rapidocr, script, tmp_path):
-    pages = {f"{number}.png": write_page(tmp_path / f"{number}.png", number) for number in range(20)}
+def test_rapidocr_reads_pages_through_one_engine_on_five_threads(rapidocr, script, tmp_path):
+    count = 20 if EFFORT > 1 else 7
+    pages = {f"{number}.png": write_page(tmp_path / f"{number}.png", number) for number in range(count)}
     package, path = rapidocr
     code = f"""
         import json, sys, time
