@@ -11,16 +11,23 @@ typedef struct {
     _Alignas(CACHE_LINE) atomic_int free; /* negative while overdrawn */
     atomic_int waiting;                   /* the length of the line */
     int total;
-    atomic_int withheld; /* by a limit; relaxed, as `free` carries the effect */
+    atomic_int withheld; /* by permits_set_limit; relaxed, as `free` carries the effect */
 } Permits;
 
 PRIVATE extern Permits permits;
 
+/* A thread's standing in the line, which it keeps while it steps out to run its stop check. */
 typedef struct {
-    bool rests; /* it has just had its time slice, and lets newcomers go first for a while */
-    bool steerable;
-    Nanos due; /* zero until it first joins the line */
-} Place;
+    bool rests;     /* it has just had its time slice, and lets newcomers go first for a while */
+    bool steerable; /* it is a pool's worker, so its CPU mask is ours to change: see Steering */
+    Nanos due;      /* the line is sorted by this; zero until it first joins */
+} Turn;
+
+/* Asked now and then during a wait for a permit. Once it says yes, the thread overdraws, so that it can wind up. */
+typedef struct {
+    int (*should_stop)(void *arg);
+    void *arg;
+} StopCheck;
 
 /* Hints, so relaxed: whoever acts on one checks again, and whoever misses one looks again soon. */
 static inline bool permits_are_spare(void)
@@ -50,18 +57,23 @@ PRIVATE void permits_set_limit(int limit);
 /* From now on nobody joins the line: at exit, a holder may be stopped for good. */
 PRIVATE void permits_stop_waiting(void);
 
+/* The CPU on which this thread is likely to wake if it sleeps now: with every CPU busy, Linux queues a thread where it
+ * last ran. A core that is given to it from another CPU then stands idle, while two threads share this one. Negative if
+ * it does not matter who wakes the thread: it can be steered, or there are more CPUs than permits, so one is idle. */
+PRIVATE int likely_wake_cpu(bool steerable);
+
 /* Takes a free permit, even past a line, or fails. */
 PRIVATE bool permit_try(void);
-/* Waits in line, or leaves it and returns false after `patience`. Given the same place again, it loses no ground. */
-PRIVATE bool permit_wait(Place *place, Nanos patience);
+/* Waits in line, or leaves it and returns false after `patience`. Given the same turn again, it loses no ground. */
+PRIVATE bool permit_wait(Turn *turn, Nanos patience);
 /* Takes a permit at once, overdrawing if there is none. */
 PRIVATE void permit_force(void);
 
 /* Gives a permit back, for a thread that may soon want one again. */
 PRIVATE void permit_release(void);
-/* Gives a permit straight to the first in line, if there is one. */
+/* Gives a permit straight to a waiter, if there is one: the first in line or, for a while, one that will wake here. */
 PRIVATE void permit_hand_on(void);
-/* The same, from a CPU that another holder needs, so the next one is not steered there. */
+/* The same, from a CPU that another holder needs, so the next one should not wake there. */
 PRIVATE void permit_hand_on_elsewhere(void);
 /* Whether a thread that has held its permit from `since` should hand it on now. */
 PRIVATE bool permit_is_due(Nanos since);
