@@ -18,7 +18,7 @@ from ...ops.linear.matmul import dense
 from ...ops.quantized.grids import EVERY_BYTE, Grid, add_bytes, dequantize, find_grid, look_up, quantize
 from ...ops.quantized.products import integer_conv, integer_dense
 from ...ops.tensor.elementwise import IDENTITY, RELU, Function, binary, cast, elementary, multiply_add, unary
-from ...ops.tensor.movement import concat, reshape, size, slice_, transpose
+from ...ops.tensor.movement import concat, expand, reshape, size, slice_, transpose
 from ..graph.ir import Node, Value
 from .matching import either_way, is_moderate
 from .rewrite import Rewriter, Rule, producer, rule
@@ -28,6 +28,7 @@ PRODUCTS: list[Rule] = []
 AS_FLOATS: list[Rule] = []  # for the products that are left, and all of them on a GPU
 
 _ELEMENTWISE = (unary, elementary, binary, multiply_add, cast, quantize, dequantize)
+_MOVES = (reshape, slice_, concat, expand, pool, resize)
 _LONGEST_CHAIN = 32  # of nodes that are followed back from one
 
 
@@ -59,7 +60,7 @@ def _range_before_transpose(g: Rewriter, node: Node) -> Value | None:
 @rule(RULES, size)
 def _size_of_bytes(g: Rewriter, node: Node) -> Value | None:
     """Or else floats would be made only to be measured."""
-    source = producer(node.inputs[0], quantize, dequantize, look_up)
+    source = producer(node.inputs[0], dequantize, look_up)
     return source and g.like(node, source.inputs[0])
 
 
@@ -101,9 +102,9 @@ def _as_table(g: Rewriter, node: Node) -> Value | None:
     return None if node.op is look_up and source is node.inputs[0] else g.add(look_up, source, g.constant(table))
 
 
-def _moved(g: Rewriter, value: Value) -> tuple[Node, int] | None:
+def _moved(value: Value) -> tuple[Node, int] | None:
     """The value's producer, if that only picks among the elements of its first so many operands, and can as bytes."""
-    node = g.sole(value, reshape, slice_, concat, pool, resize)
+    node = producer(value, *_MOVES)
     if not node or (node.op is pool and node.attrs["kind"] != "max"):
         return None
     if node.op is resize and not moves_words(Value(np.dtype(np.uint8), value.dims), node.attrs):
@@ -111,22 +112,35 @@ def _moved(g: Rewriter, value: Value) -> tuple[Node, int] | None:
     return node, len(node.inputs) if node.op is concat else 1
 
 
-def _was_bytes(g: Rewriter, value: Value, depth: int = 0) -> bool:
+def _was_bytes(value: Value, depth: int = 0) -> bool:
     if value.const is not None or producer(value, dequantize):
         return True
-    moved = depth < 4 and _moved(g, value)
-    return bool(moved and all(_was_bytes(g, x, depth + 1) for x in moved[0].inputs[: moved[1]]))
+    moved = depth < 4 and _moved(value)
+    return bool(moved and all(_was_bytes(x, depth + 1) for x in moved[0].inputs[: moved[1]]))
 
 
 @rule(RULES, quantize)
 def _before_moves(g: Rewriter, node: Node) -> Value | None:
     """Rounding keeps the order of numbers, so it may come before any pick among them, and meet their dequantize."""
     x, *grid = node.inputs
-    moved = _fixed_grid(node) and _moved(g, x)
-    if not moved or not _was_bytes(g, x):
+    moved = _fixed_grid(node) and g.sole(x, *_MOVES) and _moved(x)
+    if not moved or not (moved[0].op is reshape or _was_bytes(x)):
         return None
     move, count = moved
     return g.like(move, *(g.like(node, part, *grid) for part in move.inputs[:count]), *move.inputs[count:])
+
+
+@rule(RULES, cast)
+def _cast_before_reshape(g: Rewriter, node: Node) -> Value | None:
+    """Reaches an integer product whose result is reshaped, as that of a convolution along one axis is."""
+    move = g.sole(node.inputs[0], reshape)
+    if not move or not producer(product := move.inputs[0], integer_conv, integer_dense):
+        return None
+    y, sizes = g.like(node, product), move.inputs[1:]
+    for index, length in enumerate(sizes):  # a size that is read from the product would keep it from fusing
+        if (read := producer(length, size)) and read.inputs[0] is product:
+            sizes[index] = g.add(size, y, **read.attrs)
+    return g.like(move, y, *sizes)
 
 
 @rule(RULES, cast)
@@ -159,6 +173,8 @@ def _scale_of_the_run(g: Rewriter, node: Node) -> Value | None:
             or not epilogue.is_linear
         ):
             continue
+        while _is_single(factor) and (move := producer(factor, reshape, transpose)):  # the layout's, for an image
+            factor = move.inputs[0]
         parts = [(scale, rest) for scale, rest in either_way(factor.node, "mul") if rest.const is not None]
         for scale, rest in [*parts, (factor, None)]:
             if _is_single(scale):
@@ -175,11 +191,16 @@ def _has_levels(node: Node) -> bool:
 def _in_integers(g: Rewriter, node: Node) -> Value | None:
     """A depthwise filter has no sums along channels for the dot products to make, and so stays in floats."""
     x, w, *residual = node.inputs
+    moves = list[Node]()
+    while len(moves) < _LONGEST_CHAIN and (move := producer(x, reshape, transpose)):
+        x, moves = move.inputs[0], [move, *moves]
     source = producer(x, dequantize)
     if not source or not _has_levels(node) or (node.attrs.get("groups", 1) > 1 and w.dims[2] == 1):
         return None
-    op = integer_conv if node.op is conv else integer_dense
-    return g.add(op, source.inputs[0], w, *source.inputs[1:], *residual, **node.attrs)
+    x, *grid = source.inputs
+    for move in moves:
+        x = g.like(move, x, *move.inputs[1:])
+    return g.add(integer_conv if node.op is conv else integer_dense, x, w, *grid, *residual, **node.attrs)
 
 
 def _in_steps(epilogue: Epilogue, step: float, has_residual: bool, outputs: int) -> Epilogue:

@@ -28,7 +28,7 @@ def _postpone(region: Region, reads: Counter[Value]) -> None:
         if node.op is size:
             sizes.setdefault(node.inputs[0], []).append(node)
             unread.add(node.output)
-        for x in node.inputs if node.op in (binary, unary) else ():
+        for x in node.inputs if node.op in (binary, unary) or node.op.name == "quantize" else ():
             if x.dims == node.output.dims and reads[x] == node.inputs.count(x):
                 for moved in [each for each in sizes.pop(x, []) if each.output in unread][:_MOST_MOVED]:
                     moved.inputs = [node.output]
