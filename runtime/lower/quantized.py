@@ -1,17 +1,19 @@
 """Tensors of 8-bit integers that stand for floats. It knows no format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense
 from ...ops.quantized import grids
+from ...ops.tensor.movement import expand
 from ..graph.ir import Value
-from .emit import Emitter
+from .emit import Emitter, Size
 
 BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 _OTHER_SIGN = grids.EVERY_BYTE ^ 128  # moves int8 up by 128, and uint8 down
+_TO_SIGNED = _OTHER_SIGN.view(np.int8)
 
 
 def is_single(x: Value) -> bool:
@@ -25,17 +27,60 @@ def is_grid(scale: Value, zero: Value) -> bool:
 
 def unsigned(e: Emitter, x: Value) -> Value:
     """The kernels take unsigned bytes. Signed ones and their zero points move up alike, which changes no difference."""
-    return x if x.dtype == np.uint8 else e.graph.add(grids.look_up, x, e.graph.constant(_OTHER_SIGN))
+    if x.dtype == np.uint8:
+        return x
+    if x.node and x.node.op is expand and not x.node.inputs[0].rank:  # padding, which the layout's pass knows as this
+        return e.graph.add(expand, unsigned(e, x.node.inputs[0]), *x.node.inputs[1:])
+    return unsigned_source(x) or e.graph.add(grids.look_up, x, e.graph.constant(_OTHER_SIGN))
+
+
+def signed_as(e: Emitter, x: Value, dtype: np.dtype) -> Value:
+    """Undoes `unsigned`, for bytes that had that dtype."""
+    return x if dtype == np.uint8 else e.graph.add(grids.look_up, x, e.graph.constant(_TO_SIGNED))
+
+
+def unsigned_source(x: Value) -> Value | None:
+    """What `signed_as` made x of, if it did."""
+    node = x.node
+    return node.inputs[0] if node and node.op is grids.look_up and node.inputs[1].const is _TO_SIGNED else None
 
 
 def quantize(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
     """To the zero point's dtype."""
-    y = e.graph.add(grids.quantize, x, scale, unsigned(e, zero))
-    return y if zero.dtype == np.uint8 else e.graph.add(grids.look_up, y, e.graph.constant(_OTHER_SIGN.view(np.int8)))
+    return signed_as(e, e.graph.add(grids.quantize, x, scale, unsigned(e, zero)), zero.dtype)
 
 
 def dequantize(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
     return e.graph.add(grids.dequantize, unsigned(e, x), scale, unsigned(e, zero))
+
+
+class ByteMover(Emitter):
+    """Moves signed bytes as the unsigned ones that they were made of, so that no layer has to change their sign."""
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        source = unsigned_source(x)
+        moved = super().reshape(source or x, sizes)
+        return signed_as(self, moved, x.dtype) if source else moved
+
+    def transpose(self, x: Value, *order: int) -> Value:
+        source = unsigned_source(x)
+        moved = super().transpose(source or x, *order)
+        return signed_as(self, moved, x.dtype) if source else moved
+
+    def slice(self, x: Value, axis: int, start: Size, stop: Size, step: int = 1) -> Value:
+        source = unsigned_source(x)
+        part = super().slice(source or x, axis, start, stop, step)
+        return signed_as(self, part, x.dtype) if source else part
+
+    def gather(self, x: Value, indices: Value, axis: int) -> Value:
+        source = unsigned_source(x)
+        picked = super().gather(source or x, indices, axis)
+        return signed_as(self, picked, x.dtype) if source else picked
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        if not (any(map(unsigned_source, parts)) and all(part.dtype == np.int8 for part in parts)):
+            return super().concat(parts, axis)
+        return signed_as(self, super().concat([unsigned(self, part) for part in parts], axis), parts[0].dtype)
 
 
 def centred_levels(w: np.ndarray, zeros: np.ndarray) -> np.ndarray:
@@ -67,6 +112,12 @@ class StoredWeights(Value):
         value = self._expanded or self._expand(e)
         self._expanded = value if value.const is not None else None  # a node is visible only in its own region
         return value
+
+    def transposed(self, order: Sequence[int]) -> "StoredWeights":
+        integers, scales, zeros = (
+            x.transpose(order) if x.ndim else x for x in (self._integers, self._scales, self._zeros)
+        )
+        return StoredWeights(integers, scales, zeros, lambda e: e.transpose(self.expanded(e), *order))
 
     def by_output(self, e: Emitter, axis: int) -> tuple[Value, Value] | None:
         """The centred levels, and the scales of the outputs along that axis, unless they vary along another."""

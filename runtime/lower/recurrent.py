@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.linear.matmul import matmul
+from ...ops.linear.epilogue import Epilogue
+from ...ops.linear.matmul import dense, matmul
 from ...ops.sequence.recurrent import GATES, Cell, recur_padded
 from ..errors import ModelError
 from ..graph.ir import Value
@@ -20,6 +21,7 @@ class Direction:
     state_weights: Value  # [gates * size, size]
     input_bias: Value | None = None  # [gates * size]
     state_bias: Value | None = None
+    input_scales: Value | None = None  # [gates * size], if the input weights are integer levels
 
 
 class LayerOutputs(NamedTuple):
@@ -54,7 +56,11 @@ def padded_layer(
         return e.concat([e.gather(e.require_size(part, 0, gates), rows, 0) for part in filled], 0)
 
     input_weights = e.transpose(joined([d.input_weights for d in directions]), 1, 0)
-    projected = e.graph.add(matmul, x, input_weights, transpose_b=False)
+    if directions[0].input_scales:
+        projected = e.graph.add(dense, x, input_weights, epilogue=Epilogue())
+        projected = e.mul(projected, joined([d.input_scales for d in directions]))
+    else:
+        projected = e.graph.add(matmul, x, input_weights, transpose_b=False)
     projected = e.add(projected, joined([d.input_bias for d in directions]))
     w = e.transpose(e.reshape(joined([d.state_weights for d in directions]), [len(directions), gates, size]), 0, 2, 1)
     bias = e.reshape(joined([d.state_bias for d in directions]), [len(directions), gates])

@@ -14,14 +14,17 @@ def noise(*shape):
 
 def model(text, opset=18, functions="", **weights):
     """`text` is a graph from its inputs on, as in "(float[N] x) => (float[N] y) { y = Abs(x) }"."""
-    made = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> main {text} {functions}')
+    opsets = f'["": {opset}, "own": 1, "com.microsoft": 1]'
+    made = parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> main {text} {functions}")
     made.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items())
     return made
 
 
-def peer(source):
+def peer(source, optimised=True):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(source, options)
 
 

@@ -58,6 +58,12 @@ class OnnxOp:
         self._e, self._desc, self._operands = e, desc, operands
         self._unread = {index for index, operand in enumerate(operands) if operand}
 
+    def viewed_as(self, kind: str, operands: Sequence[Value | None], opset: int | None = None) -> OnnxOp:
+        """This node's attributes and outputs, for the lowering of another op."""
+        view = OnnxOp(self._e, self._desc, list(operands), self.opset if opset is None else opset, self.lower_graph)
+        view.type = kind
+        return view
+
     # Errors
 
     def error(self, message: str) -> ModelError:

@@ -10,6 +10,7 @@ from ....ops.image.pooling import pool
 from ....ops.tensor.reductions import extremes
 from ...graph.ir import Value
 from ..emit import Emitter, Size
+from ..quantized import BYTES, signed_as, unsigned
 from .op import OnnxOp, lowers
 from .padding import pad
 from .windows import WINDOW_ATTRS, Slide, auto_pad, from_image, padded_slides, to_image, window_of
@@ -32,7 +33,8 @@ def _overhang(e: Emitter, op: OnnxOp, slide: Slide) -> Size:
 
 def _natively(e: Emitter, op: OnnxOp, slides: Sequence[Slide], kind: str, divisor: str) -> Value | None:
     x, same = op.input(), not all(slide.is_fixed for slide in slides)
-    if x.dtype.kind != "f" or len(slides) > 2 or any(slide.dilation > 1 for slide in slides):
+    is_bytes = kind == "max" and x.dtype in BYTES
+    if not (x.dtype.kind == "f" or is_bytes) or len(slides) > 2 or any(slide.dilation > 1 for slide in slides):
         return None
     if same and auto_pad(op) == "SAME_LOWER":
         return None
@@ -43,7 +45,9 @@ def _natively(e: Emitter, op: OnnxOp, slides: Sequence[Slide], kind: str, diviso
             return None
         slides = [replace(slide, after=e.compute("add", slide.after, n)) for slide, n in zip(slides, overhangs)]
     window = replace(window_of(slides, same), ceil=ceil)
-    return from_image(e, e.graph.add(pool, to_image(e, x), window=window, kind=kind, divisor=divisor), x.rank)
+    image = to_image(e, unsigned(e, x) if is_bytes else x)
+    y = from_image(e, e.graph.add(pool, image, window=window, kind=kind, divisor=divisor), x.rank)
+    return signed_as(e, y, x.dtype) if is_bytes else y
 
 
 def _taps(e: Emitter, op: OnnxOp, x: Value, axis: int, slide: Slide, fill: float) -> list[Value]:

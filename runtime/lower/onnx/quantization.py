@@ -35,6 +35,8 @@ _MOST_PARTS = 64
 
 def read_scale(op: OnnxOp, index: int, divides: bool = False) -> Value:
     scale = op.input(index)
+    if scale.dtype.kind != "f" and not (op.type == "QuantizeLinear" and scale.dtype == np.int32):
+        raise op.unfit(index, "hold scales that are floats")
     if scale.const is not None and not (np.isfinite(scale.const).all() and (scale.const.all() or not divides)):
         raise op.unfit(index, "hold finite scales" + " that are not 0" * divides)
     return scale
@@ -46,6 +48,36 @@ def read_zero(e: Emitter, op: OnnxOp, index: int, x: Value) -> Value:
     if zero.dtype != x.dtype:
         raise op.unfit(index, f"be zero points of {x.dtype}, as what they go with is")
     return zero
+
+
+def read_bytes(op: OnnxOp, index: int, rank: int | range | None = None) -> Value:
+    x = op.input(index, rank)
+    if x.dtype not in BYTES:
+        raise op.unfit(index, "be int8 or uint8")
+    return x
+
+
+def read_bias(op: OnnxOp, index: int) -> Value | None:
+    """In steps of the product's sums."""
+    bias = op.optional(index)
+    if bias and bias.dtype != np.int32:
+        raise op.unfit(index, "be a bias of int32")
+    return bias
+
+
+def require_fit(op: OnnxOp, x: Value, axis: int | None, *indices: int) -> None:
+    """Each of those inputs is absent, or one number. Given an axis, it may have one for each index of that, as a vector
+    or with x's own rank. Unknown sizes are left to the run."""
+    for index in indices:
+        parameter = op.optional(index)
+        if not parameter or all(own == 1 or own < 0 for own in parameter.dims):
+            continue
+        if axis is None or not -x.rank <= axis < x.rank:
+            raise op.unfit(index, "be one number")
+        dims = (x.dims[axis],) if parameter.rank == 1 else x.dims
+        known = [(own, dim) for own, dim in zip(parameter.dims, dims) if min(own, dim) >= 0]
+        if parameter.rank != len(dims) or any(own not in (1, dim) for own, dim in known):
+            raise op.unfit(index, f"be one number, or one for each index of axis {axis} of {x}")
 
 
 def _aligned(e: Emitter, parameter: Value, x: Value, axis: int) -> Value:
@@ -61,6 +93,7 @@ def _spread(e: Emitter, op: OnnxOp, parameter: Value, x: Value) -> Value:
         return e.reshape(parameter, [])
     axis = op.axis(x.rank, 1)
     if not block:
+        require_fit(op, x, axis, 1, 2)
         return _aligned(e, parameter, x, axis)
     return e.gather(parameter, e.div(e.count_up(e.size(x, axis)), block), axis)
 
@@ -68,12 +101,13 @@ def _spread(e: Emitter, op: OnnxOp, parameter: Value, x: Value) -> Value:
 def _rounded(e: Emitter, op: OnnxOp, x: Value, zero: Value) -> Value:
     """To the zero point's dtype, saturating."""
     if zero.dtype.kind not in "iu":
-        raise op.error(f"cannot quantise to {zero.dtype}")
+        raise op.unfit(2, "hold integers") if op.optional(2) else op.error(f"cannot quantise to {zero.dtype}")
     limits = np.iinfo(zero.dtype)
     shifted = e.add(e.unary("round_even", e.cast(x, np.float32)), e.cast(zero, np.float32))
     return e.cast(e.unary("clamp", shifted, float(limits.min), float(limits.max)), zero.dtype)
 
 
+@lowers("com.microsoft.QuantizeLinear", attrs="axis", own_types=True)
 @lowers("QuantizeLinear", attrs="axis block_size output_dtype precision saturate", own_types=True)
 def _quantize(e: Emitter, op: OnnxOp) -> Value:
     """saturate concerns 8-bit floats alone."""
@@ -110,6 +144,7 @@ def dequantized(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
     return expand(e)
 
 
+@lowers("com.microsoft.DequantizeLinear", attrs="axis", own_types=True)
 @lowers("DequantizeLinear", attrs="axis block_size output_dtype", own_types=True)
 def _dequantize(e: Emitter, op: OnnxOp) -> Value:
     x, scale = op.input(), read_scale(op, 1)
@@ -141,10 +176,12 @@ def _native_operands(e: Emitter, x: Value, x_zero: Value, w: Value, w_zero: Valu
     return [unsigned(e, x), unsigned(e, x_zero), e.graph.rewritten(centred_levels(w.const, w_zero.const))]
 
 
-def _integer_product(e: Emitter, op: OnnxOp, a_zero: Value | None, b_index: int, b_zero: Value | None) -> Value:
-    a, b = op.input(rank=at_least(1)), op.input(b_index, rank=at_least(1))
-    a = _centred(e, a, a_zero and _aligned(e, a_zero, a, -2))
-    b = _centred(e, b, b_zero and _aligned(e, b_zero, b, -1))
+def integer_product(e: Emitter, a: Value, a_zero: Value, b: Value, b_zero: Value) -> Value:
+    """The exact int32 sums. The zero points may be those of a's rows, and of b's columns."""
+    if b.rank == 2 and (found := _native_operands(e, a, a_zero, b, b_zero, 1)):
+        x, zero, levels = found
+        return e.graph.add(integer_dense, x, levels, e.tensor(1, np.float32), zero, epilogue=Epilogue(), sums=True)
+    a, b = _centred(e, a, _aligned(e, a_zero, a, -2)), _centred(e, b, _aligned(e, b_zero, b, -1))
     axis = max(b.rank - 2, 0)
     depth = max(a.dims[-1], b.dims[axis])
     if not 0 < depth <= _EXACT_DEPTH * _MOST_PARTS:
@@ -157,15 +194,25 @@ def _integer_product(e: Emitter, op: OnnxOp, a_zero: Value | None, b_index: int,
 
 @lowers("MatMulInteger")
 def _matmul_integer(e: Emitter, op: OnnxOp) -> Value:
-    a, b = op.input(rank=at_least(1)), op.input(1, rank=at_least(1))
-    a_zero, b_zero = read_zero(e, op, 2, a), read_zero(e, op, 3, b)
-    if b.rank == 2 and (found := _native_operands(e, a, a_zero, b, b_zero, 1)):
-        x, zero, levels = found
-        return e.graph.add(integer_dense, x, levels, e.tensor(1, np.float32), zero, epilogue=Epilogue(), sums=True)
-    return _integer_product(e, op, a_zero, 1, b_zero)
+    a, b = read_bytes(op, 0, at_least(1)), read_bytes(op, 1, at_least(1))
+    require_fit(op, a, -2, 2)
+    require_fit(op, b, -1, 3)
+    return integer_product(e, a, read_zero(e, op, 2, a), b, read_zero(e, op, 3, b))
 
 
-def read_quantized(e: Emitter, op: OnnxOp, first: int, axis: int) -> Value:
+def _checked_operands(e: Emitter, op: OnnxOp, axes: tuple[int | None, int]) -> tuple[Value, Value]:
+    """Of a QLinear op, once its scales and zero points are known to fit them, each along its own axis."""
+    x, w = read_bytes(op, 0, at_least(1)), read_bytes(op, 3, at_least(1))
+    for first, operand, axis in zip((1, 4), (x, w), axes):
+        require_fit(op, operand, axis, first, first + 1)
+        read_scale(op, first)
+        read_zero(e, op, first + 1, operand)
+    read_scale(op, 6, divides=True)
+    read_bytes(op, 7)
+    return x, w
+
+
+def _read_quantized(e: Emitter, op: OnnxOp, first: int, axis: int) -> Value:
     """The input `first`, dequantised by the two that follow it. They may be vectors along `axis`."""
     x = op.input(first)
     scale, zero = read_scale(op, first + 1), read_zero(e, op, first + 2, x)
@@ -174,15 +221,16 @@ def read_quantized(e: Emitter, op: OnnxOp, first: int, axis: int) -> Value:
 
 def _stored_operands(e: Emitter, op: OnnxOp, axis: int) -> tuple[Value, StoredWeights] | None:
     """Of a QLinear op, dequantised, if the integer kernels take them. The weights' outputs lie along `axis`."""
-    grids = [(read_scale(op, index, divides=index == 6), op.input(index + 1)) for index in (1, 6)]
+    grids = [(op.input(index), op.input(index + 1)) for index in (1, 6)]
     if op.input(3).const is None or not all(is_grid(*grid) for grid in grids):
         return None
-    w = read_quantized(e, op, 3, axis)
-    return (expanded(e, read_quantized(e, op, 0, 0)), w) if isinstance(w, StoredWeights) else None
+    w = _read_quantized(e, op, 3, axis)
+    return (expanded(e, _read_quantized(e, op, 0, 0)), w) if isinstance(w, StoredWeights) else None
 
 
 def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Value, axis: int) -> Value:
     """For the QLinear ops, whose inputs 6 and 7 are the result's scale and zero point."""
+    require_fit(op, total, axis, 6, 7)
     first, second, third = (e.cast(x, np.float32) for x in (first, second, _aligned(e, op.input(6), total, axis)))
     scaled = e.mul(e.cast(total, np.float32), e.div(e.mul(first, second), third))
     return _rounded(e, op, scaled, _aligned(e, op.input(7), total, axis))
@@ -190,9 +238,10 @@ def _requantized(e: Emitter, op: OnnxOp, total: Value, first: Value, second: Val
 
 @lowers("QLinearMatMul")
 def _qlinear_matmul(e: Emitter, op: OnnxOp) -> Value:
+    a, b = _checked_operands(e, op, (-2, -1))
     if (found := _stored_operands(e, op, -1)) and (y := found[1].multiply(e, found[0])):
         return quantize(e, y, op.input(6), op.input(7))
-    y = _integer_product(e, op, op.input(2), 3, op.input(5))
+    y = integer_product(e, a, op.input(2), b, op.input(5))
     return _requantized(e, op, y, _aligned(e, op.input(1), y, -2), _aligned(e, op.input(4), y, -1), -2)
 
 
@@ -204,7 +253,9 @@ def _integer_conv(e: Emitter, op: OnnxOp, x: Value, x_zero: Value | None, w: Val
 
 @lowers("ConvInteger", attrs=CONV_ATTRS)
 def _conv_integer(e: Emitter, op: OnnxOp) -> Value:
-    x, w = op.input(), op.input(1)
+    x, w = read_bytes(op, 0), read_bytes(op, 1)
+    require_fit(op, x, None, 2)
+    require_fit(op, w, 0, 3)
     x_zero, w_zero = read_zero(e, op, 2, x), read_zero(e, op, 3, w)
     found = _native_operands(e, x, x_zero, w, w_zero, 0)
     return (found and integer_sums(e, op, *found)) or _integer_conv(e, op, x, x_zero, w, w_zero)
@@ -212,13 +263,14 @@ def _conv_integer(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("QLinearConv", attrs=CONV_ATTRS)
 def _qlinear_conv(e: Emitter, op: OnnxOp) -> Value:
-    bias = op.optional(8)
+    (x, w), bias = _checked_operands(e, op, (None, 0)), read_bias(op, 8)
+    require_fit(op, w, 0, 8)
     if found := _stored_operands(e, op, 0):
         y = convolve_stored(e, op, *found)
         if bias:
             steps = e.mul(e.reshape(op.input(1), []), _aligned(e, op.input(4), y, 1))
             y = e.add(y, e.mul(e.along(e.cast(bias, np.float32), 1, y.rank), steps))
         return quantize(e, y, op.input(6), op.input(7))
-    y = _integer_conv(e, op, op.input(), op.input(2), op.input(3), op.input(5))
+    y = _integer_conv(e, op, x, op.input(2), w, op.input(5))
     y = e.add(y, e.along(bias, 1, y.rank)) if bias else y
     return _requantized(e, op, y, e.reshape(op.input(1), []), _aligned(e, op.input(4), y, 1), 1)

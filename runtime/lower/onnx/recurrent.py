@@ -1,5 +1,6 @@
 """ONNX's recurrent layers."""
 
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..emit import END, Emitter
 from ..recurrent import Direction, is_zeros, padded_layer
 from .op import OnnxOp, lowers
 
-_ATTRS = "activation_alpha activation_beta activations clip direction hidden_size layout"
+_ATTRS = "activation_alpha activation_beta activations clip direction hidden_size"
+LSTM_ATTRS = f"{_ATTRS} input_forget"
 # Each op's order of gates, and its default activations, with the field of a Cell that each fills.
 _KINDS = {
     "RNN": ("c", {"candidate": "Tanh"}),
@@ -48,7 +50,7 @@ def _peepholes(op: OnnxOp, directions: int) -> np.ndarray:
     return array.reshape(directions, 3, size)
 
 
-def _directions(e: Emitter, op: OnnxOp) -> list[Direction]:
+def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Direction]:
     senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
     _, roles = _KINDS[op.type]
     functions = iter(_activations(op, list(roles.values()) * len(senses)))
@@ -74,18 +76,25 @@ def _directions(e: Emitter, op: OnnxOp) -> list[Direction]:
         r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
         if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
-        directions.append(Direction(cell, w, r, *biases))
+        direction = Direction(cell, w, r, *biases)
+        directions.append(replace(direction, input_scales=input_scales and e.along(part(input_scales, index), 0, 1)))
     return directions
 
 
-@lowers("RNN", attrs=_ATTRS, since=7)
-@lowers("GRU", attrs=f"{_ATTRS} linear_before_reset", since=7)
-@lowers("LSTM", attrs=f"{_ATTRS} input_forget", since=7)
+@lowers("RNN", attrs=f"{_ATTRS} layout", since=7)
+@lowers("GRU", attrs=f"{_ATTRS} layout linear_before_reset", since=7)
+@lowers("LSTM", attrs=f"{LSTM_ATTRS} layout", since=7)
 def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
+    return recurrent_layer(e, op, None)
+
+
+def recurrent_layer(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Value]:
+    """With `input_scales`, one for each of their rows, the input weights are integer levels."""
+
     def swapped(x: Value) -> Value:
         return e.transpose(x, 1, 0, 2) if op.flag("layout") else x
 
-    x, directions = swapped(op.input(rank=3)), _directions(e, op)
+    x, directions = swapped(op.input(rank=3)), _directions(e, op, input_scales)
     initial = [op.optional(index, rank=3) for index in range(5, 7 if op.type == "LSTM" else 6)]
     states = [state and swapped(state) for state in initial]
     y, h, c = padded_layer(e, x, directions, _KINDS[op.type][0], op.optional(4), *states)

@@ -2,6 +2,7 @@
 
 from ...graph.ir import Value
 from ..emit import Emitter, dim_of
+from ..quantized import StoredWeights
 from ..shapes import broadcast_size, reshaped, tiled
 from .op import COUNTS, OnnxOp, lowers
 from .sizes import Tracer
@@ -53,8 +54,11 @@ def _flatten(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers("Transpose", attrs="perm")
 def _transpose(e: Emitter, op: OnnxOp) -> Value:
-    x = op.input()
-    return e.transpose(x, *op.integers("perm", range(x.rank)[::-1]))
+    x = op.stored(0) or op.input()
+    order = op.integers("perm", range(x.rank)[::-1])
+    if isinstance(x, StoredWeights) and sorted(order) == list(range(x.rank)):
+        return x.transposed(order)
+    return e.transpose(op.input(), *order)
 
 
 @lowers("Concat", attrs="axis")

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.image.resize import resize
+from ....ops.image.resize import moves_words, resize
 from ...graph.ir import Value
 from ..checks import side_by_side
 from ..control import branch
 from ..emit import Emitter, Size, dim_of
+from ..quantized import BYTES, dequantize, quantize, signed_as, unsigned
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 
@@ -121,7 +122,12 @@ def _read_axes(e: Emitter, op: OnnxOp) -> dict[int, _Axis]:
 def _natively(e: Tracer, op: OnnxOp, x: Value, plane: dict[int, _Axis]) -> Value | None:
     """x is NHWC, and `plane` has either or both of its axes 1 and 2."""
     method, mapping, axes = _method(op), _mapping(op), [plane.get(1), plane.get(2)]
-    if x.dtype != np.float32 or op.flag("antialias") or any(axis.crop for axis in plane.values()):
+    if op.flag("antialias") or any(axis.crop for axis in plane.values()):
+        return None
+    if x.dtype == np.int8:
+        y = _natively(e, op, unsigned(e, x), plane)
+        return y and signed_as(e, y, x.dtype)
+    if x.dtype != np.float32 and not moves_words(x, {"mode": op.word("mode", "nearest linear cubic")}):
         return None
     scales = [axis.scale.const if axis else np.ones(1) for axis in axes]
     factor = tuple(float(scale.item()) for scale in scales if scale is not None)
@@ -238,6 +244,13 @@ def _by_gathers(e: Emitter, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Val
 )
 def _resize(e: Tracer, op: OnnxOp) -> Value:
     x, axes = op.input(), _read_axes(e, op)
+    if x.dtype in BYTES and _method(op) in ("linear", "cubic"):
+        grid = e.tensor(1, np.float32), e.tensor(0, x.dtype)
+        return quantize(e, _resized(e, op, dequantize(e, x, *grid), axes), *grid)
+    return _resized(e, op, x, axes)
+
+
+def _resized(e: Tracer, op: OnnxOp, x: Value, axes: dict[int, _Axis]) -> Value:
     planar = not axes.keys() <= {1, 2} or 1 not in axes
     plane = {index - planar: axis for index, axis in axes.items() if index - planar in (1, 2)}
     if x.rank == 4 and plane and (y := _natively(e, op, e.to_nhwc(x, planar), plane)):

@@ -18,13 +18,14 @@ from ....ops.tensor.elementwise import binary, cast, where
 from ....ops.tensor.movement import concat, expand, gather, reshape, slice_, transpose
 from ...errors import ModelError
 from ...graph.ir import Graph, Node, Value
-from ..emit import Emitter, Size, dim_of
+from ..emit import Size, dim_of
+from ..quantized import ByteMover
 
 _MOST_ELEMENTS = 32
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
 
 
-class Tracer(Emitter):
+class Tracer(ByteMover):
     """An Emitter that remembers what each short tensor of integers holds, and each float16 came from."""
 
     def __init__(self, graph: Graph, outer: Tracer | None = None) -> None:
