@@ -6,7 +6,7 @@ import numpy as np
 
 from builders.programs import record
 
-ELEMENTS = {"float32": "f32", "int32": "i32", "int64": "i64", "bool": "bool"}
+ELEMENTS = {"float32": "f32", "int8": "i8", "int32": "i32", "int64": "i64", "bool": "bool"}
 
 
 def tensor(dims, dtype="float32"):

@@ -14,7 +14,7 @@ from ...graph.ir import Value
 from ..emit import Emitter, Size
 from .op import PaddleOp, lowers
 from .padding import pad_constant
-from .quantization import stored_weight
+from .quantization import integer_weights, stored_weight
 
 _NO_PADS = ((0, 0), (0, 0))
 _DEEPEST_FILTER = 256  # each layer of a filter is a convolution of its own
@@ -88,7 +88,10 @@ def _layers(e: Emitter, w: Value) -> list[Value]:
 @lowers("conv2d", "depthwise_conv2d", output="Output")
 def _conv2d(e: Emitter, op: PaddleOp) -> Value:
     x, w, groups = _operands(e, op, 2)
-    return _finished(e, op, _convolved(e, x, w, read_window(op, w.dims[2:]), groups))
+    stored = integer_weights(op.input("Input"), w)
+    w, scales = (stored and stored.by_output(e, 0)) or (w, None)
+    y = _convolved(e, x, w, read_window(op, w.dims[2:]), groups)
+    return _finished(e, op, e.mul(y, scales) if scales else y)
 
 
 @lowers("conv3d", output="Output")

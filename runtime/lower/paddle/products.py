@@ -7,7 +7,7 @@ from ..einsum import einsum
 from ..emit import Emitter, Size
 from .guessing import guess
 from .op import PaddleOp, lowers
-from .quantization import stored_weight
+from .quantization import integer_weights, stored_weight
 
 _FIRST_OF_THREE = 9  # as an axis: the first whose size is 3
 
@@ -20,7 +20,8 @@ def _product(e: Emitter, op: PaddleOp, transpose_x: bool, transpose_y: bool) -> 
     b = e.unsqueeze(y, 1) if y.rank == 1 else y
     if transpose_x:
         a = e.transpose(a, *range(a.rank - 2), a.rank - 1, a.rank - 2)
-    result = e.matmul(a, b, transpose_y)
+    stored = integer_weights(x, y)
+    result = (stored and stored.multiply(e, a, transpose_y)) or e.matmul(a, b, transpose_y)
     borrowed = [axis for axis, vector in ((result.rank - 2, x), (result.rank - 1, y)) if vector.rank == 1]
     return op.scalar(e.squeeze(result, [axis for axis in borrowed if result.dims[axis] == 1]))
 
@@ -40,7 +41,8 @@ def _flat_product(e: Emitter, op: PaddleOp, x: Value, split: str, matrix: Value)
     axis = op.integer(split, 1)
     if not 0 < axis < x.rank:
         raise op.refuse(split)
-    return e.matmul(e.flatten(x, axis, x.rank), matrix)
+    rows, stored = e.flatten(x, axis, x.rank), integer_weights(x, matrix)
+    return (stored and stored.multiply(e, rows)) or e.matmul(rows, matrix)
 
 
 @lowers("mul")
