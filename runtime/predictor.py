@@ -34,7 +34,9 @@ class Predictor:
     `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once and never
     exceeded; 0 takes memory as it is needed.
 
-    `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
+    `precision` is that of a float model's products on the CPU. "float16" halves the large weights, and still computes
+    in float32. "int16" and the coarser "int8" multiply integers, with no calibration, in the layers where that is
+    faster. `oarlock bench --precisions` shows each one's speed and error. A quantised file needs none of them.
 
     It pickles as its model's path or bytes. A process that unpickles it compiles it once, when it is first used,
     and raises ModelError if the files no longer hold the same model.

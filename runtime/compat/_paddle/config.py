@@ -137,6 +137,17 @@ class Config(CapsThreads):
     def enable_custom_device(self, device_type: str, *arguments: Any, **keywords: Any) -> None:
         _gpu.warn_once(f"there are no kernels for the device {device_type!r}: running on the CPU")
 
+    def enable_onednn_bfloat16(self) -> None:
+        """Means precision="int16", which is as fast and more exact."""
+        self._flags["bfloat16"] = True
+
+    def enable_onednn_int8(self, *op_types: Any, **keywords: Any) -> None:
+        """Means precision="int8", which wins over bfloat16. It chooses its own layers, whatever ops are listed."""
+        self._flags["int8"] = True
+
+    enable_mkldnn_bfloat16, enable_mkldnn_int8 = enable_onednn_bfloat16, enable_onednn_int8
+    mkldnn_int8_enabled = onednn_int8_enabled = _getter("int8")
+
     def switch_ir_optim(self, x: bool = True) -> None:
         self._ir_optim = bool(x)
 
@@ -170,8 +181,7 @@ class Config(CapsThreads):
     mkldnn_enabled = onednn_enabled = _getter("mkldnn")
     set_mkldnn_cache_capacity = set_onednn_cache_capacity = set_mkldnn_op = set_onednn_op = _no_effect()
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = _no_effect()
-    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = set_bfloat16_op = _no_effect()
-    enable_mkldnn_int8 = enable_onednn_int8 = exp_disable_mixed_precision_ops = _no_effect()
+    set_bfloat16_op = exp_disable_mixed_precision_ops = _no_effect()
     enable_memory_optim = enable_profile = switch_ir_debug = set_optim_cache_dir = _no_effect()
     disable_glog_info, glog_info_disabled = _no_effect("quiet", True), _getter("quiet")
     switch_use_feed_fetch_ops, use_feed_fetch_ops_enabled = _no_effect("feed_fetch"), _getter("feed_fetch")
@@ -185,6 +195,7 @@ class Config(CapsThreads):
     def _options(self) -> Options:
         return Options(
             device=f"cuda:{self._device_id}" if self._use_gpu else "cpu",
+            precision="int8" if self._flags.get("int8") else "int16" if self._flags.get("bfloat16") else "float32",
             threads=self._threads,
             passes=self._builder._passes() if self._ir_optim else (),
         )

@@ -8,7 +8,7 @@ import pytest
 from builders.programs import Builder
 from cases import MODELS, assert_same_outputs, load_case
 from manual import section
-from oarlock.runtime import InputError, ModelError
+from oarlock.runtime import InputError, ModelError, Predictor
 from oarlock.runtime.compat.inference import (
     Config,
     DataType,
@@ -145,6 +145,20 @@ def test_passes_can_be_switched_off_and_deleted(resnet):
     assert fused(lambda config: config.pass_builder().delete_pass("conv_bn_fuse_pass")) == [0, 1]
     assert fused(lambda config: config.pass_builder().set_passes([])) == [0, 0]
     assert fused(lambda config: config.switch_ir_optim(False)) == [0, 0]
+
+
+@pytest.mark.parametrize("library", ["mkldnn", "onednn"])
+@pytest.mark.parametrize(
+    ("switches", "precision"), [("", "float32"), ("bfloat16", "int16"), ("int8", "int8"), ("int8 bfloat16", "int8")]
+)
+def test_switches_of_precision(resnet, library, switches, precision):
+    config = Config(resnet.folder)
+    for switch in switches.split():
+        getattr(config, f"enable_{library}_{switch}")()
+    assert f"precision: {precision}" in config.summary()
+    assert getattr(config, f"{library}_int8_enabled")() == (precision == "int8")
+    (want,) = Predictor(resnet.folder, precision=precision).run(resnet.inputs)
+    assert np.array_equal(run(create_predictor(Config(config)), resnet.inputs)[0], want)
 
 
 def test_a_copy_of_a_config_is_independent():

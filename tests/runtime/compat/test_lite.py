@@ -84,7 +84,7 @@ def test_a_place_that_the_machine_lacks_gives_way(resnet, monkeypatch, no_gpu, m
     lacking = [
         Place(TargetType.kFPGA, PrecisionType.kFP16, DataLayoutType.kNHWC),
         CUDA,
-        Place(TargetType.kHost, PrecisionType.kInt8),
+        Place(TargetType.kHost, PrecisionType.kFP64),
         Place(TargetType.kHost, PrecisionType.kFloat, DataLayoutType.kImageDefault),
     ]
     predictor = built(resnet, [*lacking, ARM, X86, HOST])
@@ -126,6 +126,17 @@ def test_half_precision_comes_with_its_place_and_goes_with_it(resnet):
     half, fpga = (Place(target, PrecisionType.kFP16) for target in (TargetType.kHost, TargetType.kFPGA))
     assert answer(half, HOST) == answer(Place(TargetType.kHost, PrecisionType.kInt64), half) == halved != full
     assert answer(HOST, half) == answer(fpga, HOST) == full
+
+
+def test_an_int8_place_is_for_the_cpu(resnet, two_gpus):
+    int8, on_gpu = (Place(target, PrecisionType.kInt8) for target in (TargetType.kHost, TargetType.kCUDA))
+    predictor = Predictor()
+    predictor.Build(resnet.folder, valid_places=[on_gpu, int8, HOST])
+    predictor.GetInput(0).from_numpy(*resnet.inputs.values())
+    predictor.Run()
+    assert picked(predictor) == [repr(int8)]
+    (want,) = runtime.Predictor(resnet.folder, precision="int8").run(resnet.inputs)
+    assert np.array_equal(predictor.GetOutput(0).numpy(), want)
 
 
 def test_cuda_is_picked_in_its_turn(resnet, two_gpus):

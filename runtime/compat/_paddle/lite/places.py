@@ -81,6 +81,7 @@ _PRECISIONS = {
     PrecisionType.kFloat: "float32",
     PrecisionType.kAny: "float32",
     PrecisionType.kFP16: "float16",
+    PrecisionType.kInt8: "int8",
     PrecisionType.kBool: "integer",
     PrecisionType.kUInt8: "integer",
     PrecisionType.kInt16: "integer",
@@ -110,7 +111,7 @@ def why_lacking(place: Place) -> str | None:
             return "needs CuPy and that CUDA device"
     elif place.target not in (TargetType.kHost, TargetType.kAny, _MACHINES.get(platform.machine().lower())):
         return "no such target here"
-    if place.precision not in _PRECISIONS:
+    if place.precision not in _PRECISIONS or (place.target, place.precision) == (TargetType.kCUDA, PrecisionType.kInt8):
         return "no kernels of that precision"
     return None if place.layout in _LAYOUTS else "no kernels of that layout"
 
@@ -143,5 +144,5 @@ def choose_options(places: Sequence[Place], passes: Sequence[str], threads: int)
         device, kernels = f"cuda:{first.device}", [*kernels, kernel_place(Place(TargetType.kHost))]
     else:
         kernels = [kernel for kernel in kernels if kernel.place == "cpu"]
-    precision = "float16" if first.precision == PrecisionType.kFP16 else "float32"
+    precision = _PRECISIONS[first.precision].replace("integer", "float32")
     return Options(device, precision=precision, threads=threads, passes=rewrites, places=tuple(kernels))
