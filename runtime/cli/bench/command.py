@@ -4,6 +4,7 @@ Inputs are made up from the model's shapes, with a batch of 1. The status is 1 i
 a peer cannot run the model, or gives other answers.
 
   oarlock bench model.onnx --against onnxruntime,openvino
+  oarlock bench model.onnx --input page.png --precisions
   oarlock bench ocr/ --shape 1x3x640x640 --callers 8 --trace run.json
 """
 
@@ -29,11 +30,12 @@ from .._output import describe, print_error, print_json, print_table, progress
 from ..inputs.files import read_inputs
 from ..inputs.images import ImageOptions
 from .peers import PEERS, Race, difference, run_peer
+from .precisions import compare_precisions, print_precisions
 from .sample_inputs import make_up, named_shape
 from .steps import print_profile, profile
 from .timing import Schedule, measure, memory_since, resident_bytes
 
-TOLERANCES = {"float32": 1e-3, "float16": 2e-2}
+TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "int16": 2e-2, "int8": 2e-1}
 TRACED_REPEATS = 10
 _FIGURES = ("version", "load_ms", "latency_ms", "runs_per_second", "memory_bytes", "peak_memory_bytes")
 
@@ -59,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, metavar="N", type=count, default=default, help=f"{meaning} (default: {default})")
     racing = f"race {' or '.join(PEERS)}, and compare the answers"
     parser.add_argument("--against", metavar="PEER[,PEER]", type=_peers, default=[], help=racing)
+    parser.add_argument("--precisions", action="store_true", help="show each precision's speed beside its error")
     parser.add_argument("--trace", metavar="FILE", type=path, help="write a timeline of some more runs, for Perfetto")
     parser.add_argument("--no-profile", action="store_true", help="leave out the per-step profile")
     add_json_argument(parser)
@@ -82,6 +85,9 @@ def _peers(text: str) -> list[str]:
 
 def run(arguments: argparse.Namespace) -> int:
     schedule = Schedule(arguments.warmup, arguments.repeats, arguments.callers)
+    on_cpu = arguments.device.strip().lower() == "cpu"
+    if arguments.precisions and not on_cpu:
+        raise ValueError("--precisions is for the CPU, since a GPU always computes in float32")
     before, start = resident_bytes(), time.perf_counter()
     predictor = load(arguments)
     ours: dict[str, Any] = {"name": "oarlock", "version": version(), "load_ms": (time.perf_counter() - start) * 1e3}
@@ -100,6 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
         "inputs": {name: np.shape(array) for name, array in inputs.items()},
         **{"device": arguments.device, "precision": arguments.precision, "threads": threads, **schedule._asdict()},
         "runtimes": [ours | {"difference": None, "error": None}],
+        "precisions": compare_precisions(arguments, inputs, schedule) if arguments.precisions else None,
         "profile": None,
     }
     for name in arguments.against:
@@ -107,10 +114,10 @@ def run(arguments: argparse.Namespace) -> int:
         race = Race(program_file(arguments), plain, list(outputs), schedule, threads * (threads != os.cpu_count()))
         with progress(name):
             facts["runtimes"].append(_race(name, race, outputs, TOLERANCES[arguments.precision]))
-    if not arguments.no_profile and arguments.device.strip().lower() == "cpu":
+    if not arguments.no_profile and on_cpu:
         with progress("Profiling"):
             facts["profile"] = profile(arguments, predictor._recipe, arrays)
-    (print_json if arguments.json else _print)(facts)
+    (print_json if arguments.json else partial(_print, on_cpu=on_cpu))(facts)
     failed = [runtime for runtime in facts["runtimes"] if runtime["error"]]
     for runtime in failed:
         print_error("oarlock bench", f"{runtime['name']}: {runtime['error']}")
@@ -158,7 +165,7 @@ def _race(name: str, race: Race, ours: dict[str, np.ndarray], tolerance: float) 
     return result
 
 
-def _print(facts: dict[str, Any]) -> None:
+def _print(facts: dict[str, Any], on_cpu: bool) -> None:
     inputs = ", ".join(f"{name} {list(shape)}" for name, shape in facts["inputs"].items())
     runs = "{callers} caller(s), each {repeats} run(s) after {warmup} to warm up".format(**facts)
     print_table(
@@ -168,6 +175,11 @@ def _print(facts: dict[str, Any]) -> None:
     heads = ["", *(f"{name} ms" for name in timed[0]["latency_ms"]), "runs/s", "load ms", "memory MB", "peak MB", ""]
     print()
     print_table([heads, *(_row(runtime, timed[0]) for runtime in timed)])
+    if facts["precisions"]:
+        print()
+        print_precisions(facts["precisions"])
+    elif on_cpu:
+        print("\nNarrower arithmetic may be faster: --precisions shows each one's speed beside its error.")
     if facts["profile"]:
         print_profile(facts["profile"])
 

@@ -6,12 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from builders.programs import Builder
 from cases import MODELS
 from oarlock.runtime import Predictor
 from oarlock.runtime.cli.bench import command as bench_command
 from oarlock.runtime.cli.bench import timing
 from oarlock.runtime.cli.bench.peers import difference
+from oarlock.runtime.cli.bench.precisions import errors
 from oarlock.runtime.cli.bench.timing import Schedule, measure
+from oarlock.runtime.passes import PRECISIONS
 
 BRIEFLY = ["--warmup", 1, "--repeats", 3, "--no-profile"]
 RESNET = MODELS / "onnx_exports/resnet_script.onnx"
@@ -35,6 +38,31 @@ def test_figures_profile_and_trace(oarlock, doubler, tmp_path):
     events = json.loads((tmp_path / "run.json").read_text())["traceEvents"]
     assert sum(event.get("cat") == "step" for event in events) == 8 * len(steps)
     assert "GFLOP/s" in oarlock("bench", doubler(), "--repeats", 1).out
+
+
+def test_each_precision_is_shown_beside_its_error(oarlock, tmp_path):
+    rng, model = np.random.default_rng(0), Builder().feed("x", [-1, 256])
+    model.weight("w", rng.standard_normal((256, 256), np.float32)).op("mul", {"X": "x", "Y": "w"}, {"Out": "y"})
+    model.fetch("y").save(tmp_path)
+    np.save(tmp_path / "x.npy", x := rng.standard_normal((4, 256), np.float32))
+    command = "bench", tmp_path, "--input", tmp_path / "x.npy", *BRIEFLY
+    rows = json.loads(oarlock(*command, "--precisions", "--json").out)["precisions"]
+    assert [row["precision"] for row in rows] == list(PRECISIONS) == list(bench_command.TOLERANCES)
+    (exact,) = Predictor(tmp_path).run([x])
+    for row in rows:
+        (y,) = Predictor(tmp_path, precision=row["precision"]).run([x])
+        assert row["difference"] == pytest.approx(np.abs(y - exact).max() / np.abs(exact).max())
+        assert row["speedup"] == row["runs_per_second"] / rows[0]["runs_per_second"] and row["p50_ms"] > 0
+    assert rows[1]["difference"] > 0 == rows[0]["difference"]
+    assert "largest error" in oarlock(*command, "--precisions").out
+    assert "--precisions" in oarlock(*command).out
+    assert "is for the CPU" in oarlock(*command, "--precisions", "--device", "cuda", status=1).err
+
+
+def test_errors_of_integers_and_of_unlike_outputs():
+    labels, scores = np.arange(4), np.float32([1, 2])
+    assert errors([labels.clip(1), scores + 1], [labels, scores]) == {"difference": 0.5, "integers_changed": 0.25}
+    assert errors([labels[1:], scores * np.nan], [labels, scores]) == {"difference": None, "integers_changed": None}
 
 
 def test_a_bad_path_for_the_trace_is_found_before_the_timing(oarlock, doubler, tmp_path):
