@@ -372,7 +372,7 @@ class Editor:
 
     @_edit(1)
     def change_precision(self):
-        self.sketch["precision"] = self.rng.choice(["float16", "float32"])
+        self.sketch["precision"] = self.rng.choice(["float16", "float32", "int16", "int8"])
 
     @_edit(10)
     def damage_bytes(self):

@@ -8,6 +8,7 @@ import pytest
 
 from cases import MODELS, load_case
 from fuzz.edits import Editor
+from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
 from fuzz.sketch import clone, encode, feeds_of
@@ -15,15 +16,16 @@ from fuzz.trial import INPUT_REFUSED, RAN, REFUSED, load, short_of_memory, try_o
 from fuzz.written_seeds import written_seeds
 
 SOURCES = {
-    "paddle": lambda: recorded_models(MODELS / "paddle2_ops"),
-    "pir": lambda: recorded_models(MODELS / "paddle3"),
-    "onnx": exported_onnx_models,
+    "paddle": lambda: cut_up(recorded_models(MODELS / "paddle2_ops")),
+    "pir": lambda: cut_up(recorded_models(MODELS / "paddle3")),
+    "onnx": lambda: cut_up(exported_onnx_models()),
+    "quantized": quantized_seeds,
 }
 
 
 @pytest.mark.parametrize("form", SOURCES)
 def test_an_edited_model_is_refused_or_runs(form):
-    seeds, rng, outcomes = list(cut_up(SOURCES[form]())), random.Random(form), Counter()
+    seeds, rng, outcomes = list(SOURCES[form]()), random.Random(form), Counter()
     editor = Editor(seeds, rng)
     for _ in range(1000):
         sketch = clone(rng.choice(seeds))
@@ -36,7 +38,9 @@ def test_an_edited_model_is_refused_or_runs(form):
     assert outcomes[RAN] > 200 and outcomes[REFUSED] > 200 and outcomes[INPUT_REFUSED]
 
 
-@pytest.mark.parametrize("seed", list(written_seeds()), ids=lambda seed: seed["graph"]["ops"][-1]["type"])
+@pytest.mark.parametrize(
+    "seed", [*written_seeds(), *quantized_seeds()], ids=lambda seed: seed["graph"]["ops"][-1]["type"]
+)
 def test_a_written_seed_runs(seed):
     (y,) = load(seed).run(feeds_of(seed))
     assert np.asarray(y).size
