@@ -43,5 +43,5 @@ def test_networks_stay_close(name):
 
 
 def test_an_unknown_precision_is_refused():
-    with pytest.raises(ValueError, match="precision is 'int8'; expected 'float32' or 'float16'"):
-        Predictor(MODELS / "paddle2" / "resnet", precision="int8")
+    with pytest.raises(ValueError, match="precision is 'int4'; expected one of float32, float16, int16, int8"):
+        Predictor(MODELS / "paddle2" / "resnet", precision="int4")

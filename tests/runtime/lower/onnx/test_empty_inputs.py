@@ -32,6 +32,11 @@ def each(ops, forms, dtypes="float32", opset=24):
     return [(op, form, dtypes, opset) for op in ops.split() for form in forms.split(" | ")]
 
 
+def microsoft(ops, forms):
+    """A `#` stands for a scale and a zero point."""
+    return each(" ".join(f"com.microsoft.{op}" for op in ops.split()), forms.replace("#", "step, middle"))
+
+
 REDUCTIONS = "(x_ABC) | <keepdims = 0>(x_ABC, outer)"
 WINDOWS = [
     "pads = [1, 1, 1, 1]",
@@ -42,6 +47,7 @@ WINDOWS = [
 BRANCHES = "then_branch = t() => (p) { p = Neg(x_AB) }, else_branch = e() => (q) { q = Abs(x_CB) }"
 TRIP = "body = g(int64 i, bool go, s) => (c, r, t) { c = And(go, yes)  r = Neg(s)  t = Abs(s) }"
 STEP = "body = g(s, v) => (r, t) { r = Add(s, v)  t = Abs(v) }"
+LSTM_OF_BYTES = '(x_ABc, u_1c8, u_128, "", "", "", "", "", w_1, u_1, w_1, u_1)'
 CASES = [
     *each("Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid", "(x_AB)"),
     *each("HardSwish IsInf IsNaN LeakyRelu Log Mish Reciprocal Round Selu Sigmoid Sin Sinh Softplus", "(x_AB)"),
@@ -128,6 +134,20 @@ CASES = [
     *each("QLinearMatMul", "(q_AB, step, middle, q_BC, step, middle, step, middle)"),
     *each("ConvInteger", "(q_AcHW, u_mc33)"),
     *each("QLinearConv", "(q_AcHW, step, middle, u_mc33, step, middle, step, middle)"),
+    *microsoft("QuantizeLinear", "(x_AB, #)"),
+    *microsoft("DequantizeLinear", "(q_AB, #)"),
+    *microsoft("QLinearAdd QLinearMul", "(q_AB, #, q_B, #, #)"),
+    *microsoft("QLinearSigmoid QLinearLeakyRelu", "(q_AB, #, #)"),
+    *microsoft("QLinearSoftmax", "<axis = 1, opset = 13>(q_AB, #, #)"),
+    *microsoft("QLinearConcat", "<axis = 1>(#, q_AB, #, q_AC, #)"),
+    *microsoft("QLinearWhere", "(b_AB, q_AB, #, q_B, #, #)"),
+    *microsoft("QLinearAveragePool", "<kernel_shape = [2, 2]>(q_A3HW, #, #)"),
+    *microsoft("QLinearGlobalAveragePool", "(q_A322, #, #)"),
+    *microsoft("NhwcMaxPool", "<kernel_shape = [2, 2]>(q_A443)"),
+    *microsoft("QLinearConv", "<channels_last = 1>(q_AHW4, #, u_2433, #, #)"),
+    *microsoft("QGemm", "(q_A4, #, u_4k, #)"),
+    *microsoft("DynamicQuantizeMatMul", "(x_A4, u_4k, #)"),
+    *microsoft("MatMulIntegerToFloat", "(q_A4, u_4k, step, #)"),
     *each("RandomNormalLike", "<scale = 1e-9>(x_AB)", opset=18),
     *each("RandomUniformLike", "<high = 1e-9>(x_AB)", opset=18),
     *each("If", f"<{BRANCHES}>(b_)"),
@@ -136,6 +156,7 @@ CASES = [
 ]
 # These have no inputs, or ONNX Runtime lacks them or refuses every empty input.
 NOT_COMPARED = {"Constant", "RandomNormal", "RandomUniform", "Expm1", "Log1p", "GroupNormalization"}
+NOT_COMPARED |= {"com.microsoft.QLinearReduceMean", "com.microsoft.DynamicQuantizeLSTM"}
 # The axes on which ONNX Runtime crashes, reads memory that it never wrote, or spreads an image that has no pixels.
 SPARED = {"RNN": "ABc", "GRU": "ABc", "LSTM": "ABc", "ConvTranspose": "HW", "RoiAlign": "HW"}
 SPARED |= {"ConvInteger": "c", "QLinearConv": "c", "MatMulInteger": "Bc", "QLinearMatMul": "B"}
@@ -190,6 +211,7 @@ def test_each_axis_empty(name):
         ("LSTM:3", '(x_ABc, w_18c, w_182, "", "", x_1B2, x_1B2)', "A", [(0, 1, 3, 2), (1, 3, 2), (1, 3, 2)]),
         ("RNN:2", "(x_ABc, w_12c, w_122)", "c", [(2, 1, 3, 2), (1, 3, 2)]),
         ("GRU:2", "(x_ABc, w_16c, w_162)", "B", [(2, 1, 0, 2), (1, 0, 2)]),
+        ("com.microsoft.DynamicQuantizeLSTM", LSTM_OF_BYTES, "B", [(2, 1, 0, 2)]),
         ("MatMulInteger", "(q_AB, q_BC, middle)", "B", [(2, 4)]),
         ("ConvInteger", "(q_AcHW, u_mc33)", "c", [(2, 2, 4, 2)]),
         ("GroupNormalization", "<num_groups = 2>(x_AcHW, w_c, w_c)", "A", [(0, 4, 6, 4)]),
