@@ -37,7 +37,9 @@ class Predictor:
     `device` is "cpu", "cuda" or "cuda:N". On a GPU, `fraction_of_gpu_memory` of it is reserved at once, for weights and
     workspaces, and never exceeded; 0 takes memory as it is needed. Predictors with the same fraction share it.
 
-    `precision="float16"` keeps the large weights in half precision on the CPU, and still computes in float32.
+    `precision` is that of a float model's products on the CPU. "float16" halves the large weights, and still computes
+    in float32. "int16" and the coarser "int8" multiply integers, with no calibration, in the layers where that is
+    faster. `oarlock bench --precisions` shows each one's speed and error. A quantised file needs none of them.
 
     It pickles as its options and its source: the bytes, which it therefore keeps, or else the absolute path or the
     address at the commit that was loaded, with a SHA-256 of each file. So each process compiles for its own CPU. It
