@@ -25,7 +25,8 @@ cdef extern from "base/kernel.h" nogil:
         float scale
         int zero
 
-    ctypedef struct ByteSum:
+    ctypedef struct ByteArithmetic:
+        int kind
         Grid first, second
         float floor
         int zero
@@ -99,7 +100,8 @@ cdef extern from "base/kernel.h" nogil:
         const Multiplier* const* multipliers
         size_t (*cache_bytes)() noexcept nogil
         float (*spin)(size_t, float) noexcept nogil
-        RangeFn conv, shallow_conv, depthwise, winograd, winograd_spread, winograd_multiply, winograd_collect
+        RangeFn conv, shallow_conv, depthwise, depthwise_bytes
+        RangeFn winograd, winograd_spread, winograd_multiply, winograd_collect
         size_t (*conv_scratch)(const ConvJob*) noexcept nogil
         size_t (*shallow_scratch)(const ConvJob*) noexcept nogil
         size_t (*winograd_scratch)(const ConvJob*) noexcept nogil
@@ -117,7 +119,7 @@ cdef extern from "base/kernel.h" nogil:
         void (*copy_rows)(size_t, size_t, const float*, ptrdiff_t, float*, size_t) noexcept nogil
         void (*quantize)(Grid, size_t, const float*, uint8_t*) noexcept nogil
         void (*dequantize)(Grid, size_t, const uint8_t*, float*) noexcept nogil
-        void (*add_bytes)(const ByteSum*, size_t, const uint8_t*, const uint8_t*, uint8_t*) noexcept nogil
+        void (*binary_bytes)(const ByteArithmetic*, size_t, const uint8_t*, const uint8_t*, uint8_t*) noexcept nogil
         void (*look_up)(const uint8_t*, size_t, const uint8_t*, uint8_t*) noexcept nogil
         void (*widen_range)(size_t, const float*, float*) noexcept nogil
         void (*interleave)(size_t, size_t, int, size_t, const uint8_t*, uint8_t*) noexcept nogil

@@ -4,6 +4,9 @@ from libc.stddef cimport ptrdiff_t
 
 from ._kernel cimport MAX_RANK, Ctx, Tensor, ceil_div, item_size, volume
 
+cdef enum:
+    BLOCK_ELEMENTS = 4096  # 16 KB of floats
+
 
 cdef struct Piece:
     size_t rows, cols, y_row
@@ -101,11 +104,11 @@ cdef inline void walk_blocks(void* job, int lane, size_t start, size_t stop) noe
 cdef inline int run_walk(Walk* walk, PieceFn visit, int kind) noexcept nogil:
     cdef int last = walk.rank - 1, axis
     cdef size_t rows = walk.dim[last - 1], cols = walk.dim[last]
-    # 16 KB blocks; a transposing one is at least a cache line tall.
+    # A transposing block is at least a cache line tall.
     cdef size_t least_rows = 1 if -1 <= walk.stride[0][last] <= 1 else min(rows, 16)
     walk.visit, walk.kind = visit, kind
-    walk.block_cols = min(cols, 4096 // least_rows)
-    walk.block_rows = min(rows, 4096 // walk.block_cols)
+    walk.block_cols = min(cols, BLOCK_ELEMENTS // least_rows)
+    walk.block_rows = min(rows, BLOCK_ELEMENTS // walk.block_cols)
     cdef size_t items = ceil_div(cols, walk.block_cols) * ceil_div(rows, walk.block_rows)
     for axis in range(last - 1):
         items *= walk.dim[axis]

@@ -7,7 +7,7 @@ from ..base._rows cimport Rows
 import numpy as np
 
 
-def _by_vectors(w):
+def by_vectors(w):
     """[channels / MAX_VLEN, taps, MAX_VLEN], on a cache line."""
     taps, vectors = w.size // w.shape[3], ceil_div(w.shape[3], MAX_VLEN)
     padded = np.zeros((taps, vectors * MAX_VLEN), np.float32)
@@ -17,10 +17,19 @@ def _by_vectors(w):
     return packed
 
 
+cdef int run_depthwise(Ctx* ctx, RangeFn body, ConvJob* job, size_t images) noexcept nogil:
+    cdef size_t items = images * ceil_div(job.rows.out, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
+    cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
+    cdef size_t pixels = min(job.rows.out, 2) * min(job.cols.out, DEPTHWISE_SEGMENT)
+    cdef size_t cost = pixels * ceil_div(job.channels, MAX_VLEN) * (taps + 8)
+    ctx.parallel_for(ctx, body, job, items, cost, 1)
+    return ctx.status
+
+
 cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa, store):
         w = operands[1].const
-        self.arrays.append(store.get(w, "depthwise", _by_vectors))
+        self.arrays.append(store.get(w, "depthwise", by_vectors))
         self.weights.data = array_data(self.arrays[-1])
         self.weight_bytes = w.size * sizeof(float)
         self.simd = isa.for_width(self.groups)
@@ -28,9 +37,4 @@ cdef class DepthwiseConv(ConvRule):
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)
-        cdef size_t items = y.dim[0] * ceil_div(job.rows.out, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
-        cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
-        cdef size_t pixels = min(job.rows.out, 2) * min(job.cols.out, DEPTHWISE_SEGMENT)
-        cdef size_t cost = pixels * ceil_div(job.channels, MAX_VLEN) * (taps + 8)
-        ctx.parallel_for(ctx, self.simd.depthwise, &job, items, cost, 1)
-        return OK
+        return run_depthwise(ctx, self.simd.depthwise, &job, y.dim[0])

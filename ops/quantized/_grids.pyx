@@ -1,8 +1,11 @@
 """Shape rules and kernels of the elementwise ops on quantised tensors."""
 
 from libc.math cimport rintf
+from libc.string cimport memset
 
 from ..base._kernel cimport *
+from ..base._strided cimport BLOCK_ELEMENTS, Piece, Walk, broadcast_walk, run_walk
+from ..tensor._elementwise cimport broadcast_all
 
 cdef enum:
     BLOCK = 256  # elements in one item: whole cache lines of bytes
@@ -12,10 +15,9 @@ cdef struct Job:
     const Simd* simd
     size_t count
     const char* x
-    const char* other
+    const char* table
     char* y
     Grid grid
-    ByteSum sum
 
 
 cdef int run_blocks(Ctx* ctx, RangeFn body, Job* job, Tensor** x, char* y, size_t cost) noexcept nogil:
@@ -101,7 +103,7 @@ cdef class FindGrid(Kernel):
 cdef void look_up_blocks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Job* job = <Job*>arg
     job.simd.look_up(
-        <uint8_t*>job.other, count_in(job, start, stop), <uint8_t*>job.x + start * BLOCK, <uint8_t*>job.y + start * BLOCK
+        <uint8_t*>job.table, count_in(job, start, stop), <uint8_t*>job.x + start * BLOCK, <uint8_t*>job.y + start * BLOCK
     )
 
 
@@ -122,33 +124,43 @@ cdef class LookUp(Kernel):
         cdef int i
         for i in range(256):
             table[i] = x[1].data[i]
-        job.other = table
+        job.table = table
         return run_blocks(ctx, look_up_blocks, &job, x, y.data, 4)
 
 
-cdef void add_blocks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef const Job* job = <Job*>arg
-    cdef size_t at = start * BLOCK
-    job.simd.add_bytes(
-        &job.sum, count_in(job, start, stop), <uint8_t*>job.x + at, <uint8_t*>job.other + at, <uint8_t*>job.y + at
-    )
+cdef struct BinaryJob:
+    Walk walk  # first, so that a visit can find the rest
+    ByteArithmetic how
 
 
-cdef class AddBytes(Kernel):
-    cdef ByteSum sum
+cdef void combine_piece(const Walk* walk, const Piece* piece) noexcept nogil:
+    cdef uint8_t[2][BLOCK_ELEMENTS] repeated  # of an operand that has one element along the row
+    cdef const uint8_t* x[2]
+    cdef size_t row
+    cdef int k
+    for row in range(piece.rows):
+        for k in range(2):
+            x[k] = <uint8_t*>piece.x[k] + row * piece.row[k]
+            if not piece.step[k]:
+                x[k] = <uint8_t*>memset(repeated[k], x[k][0], piece.cols)
+        walk.ctx.simd.binary_bytes(&(<BinaryJob*>walk).how, piece.cols, x[0], x[1], <uint8_t*>piece.y + row * piece.y_row)
 
-    def __init__(self, first, second, zero, floor):
+
+cdef class BinaryBytes(Kernel):
+    cdef ByteArithmetic how
+
+    def __init__(self, kind, first, second, zero, floor):
         if not all(0 <= each <= 255 for each in (first[1], second[1], zero)):
             raise ValueError("a zero point must be from 0 to 255")
-        self.sum = ByteSum(Grid(first[0], first[1]), Grid(second[0], second[1]), floor, zero)
+        code = BIN_MUL if choose(("add", "mul"), kind) else BIN_ADD
+        self.how = ByteArithmetic(code, Grid(first[0], first[1]), Grid(second[0], second[1]), floor, zero)
         self.in_place = True
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        if shapes_differ(x[0], x[1]):
-            return mismatch(ctx, "the addends' shapes differ", x[0], x[1])
-        return retyped(ctx, x[0], UINT8, y, UINT8)
+        return broadcast_all(ctx, x, 2, y) if x[0].dtype == UINT8 else fail(ctx, "the inputs must be uint8")
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job
-        job.other, job.sum = x[1].data, self.sum
-        return run_blocks(ctx, add_blocks, &job, x, y.data, 8)
+        cdef BinaryJob job
+        job.how = self.how
+        broadcast_walk(&job.walk, ctx, x, 2, y)
+        return run_walk(&job.walk, combine_piece, 0)

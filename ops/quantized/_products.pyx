@@ -8,10 +8,12 @@ from libc.string cimport memcpy, memset
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
 from ..image._conv cimport ConvRule
+from ..image._depthwise cimport run_depthwise
 from ._grids cimport check_grid, read_grid
 
 import numpy as np
 
+from ..image._depthwise import by_vectors
 from ..image.window import Window
 
 
@@ -73,14 +75,17 @@ cdef class IntegerProduct(ConvRule):
         self.result_dtype = INT32 if sums else FLOAT32 if output_zero is None else UINT8
 
     def prepare(self, operands, InstructionSet isa, store):
-        w, groups, gain = operands[1].const, self.groups, self.stages.gain
+        w, groups = operands[1].const, self.groups
         zeros = None if w.dtype == np.int8 else store.get(w, "zeros", _zeros_of)
         form = "bytes", groups, isa.name, isa.features
         self.take_weights(store.get(w, form, lambda w: PackedMatrices(_by_words(w, zeros, groups), "bytes", isa)))
-        self.pack_epilogue(w.shape[w.ndim - 1], 1)
-        self.epilogue.gains = self.keep(np.full(w.shape[w.ndim - 1], 1 if gain is None else gain))
+        self.pack_gains(w.shape[w.ndim - 1])
         if zeros is not None:
             self.epilogue.weight_zeros = <const int32_t*>self.keep(zeros.view(np.float32))
+
+    cdef int pack_gains(self, size_t outputs) except -1:
+        self.epilogue.gains = self.keep(np.full(outputs, 1 if self.stages.gain is None else self.stages.gain))
+        return self.pack_epilogue(outputs, 1)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         if x[0].dtype != UINT8 or (x[1].dtype != INT8 and x[1].dtype != INT16):
@@ -102,7 +107,7 @@ cdef class IntegerProduct(ConvRule):
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         return self.run_rows(ctx, x, count, y, Rows(0, 0 if self.is_dense else y.dim[1]))
 
-    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+    cdef ConvJob byte_job(self, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef Tensor* operands[3]
         operands[0], operands[1], operands[2] = x[0], x[1], x[count - 1]
         cdef ConvJob job
@@ -111,11 +116,27 @@ cdef class IntegerProduct(ConvRule):
         else:
             job = self.window_job(operands, count - 2, y, rows)
         job.epilogue.input = read_grid(x[2], x[3])
+        return job
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef ConvJob job = self.byte_job(x, count, y, rows)
         cdef size_t channels = job.channels // job.groups, padded = ceil_div(channels, 4) * 4
         if job.planar or padded != channels:
             job.x = pad_channels(ctx, x[0], &job, channels, padded)
         job.channels, job.planar = job.groups * padded // 4, False
         return ctx.status or self.multiply(ctx, &job)
+
+
+cdef class IntegerDepthwise(IntegerProduct):
+    def prepare(self, operands, InstructionSet isa, store):
+        self.arrays.append(store.get(operands[1].const, "depthwise", by_vectors))
+        self.weights.data, self.weight_bytes = array_data(self.arrays[-1]), self.arrays[-1].nbytes
+        self.simd = isa.for_width(self.groups)
+        self.pack_gains(self.groups)
+
+    cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
+        cdef ConvJob job = self.byte_job(x, count, y, rows)
+        return run_depthwise(ctx, self.simd.depthwise_bytes, &job, y.dim[0])
 
 
 cdef const float* pad_channels(Ctx* ctx, const Tensor* x, const ConvJob* job, size_t channels, size_t padded) noexcept nogil:

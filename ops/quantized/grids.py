@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base.registry import Case, Folding, always, case, f32, op
-from ._grids import AddBytes, Dequantize, FindGrid, LookUp, Quantize
+from ..tensor.elementwise import BINARY, binary
+from ._grids import BinaryBytes, Dequantize, FindGrid, LookUp, Quantize
 
 Grid = tuple[float, int]
 EVERY_BYTE = np.arange(256, dtype=np.uint8)
@@ -13,12 +14,12 @@ EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 def saturated(steps: np.ndarray, zero: np.ndarray | int) -> np.ndarray:
     """Rounded, ties to even, and moved by the zero point. NaN gives 0."""
-    return np.asarray(np.fmin(np.fmax(np.rint(steps) + np.float32(zero), 0), 255), np.uint8)
+    return np.asarray(np.fmin(np.fmax(np.rint(steps) + np.asarray(zero, np.float32), 0), 255), np.uint8)
 
 
 def u8(*shape: int) -> np.ndarray:
     """Bytes that are seeded by their shape."""
-    return np.random.default_rng([2, *shape]).integers(256, size=shape, dtype=np.uint8)
+    return np.asarray(np.random.default_rng([2, *shape]).integers(256, size=shape, dtype=np.uint8))
 
 
 def sample_grid(scale: float, zero: int) -> tuple[np.ndarray, np.ndarray]:
@@ -83,18 +84,24 @@ def _tables() -> Iterator[Case]:
     yield case(np.tile(EVERY_BYTE, 3).view(np.int8), u8(256).view(np.int8))
 
 
-@op(AddBytes, native=always, rows=always)
-def add_bytes(a: np.ndarray, b: np.ndarray, *, first: Grid, second: Grid, zero: int, floor: float) -> np.ndarray:
-    """Of one shape. Their scales are in steps of the result, as is the floor that the sum is kept above."""
+@op(BinaryBytes, native=always, rows=binary.rows)
+def binary_bytes(
+    a: np.ndarray, b: np.ndarray, *, kind: str, first: Grid, second: Grid, zero: int, floor: float
+) -> np.ndarray:
+    """The "add" or "mul" of two tensors that broadcast. With their scales, that is in steps of the result.
+
+    So is the floor that it is kept above.
+    """
     terms = [(x - np.float32(own_zero)) * np.float32(scale) for x, (scale, own_zero) in ((a, first), (b, second))]
-    return saturated(np.maximum(terms[0] + terms[1], floor), zero)
+    return saturated(np.maximum(BINARY[kind](*terms), floor), zero)
 
 
-@add_bytes.cases
-def _saturating_sums() -> Iterator[Case]:
+@binary_bytes.cases
+def _saturating() -> Iterator[Case]:
     """The scales are exact in a few bits, so that no order of the operations rounds."""
-    for length in _LENGTHS:
-        for floor in (-np.inf, 0):
+    shapes = [*[((n,), (1, n)) for n in _LENGTHS], ((2, 9, 9, 70), (2, 1, 1, 70)), ((5, 1), (5, 5000)), ((), ())]
+    for index, (one, other) in enumerate(shapes):
+        for kind, scale, floor in [("add", 0.75, -np.inf), ("add", 0.5, 0), ("mul", 2**-7, -np.inf)]:
             yield case(
-                u8(length), u8(length, 1)[:, 0], first=(0.75, 120), second=(1.5, 7), zero=length % 99, floor=floor
+                u8(*one), u8(*other), kind=kind, first=(scale, 120), second=(1.5, 7), zero=index * 20, floor=floor
             )

@@ -16,7 +16,7 @@ from ..image.window import Window, centred
 from ..linear.epilogue import Epilogue, sample_epilogue
 from ..linear.matmul import dense
 from ..tensor.elementwise import Function
-from ._products import IntegerProduct
+from ._products import IntegerDepthwise, IntegerProduct
 from .grids import sample_grid, saturated, u8
 
 
@@ -24,8 +24,15 @@ def _has_weights(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return operands[1].const is not None and operands[1].const.size > 0
 
 
+def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """And of so few taps that float32 holds every sum."""
+    rows, cols, *channels = operands[1].dims
+    is_plain = not (attrs.get("planar") or attrs.get("sums"))
+    return _has_weights(operands, attrs) and channels == [1, attrs["groups"]] and rows * cols <= 256 and is_plain
+
+
 def _needs_no_padding(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return operands[1].dims[2] % 4 == 0 and not attrs.get("planar")
+    return is_depthwise(operands, attrs) or (operands[1].dims[2] % 4 == 0 and not attrs.get("planar"))
 
 
 def _finished(
@@ -75,9 +82,7 @@ def _conv_bytes(w: Operand, attrs: Attrs) -> int:
 
 @op(
     IntegerProduct,
-    native=_has_weights,
     weights=(1,),
-    layout="nhwc",
     rows=_needs_no_padding,
     product=True,
     quantized=True,
@@ -102,6 +107,10 @@ def integer_conv(
         return conv.reference(x, w, window=window, groups=groups, epilogue=Epilogue(), planar=planar)
 
     return _finished(multiply, (x, w, scale, zero), residual, epilogue, output_zero, sums)
+
+
+integer_conv.kernel("integer_depthwise", IntegerDepthwise, is_depthwise, layout="nhwc")
+integer_conv.kernel("integer_conv", IntegerProduct, _has_weights, layout="nhwc")
 
 
 def sample_case(
@@ -149,4 +158,7 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
             attrs = {"window": window, "groups": groups, "planar": planar}
             x = x.transpose(0, 3, 1, 2) if planar else x
             yield sample_case(x, (*window.size, inputs // groups, outputs), y_shape, variant, **attrs)
+    for variant, window in enumerate([*windows, centred(5), centred(5, (2, 2)), centred(7)] * 3):
+        y_shape = (1, window.count(0, 7), window.count(1, 45), 37)
+        yield sample_case(u8(1, 7, 45, 37), (*window.size, 1, 37), y_shape, variant, window=window, groups=37)
     yield sample_case(u8(1, 56, 56, 64), (3, 3, 64, 64), (1, 56, 56, 64), 11, window=centred(3), groups=1)

@@ -14,11 +14,6 @@
         store_rounded(y + i, 1, &last, zero, n);                                                                       \
     }
 
-INLINE vec load_centred(const uint8_t *x, size_t n, int zero)
-{
-    return __builtin_convertvector(load_bytes(x, n) - zero, vec);
-}
-
 void K(quantize)(Grid grid, size_t count, const float *x, uint8_t *y)
 {
     STORE_ALL(y, count, grid.zero, vec_load_part(x + i, n) / grid.scale)
@@ -29,14 +24,18 @@ void K(dequantize)(Grid grid, size_t count, const uint8_t *x, float *y)
     FOR_VECTORS(i, n, count, vec_store_part(y + i, load_centred(x + i, n, grid.zero) * grid.scale, n));
 }
 
-void K(add_bytes)(const ByteSum *sum, size_t count, const uint8_t *a, const uint8_t *b, uint8_t *y)
+void K(binary_bytes)(const ByteArithmetic *how, size_t count, const uint8_t *a, const uint8_t *b, uint8_t *y)
 {
-    const Grid first = sum->first, second = sum->second;
-    const vec floor = vec_splat(sum->floor);
-    const int zero = sum->zero;
-    STORE_ALL(y, count, zero,
-              vec_max(floor, vec_fma(load_centred(a + i, n, first.zero), vec_splat(first.scale),
-                                     load_centred(b + i, n, second.zero) * second.scale)))
+    const Grid first = how->first, second = how->second;
+    const vec floor = vec_splat(how->floor), scale = vec_splat(first.scale);
+    const int zero = how->zero;
+#define A load_centred(a + i, n, first.zero)
+#define B (load_centred(b + i, n, second.zero) * second.scale)
+    if (how->kind == BIN_ADD) {
+        STORE_ALL(y, count, zero, vec_max(floor, vec_fma(A, scale, B)))
+    } else {
+        STORE_ALL(y, count, zero, vec_max(floor, A * scale * B))
+    }
 }
 
 void K(widen_range)(size_t count, const float *x, float range[2])

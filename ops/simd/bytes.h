@@ -41,6 +41,11 @@ INLINE ivec load_bytes(const uint8_t *p, size_t count)
 #endif
 }
 
+INLINE vec load_centred(const uint8_t *x, size_t n, int zero)
+{
+    return __builtin_convertvector(load_bytes(x, n) - zero, vec);
+}
+
 /* Rounds `vecs` vectors, of which the last has `tail` elements, adds the zero, and saturates. NaN gives 0. */
 INLINE void store_rounded(uint8_t *p, const int vecs, const vec *x, int zero, size_t tail)
 {

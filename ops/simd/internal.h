@@ -13,8 +13,8 @@
     X(conv) X(depthwise) X(winograd) X(conv_scratch) X(winograd_scratch) X(unary)                                      \
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
     X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
-    X(winograd_collect) X(shallow_conv) X(shallow_scratch) X(quantize) X(dequantize) X(add_bytes) X(look_up)           \
-    X(widen_range) X(largest_bytes) X(interleave)
+    X(winograd_collect) X(shallow_conv) X(shallow_scratch) X(quantize) X(dequantize) X(binary_bytes) X(look_up)        \
+    X(widen_range) X(largest_bytes) X(interleave) X(depthwise_bytes)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 

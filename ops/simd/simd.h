@@ -152,8 +152,8 @@ typedef struct { const float *data; ptrdiff_t row, step; } Block;
 /* An output pixel's two source pixels, and the weight of the second. */
 typedef struct { ptrdiff_t low, high; float weight; } Tap;
 
-/* The sum of two tensors of bytes, whose scales are in steps of the result, as is the floor that it is kept above. */
-typedef struct { Grid first, second; float floor; int zero; } ByteSum;
+/* BIN_ADD or BIN_MUL of two tensors of bytes. With their scales, that is in steps of the result, as its floor is. */
+typedef struct { int kind; Grid first, second; float floor; int zero; } ByteArithmetic;
 
 typedef void (*RangeFn)(void *job, int lane, size_t start, size_t stop);
 
@@ -167,7 +167,7 @@ struct Simd {
     float (*spin)(size_t count, float seed); /* that many multiply-adds in registers, to measure the peak */
 
     /* Bodies of parallel loops over a ConvJob, and the scratch bytes that each lane needs. */
-    RangeFn conv, shallow_conv, depthwise, winograd;
+    RangeFn conv, shallow_conv, depthwise, depthwise_bytes, winograd;
     size_t (*conv_scratch)(const ConvJob *job), (*shallow_scratch)(const ConvJob *job);
     size_t (*winograd_scratch)(const ConvJob *job);
     /* Winograd's three stages as loops of their own: over tiles, over panels of planes, and over tiles again. */
@@ -196,7 +196,7 @@ struct Simd {
 
     void (*quantize)(Grid grid, size_t count, const float *x, uint8_t *y);
     void (*dequantize)(Grid grid, size_t count, const uint8_t *x, float *y);
-    void (*add_bytes)(const ByteSum *sum, size_t count, const uint8_t *a, const uint8_t *b, uint8_t *y);
+    void (*binary_bytes)(const ByteArithmetic *how, size_t count, const uint8_t *a, const uint8_t *b, uint8_t *y);
     void (*look_up)(const uint8_t *table, size_t count, const uint8_t *x, uint8_t *y);
     /* Widens the lowest and highest number, between which 0 lies, to hold x. A NaN makes the lowest NaN. */
     void (*widen_range)(size_t count, const float *x, float range[2]);

@@ -51,14 +51,14 @@ def _is_quantized(node: Node) -> bool:
 def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -> list[list[Rule]]:
     """No GPU kernel takes attention, integer products or a narrow precision."""
     stages = [PASSES[name] for name in passes if on_cpu or name != "attention"]
-    if any(map(_is_quantized, graph.main.walk())):
+    if is_quantized := any(map(_is_quantized, graph.main.walk())):
         with importing():
             from . import quantized
         stages = [rules + quantized.RULES for rules in stages]
         stages.append(quantized.PRODUCTS * on_cpu + quantized.AS_FLOATS)
     if on_cpu and precision == "float16":
         stages.append(half_precision.RULES)
-    elif on_cpu and precision != "float32":
+    elif on_cpu and precision != "float32" and not is_quantized:  # whose author has chosen what stays float
         stages.append(narrow.rules(precision))
     return stages
 

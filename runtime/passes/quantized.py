@@ -15,8 +15,8 @@ from ...ops.image.pooling import pool
 from ...ops.image.resize import moves_words, resize
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense
-from ...ops.quantized.grids import EVERY_BYTE, Grid, add_bytes, dequantize, find_grid, look_up, quantize
-from ...ops.quantized.products import integer_conv, integer_dense
+from ...ops.quantized.grids import EVERY_BYTE, Grid, binary_bytes, dequantize, find_grid, look_up, quantize
+from ...ops.quantized.products import integer_conv, integer_dense, is_depthwise
 from ...ops.tensor.elementwise import IDENTITY, RELU, Function, binary, cast, elementary, multiply_add, unary
 from ...ops.tensor.movement import concat, expand, reshape, size, slice_, transpose
 from ..graph.ir import Node, Value
@@ -48,20 +48,20 @@ def _fixed_grid(node: Node | None) -> Grid | None:
 def _before_transpose(g: Rewriter, node: Node) -> Value | None:
     """Transposes sink through these, as in the layout's pass."""
     source = producer(node.inputs[0], transpose)
-    return source and g.like(source, g.like(node, *source.inputs, *node.inputs[1:]))
+    return g.like(source, g.like(node, *source.inputs, *node.inputs[1:])) if source else None
 
 
 @rule(RULES, find_grid)
 def _range_before_transpose(g: Rewriter, node: Node) -> Value | None:
     source = producer(node.inputs[0], transpose)
-    return source and g.like(node, *source.inputs)
+    return g.like(node, *source.inputs) if source else None
 
 
 @rule(RULES, size)
 def _size_of_bytes(g: Rewriter, node: Node) -> Value | None:
     """Or else floats would be made only to be measured."""
     source = producer(node.inputs[0], dequantize, look_up)
-    return source and g.like(node, source.inputs[0])
+    return g.like(node, source.inputs[0]) if source else None
 
 
 def _tabulated(value: Value, known: dict[Value, tuple[Value, np.ndarray] | None]) -> tuple[Value, np.ndarray] | None:
@@ -189,13 +189,15 @@ def _has_levels(node: Node) -> bool:
 
 @rule(PRODUCTS, conv, dense)
 def _in_integers(g: Rewriter, node: Node) -> Value | None:
-    """A depthwise filter has no sums along channels for the dot products to make, and so stays in floats."""
+    """A filter of one channel that the depthwise kernel does not take would leave the dot products mostly empty."""
     x, w, *residual = node.inputs
     moves = list[Node]()
     while len(moves) < _LONGEST_CHAIN and (move := producer(x, reshape, transpose)):
         x, moves = move.inputs[0], [move, *moves]
     source = producer(x, dequantize)
-    if not source or not _has_levels(node) or (node.attrs.get("groups", 1) > 1 and w.dims[2] == 1):
+    if not source or not _has_levels(node):
+        return None
+    if node.attrs.get("groups", 1) > 1 and w.dims[2] == 1 and not is_depthwise(node.inputs, node.attrs):
         return None
     x, *grid = source.inputs
     for move in moves:
@@ -231,20 +233,23 @@ def _bytes_from_product(g: Rewriter, node: Node) -> Value | None:
 
 
 @rule(PRODUCTS, quantize)
-def _sum_of_bytes(g: Rewriter, node: Node) -> Value | None:
+def _arithmetic_on_bytes(g: Rewriter, node: Node) -> Value | None:
     x, floor = node.inputs[0], -np.inf
     if (function := g.sole(x, unary)) and function.attrs["function"] == RELU:
         x, floor = function.inputs[0], 0.0
-    for addends in either_way(g.sole(x, binary), "add")[:1]:
-        sources = [source for each in addends if each.dims == x.dims and (source := producer(each, dequantize))]
-        grids = [grid for each in (node, *sources) if (grid := _fixed_grid(each))]
-        if len(grids) == 3:
-            (step, zero), *others = grids
-            first, second = ((scale / step, own_zero) for scale, own_zero in others)
-            if is_moderate(first[0]) and is_moderate(second[0]):
-                bytes_ = [source.inputs[0] for source in sources]
-                return g.add(add_bytes, *bytes_, first=first, second=second, zero=zero, floor=floor)
-    return None
+    combined = g.sole(x, binary)
+    if not combined or (kind := combined.attrs["kind"]) not in ("add", "mul"):
+        return None
+    sources = [source for each in combined.inputs if (source := producer(each, dequantize))]
+    grids = [grid for each in (node, *sources) if (grid := _fixed_grid(each))]
+    if len(grids) < 3:
+        return None
+    (step, zero), (first_scale, first_zero), (second_scale, second_zero) = grids
+    first, second = (first_scale / step, first_zero), (second_scale / (step if kind == "add" else 1), second_zero)
+    if not all(1e-15 < scale < 1e15 for scale, _ in (first, second)):  # so that their product is a normal number
+        return None
+    a, b = (source.inputs[0] for source in sources)
+    return g.add(binary_bytes, a, b, kind=kind, first=first, second=second, zero=zero, floor=floor)
 
 
 @rule(AS_FLOATS, conv, dense)

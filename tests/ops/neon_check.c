@@ -104,7 +104,8 @@ static void integer_multipliers(const Simd *simd, size_t n, int variant, float *
         for (size_t i = 0; i < sizeof results; i++) y[i] = results[i];                                                 \
     }
 ON_BYTES(quantize, (Grid){0.005f, 12 * variant}, 5 * n, a)
-ON_BYTES(add_bytes, &(ByteSum){{0.75f, 3 * variant}, {1.5f, 200}, variant % 2 ? 0 : -999, variant}, 5 * n, bytes, bytes + 7)
+ON_BYTES(binary_bytes, &(ByteArithmetic){variant % 3 ? BIN_ADD : BIN_MUL, {0.125f, 3 * variant}, {1.5f, 200}, -variant, 9},
+         5 * n, bytes, bytes + 7)
 ON_BYTES(look_up, bytes + variant, 5 * n, bytes + 300)
 ON_BYTES(largest_bytes, variant % 4, 9 * n, 3, n, bytes)
 ON_BYTES(interleave, 1 + variant % 4, 77, variant, 3 * n, bytes)
@@ -138,6 +139,14 @@ static void depthwise(const Simd *simd, size_t n, int variant, float *y)
     ConvJob job = job_of(axis_of(3, 3, 1, 1), cols, n, n, variant, y);
     job.weights.data = (char *)b;
     simd->depthwise(&job, 0, 0, (job.rows.out + 1) / 2);
+}
+
+static void depthwise_bytes(const Simd *simd, size_t n, int variant, float *y)
+{
+    ConvJob job = job_of(axis_of(3, 3, 1, 1), axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1), n, n, variant, y);
+    job.x = (float *)bytes, job.weights.data = (char *)b;
+    job.epilogue.gains = a, job.epilogue.input = (Grid){0.002f, 12 * variant};
+    simd->depthwise_bytes(&job, 0, 0, (job.rows.out + 1) / 2);
 }
 
 static void winograd(const Simd *simd, size_t n, int variant, float *y)
@@ -283,8 +292,8 @@ int main(void)
     require(!strcmp(oarlock_simd_neon.name, "neon"), "is misnamed", "the table", 0, 0);
     check_float_mode();
 #define COMPARE(name) compare(name, #name);
-    COMPARE(multipliers) COMPARE(integer_multipliers) COMPARE(quantize) COMPARE(dequantize) COMPARE(add_bytes)
-    COMPARE(look_up) COMPARE(largest_bytes) COMPARE(interleave) COMPARE(widen_range)
+    COMPARE(multipliers) COMPARE(integer_multipliers) COMPARE(quantize) COMPARE(dequantize) COMPARE(binary_bytes)
+    COMPARE(look_up) COMPARE(largest_bytes) COMPARE(interleave) COMPARE(widen_range) COMPARE(depthwise_bytes)
     COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)

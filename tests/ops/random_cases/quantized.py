@@ -11,7 +11,7 @@ from .layers import Layers
 
 class Quantized(Layers):
     def bytes(self, *shape):
-        return self.values.integers(256, size=shape, dtype=np.uint8)
+        return np.asarray(self.values.integers(256, size=shape, dtype=np.uint8))
 
     def grid(self):
         return sample_grid(self.pick([0.5, 0.013, 3.0, -0.25]), self.between(0, 255))
@@ -29,11 +29,11 @@ class Quantized(Layers):
         x, table = (each.view(self.pick(["u1", "i1"])) for each in (self.bytes(*self.shape()), self.bytes(256)))
         return case(x, table)
 
-    def add_bytes(self):
-        shape = self.shape()
-        first, second = ((self.between(1, 40) / 16, self.between(0, 255)) for _ in range(2))
+    def binary_bytes(self):
+        shape, kind = self.shape(), self.pick(["add", "mul"])
+        first, second = ((self.between(1, 9) / 16, self.between(0, 255)) for _ in range(2))
         attrs = {"first": first, "second": second, "zero": self.between(0, 255), "floor": self.pick([0.0, -1e4])}
-        return case(self.bytes(*shape), self.bytes(*shape), **attrs)
+        return case(self.bytes(*self.narrowed(shape)), self.bytes(*self.narrowed(shape)), kind=kind, **attrs)
 
     def integer_dense(self):
         *rows, depth = self.shape(1, empty=False)
@@ -42,6 +42,8 @@ class Quantized(Layers):
 
     def integer_conv(self):
         groups, depth, each = self.pick([1, 1, 2, 3]), self.pick([self.length(), 4 * self.between(1, 9)]), self.length()
+        if self.between(0, 2) == 0:
+            groups, depth, each = self.length(), 1, 1
         x, planar = self.bytes(*self.image(groups * depth).shape), groups == 1 and depth <= 4 and self.flag()
         window = self.window(x)
         y_shape = len(x), window.count(0, x.shape[1]), window.count(1, x.shape[2]), groups * each

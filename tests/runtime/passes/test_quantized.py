@@ -58,7 +58,7 @@ def test_a_residual_block_has_no_floats(b):
     x = b.bytes(1, 9, 10, 16)
     y = b.on_grid(b.unary("clamp", b.layer(x, 24), 0, np.inf), zero=0)
     y = b.unary("clamp", b.add(b.on_grid(b.layer(y, 16)), x), 0, np.inf)
-    assert b.steps(b.rounded(y, 0.5, 7)) == ["integer_conv", "integer_conv", "add_bytes"]
+    assert b.steps(b.rounded(y, 0.5, 7)) == ["integer_conv", "integer_conv", "binary_bytes"]
 
 
 def test_a_float_residual_and_a_long_function_stay_in_the_epilogue(b):
@@ -67,12 +67,17 @@ def test_a_float_residual_and_a_long_function_stay_in_the_epilogue(b):
     assert b.steps(with_residual, b.rounded(b.unary("abs", b.layer(x, 8)))) == [*["integer_conv"] * 2, "quantize"]
 
 
-def test_a_depthwise_filter_and_a_float_input_take_float_weights(b):
+def test_a_float_input_takes_float_weights_and_a_depthwise_filter_does_not(b):
     depthwise, of_floats = (
         b.layer(b.bytes(1, 9, 10, 16), 16, groups=16),
         b.layer(b.feed(np.ones((1, 4, 4, 4), "f4")), 8),
     )
-    assert b.steps(depthwise, of_floats) == ["dequantize", "conv", "conv"]
+    assert b.steps(depthwise, of_floats) == ["integer_conv", "conv"]
+
+
+def test_a_gate_multiplies_bytes(b):
+    gated = b.mul(b.bytes(2, 5, 5, 24), b.bytes(2, 1, 1, 24, scale=2**-8, zero=0))
+    assert b.steps(b.rounded(gated)) == ["binary_bytes"]
 
 
 def test_a_function_of_one_byte_is_a_table(b):

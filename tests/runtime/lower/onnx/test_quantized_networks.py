@@ -92,8 +92,8 @@ def plan_that_agrees(path, feeds):
     return Counter(steps(predictor))
 
 
-# Each one's integer products, those left in floats (a depthwise filter), the other steps that need floats, and tables.
-NETWORKS = {classifier: (4, 1, 1, 0), detector: (3, 0, 0, 2), audio: (3, 0, 0, 0), perceptron: (4, 0, 2, 0)}
+# Each one's integer products, the steps that need floats, and tables.
+NETWORKS = {classifier: (5, 1, 0), detector: (3, 0, 2), audio: (3, 0, 0), perceptron: (4, 2, 0)}
 KINDS = pytest.mark.parametrize(("signed", "per_channel"), [(False, False), (True, True)])
 
 
@@ -106,9 +106,9 @@ def products(plan):
 @pytest.mark.parametrize("network", NETWORKS)
 def test_static_networks_stay_in_bytes(tmp_path, network, form, signed, per_channel):
     plan = plan_that_agrees(*quantized(tmp_path, network, form, signed, per_channel))
-    in_integers, in_floats, others, tables = NETWORKS[network]
-    assert products(plan) == (in_integers, in_floats)
-    assert max(plan["quantize"], plan["dequantize"]) <= 1 + in_floats + others
+    in_integers, others, tables = NETWORKS[network]
+    assert products(plan) == (in_integers, 0)
+    assert max(plan["quantize"], plan["dequantize"]) <= 1 + others
     assert plan["look_up"] <= tables and not plan["cast"]
 
 
@@ -117,8 +117,8 @@ def test_static_networks_stay_in_bytes(tmp_path, network, form, signed, per_chan
 def test_dynamic_networks_scale_their_sums_in_the_products(tmp_path, network, signed, per_channel):
     path, feeds = quantized(tmp_path, network, "dynamic", signed, per_channel)
     plan = plan_that_agrees(path, feeds)
-    assert products(plan) == NETWORKS[network][:2]
-    assert "sums" not in Predictor(path).explain() and plan["dequantize"] == NETWORKS[network][1]
+    assert products(plan) == (NETWORKS[network][0], 0)
+    assert "sums" not in Predictor(path).explain() and not plan["dequantize"]
 
 
 @KINDS
@@ -137,4 +137,4 @@ def test_what_the_optimiser_makes_of_them(tmp_path, network, form, written):
     options.optimized_model_filepath, options.log_severity_level = str(optimised := tmp_path / "optimised.onnx"), 4
     onnxruntime.InferenceSession(path, options)
     assert written in {node.op_type for node in onnx.load(optimised).graph.node}
-    assert products(plan_that_agrees(optimised, feeds)) == NETWORKS[network][:2]
+    assert products(plan_that_agrees(optimised, feeds)) == (NETWORKS[network][0], 0)
