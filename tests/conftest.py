@@ -6,6 +6,8 @@ import re
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# On busy cores, the threads of OpenBLAS spin on each other, and the references in numpy take many times as long.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 PROVIDED_BY_CI = re.compile(
     "OARLOCK_TEST_MODELS|PP-OCR|package index|model hub|qemu|aarch64|cross[- ]|Relacy", re.IGNORECASE
