@@ -33,7 +33,7 @@ PUBLIC += ["runtime.compat.onnxruntime.capi.onnxruntime_pybind11_state"]
 
 
 def run(*command, cwd):
-    hidden = ("PYTHONPATH", "MYPYPATH", "GIT_", "OARLOCK_ISA")
+    hidden = ("PYTHONPATH", "MYPYPATH", "GIT_", "OARLOCK_ISA", "OPENBLAS_CORETYPE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])  # for patchelf
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)

@@ -137,9 +137,15 @@ def onnx_runtime() -> None:
     onnxruntime.enable_telemetry_events()
     onnxruntime.disable_telemetry_events()
     assert_type([*onnxruntime.get_all_providers(), onnxruntime.get_device()], list[str])
+    assert_type([onnxruntime.version, onnxruntime.package_name, onnxruntime.cuda_version], list[str])
+    assert_type([onnxruntime.get_version_string(), onnxruntime.get_build_info()], list[str])
+    assert_type(onnxruntime.has_collective_ops(), bool)
+    onnxruntime.preload_dlls(cudnn=False)
     try:
         session = onnxruntime.InferenceSession("model.onnx", options, onnxruntime.get_available_providers())
         session.run(None, {"x": X}, run)
+    except (state.NoModel, state.ModelLoaded, state.NotFound, state.EngineError):
+        return
     except (state.NoSuchFile, state.InvalidProtobuf, state.InvalidGraph, state.InvalidArgument):
         return
     except (state.Fail, state.EPFail, state.NotImplemented, state.RuntimeException):
