@@ -110,7 +110,9 @@ def _loop(e: Tracer, op: OnnxOp) -> list[Value]:
         inner = Tracer(e.graph, e)
         values, arrays = parts(inner, state)
         condition, *results = op.lower_graph(inner, body, [*state[:2], *values])
-        latest[:] = [(inner, results)]
+        is_first, latest[:] = not latest, [(inner, results)]
+        if is_first and any(results[index].rank < values[index].rank for index in changing):
+            return trip(state)  # now knowing that later trips are given another rank, which no wider type shows
         condition, number = inner.reshape(condition, []), inner.add(state[0], 1)
         arrays = [array.append(inner, undoubted(inner, x)) for array, x in zip(arrays, results[len(carried) :])]
         return proceeds(inner, number, condition), [number, condition, *changed(inner, results), *arrays]
@@ -142,8 +144,8 @@ def _scan(e: Tracer, op: OnnxOp) -> list[Value]:
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
         inner, kept = Tracer(e.graph, e), 1 + len(carried)
         number = inner.add(state[0], 1)
-        places = state[0], inner.sub(length, number)
-        items = [inner.gather(x, inner.reshape(places[bool(back)], []), axis) for x, axis, back in sources]
+        positions = state[0], inner.sub(length, number)
+        items = [inner.gather(x, inner.reshape(positions[bool(back)], []), axis) for x, axis, back in sources]
         results = [undoubted(inner, x) for x in op.lower_graph(inner, body, [*state[1:kept], *items])]
         arrays = [array.append(inner, x) for array, x in zip(state[kept:], results[len(carried) :])]
         return inner.binary("less", number, length), [number, *results[: len(carried)], *arrays]
