@@ -23,6 +23,8 @@ cdef class Weighted(RowKernel):
         cdef bint is_narrow = x[1].dtype == FLOAT16 or x[1].dtype == INT8 or x[1].dtype == INT16
         if x[0].dtype != x[1].dtype and (x[0].dtype != FLOAT32 or not is_narrow):
             return fail(ctx, "the input and the weights have different dtypes")
+        if x[0].dtype == BOOL:
+            return fail(ctx, "a product takes numbers, not bools")
         if differ(self.stage_channels, y.dim[y.rank - 1]):
             return refuse(ctx, "the bias must have one value for each output channel", y)
         if count > 2 and shapes_differ(x[2], y):
@@ -53,14 +55,14 @@ cdef class Weighted(RowKernel):
         return 0
 
     cdef int pack_weights(self, w, form, arrange, InstructionSet isa, store) except -1:
-        """`arrange` makes [count, depth, cols] matrices of w, and `form` names how. Half precision stays so."""
-        arithmetic = self.precision or ("float16" if w.dtype == np.float16 else "float32")
+        """`arrange` makes [count, depth, cols] matrices of w, and `form` names how. Those of half precision stay so."""
 
         def pack(w):
-            matrices, scales = narrowed(arrange(w), arithmetic) if self.precision else (arrange(w), None)
+            matrices, scales = narrowed(arrange(w), self.precision) if self.precision else (arrange(w), None)
+            arithmetic = self.precision or ("float16" if matrices.dtype == np.float16 else "float32")
             return PackedMatrices(matrices, arithmetic, isa, scales)
 
-        return self.take_weights(store.get(w, (form, arithmetic, isa.name, isa.features), pack))
+        return self.take_weights(store.get(w, (form, self.precision, isa.name, isa.features), pack))
 
     cdef int take_weights(self, PackedMatrices packed) except -1:
         self.arrays.append(packed)
