@@ -1,15 +1,15 @@
 # The base of every kernel, and the arithmetic on possibly unknown sizes that shape rules use.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "base/kernel.h" nogil:
     enum:
-        MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT
+        MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT, BLOCK_UNIT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
-        FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16
+        FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16, BLOCKED_WEIGHTS
         RESULT_FLOATS, RESULT_BYTES, RESULT_SUMS
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
@@ -46,7 +46,32 @@ cdef extern from "base/kernel.h" nogil:
     ctypedef struct Packed:
         const Multiplier* multiplier
         const char* data
-        size_t depth, cols, width, panels, bytes, tile_rows, row_scratch
+        size_t depth, cols, width, panels, bytes, tile_rows, deepest, row_scratch
+
+    ctypedef struct Multiplication "Product":
+        const float* const* a
+        size_t rows, taps
+        const Packed* weights
+        const Epilogue* epilogue
+        const float* residual
+        float* out
+        size_t out_stride
+        const uint32_t* offsets
+        size_t skipped
+        char* scratch
+
+    ctypedef struct Coding:
+        size_t bits, block, scale_bytes, zero_bytes
+        float zero
+        bint is_listed
+        float levels[16]
+
+    ctypedef struct CodedMatrix:
+        Coding coding
+        const char* codes
+        const char* scales
+        const char* zeros
+        size_t stride
 
     ctypedef struct Matrix:
         const void* numbers
@@ -60,6 +85,7 @@ cdef extern from "base/kernel.h" nogil:
         float speed
         Packed (*plan)(size_t, size_t) noexcept nogil
         void (*pack)(const Packed*, const Matrix*, char*) noexcept nogil
+        void (*multiply)(const Multiplication*, size_t, size_t) noexcept nogil
         void (*make_room)(Packed*, const void*) noexcept nogil
 
     Packed nth_matrix(const Packed*, size_t)

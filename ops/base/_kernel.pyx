@@ -14,6 +14,7 @@ cdef dict ARITHMETICS = {
     "bytes": (BYTES, np.int8),
     "int8": (NARROW_INT8, np.int8),
     "int16": (NARROW_INT16, np.int16),
+    "blocked": (BLOCKED_WEIGHTS, np.uint8),
 }
 
 

@@ -12,7 +12,7 @@ from ..tensor.elementwise import IDENTITY, RELU, Function
 class Epilogue:
     """y = function(sum * gain + bias + residual) * scale + shift. The arrays hold one float per output channel.
 
-    Only integer weights have a gain. Any other is multiplied into the weights.
+    Only integer weights and codes have a gain. Any other is multiplied into the weights.
     """
 
     bias: np.ndarray | None = None

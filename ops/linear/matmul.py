@@ -1,6 +1,8 @@
 """Matrix products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,9 @@ from ..base.registry import (
     op,
     padded_bytes,
 )
+from ._blocked import BlockedDense
 from ._matmul import Dense, Matmul
+from .blocks import Blocks, sample_blocks
 from .epilogue import Epilogue, sample_epilogue
 
 
@@ -27,6 +31,8 @@ def _multiply_adds(a: Dims, b: Dims, attrs: Attrs, results: int) -> int:
 
 
 def _packed_bytes(w: Operand, attrs: Attrs) -> int:
+    if blocks := attrs.get("blocks"):  # a word's padding, and a row of each of its arrays for each block
+        return int(w.dims[0] + 3 + sum(len(each) * each.itemsize for each in blocks.arrays)) * (w.dims[1] + 15)
     return padded_bytes(w, w.dims[-2 if attrs.get("transpose_b") else -1])
 
 
@@ -38,7 +44,15 @@ _TRAITS: Attrs = {
 }
 
 
-@op(Dense, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
+def _dense_rule(blocks: Blocks | None = None, **attrs: Any) -> Any:
+    return BlockedDense(blocks=blocks, **attrs) if blocks else Dense(**attrs)
+
+
+def _on_fixed_blocks(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return bool(attrs.get("blocks")) and operands[1].const is not None and operands[1].const.size > 0
+
+
+@op(_dense_rule, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
 def dense(
     x: np.ndarray,
     w: np.ndarray,
@@ -46,12 +60,17 @@ def dense(
     *,
     epilogue: Epilogue,
     precision: str | None = None,
+    blocks: Blocks | None = None,
 ) -> np.ndarray:
     """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant.
 
     With a `precision` of "int8" or "int16", the kernel rounds each row and each column to those integers.
+    With `blocks`, w holds the matrix's codes, which stay packed.
     """
-    return epilogue(x @ w, residual)
+    return epilogue(x @ (blocks.widened(w) if blocks else w), residual)
+
+
+dense.kernel("blocked_dense", BlockedDense, _on_fixed_blocks)
 
 
 @dense.cases
@@ -72,6 +91,19 @@ def _ragged_tiles() -> Iterator[Case]:
     yield case(f32(9, 5000), f32(5000, 70, scale=0.01), f32(9, 70), epilogue=sample_epilogue(70, 2))
     yield case(f32(8), f32(8, 3), epilogue=Epilogue())
     yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
+    yield from _blocked_weights()
+
+
+def _blocked_weights() -> Iterator[Case]:
+    layers = [(1, 1, 8), (21, 16, 16), (64, 24, 32), (70, 47, 70), (100, 65, 24), (1000, 200, 128), (901, 64, 4096)]
+    for index, rows in enumerate([1, 2, 3, 13, 200]):
+        for variant, (inputs, outputs, size) in enumerate(layers, 8 * index):
+            codes, blocks = sample_blocks(inputs, outputs, size, variant)
+            epilogue = replace(
+                sample_epilogue(outputs, variant + index), gain=f32(outputs) if variant % 4 == 1 else None
+            )
+            residual = [f32(rows, outputs)] * (variant // 2 % 2)
+            yield case(f32(rows, inputs), codes, *residual, epilogue=epilogue, blocks=blocks)
 
 
 @op(Matmul, native=on_float32, **_TRAITS)

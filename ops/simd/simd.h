@@ -68,7 +68,8 @@ typedef enum {
     FLOAT32_WEIGHTS, FLOAT16_WEIGHTS,
     /* These need an epilogue. */
     BYTES,                    /* unsigned bytes on the left, four to each "float" of a row, by signed weights */
-    NARROW_INT8, NARROW_INT16 /* floats on the left, which each product rounds, by weights with a scale for each column */
+    NARROW_INT8, NARROW_INT16, /* floats on the left, which each product rounds, by weights with a scale for each column */
+    BLOCKED_WEIGHTS /* floats in one piece, by a CodedMatrix times any gains. The scratch holds `deepest` rows of a panel */
 } Arithmetic;
 
 /* Each with the features that always come with it. */
@@ -76,6 +77,20 @@ enum { CPU_AVX2 = 1, CPU_AVX512 = 2, CPU_AVX_VNNI = 4, CPU_AVX512_VNNI = 8, CPU_
 
 /* Weights to be packed. One of the strides is 1. */
 typedef struct { const void *numbers; size_t depth_stride, col_stride; const float *scales; } Matrix;
+
+enum { BLOCK_UNIT = 8 };
+
+/* How codes of 4 or 8 bits stand for weights: (level - zero point) * scale, with a scale for each block of a column. */
+typedef struct {
+    size_t bits, block;             /* block: a multiple of BLOCK_UNIT */
+    size_t scale_bytes, zero_bytes; /* 2 or 4, for a half or a float; 1 or 4, for a byte or a float, or 0 */
+    float zero;                     /* of every block, if zero_bytes is 0 */
+    int is_listed;                  /* the levels are other than the codes themselves */
+    float levels[16];               /* of each code of 4 bits */
+} Coding;
+
+/* Matrix.numbers for BLOCKED_WEIGHTS. Each array goes column by column, and `stride` counts the bytes of one's codes. */
+typedef struct { Coding coding; const char *codes, *scales, *zeros; size_t stride; } CodedMatrix;
 
 /* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers all go through one. */
 struct Multiplier {

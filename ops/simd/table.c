@@ -10,6 +10,6 @@ static const Multiplier *const multipliers[] = {
 #ifdef DOT_FEATURE
     &K(bytes_dot_multiplier), &K(int8_dot_multiplier), &K(int16_dot_multiplier),
 #endif
-    &K(bytes_multiplier), &K(int8_multiplier), &K(int16_multiplier), NULL};
+    &K(bytes_multiplier), &K(int8_multiplier), &K(int16_multiplier), &K(blocked_multiplier), NULL};
 
 const Simd K(simd) = {.name = TEXT(ISA), .vlen = VLEN, .multipliers = multipliers, KERNELS(ENTRY)};

@@ -66,6 +66,8 @@ def _may_magnify(node: Node, store: WeightStore) -> bool:
     epilogue = node.attrs.get("epilogue")
     if epilogue and (_magnifies(epilogue.function) or not (epilogue.scale is None or _is_small_gain(epilogue.scale))):
         return True
+    if (blocks := node.attrs.get("blocks")) and not store.get(blocks.scales, "small gain", _is_small_gain):
+        return True
     if op.keeps_scale:
         return bool(op.product and op.weights) and not _is_small_constant(node.inputs[1], store)
     if op is unary:

@@ -38,7 +38,7 @@ def limit_packing(graph: Graph) -> int:
     for where, value, packer in _constants(graph.main):
         if packer and isinstance(packer.op, Op) and packer.op.packed_bytes and value.const is not None:
             size = packer.op.packed_bytes(value, packer.attrs)
-            form = packer.op, identity(value.const), packer.attrs.get("groups")
+            form = packer.op, identity(value.const), packer.attrs.get("groups"), packer.attrs.get("blocks")
             # Each node has an epilogue of its own: three rows of the weights at most.
             total += (0 if form in seen else size) + 3 * size // max(value.dims[-2], 1)
             seen.add(form)

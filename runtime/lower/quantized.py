@@ -47,26 +47,41 @@ def varies_only_along(parameter: np.ndarray, axis: int) -> bool:
     return parameter.size == 1 or parameter.size == parameter.shape[axis]
 
 
-class StoredWeights(Value):
-    """Constant float32 weights, still as their file's 8-bit integers. It is no part of a graph.
+class Unexpanded(Value):
+    """A constant that is still in its file's compact form. It is no part of a graph, as what `expanded` gives is."""
+
+    __slots__ = ("_expanded",)
+
+    def __init__(self, dtype: np.dtype, dims: tuple[int, ...]) -> None:
+        super().__init__(dtype, dims)
+        self._expanded: Value | None = None
+
+    def _expand(self, e: Emitter) -> Value:
+        raise NotImplementedError
+
+    def expanded(self, e: Emitter) -> Value:
+        value = self._expanded or self._expand(e)
+        self._expanded = value if value.const is not None else None  # a node is visible only in its own region
+        return value
+
+
+class StoredWeights(Unexpanded):
+    """Constant float32 weights, still as their file's 8-bit integers.
 
     A product takes the integers. Anything else takes `expanded`, so only then is the fourfold memory spent.
     """
 
-    __slots__ = ("_expand", "_expanded", "_integers", "_scales", "_zeros")
+    __slots__ = ("_as_floats", "_integers", "_scales", "_zeros")
 
     def __init__(
         self, integers: np.ndarray, scales: np.ndarray, zeros: np.ndarray, expand: Callable[[Emitter], Value]
     ) -> None:
         """The scales and zero points have the integers' rank, or none."""
         super().__init__(np.dtype(np.float32), integers.shape)
-        self._integers, self._scales, self._zeros, self._expand = integers, scales, zeros, expand
-        self._expanded: Value | None = None
+        self._integers, self._scales, self._zeros, self._as_floats = integers, scales, zeros, expand
 
-    def expanded(self, e: Emitter) -> Value:
-        value = self._expanded or self._expand(e)
-        self._expanded = value if value.const is not None else None  # a node is visible only in its own region
-        return value
+    def _expand(self, e: Emitter) -> Value:
+        return self._as_floats(e)
 
     def by_output(self, e: Emitter, axis: int) -> tuple[Value, Value] | None:
         """The centred levels, and the scales of the outputs along that axis, unless they vary along another."""
@@ -94,4 +109,4 @@ class StoredWeights(Value):
 
 
 def expanded(e: Emitter, x: Value) -> Value:
-    return x.expanded(e) if isinstance(x, StoredWeights) else x
+    return x.expanded(e) if isinstance(x, Unexpanded) else x

@@ -11,7 +11,7 @@ from ...ops.linear.matmul import dense, matmul
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
-from . import attention, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
+from . import attention, blocked, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
 from .defer import defer_large_images
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
@@ -55,7 +55,10 @@ def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -
         with importing():
             from . import quantized
         stages = [rules + quantized.RULES for rules in stages]
-        stages.append(quantized.PRODUCTS * on_cpu + quantized.AS_FLOATS)
+        as_codes = on_cpu and precision in ("float32", "float16")  # the other precisions round float weights afresh
+        stages.append(quantized.PRODUCTS * on_cpu + blocked.AS_CODES * as_codes + quantized.AS_FLOATS)
+    if not on_cpu and any(node.attrs.get("blocks") for node in graph.main.walk()):
+        stages.append(blocked.AS_FLOATS)
     if on_cpu and precision == "float16":
         stages.append(half_precision.RULES)
     elif on_cpu and precision != "float32":

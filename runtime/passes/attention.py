@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.linear.attention import attention
+from ...ops.linear.blocks import side_by_side
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense, matmul
 from ...ops.tensor.elementwise import binary, where
@@ -147,12 +148,17 @@ def _project_once(g: Rewriter, node: Node) -> Value | None:
     weights = [layer.inputs[1].const for layer in layers]
     if any(w is None or w.shape[1] != heads * depth for w in weights):
         return None
-    if len({layer.inputs[1].dtype.kind for layer in layers}) > 1:
+    if len({(layer.inputs[1].dtype.kind, layer.inputs[1].dims[0]) for layer in layers}) > 1:
         return None
+    coding = {}
+    if layers[0].attrs.get("blocks"):
+        if not (blocks := side_by_side([layer.attrs["blocks"] for layer in layers])):
+            return None
+        coding["blocks"] = blocks
     gains = [layer.attrs["epilogue"].gain for layer in layers]
     gain = np.concatenate([np.ones(heads * depth, np.float32) if each is None else each for each in gains])
     biases = [layer.attrs["epilogue"].bias for layer in layers]
     bias = np.concatenate([np.zeros(heads * depth, np.float32) if b is None else b for b in biases])
-    epilogue = Epilogue(bias, gain=gain if layers[0].inputs[1].dtype.kind == "i" else None)
-    joined = g.like(layers[0], layers[0].inputs[0], g.constant(np.hstack(weights)), epilogue=epilogue)  # type: ignore[arg-type]
+    epilogue = Epilogue(bias, gain=gain if layers[0].inputs[1].dtype.kind in "iu" else None)
+    joined = g.like(layers[0], layers[0].inputs[0], g.constant(np.hstack(weights)), epilogue=epilogue, **coding)  # type: ignore[arg-type]
     return g.like(node, *[_with_heads(g, joined, 3 * heads, depth)] * 3, *node.inputs[3:], firsts=(0, heads, 2 * heads))

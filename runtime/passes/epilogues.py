@@ -57,7 +57,7 @@ def _scale(g: Rewriter, node: Node) -> Value | None:
         (x, w, *residual), e = product.inputs, product.attrs["epilogue"]
         if e.is_linear and not residual:
             bias = None if e.bias is None else e.bias * s
-            if w.dtype.kind == "i" and value.dtype.kind == "f":
+            if w.dtype.kind in "iu" and value.dtype.kind == "f":
                 return g.like(product, epilogue=replace(e, bias=bias, gain=s if e.gain is None else e.gain * s))
             return g.like(product, x, g.constant(w.const * s), epilogue=replace(e, bias=bias))
         scale, shift = s if e.scale is None else e.scale * s, None if e.shift is None else e.shift * s

@@ -17,7 +17,7 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, TensorReader, dtype_name
+from .tensors import DTYPES, NIBBLE_DTYPES, Nibbles, TensorReader, dtype_name
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class GraphDesc:
     nodes: list[NodeDesc]
     inputs: list[Port]  # without the weights, which old exporters list as inputs too
     outputs: list[Port]
-    weights: dict[str, np.ndarray] = field(default_factory=dict)  # those that something reads
+    weights: dict[str, np.ndarray | Nibbles] = field(default_factory=dict)  # those that something reads
 
     def captured(self) -> list[str]:
         """The names that it reads from the graphs around it."""
@@ -148,7 +148,7 @@ class _Parser:
         inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
         outputs = [self._port(port) for port in graph.outputs]
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
-        weights = {name: self._tensor(tensor, tensor.name) for name, tensor in dense.items() if name in read}
+        weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
         weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
         return GraphDesc(nodes, inputs, outputs, weights)
 
@@ -211,6 +211,9 @@ class _Parser:
             case 11:
                 return self._sparse(attr.sparse, owner)
         return None
+
+    def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
+        return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
 
     def _tensor(self, tensor: Any, owner: bytes) -> np.ndarray:
         if tensor.dtype in DTYPES:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,12 @@ DTYPES = {
     code: np.dtype(name)
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
+NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
 _OTHER_DTYPES = {
     **{0: "undefined", 4: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
     **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
-    **{21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
+    **NIBBLE_DTYPES,
+    **{23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
     **{27: "float6e2m3", 28: "float6e3m2"},
 }
 _LISTS = {1: "floats", 7: "int64s", 11: "doubles"}  # the others are widened into int32s
@@ -29,6 +32,27 @@ _EXTERNAL = 1
 
 def dtype_name(code: int) -> str:
     return str(DTYPES[code]) if code in DTYPES else _OTHER_DTYPES.get(code, f"dtype number {code}")
+
+
+@dataclass(frozen=True)
+class Nibbles:
+    """A tensor of 4-bit integers."""
+
+    data: np.ndarray  # a vector of uint8, with the first of each two numbers in the low bits
+    shape: tuple[int, ...]
+    dtype_name: str
+
+    @property
+    def is_signed(self) -> bool:
+        return self.dtype_name == "int4"
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes
 
 
 class TensorReader:
@@ -47,11 +71,17 @@ class TensorReader:
 
     def read(self, tensor: Any) -> np.ndarray:
         """The tensor's dtype is one of DTYPES."""
-        dims = tuple(tensor.dims[:])
+        return self._read(tensor, DTYPES[tensor.dtype], _shape(tensor))
+
+    def nibbles(self, tensor: Any) -> Nibbles:
+        """The tensor's dtype is one of NIBBLE_DTYPES."""
+        shape = _shape(tensor)
+        data = self._read(tensor, np.dtype(np.uint8), ((prod(shape) + 1) // 2,))
+        return Nibbles(data, shape, NIBBLE_DTYPES[tensor.dtype])
+
+    def _read(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
         try:
-            if len(dims) > 32 or min(dims, default=0) < 0:
-                raise ModelError("its shape is damaged")
-            return (self._external if tensor.location == _EXTERNAL else _internal)(tensor, DTYPES[tensor.dtype], dims)
+            return (self._external if tensor.location == _EXTERNAL else _internal)(tensor, dtype, dims)
         except ValueError as error:
             raise ModelError(f"tensor {text(tensor.name)!r}: {error}") from None
 
@@ -89,6 +119,13 @@ class TensorReader:
         if self._folder is None:
             raise ModelError(f"its data is in the file {name!r}, so the model must be loaded by its path")
         return external_file(self._folder, name, self._path)
+
+
+def _shape(tensor: Any) -> tuple[int, ...]:
+    dims = tuple(tensor.dims[:])
+    if len(dims) > 32 or min(dims, default=0) < 0:
+        raise ModelError(f"tensor {text(tensor.name)!r}: its shape is damaged")
+    return dims
 
 
 def _internal(tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...graph.ir import Value
+from ..blocked import BlockedWeights
 from ..checks import side_by_side
 from ..emit import END, Emitter, Size
 from .op import OnnxOp, at_least, lowers
@@ -56,6 +57,9 @@ def _plain(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
 
 @lowers("Gather", attrs="axis")
 def _gather(e: Emitter, op: OnnxOp) -> Value:
+    if blocked := op.unexpanded(0, BlockedWeights):
+        axis = op.axis(blocked.rank, 0)
+        return blocked.gathered(e, _plain(e, op.input(1), blocked, axis), axis)
     stored = op.stored(0)
     return (stored and stored.rows(e, lambda table: _gathered(e, op, table))) or _gathered(e, op, op.input())
 

@@ -12,10 +12,11 @@ import numpy as np
 from ...discover import import_modules
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
-from ...formats.onnx.tensors import DTYPES, dtype_name
+from ...formats.onnx.tensors import DTYPES, Nibbles, dtype_name
 from ...graph.ir import Graph, Value
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..quantized import expanded
+from .blocked import StoredNibbles
 from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted
 from .sizes import Tracer
@@ -105,7 +106,10 @@ class _Scope:
         if len(operands) != len(graph.inputs):
             raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
         inner = replace(self, values=self.values.new_child(), depth=self.depth + 1)
-        inner.values.update({name: e.graph.constant(array) for name, array in graph.weights.items()})
+        for name, tensor in graph.weights.items():
+            inner.values[name] = (
+                StoredNibbles(name, tensor) if isinstance(tensor, Nibbles) else e.graph.constant(tensor)
+            )
         inner.values.update(zip((port.name for port in graph.inputs), operands))
         for node in graph.nodes:
             inner._lower_node(e, node)

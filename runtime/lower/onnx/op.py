@@ -84,9 +84,13 @@ class OnnxOp:
 
     def stored(self, index: int) -> StoredWeights | None:
         """That input, if it is weights that are still integers. Reading it in any other way makes them floats."""
+        return self.unexpanded(index, StoredWeights)
+
+    def unexpanded(self, index: int, kind: type[T]) -> T | None:
+        """That input, if it is still in that compact form."""
         self._unread.discard(index)
         operand = self._operands[index] if index < len(self._operands) else None
-        return operand if isinstance(operand, StoredWeights) else None
+        return operand if isinstance(operand, kind) else None
 
     def input(self, index: int = 0, rank: int | range | None = None) -> Value:
         operand = self.optional(index, rank)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...graph.ir import Value
+from ..blocked import BlockedWeights
 from ..einsum import einsum
 from ..emit import Emitter
 from .op import OnnxOp, lowers
@@ -17,7 +18,7 @@ def product(e: Emitter, x: Value, y: Value, transpose_y: bool = False) -> Value:
 
 
 def _by_second(e: Emitter, op: OnnxOp, x: Value, transposed: bool = False) -> Value:
-    stored = op.stored(1)
+    stored = op.stored(1) or op.unexpanded(1, BlockedWeights)
     return (stored and stored.multiply(e, x, transposed)) or product(e, x, op.input(1), transposed)
 
 

@@ -25,9 +25,11 @@ from ..quantized import (
     unsigned,
     varies_only_along,
 )
+from .blocked import dequantized_blocks
 from .convolution import CONV_ATTRS, convolve, convolve_stored, integer_sums
 from .op import OnnxOp, at_least, lowers
 from .products import product
+from .sizes import Tracer
 
 _EXACT_DEPTH = 256  # 256 * 255 * 255 is below 2^24, up to which float32 holds every integer
 _MOST_PARTS = 64
@@ -111,7 +113,9 @@ def dequantized(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
 
 
 @lowers("DequantizeLinear", attrs="axis block_size output_dtype", own_types=True)
-def _dequantize(e: Emitter, op: OnnxOp) -> Value:
+def _dequantize(e: Tracer, op: OnnxOp) -> Value:
+    if blocked := dequantized_blocks(e, op):
+        return blocked
     x, scale = op.input(), read_scale(op, 1)
     y = dequantized(e, x, _spread(e, op, scale, x), _spread(e, op, read_zero(e, op, 2, x), x))
     dtype = op.dtype("output_dtype", scale.dtype)

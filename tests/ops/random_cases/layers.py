@@ -3,6 +3,7 @@
 from oarlock.ops.base.registry import case
 from oarlock.ops.image.resize import MAPPINGS
 from oarlock.ops.image.window import Window
+from oarlock.ops.linear.blocks import sample_blocks
 from oarlock.ops.linear.epilogue import sample_epilogue
 
 from .base import Draws, assume
@@ -71,6 +72,9 @@ class Layers(Draws):
         if self.between(0, 7) == 0:  # more than one slab
             rows, inputs = [self.length()], self.between(1000, 9000)
         residual = [self.noise(*rows, outputs)] * self.flag()
+        if self.between(0, 2) == 0:
+            codes, blocks = sample_blocks(inputs, outputs, self.pick([8, 16, 24, 32, 256, inputs]), self.between(0, 59))
+            return case(self.noise(*rows, inputs), codes, *residual, epilogue=self.epilogue(outputs), blocks=blocks)
         w = self.filter((1, 1), inputs, outputs)[0, 0]
         return case(self.noise(*rows, inputs), w, *residual, epilogue=self.epilogue(outputs))
 
