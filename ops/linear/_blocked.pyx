@@ -95,8 +95,7 @@ cdef class BlockedDense(Weighted):
         cdef size_t groups = max(ceil_div(rows, MOST_ROWS), ceil_div(2 * ctx.lanes - 1, panels))
         cdef Job job
         job.x, job.group_rows = <const float*>x[0].data, ceil_div(ceil_div(rows, groups), CONV_UNIT) * CONV_UNIT
-        # The float32 tiles fetch the slab after theirs, which must not be another lane's.
-        job.scratch_bytes = 2 * self.weights.deepest * self.weights.width * sizeof(float)
+        job.scratch_bytes = self.weights.deepest * self.weights.width * sizeof(float)
         job.whole.scratch = lane_scratch(ctx, &job.scratch_bytes)
         job.whole.rows, job.whole.taps, job.whole.offsets, job.whole.skipped = rows, 1, NULL, 0
         job.whole.weights, job.whole.epilogue = &self.weights, &self.epilogue

@@ -185,6 +185,8 @@ static void multiply_panel(const Product *p, size_t index)
         {EACH_WIDTH(TILE_NAME, 0)}, {EACH_WIDTH(TILE_NAME, 1)}, {EACH_WIDTH(TILE_NAME, 2)}};
     const Packed *w = p->weights;
     const size_t col = index * w->width, cols = MIN(w->width, w->cols - col);
+    const size_t pitch = (w->panel_bytes + w->depth - 1) / w->depth; /* about, of one row of codes */
+    const char *panel = w->data + index * w->panel_bytes;
     const int is_few = p->rows <= FEW_ROWS;
     const Epilogue epilogue = from_channel(*p->epilogue, col);
     Packed slab = K(float32_multiplier).plan(w->deepest, cols);
@@ -194,10 +196,10 @@ static void multiply_panel(const Product *p, size_t index)
     for (part.skipped = 0; part.skipped < w->depth; part.skipped += slab.depth, part.residual = part.out) {
         slab.depth = MIN(w->deepest, w->depth - part.skipped);
         part.epilogue = part.skipped + slab.depth == w->depth ? &epilogue : NULL;
-        tiles[is_few ? p->rows : 0][(cols - 1) / VLEN](&part, w->data + index * w->panel_bytes, epilogue.gains);
-        if (!is_few) slab.multiplier->multiply(&part, 0, 1);
+        tiles[is_few ? p->rows : 0][(cols - 1) / VLEN](&part, panel, epilogue.gains);
+        if (!is_few) K(multiply_widened)(&part, panel + (part.skipped + slab.depth) * w->panel_bytes / w->depth, pitch);
     }
-    if (is_few && is_late(&epilogue)) K(finish_late)(&epilogue, p->rows, 0, cols, part.out, p->out_stride);
+    if (is_late(&epilogue)) K(finish_late)(&epilogue, p->rows, 0, cols, part.out, p->out_stride);
 }
 
 static void multiply(const Product *p, size_t first_panel, size_t stop_panel)

@@ -78,6 +78,8 @@ typedef struct {
     const float *residual;
     float *out;
     size_t stride;
+    const char *ahead; /* or null. What to fetch instead of the next slab, and its bytes for each row of this one */
+    size_t ahead_pitch;
 } Slab;
 
 /* Weights that are used once a run come from main memory. Each tile fetches its share of the next slab, which follows
@@ -144,7 +146,8 @@ INLINE void tiles(const int vecs, const int form, const Slab *s)
     enum { LINE = 64 };
     const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> (form == HALF);
     const size_t count = (s->rows + most - 1) / most;
-    Fetch fetch = {s->weights + s->taps * s->depth * pitch, MIN((pitch + count - 1) / count, LINE)};
+    Fetch fetch = {s->ahead ? s->ahead : s->weights + s->taps * s->depth * pitch,
+                   MIN(((s->ahead ? s->ahead_pitch : pitch) + count - 1) / count, LINE)};
     size_t row = 0, left = s->rows;
     /* Tiles of one or two rows wait for their loads, so a remainder that small is avoided where it can be. */
     for (; left >= most && (most < 6 || left == most || left > most + 2); row += most, left -= most)
@@ -170,7 +173,7 @@ static size_t even_share(size_t total, size_t most)
     return (total + parts - 1) / parts;
 }
 
-static void multiply_panel(const Product *p, size_t col, int half)
+static void multiply_panel(const Product *p, size_t col, int half, const char *ahead, size_t ahead_pitch)
 {
     static void (*const forms[][4])(const Slab *) = {
         {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, INDEXED)}};
@@ -180,7 +183,7 @@ static void multiply_panel(const Product *p, size_t col, int half)
     void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : half ? HALF : PLAIN][vecs - 1];
     const char *panel = w->data + (col * w->depth * sizeof(float) >> half);
     Slab s = {p->a, p->rows, p->taps, p->skipped, piece, p->offsets, panel, col,
-              last % VLEN + 1, 0, p->epilogue, p->residual, p->out, p->out_stride};
+              last % VLEN + 1, 0, p->epilogue, p->residual, p->out, p->out_stride, ahead, ahead_pitch};
     if (w->depth <= w->deepest) return run(&s);
     /* A slab is several whole pieces, or a part of one. Shorter sums also round less. */
     const size_t depth = even_share(piece, w->deepest), taps = even_share(p->taps, MAX(w->deepest / piece, 1));
@@ -200,9 +203,14 @@ static void multiply(const Product *p, size_t first_panel, size_t stop_panel)
     const Packed *weights = p->weights;
     const int half = weights->multiplier->arithmetic == FLOAT16_WEIGHTS;
     const size_t first = first_panel * weights->width, stop = MIN(stop_panel * weights->width, weights->cols);
-    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, half);
+    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, half, NULL, 0);
     if (p->epilogue && is_late(p->epilogue))
         K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
+}
+
+void K(multiply_widened)(const Product *p, const char *ahead, size_t ahead_pitch)
+{
+    multiply_panel(p, 0, 0, ahead, ahead_pitch);
 }
 
 const Multiplier K(float32_multiplier) = {FLOAT32_WEIGHTS, FEATURES, &K(simd), 1, plan_floats, pack_floats, multiply};

@@ -36,6 +36,10 @@ enum { FEATURES = 0 };
 #endif
 #endif
 
+/* A product by one float32 panel that is in the cache, less a late epilogue's function. Meanwhile it fetches from
+ * `ahead` so many bytes for each row of the panel. */
+void K(multiply_widened)(const Product *product, const char *ahead, size_t ahead_pitch);
+
 /* The rest of an epilogue whose function is too long for finish_in_registers: y[pixels][first, first + count). */
 void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride);
 
