@@ -9,7 +9,7 @@ cdef extern from "base/kernel.h" nogil:
         MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT, BLOCK_UNIT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
-        FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16, BLOCKED_WEIGHTS
+        FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16, BLOCKED_WEIGHTS, BLOCKED_INT8
         RESULT_FLOATS, RESULT_BYTES, RESULT_SUMS
         BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MAX, BIN_MIN, BIN_POW
         BIN_EQUAL, BIN_NOT_EQUAL, BIN_LESS, BIN_LESS_EQUAL
@@ -87,6 +87,7 @@ cdef extern from "base/kernel.h" nogil:
         void (*pack)(const Packed*, const Matrix*, char*) noexcept nogil
         void (*multiply)(const Multiplication*, size_t, size_t) noexcept nogil
         void (*make_room)(Packed*, const void*) noexcept nogil
+        void (*round_rows)(const Packed*, size_t, const float*, char*) noexcept nogil
 
     Packed nth_matrix(const Packed*, size_t)
     Packed some_panels(const Packed*, size_t, size_t)

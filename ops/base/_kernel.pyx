@@ -15,6 +15,7 @@ cdef dict ARITHMETICS = {
     "int8": (NARROW_INT8, np.int8),
     "int16": (NARROW_INT16, np.int16),
     "blocked": (BLOCKED_WEIGHTS, np.uint8),
+    "blocked_int8": (BLOCKED_INT8, np.uint8),
 }
 
 

@@ -12,7 +12,7 @@ cdef enum:
     MOST_ROWS = 192  # that share one widening of a panel, which costs as much as three of them
 
 
-cdef PackedMatrices packed(codes, blocks, InstructionSet isa):
+cdef PackedMatrices packed(codes, blocks, str arithmetic, InstructionSet isa):
     by_column, scales = np.ascontiguousarray(codes.T), np.ascontiguousarray(blocks.scales.T)
     cdef CodedMatrix coded
     coded.codes, coded.stride, coded.scales, coded.zeros = array_data(by_column), codes.shape[0], array_data(scales), NULL
@@ -26,7 +26,7 @@ cdef PackedMatrices packed(codes, blocks, InstructionSet isa):
     coded.coding.is_listed = blocks.levels is not None
     for code, level in enumerate(blocks.levels or range(16)):
         coded.coding.levels[code] = level
-    cdef const Multiplier* multiplier = isa.multiplier("blocked", codes.shape[1])
+    cdef const Multiplier* multiplier = isa.multiplier(arithmetic, codes.shape[1])
     cdef PackedMatrices result = PackedMatrices.__new__(PackedMatrices)
     cdef Matrix matrix = Matrix(&coded, 0, 0, NULL)
     result.first = multiplier.plan(blocks.depth, codes.shape[1])
@@ -38,9 +38,15 @@ cdef PackedMatrices packed(codes, blocks, InstructionSet isa):
 
 
 cdef struct Job:
-    Multiplication whole  # whose scratch is the first lane's
+    Multiplication whole  # whose scratch is the first lane's, or holds all the rounded rows
     const float* x
-    size_t group_rows, scratch_bytes
+    size_t group_rows, scratch_bytes  # of each lane's own
+
+
+cdef void round_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Job* job = <Job*>arg
+    cdef const Packed* w = job.whole.weights
+    w.multiplier.round_rows(w, stop - start, job.x + start * w.depth, job.whole.scratch + start * w.row_scratch)
 
 
 cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -50,12 +56,13 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
     cdef const float* starts[MOST_ROWS]
     cdef Multiplication part = job.whole
     cdef size_t row, panel, taken, r
-    part.a, part.scratch = starts, job.whole.scratch + lane * job.scratch_bytes
+    part.a = starts
     while start < stop:
         row, panel = start // weights.panels * job.group_rows, start % weights.panels
         taken = min(stop - start, weights.panels - panel)
         start += taken
         part.rows, part.out = min(job.group_rows, job.whole.rows - row), job.whole.out + row * weights.cols
+        part.scratch = job.whole.scratch + lane * job.scratch_bytes + row * weights.row_scratch
         if part.residual:
             part.residual = job.whole.residual + row * weights.cols
         for r in range(part.rows):
@@ -67,15 +74,19 @@ cdef class BlockedDense(Weighted):
     cdef object blocks  # until they are packed
     cdef int64_t depth, cols, column_bytes
 
-    def __init__(self, epilogue, blocks):
-        Weighted.__init__(self, epilogue)
+    def __init__(self, epilogue, blocks, precision=None):
+        Weighted.__init__(self, epilogue, precision)
         blocks.check()
+        if precision and not (precision == "int8" and blocks.takes_bytes):
+            raise ValueError(f"these blocks cannot be multiplied in {precision}")
         self.blocks, self.depth, self.cols = blocks, blocks.depth, blocks.scales.shape[1]
         self.column_bytes = blocks.column_bytes
 
     def prepare(self, operands, InstructionSet isa, store):
         blocks, self.blocks = self.blocks, None
-        self.take_weights(store.get(operands[1].const, (blocks, isa.name), lambda codes: packed(codes, blocks, isa)))
+        arithmetic = "blocked_int8" if self.precision else "blocked"
+        form = blocks, arithmetic, isa.name, isa.features
+        self.take_weights(store.get(operands[1].const, form, lambda codes: packed(codes, blocks, arithmetic, isa)))
         self.pack_epilogue(self.cols, 1)
         if self.stages.gain is not None:
             self.epilogue.gains = self.keep(self.stages.gain)
@@ -95,14 +106,20 @@ cdef class BlockedDense(Weighted):
         cdef size_t groups = max(ceil_div(rows, MOST_ROWS), ceil_div(2 * ctx.lanes - 1, panels))
         cdef Job job
         job.x, job.group_rows = <const float*>x[0].data, ceil_div(ceil_div(rows, groups), CONV_UNIT) * CONV_UNIT
-        job.scratch_bytes = self.weights.deepest * self.weights.width * sizeof(float)
-        job.whole.scratch = lane_scratch(ctx, &job.scratch_bytes)
         job.whole.rows, job.whole.taps, job.whole.offsets, job.whole.skipped = rows, 1, NULL, 0
         job.whole.weights, job.whole.epilogue = &self.weights, &self.epilogue
         job.whole.residual = <const float*>x[2].data if count > 2 else NULL
         job.whole.out, job.whole.out_stride = <float*>y.data, self.cols
         cdef size_t cost = (min(rows, job.group_rows) + 3) * self.depth * ceil_div(self.weights.width, MAX_VLEN)
-        if job.whole.scratch:
+        if self.weights.row_scratch:
+            job.scratch_bytes, job.whole.scratch = 0, <char*>ctx.scratch(ctx, rows * self.weights.row_scratch)
+            cost //= 2
+            if job.whole.scratch:
+                ctx.parallel_for(ctx, round_rows, &job, rows, self.depth, 1)
+        else:
+            job.scratch_bytes = self.weights.deepest * self.weights.width * sizeof(float)
+            job.whole.scratch = lane_scratch(ctx, &job.scratch_bytes)
+        if ctx.status == OK:
             ctx.parallel_for(ctx, multiply_panels, &job, ceil_div(rows, job.group_rows) * panels, cost, 1)
         return ctx.status
 

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..base._isa import chosen
 from ..base.weights import identity
 from ._blocked import BLOCK_MULTIPLE
+
+_LARGEST_ROUNDED_BLOCK = 256  # the numbers of a longer one differ too much in size to share a scale
 
 
 def unpacked(codes: np.ndarray, bits: int, length: int) -> np.ndarray:
@@ -73,6 +76,18 @@ class Blocks:
     def arrays(self) -> list[np.ndarray]:
         return [self.scales] if isinstance(self.zeros, int) else [self.scales, self.zeros]
 
+    @property
+    def takes_bytes(self) -> bool:
+        """Whether a product can round each block of its input's rows to int8, and multiply in integers."""
+        return self.bits == 4 and self.levels is None and min(self.size, self.depth) <= _LARGEST_ROUNDED_BLOCK
+
+    def rounded(self, x: np.ndarray) -> np.ndarray:
+        """The input, as such a product sees it."""
+        size = min(self.size, self.depth)
+        largest = np.maximum.reduceat(np.abs(x), range(0, self.depth, size), -1)[..., np.arange(self.depth) // size]
+        factors = np.divide(np.float32(127), largest, out=np.zeros_like(largest), where=largest > 1e-30)
+        return np.rint(x * factors) * (largest / 127)
+
     def widened(self, codes: np.ndarray) -> np.ndarray:
         found = unpacked(codes.T, self.bits, self.depth).T
         levels = found.astype(np.float32) if self.levels is None else np.array(self.levels, np.float32)[found]
@@ -97,6 +112,11 @@ class Blocks:
 
     def __str__(self) -> str:
         return f"{self.size}x{self.bits}bit"
+
+
+def gains_by_bytes(blocks: Blocks) -> bool:
+    """Whether a product is faster on this CPU if it rounds its input to int8."""
+    return blocks.takes_bytes and chosen().speed("blocked_int8") > 1
 
 
 def side_by_side(parts: Sequence[Blocks]) -> Blocks | None:

@@ -12,7 +12,6 @@ from ..base.registry import (
     Dims,
     Folding,
     Operand,
-    always,
     case,
     f32,
     on_fixed_weights,
@@ -52,7 +51,20 @@ def _on_fixed_blocks(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return bool(attrs.get("blocks")) and operands[1].const is not None and operands[1].const.size > 0
 
 
-@op(_dense_rule, native=on_fixed_weights, weights=(1,), infallible=True, rows=always, keeps_scale=True, **_TRAITS)
+def _needs_little_scratch(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """To multiply by blocks in integers, all the rows are rounded at once."""
+    return not (attrs.get("blocks") and attrs.get("precision"))
+
+
+@op(
+    _dense_rule,
+    native=on_fixed_weights,
+    weights=(1,),
+    infallible=True,
+    rows=_needs_little_scratch,
+    keeps_scale=True,
+    **_TRAITS,
+)
 def dense(
     x: np.ndarray,
     w: np.ndarray,
@@ -65,9 +77,11 @@ def dense(
     """[..., inputs] times the matrix [inputs, outputs]. The passes make it from a matmul by a constant.
 
     With a `precision` of "int8" or "int16", the kernel rounds each row and each column to those integers.
-    With `blocks`, w holds the matrix's codes, which stay packed.
+    With `blocks`, w holds the matrix's codes, which stay packed, and "int8" rounds each block of each row of x.
     """
-    return epilogue(x @ (blocks.widened(w) if blocks else w), residual)
+    if blocks:
+        x, w = blocks.rounded(x) if precision else x, blocks.widened(w)
+    return epilogue(x @ w, residual)
 
 
 dense.kernel("blocked_dense", BlockedDense, _on_fixed_blocks)
@@ -96,7 +110,7 @@ def _ragged_tiles() -> Iterator[Case]:
 
 def _blocked_weights() -> Iterator[Case]:
     layers = [(1, 1, 8), (21, 16, 16), (64, 24, 32), (70, 47, 70), (100, 65, 24), (1000, 200, 128), (901, 64, 4096)]
-    for index, rows in enumerate([1, 2, 3, 13, 200]):
+    for index, rows in enumerate([1, 2, 3, 11, 200]):
         for variant, (inputs, outputs, size) in enumerate(layers, 8 * index):
             codes, blocks = sample_blocks(inputs, outputs, size, variant)
             epilogue = replace(
@@ -104,6 +118,8 @@ def _blocked_weights() -> Iterator[Case]:
             )
             residual = [f32(rows, outputs)] * (variant // 2 % 2)
             yield case(f32(rows, inputs), codes, *residual, epilogue=epilogue, blocks=blocks)
+            if blocks.takes_bytes:
+                yield case(f32(rows, inputs), codes, *residual, epilogue=epilogue, blocks=blocks, precision="int8")
 
 
 @op(Matmul, native=on_float32, **_TRAITS)

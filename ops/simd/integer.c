@@ -43,4 +43,5 @@ INLINE ivec dot_bytes(ivec sums, ivec x, ivec weights)
 }
 #endif
 
+#include "blocked_tiles.h"
 #include "integer_tiles.h"

@@ -48,5 +48,6 @@ INLINE ivec dot_shorts(ivec sums, ivec x, ivec weights)
 }
 #endif
 
+#include "blocked_tiles.h"
 #include "integer_tiles.h"
 #endif

@@ -69,7 +69,9 @@ typedef enum {
     /* These need an epilogue. */
     BYTES,                    /* unsigned bytes on the left, four to each "float" of a row, by signed weights */
     NARROW_INT8, NARROW_INT16, /* floats on the left, which each product rounds, by weights with a scale for each column */
-    BLOCKED_WEIGHTS /* floats in one piece, by a CodedMatrix times any gains. The scratch holds `deepest` rows of a panel */
+    /* These take any number of rows, in one piece, by a CodedMatrix times any gains. */
+    BLOCKED_WEIGHTS, /* floats. The scratch has room for `deepest` rows of a panel of floats */
+    BLOCKED_INT8     /* the rows that round_rows has put in the scratch, by codes of 4 bits that are their own levels */
 } Arithmetic;
 
 /* Each with the features that always come with it. */
@@ -89,7 +91,7 @@ typedef struct {
     float levels[16];               /* of each code of 4 bits */
 } Coding;
 
-/* Matrix.numbers for BLOCKED_WEIGHTS. Each array goes column by column, and `stride` counts the bytes of one's codes. */
+/* Matrix.numbers for blocked weights. Each array goes column by column, and `stride` counts the bytes of one's codes. */
 typedef struct { Coding coding; const char *codes, *scales, *zeros; size_t stride; } CodedMatrix;
 
 /* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers all go through one. */
@@ -102,6 +104,7 @@ struct Multiplier {
     void (*pack)(const Packed *plan, const Matrix *matrix, char *target);
     void (*multiply)(const Product *product, size_t first_panel, size_t stop_panel);
     void (*make_room)(Packed *plan, const void *numbers); /* or null. Enlarges the plan for these weights */
+    void (*round_rows)(const Packed *weights, size_t rows, const float *x, char *scratch); /* or null */
 };
 
 /* Matrix `index` of those that are packed back to back. */

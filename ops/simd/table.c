@@ -8,8 +8,9 @@
 static const Multiplier *const multipliers[] = {
     &K(float32_multiplier), &K(float16_multiplier),
 #ifdef DOT_FEATURE
-    &K(bytes_dot_multiplier), &K(int8_dot_multiplier), &K(int16_dot_multiplier),
+    &K(bytes_dot_multiplier), &K(int8_dot_multiplier), &K(int16_dot_multiplier), &K(blocked_int8_dot_multiplier),
 #endif
-    &K(bytes_multiplier), &K(int8_multiplier), &K(int16_multiplier), &K(blocked_multiplier), NULL};
+    &K(bytes_multiplier), &K(int8_multiplier), &K(int16_multiplier), &K(blocked_int8_multiplier),
+    &K(blocked_multiplier), NULL};
 
 const Simd K(simd) = {.name = TEXT(ISA), .vlen = VLEN, .multipliers = multipliers, KERNELS(ENTRY)};

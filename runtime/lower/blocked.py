@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ...ops.linear.blocks import Blocks, is_block_size, packed, unpacked
+from ...ops.linear.blocks import Blocks, gains_by_bytes, is_block_size, packed, unpacked
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense
 from ...ops.quantized.grids import EVERY_BYTE
@@ -92,8 +92,11 @@ class BlockedWeights(Unexpanded):
             return parameter
         return parameter.take(np.arange(self.dims[self._axis]) // self._block, self._axis)
 
-    def multiply(self, e: Emitter, x: Value, transposed: bool = False) -> Value | None:
-        """x times this matrix, if its blocks lie along the depth, and are of a size that a product takes."""
+    def multiply(self, e: Emitter, x: Value, transposed: bool = False, may_round: bool = False) -> Value | None:
+        """x times this matrix, if its blocks lie along the depth, and are of a size that a product takes.
+
+        With `may_round`, the model allows each block of x to be rounded to int8.
+        """
         if self.rank != 2 or not x.rank or x.dtype != np.float32:
             return None
         depth, outputs = self.dims[::-1] if transposed else self.dims
@@ -115,7 +118,8 @@ class BlockedWeights(Unexpanded):
         zeros = zeros if isinstance(zeros, int) else np.broadcast_to(zeros, shape)
         blocks = Blocks(depth, max(self._codes.bits, 4), size, np.broadcast_to(scales, shape), zeros, self._levels)
         columns = e.graph.constant(self._columns(e, transposed, lift).T)
-        return e.graph.add(dense, x, columns, epilogue=Epilogue(), blocks=blocks)
+        precision = "int8" if may_round and gains_by_bytes(blocks) else None
+        return e.graph.add(dense, x, columns, epilogue=Epilogue(), blocks=blocks, precision=precision)
 
     def _columns(self, e: Emitter, transposed: bool, lift: int) -> np.ndarray:
         """A row of unsigned codes for each output."""

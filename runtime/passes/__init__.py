@@ -62,7 +62,7 @@ def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -
     if on_cpu and precision == "float16":
         stages.append(half_precision.RULES)
     elif on_cpu and precision != "float32":
-        stages.append(narrow.rules(precision))
+        stages.append(narrow.rules(precision) + blocked.IN_BYTES * (precision == "int8"))
     return stages
 
 

@@ -148,7 +148,10 @@ def _project_once(g: Rewriter, node: Node) -> Value | None:
     weights = [layer.inputs[1].const for layer in layers]
     if any(w is None or w.shape[1] != heads * depth for w in weights):
         return None
-    if len({(layer.inputs[1].dtype.kind, layer.inputs[1].dims[0]) for layer in layers}) > 1:
+    if (
+        len({(layer.inputs[1].dtype.kind, layer.inputs[1].dims[0], layer.attrs.get("precision")) for layer in layers})
+        > 1
+    ):
         return None
     coding = {}
     if layers[0].attrs.get("blocks"):

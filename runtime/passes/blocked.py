@@ -1,15 +1,16 @@
-"""Chooses where a dense layer's weights stay packed as codes: on a CPU, which widens them as it goes, and not a GPU."""
+"""Chooses how a dense layer multiplies by weights that are codes. On a CPU they stay packed, and on a GPU they don't."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ...ops.linear.blocks import Blocks
+from ...ops.linear.blocks import Blocks, gains_by_bytes
 from ...ops.linear.matmul import dense
 from ..graph.ir import Node, Value
 from .rewrite import Rewriter, Rule, rule
 
 AS_CODES: list[Rule] = []  # for the integer weights that no integer product has taken
+IN_BYTES: list[Rule] = []  # for precision="int8"
 AS_FLOATS: list[Rule] = []
 
 
@@ -30,6 +31,16 @@ def _one_block(g: Rewriter, node: Node) -> Value | None:
 
     found = g.graph.weights.get(w.const, "one block", coded)
     return found and g.like(node, x, found[0], *residual, blocks=found[1])
+
+
+@rule(IN_BYTES, dense)
+def _rounded_input(g: Rewriter, node: Node) -> Value | None:
+    blocks = node.attrs.get("blocks")
+    return (
+        g.like(node, precision="int8")
+        if blocks and not node.attrs.get("precision") and gains_by_bytes(blocks)
+        else None
+    )
 
 
 @rule(AS_FLOATS, dense)

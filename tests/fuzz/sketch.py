@@ -6,7 +6,7 @@ op        type, inputs and outputs (lists of names by slot, or by position), att
 attribute a number, a string, a list, a graph, a variable, {"var": name}, or in a function {"ref": name}
 variable  dtype, dims (as declared), and perhaps kind, levels, parts (of a PIR list), stored (a weight);
           an input or a weight has a shape and values, which repeat to fill it, and perhaps lod;
-          a sparse ONNX weight has places, a variable of its indices
+          a sparse ONNX weight has places, a variable of its indices; an ONNX weight with nibbles has 4 bits
 """
 
 import json

@@ -7,6 +7,7 @@ import numpy as np
 
 from builders.programs import CODES, record
 from fuzz.sketch import array_of, graphs_in, in_order, is_graph
+from oarlock.ops.linear.blocks import packed
 from oarlock.runtime.formats.onnx import schema as onnx_schema
 from oarlock.runtime.formats.onnx import tensors as onnx_tensors
 from oarlock.runtime.formats.paddle import program_desc
@@ -178,19 +179,23 @@ def _onnx_graph(model, message, graph):
 
 
 def _onnx_tensor(var):
+    if var.get("nibbles"):
+        data = packed(array_of(var).astype(np.uint8).ravel() & 15, 4).tobytes()
+        return {"dtype": 22 if var["dtype"] == "int8" else 21, "dims": var["dims"], "raw": data}
     return {"dtype": _ONNX_CODES[var["dtype"]], "dims": var["dims"], "raw": array_of(var).tobytes()}
 
 
 def _onnx_nodes(model, message, graph):
     for op in graph["ops"]:
         inputs, outputs = _encoded(in_order(op["inputs"])), _encoded(in_order(op["outputs"]))
-        node = message.nodes.add(type=op["type"].encode(), inputs=inputs, outputs=outputs)
+        domain, _, kind = op["type"].encode().rpartition(b".")
+        node = message.nodes.add(type=kind, domain=domain, inputs=inputs, outputs=outputs)
         for name, value in op["attrs"].items():
             if not is_graph(value):
                 node.attrs.add(name=name.encode(), **_onnx_attribute(value))
             elif name == FUNCTION:
                 ports = {side: _encoded(value[side]) for side in ("inputs", "outputs")}
-                _onnx_nodes(model, model.functions.add(name=node.type, **ports), value)
+                _onnx_nodes(model, model.functions.add(name=kind, domain=domain, **ports), value)
             else:
                 _onnx_graph(model, node.attrs.add(name=name.encode(), type=5).g, value)
 

@@ -58,10 +58,41 @@ def _onnx_forms():
     yield onnx(either, _op("Neg", "0=t", "0=y"), c=np.array(True), a=_noise(1), b=_noise())
 
 
+def _blocked_weights():
+    def onnx(*ops, nibbles="", **tensors):
+        sketch = _sketch(*ops, form="onnx", stored=" ".join(tensors.keys() - {"x"}), **tensors) | {"version": 21}
+        for name in nibbles.split():
+            sketch["graph"]["variables"][name]["nibbles"] = True
+        return sketch
+
+    def codes(*shape):
+        return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+    x, ids, scales, sizes = _noise(3, 24), np.array([[4, -1]]), _noise(5, 2), {"K": 24, "N": 5, "block_size": 16}
+    for bits, zeros, level in ((4, codes(5, 1), 4), (8, codes(5, 2), 0), (4, scales, 0)):
+        attrs = {"bits": bits, "accuracy_level": level, **sizes}
+        product = _op("com.microsoft.MatMulNBits", "0=x 1=w 2=s 3=z 4= 5=b", "0=y", **attrs)
+        yield onnx(product, x=x, w=codes(5, 2, 2 * bits), s=scales, z=zeros, b=_noise(5))
+    product = _op("com.microsoft.MatMulBnb4", "0=x 1=w 2=s", "0=y", quant_type=1, transB=1, **sizes)
+    yield onnx(product, x=x.astype(np.float16), w=codes(60), s=_noise(8).astype(np.float16))
+    attrs = {"bits": 4, "block_size": 16, "gather_axis": 0, "quantize_axis": 1}
+    gather = _op("com.microsoft.GatherBlockQuantized", "0=w 1=x 2=s 3=z", "0=y", **attrs)
+    yield onnx(gather, x=ids, w=codes(5, 12), s=scales, z=codes(5, 1))
+    yield onnx(gather, nibbles="w z", x=ids, w=codes(5, 21), s=scales, z=codes(5, 2))
+    weights = {"w": codes(5, 24).view(np.int8), "s": scales, "z": codes(5, 2).view(np.int8)}
+    widen = partial(_op, "DequantizeLinear", "0=w 1=s 2=z", "0=t", block_size=16)
+    for nibbles in ("w z", ""):
+        yield onnx(widen(axis=1), _op("Gemm", "0=x 1=t", "0=y", transB=1), nibbles=nibbles, x=x, **weights)
+        yield onnx(widen(axis=1), _op("Gather", "0=t 1=x", "0=y", axis=0), nibbles=nibbles, x=ids, **weights)
+    transposed = {name: array.T for name, array in weights.items()}
+    yield onnx(widen(axis=0), _op("MatMul", "0=x 1=t", "0=y"), nibbles="w z", x=x, **transposed)
+
+
 def written_seeds():
     image, window = _noise(1, 4, 3, 3), {"strides": [2, 2], "paddings": [0, 0]}
     yield _beam_paths()
     yield from _onnx_forms()
+    yield from _blocked_weights()
     winograd = _op("Conv", "0=x 1=w", "0=y", pads=[1, 1, 1, 1])
     yield _sketch(winograd, form="onnx", stored="w", x=_noise(1, 16, 9, 10), w=_noise(16, 16, 3, 3))
     lstm = _op("cudnn_lstm", "Input=x InitH=h InitC=h W=w", hidden_size=2, num_layers=1, is_bidirec=False)

@@ -69,6 +69,33 @@ static void multipliers(const Simd *simd, size_t n, int variant, float *y)
     gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
 }
 
+static void blocked_multipliers(const Simd *simd, size_t n, int variant, float *y)
+{
+    enum { MOST_ROWS = 5 };
+    static char scratch[ROOM] __attribute__((aligned(64)));
+    const size_t depth = 3 + 7 * variant, rows = 1 + variant % MOST_ROWS;
+    const int kind = variant % 4; /* bytes, listed nibbles, nibbles, and nibbles by rounded rows */
+    CodedMatrix coded = {{kind ? 4 : 8, 8 + 8 * (variant / 4 % 3), 4, (size_t[]){0, 1, 4}[variant % 3], 8, kind == 1},
+                         (char *)a, (char *)b, (char *)c, depth};
+    for (int i = 0; i < 16; i++) coded.coding.levels[i] = kind == 1 ? a[i] : i;
+    const Multiplier *multiplier = NULL; /* the first of its kind, or the last */
+    for (const Multiplier *const *each = simd->multipliers; *each; each++)
+        if ((*each)->arithmetic == (kind == 3 ? BLOCKED_INT8 : BLOCKED_WEIGHTS) && (!multiplier || n % 2)) multiplier = *each;
+    Packed weights = multiplier->plan(depth, n);
+    multiplier->make_room(&weights, &coded);
+    weights.data = memset(packed, 0, weights.bytes);
+    multiplier->pack(&weights, &(Matrix){&coded}, (char *)packed);
+    float gains[64];
+    for (int i = 0; i < 64; i++) gains[i] = c[i] / 1024;
+    Epilogue epilogue = epilogue_of(variant / 2);
+    epilogue.gains = gains;
+    const float *starts[MOST_ROWS];
+    for (size_t r = 0; r < rows; r++) starts[r] = a + r * depth;
+    if (multiplier->round_rows) multiplier->round_rows(&weights, rows, a, scratch);
+    const Product product = {starts, rows, 1, &weights, &epilogue, variant % 7 < 3 ? c : NULL, y, n + 2, .scratch = scratch};
+    multiplier->multiply(&product, 0, weights.panels);
+}
+
 static void conv(const Simd *simd, size_t n, int variant, float *y)
 {
     const ptrdiff_t size = variant % 5 ? 3 : 1;
@@ -231,7 +258,7 @@ int main(void)
     require(!strcmp(oarlock_simd_neon.name, "neon"), "is misnamed", "the table", 0, 0);
     check_float_mode();
 #define COMPARE(name) compare(name, #name);
-    COMPARE(multipliers)
+    COMPARE(multipliers) COMPARE(blocked_multipliers)
     COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)

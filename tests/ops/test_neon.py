@@ -31,4 +31,4 @@ def test_neon_matches_the_baseline(request, tmp_path):
     subprocess.run([COMPILER, *FLAGS, "-static", "-I", ops, *sources, "-lm", "-o", program], check=True)
     checked = subprocess.run([EMULATOR, program], stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     entries = re.findall(r"\bX\((\w+)\)", (ops / "simd" / "internal.h").read_text())
-    assert sorted(checked) == sorted([*entries, "multipliers"])
+    assert sorted(checked) == sorted([*entries, "multipliers", "blocked_multipliers"])

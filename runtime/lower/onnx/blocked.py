@@ -15,6 +15,7 @@ from .products import product
 from .sizes import Tracer
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float16))
+_INT8_ACCURACY = 4  # the least accuracy_level. Float32 is accurate enough for all of them
 # MatMulBnb4's levels, by quant_type. FP4 has a sign, two bits of exponent and one more; NF4's are normal quantiles.
 _FP4_SIZES = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
 _NF4_BELOW_ZERO = (-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036)
@@ -149,8 +150,8 @@ def _multiplied(e: Tracer, op: OnnxOp, weights: BlockedWeights, transposed: bool
     a = op.input(rank=at_least(1))
     if a.dtype not in _FLOATS:
         raise op.unfit(0, "be float32 or float16")
-    x = e.widened(a)
-    y = weights.multiply(e, x, transposed) or product(e, x, weights.expanded(e), transposed)
+    x, may_round = e.widened(a), op.within("accuracy_level", range(5), 0) == _INT8_ACCURACY
+    y = weights.multiply(e, x, transposed, may_round) or product(e, x, weights.expanded(e), transposed)
     y = e.add(y, e.widened(bias)) if bias else y
     return e.narrowed(y) if a.dtype == np.float16 else y
 
@@ -159,9 +160,7 @@ def _multiplied(e: Tracer, op: OnnxOp, weights: BlockedWeights, transposed: bool
     "com.microsoft.MatMulNBits", attrs="K N accuracy_level bits block_size weight_prepacked", since=0, own_types=True
 )
 def _matmul_n_bits(e: Tracer, op: OnnxOp) -> Value:
-    """accuracy_level is the least that is asked for, and float32 is the most."""
     depth, outputs, bits, block = op.within("K", COUNTS), op.within("N", COUNTS), _bits(op), _block_size(op)
-    op.within("accuracy_level", range(5), 0)
     if op.integer("weight_prepacked", 0):
         raise op.refuse("weight_prepacked")
     if op.optional(4):

@@ -74,7 +74,8 @@ class Layers(Draws):
         residual = [self.noise(*rows, outputs)] * self.flag()
         if self.between(0, 2) == 0:
             codes, blocks = sample_blocks(inputs, outputs, self.pick([8, 16, 24, 32, 256, inputs]), self.between(0, 59))
-            return case(self.noise(*rows, inputs), codes, *residual, epilogue=self.epilogue(outputs), blocks=blocks)
+            attrs = {"blocks": blocks, "precision": self.pick(["int8", None]) if blocks.takes_bytes else None}
+            return case(self.noise(*rows, inputs), codes, *residual, epilogue=self.epilogue(outputs), **attrs)
         w = self.filter((1, 1), inputs, outputs)[0, 0]
         return case(self.noise(*rows, inputs), w, *residual, epilogue=self.epilogue(outputs))
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from oarlock.ops.base._isa import available
+from oarlock.ops.base._isa import available, chosen
 from oarlock.ops.linear.matmul import dense
 from oarlock.runtime import InputError, ModelError, Predictor
 from oarlock.runtime.cpu.model import CpuModel
@@ -213,9 +213,10 @@ def test_projections_that_are_cut_differently_stay_apart(changes):
 
 
 @pytest.mark.parametrize("isa", available())
-@pytest.mark.parametrize("bits", [4, 8])
-def test_a_row_does_not_depend_on_the_others(bits, isa):
+@pytest.mark.parametrize("bits, level", [(4, 0), (8, 0), (4, 4)])
+def test_a_row_does_not_depend_on_the_others(bits, level, isa):
     attrs, weights = n_bits(1003, 70, bits)
+    attrs["accuracy_level"] = level
     nodes = [node("MatMulNBits", "x w s z - b", "t", **attrs), node("Add", "t r", "u"), node("Gelu", "u")]
     x, r = noise(230, 1003), noise(230, 70)
     graph = load_graph(file_of(nodes, {"x": x, "r": r}, z=random_bytes(70, 4 * bits), b=noise(70), **weights))
@@ -224,6 +225,35 @@ def test_a_row_does_not_depend_on_the_others(bits, isa):
     (whole,) = model.run([x, r])
     for rows in (1, 2, 3, 25):
         np.testing.assert_array_equal(model.run([x[-rows:], r[-rows:]])[0], whole[-rows:])
+
+
+@pytest.mark.parametrize("bits, block, rounds", [(4, 32, True), (4, 512, False), (8, 32, False)])
+def test_the_input_is_rounded_only_where_that_is_allowed(bits, block, rounds):
+    attrs, weights = n_bits(600, 20, bits, block)
+    feed = {"x": noise(4, 600)}
+    plain, allowed = (
+        file_of([node("MatMulNBits", "x w s", accuracy_level=n, **attrs)], feed, **weights) for n in (3, 4)
+    )
+    (exact,) = Predictor(plain).run(feed)
+    for predictor in (Predictor(allowed), Predictor(plain, precision="int8")):
+        error = np.linalg.norm(predictor.run(feed)[0] - exact) / np.linalg.norm(exact)
+        assert 1e-3 < error < 1e-2 if rounds and chosen().speed("blocked_int8") > 1 else error == 0
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_what_is_not_finite_stays_in_its_row(level):
+    attrs, weights = n_bits(64, 20)
+    x = noise(6, 64)
+    x[0, 3], x[1, 63], x[2], x[3] = np.nan, -np.inf, 0, 1e-42
+    (y,) = Predictor(file_of([node("MatMulNBits", "x w s", accuracy_level=level, **attrs)], {"x": x}, **weights)).run(
+        [x]
+    )
+    assert (
+        np.isnan(y[0]).all()
+        and not np.isfinite(y[1]).any()
+        and np.abs(y[2:4]).max() < 1e-38
+        and np.isfinite(y[4:]).all()
+    )
 
 
 def test_a_gpu_gets_floats():
