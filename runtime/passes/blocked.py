@@ -1,4 +1,4 @@
-"""Chooses how a dense layer multiplies by weights that are codes. On a CPU they stay packed, and on a GPU they don't."""
+"""Chooses how a dense layer multiplies by weights that are codes. They stay packed, except on a GPU."""
 
 from dataclasses import replace
 

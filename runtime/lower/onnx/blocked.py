@@ -1,4 +1,4 @@
-"""ONNX's weights that are quantised in blocks, or to fewer than 8 bits: the standard's form, and com.microsoft's ops."""
+"""ONNX's weights in blocks, or of fewer than 8 bits: the standard's form, and com.microsoft's ops."""
 
 from math import gcd, prod
 
