@@ -22,6 +22,7 @@ extern const Simd K(simd);
 extern const Multiplier K(float32_multiplier), K(float16_multiplier);
 extern const Multiplier K(bytes_multiplier), K(int8_multiplier), K(int16_multiplier);
 extern const Multiplier K(bytes_dot_multiplier), K(int8_dot_multiplier), K(int16_dot_multiplier); /* with DOT_FEATURE */
+extern const Multiplier K(blocked_multiplier), K(blocked_int8_multiplier), K(blocked_int8_dot_multiplier);
 
 #if defined(ISA_AVX512)
 enum { FEATURES = CPU_AVX512 };
@@ -35,6 +36,10 @@ enum { FEATURES = 0 };
 #define DOT_FEATURE CPU_ARM_DOT
 #endif
 #endif
+
+/* A product by one float32 panel that is in the cache, less a late epilogue's function. Meanwhile it fetches from
+ * `ahead` so many bytes for each row of the panel. */
+void K(multiply_widened)(const Product *product, const char *ahead, size_t ahead_pitch);
 
 /* The rest of an epilogue whose function is too long for finish_in_registers: y[pixels][first, first + count). */
 void K(finish_late)(const Epilogue *epilogue, size_t pixels, size_t first, size_t count, float *y, size_t stride);

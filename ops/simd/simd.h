@@ -68,7 +68,10 @@ typedef enum {
     FLOAT32_WEIGHTS, FLOAT16_WEIGHTS,
     /* These need an epilogue. */
     BYTES,                    /* unsigned bytes on the left, four to each "float" of a row, by signed weights */
-    NARROW_INT8, NARROW_INT16 /* floats on the left, which each product rounds, by weights with a scale for each column */
+    NARROW_INT8, NARROW_INT16, /* floats on the left, which each product rounds, by weights with a scale for each column */
+    /* These take any number of rows, in one piece, by a CodedMatrix times any gains. */
+    BLOCKED_WEIGHTS, /* floats. The scratch has room for `deepest` rows of a panel of floats */
+    BLOCKED_INT8     /* the rows that round_rows has put in the scratch, by codes of 4 bits that are their own levels */
 } Arithmetic;
 
 /* Each with the features that always come with it. */
@@ -76,6 +79,20 @@ enum { CPU_AVX2 = 1, CPU_AVX512 = 2, CPU_AVX_VNNI = 4, CPU_AVX512_VNNI = 8, CPU_
 
 /* Weights to be packed. One of the strides is 1. */
 typedef struct { const void *numbers; size_t depth_stride, col_stride; const float *scales; } Matrix;
+
+enum { BLOCK_UNIT = 8 };
+
+/* How codes of 4 or 8 bits stand for weights: (level - zero point) * scale, with a scale for each block of a column. */
+typedef struct {
+    size_t bits, block;             /* block: a multiple of BLOCK_UNIT */
+    size_t scale_bytes, zero_bytes; /* 2 or 4, for a half or a float; 1 or 4, for a byte or a float, or 0 */
+    float zero;                     /* of every block, if zero_bytes is 0 */
+    int is_listed;                  /* the levels are other than the codes themselves */
+    float levels[16];               /* of each code of 4 bits */
+} Coding;
+
+/* Matrix.numbers for blocked weights. Each array goes column by column, and `stride` counts the bytes of one's codes. */
+typedef struct { Coding coding; const char *codes, *scales, *zeros; size_t stride; } CodedMatrix;
 
 /* One variant of the matrix product. Dense layers, convolutions, attention and recurrent layers all go through one. */
 struct Multiplier {
@@ -87,6 +104,7 @@ struct Multiplier {
     void (*pack)(const Packed *plan, const Matrix *matrix, char *target);
     void (*multiply)(const Product *product, size_t first_panel, size_t stop_panel);
     void (*make_room)(Packed *plan, const void *numbers); /* or null. Enlarges the plan for these weights */
+    void (*round_rows)(const Packed *weights, size_t rows, const float *x, char *scratch); /* or null */
 };
 
 /* Matrix `index` of those that are packed back to back. */

@@ -11,7 +11,7 @@ from ...ops.linear.matmul import dense, matmul
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
-from . import attention, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
+from . import attention, blocked, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
 from .defer import defer_large_images
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
@@ -55,11 +55,15 @@ def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -
         with importing():
             from . import quantized
         stages = [rules + quantized.RULES for rules in stages]
-        stages.append(quantized.PRODUCTS * on_cpu + quantized.AS_FLOATS)
+        stages.append((quantized.PRODUCTS + blocked.AS_CODES) * on_cpu + quantized.AS_FLOATS)
+    if not on_cpu and any(node.attrs.get("blocks") for node in graph.main.walk()):
+        stages.append(blocked.AS_FLOATS)
     if on_cpu and precision == "float16":
         stages.append(half_precision.RULES)
     elif on_cpu and precision != "float32" and not is_quantized:  # whose author has chosen what stays float
         stages.append(narrow.rules(precision))
+    if on_cpu and precision == "int8":
+        stages.append(blocked.IN_BYTES)
     return stages
 
 
