@@ -92,7 +92,7 @@ _PRECISIONS = {
 _LAYOUTS = (DataLayoutType.kNCHW, DataLayoutType.kNHWC, DataLayoutType.kAny)
 
 _PICK = "static_kernel_pick_pass"
-_COPIES = ("variable_place_inference_pass", "type_target_cast_pass", "io_copy_kernel_pick_pass")  # passes/places.py
+_COPIES = ("variable_place_inference_pass", "type_target_cast_pass", "io_copy_kernel_pick_pass")  # cuda/partition.py
 # The rewrites that each of Lite's passes stands for.
 _PASSES: dict[str, tuple[str, ...]] = {
     "lite_fc_fuse_pass": ("dense_epilogues",),
