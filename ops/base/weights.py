@@ -26,3 +26,8 @@ class WeightStore:
             self._made[key] = constant, make(constant)  # the constant is kept, or its address could be reused
         made: T = self._made[key][1]
         return made
+
+
+def largest_magnitude(constant: np.ndarray, store: WeightStore) -> float:
+    """NaN if any number is."""
+    return store.get(constant, "magnitude", lambda array: max(float(array.max(initial=0)), -float(array.min(initial=0))))

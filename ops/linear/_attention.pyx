@@ -1,8 +1,10 @@
 """Attention, a few queries of one head at a time, so that the scores never leave the cache."""
 
+from libc.math cimport INFINITY, fabsf, isfinite
 from libc.string cimport memset
 
 from ..base._kernel cimport *
+from ._masks cimport *
 
 
 cdef struct Heads:  # one operand; strides count floats
@@ -10,11 +12,18 @@ cdef struct Heads:  # one operand; strides count floats
     size_t batch, row, head
 
 
+cdef struct Sequence:  # the rows of the operands that one member of the batch uses
+    size_t first_query, queries, first_key, keys
+    const size_t* positions  # of its rows in the mask, if they are packed; or else null
+    bint is_masked  # or else the mask adds nothing to the scores of those rows
+
+
 cdef struct Job:
     const Simd* simd
+    const Multiplier* multiplier
     Heads q, k, v, mask
-    size_t mask_step, heads, queries, keys, scratch_bytes
-    Packed keys_plan, values_plan
+    Sequence* sequences
+    size_t mask_step, heads, depth, width, units, y_batch, scratch_bytes
     float scale
     bint clears_nans
     float* y
@@ -25,43 +34,132 @@ cdef inline const float* locate(const Heads* x, size_t batch, size_t head, size_
     return x.data + batch * x.batch + head * x.head + row * x.row
 
 
+cdef float largest(const Job* job, const Heads* x, size_t batch, size_t rows, size_t depth) noexcept nogil:
+    cdef bint is_head_major = x.head != depth
+    cdef size_t i, count = depth * (rows if is_head_major else job.heads)
+    cdef float size = 0
+    for i in range(job.heads if is_head_major else rows):
+        size = magnitude(job.simd, locate(x, batch, 0, 0) + i * (x.head if is_head_major else x.row), count, size)
+    return size
+
+
+cdef void drop_hidden_keys(const Job* job, size_t batch, Sequence* s) noexcept nogil:
+    """Those at either end that weigh exactly 0 for every query, and whose values are finite."""
+    cdef size_t first = s.keys, stop = 0, key, query
+    cdef float least_peak = INFINITY, most_hidden = -INFINITY, peak, floor
+    cdef const float* row
+    for query in range(s.queries if job.mask.row else 1):
+        row = locate(&job.mask, batch, 0, query)
+        peak = highest(job.simd, row, s.keys)
+        floor, least_peak, key = hidden_below(peak, 0), min(least_peak, peak), 0
+        while key < first and row[key] < floor:
+            most_hidden, key = max(most_hidden, row[key]), key + 1
+        first, key = key, s.keys
+        while key > stop and row[key - 1] < floor:
+            most_hidden, key = max(most_hidden, row[key - 1]), key - 1
+        stop = key
+        # Looking through the operands costs about what 4 queries do.
+        if (s.keys - (stop - first)) * s.queries < 4 * (s.keys + s.queries):
+            return
+    cdef float score = largest(job, &job.q, batch, s.queries, job.depth) * largest(job, &job.k, batch, s.keys, job.depth)
+    score = score * job.depth * fabsf(job.scale)  # infinite if the sums could overflow before they are scaled
+    if most_hidden < hidden_below(least_peak, score) and isfinite(largest(job, &job.v, batch, s.keys, job.width)):
+        s.first_key, s.keys = first, stop - first
+
+
+cdef bint is_masked(const Job* job, size_t batch, const Sequence* s) noexcept nogil:
+    cdef size_t first = s.positions[0] if s.positions else s.first_key, query
+    cdef size_t span = s.positions[s.keys - 1] + 1 - first if s.positions else s.keys
+    for query in range(s.queries if job.mask.row else 1):
+        if magnitude(job.simd, locate(&job.mask, batch, 0, s.positions[query] if s.positions else query) + first, span, 0) != 0:
+            return True
+    return False
+
+
+cdef void study_masks(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """For a mask that all heads share, with an entry for each key."""
+    cdef const Job* job = <Job*>arg
+    cdef Sequence* s
+    cdef size_t batch
+    for batch in range(start, stop):
+        s = &job.sequences[batch]
+        if not s.positions:
+            drop_hidden_keys(job, batch, s)
+        s.is_masked = s.keys and is_masked(job, batch, s)
+
+
+cdef inline size_t consecutive(const size_t* positions, size_t count) noexcept nogil:
+    """How many of these rising positions come before the first gap."""
+    cdef size_t n = count if positions[count - 1] - positions[0] == count - 1 else 1
+    while n < count and positions[n] - positions[0] == n:
+        n += 1
+    return n
+
+
+cdef void add_mask(const Job* job, const Sequence* s, const float* mask, size_t query, size_t rows, float* scores) noexcept nogil:
+    """Scales the scores too. Packed rows take the mask in blocks that have no gaps."""
+    cdef size_t row = 0, key, down = rows, across = s.keys, mask_row = query, mask_key = s.first_key
+    cdef float* block
+    while row < rows:
+        if s.positions and job.mask.row:
+            mask_row, down = s.positions[query + row], consecutive(s.positions + query + row, rows - row)
+        key = 0
+        while key < s.keys:
+            if s.positions:
+                mask_key, across = s.positions[key], consecutive(s.positions + key, s.keys - key)
+            block = scores + row * s.keys + key
+            job.simd.multiply_add(
+                down, across, Block(block, s.keys, 1), Block(&job.scale, 0, 0),
+                Block(mask + mask_row * job.mask.row + mask_key * job.mask_step, job.mask.row, job.mask_step), block, s.keys,
+            )
+            key += across
+        row += down
+
+
 cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     """Items are ordered (batch, head, unit of queries), so that a range packs each of its heads once."""
     cdef const Job* job = <Job*>arg
     cdef const Simd* simd = job.simd
-    cdef Packed keys = job.keys_plan, values = job.values_plan
+    cdef const Sequence* s
+    cdef Packed keys, values
     cdef char* room = job.scratch + lane * job.scratch_bytes
-    cdef float* scores = <float*>(room + keys.bytes + values.bytes)
-    cdef size_t units = ceil_div(job.queries, CONV_UNIT), pitch = job.heads * values.cols, item, batch, head, row, rows, r
-    cdef Block all_scores = Block(scores, job.keys, 1), scale = Block(&job.scale, 0, 0), mask
+    cdef float* scores = NULL
+    cdef size_t pitch = job.heads * job.width, item, batch, head, row, rows, r
     for item in range(start, stop):
-        batch, head, row = item // units // job.heads, item // units % job.heads, item % units * CONV_UNIT
-        rows = min(<size_t>CONV_UNIT, job.queries - row)
+        batch, head, row = item // job.units // job.heads, item // job.units % job.heads, item % job.units * CONV_UNIT
+        s = &job.sequences[batch]
+        if row >= s.queries:
+            continue
+        rows = min(<size_t>CONV_UNIT, s.queries - row)
         if item == start or row == 0:
-            pack(&keys, locate(&job.k, batch, head, 0), 1, job.k.row, room)
-            pack(&values, locate(&job.v, batch, head, 0), job.v.row, 1, room + keys.bytes)
-        gemm(&keys, NULL, rows, locate(&job.q, batch, head, row), job.q.row, scores, job.keys)
-        if job.mask.data:
-            mask = Block(locate(&job.mask, batch, head, row), job.mask.row, job.mask_step)
-            simd.multiply_add(rows, job.keys, all_scores, scale, mask, scores, job.keys)
+            keys, values = job.multiplier.plan(job.depth, s.keys), job.multiplier.plan(s.keys, job.width)
+            pack(&keys, locate(&job.k, batch, head, s.first_key), 1, job.k.row, room)
+            pack(&values, locate(&job.v, batch, head, s.first_key), job.v.row, 1, room + keys.bytes)
+            scores = <float*>(room + keys.bytes + values.bytes)
+        gemm(&keys, NULL, rows, locate(&job.q, batch, head, s.first_query + row), job.q.row, scores, s.keys)
+        if s.is_masked:
+            add_mask(job, s, locate(&job.mask, batch, head, 0), row, rows, scores)
         elif job.scale != 1:
-            simd.binary(BIN_MUL, rows, job.keys, all_scores, scale, scores, job.keys)
-        simd.softmax_rows(rows, job.keys, scores, scores)
+            simd.binary(BIN_MUL, rows, s.keys, Block(scores, s.keys, 1), Block(&job.scale, 0, 0), scores, s.keys)
+        simd.softmax_rows(rows, s.keys, scores, scores)
         for r in range(rows if job.clears_nans else 0):
-            if scores[r * job.keys] != scores[r * job.keys]:  # a row is NaN throughout or nowhere
-                memset(scores + r * job.keys, 0, job.keys * sizeof(float))
+            if scores[r * s.keys] != scores[r * s.keys]:  # a row is NaN throughout or nowhere
+                memset(scores + r * s.keys, 0, s.keys * sizeof(float))
         gemm(
-            &values, NULL, rows, scores, job.keys, job.y + (batch * job.queries + row) * pitch + head * values.cols, pitch
+            &values, NULL, rows, scores, s.keys,
+            job.y + batch * job.y_batch + (s.first_query + row) * pitch + head * job.width, pitch,
         )
 
 
-cdef inline int64_t mask_dim(const Tensor* mask, int axis) noexcept nogil:
-    """As if the mask had rank 4."""
-    return mask.dim[axis + mask.rank - 4] if axis + mask.rank >= 4 else 1
-
-
-cdef inline size_t mask_stride(const Tensor* mask, int axis) noexcept nogil:
-    return 0 if mask_dim(mask, axis) == 1 else volume(mask, axis + mask.rank - 3, mask.rank)
+cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions) noexcept nogil:
+    cdef size_t length = live.dim[1], count = 0, batch, first, i
+    for batch in range(<size_t>live.dim[0]):
+        first = count
+        for i in range(length):
+            if live.data[batch * length + i]:
+                positions[count] = i
+                count += 1
+        sequences[batch] = Sequence(first, count - first, first, count - first, positions + first, True)
 
 
 cdef class Attention(Kernel):
@@ -89,18 +187,24 @@ cdef class Attention(Kernel):
         cdef int i
         cdef int64_t batch
         copy_type(y, x[0])
-        for i in range(count):
+        for i in range(min(count, 4)):
             if x[i].dtype != y.dtype or x[i].rank > 4:
                 return mismatch(ctx, "attention's operands must have one dtype, and a rank of at most 4", x[0], x[i])
             if i < 3 and (x[i].rank != 4 or 0 <= x[i].dim[3 - self.along[i]] < self.firsts[i] + self.heads or x[i].dim[3] == 0):
                 return refuse(ctx, "attention needs [batch, length, heads, depth]", x[i])
-            batch = x[i].dim[0] if i < 3 else mask_dim(x[i], 0)
+            batch = x[i].dim[0] if i < 3 else mask_dim(x[i], 0) if count == 4 else 1
             if differ(batch, y.dim[0]) and batch != 1 and y.dim[0] != 1:
                 return mismatch(ctx, "the batches don't broadcast", x[0], x[i])
             y.dim[0] = broadcast(ctx, y.dim[0], batch)
         if differ(x[0].dim[3], x[1].dim[3]) or differ(self.length(x, 1), self.length(x, 2)):
             return mismatch(ctx, "the keys don't fit the queries or the values", x[0], x[1])
         cdef int64_t[4] scores = [y.dim[0], self.heads, self.length(x, 0), self.length(x, 1)]
+        if count == 5:
+            if x[4].dtype != BOOL or x[4].rank != 2:
+                return refuse(ctx, "expected a bool for each row", x[4])
+            if differ(y.dim[0], 1) or differ(scores[2], scores[3]) or (not at_load(ctx) and scores[2] != count_live(x[4])):
+                return mismatch(ctx, "the packed rows don't fit their flags", x[0], x[4])
+            scores[0], scores[2], scores[3] = x[4].dim[0], x[4].dim[1], x[4].dim[1]
         for i in range(4 if count > 3 else 0):
             if mask_dim(x[3], i) != 1 and differ(mask_dim(x[3], i), scores[i]):
                 return mismatch(ctx, "the mask doesn't fit the keys", x[3], x[1])
@@ -108,23 +212,37 @@ cdef class Attention(Kernel):
         return check_float(ctx, y)
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job
-        job.simd, job.y, job.scale, job.clears_nans = ctx.simd, <float*>y.data, self.scale, self.clears_nans
-        job.heads, job.queries, job.keys = self.heads, y.dim[1], self.length(x, 1)
-        if job.keys == 0:
+        cdef bint is_packed = count == 5
+        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], keys = self.length(x, 1), i
+        if keys == 0:
             memset(y.data, 0, elements(y) * sizeof(float))
             return OK
-        job.q, job.k, job.v, job.mask.data = self.heads_of(x, 0), self.heads_of(x, 1), self.heads_of(x, 2), NULL
+        cdef Job job
+        job.simd, job.multiplier, job.scale, job.clears_nans = ctx.simd, float_multiplier(ctx), self.scale, self.clears_nans
+        job.heads, job.depth, job.width = self.heads, x[0].dim[3], y.dim[3]
+        job.q, job.k, job.v = self.heads_of(x, 0), self.heads_of(x, 1), self.heads_of(x, 2)
+        job.y, job.y_batch = <float*>y.data, 0 if is_packed else volume(y, 1, 4)
+        job.sequences = <Sequence*>ctx.scratch(ctx, batch * sizeof(Sequence) + is_packed * keys * sizeof(size_t))
+        if job.sequences == NULL:
+            return ctx.status
+        if is_packed:
+            find_packed(x[4], job.sequences, <size_t*>(job.sequences + batch))
+            queries = 0
+            for i in range(batch):
+                keys = queries = max(queries, job.sequences[i].queries)
+        else:
+            for i in range(batch):
+                job.sequences[i] = Sequence(0, queries, 0, keys, NULL, count > 3)
         if count > 3:
             job.mask = Heads(<const float*>x[3].data, mask_stride(x[3], 0), mask_stride(x[3], 2), mask_stride(x[3], 1))
             job.mask_step = mask_stride(x[3], 3)
-        job.keys_plan = float_multiplier(ctx).plan(x[0].dim[3], job.keys)
-        job.values_plan = float_multiplier(ctx).plan(job.keys, y.dim[3])
-        cdef size_t packed = job.keys_plan.bytes + job.values_plan.bytes, units = ceil_div(job.queries, CONV_UNIT)
-        job.scratch_bytes = packed + CONV_UNIT * job.keys * sizeof(float)
+            if job.mask_step and not job.mask.head:
+                ctx.parallel_for(ctx, study_masks, &job, batch, (queries + keys) * (8 + job.heads * job.depth // MAX_VLEN), 1)
+        cdef size_t packed = job.multiplier.plan(job.depth, keys).bytes + job.multiplier.plan(keys, job.width).bytes
+        job.units, job.scratch_bytes = ceil_div(queries, CONV_UNIT), packed + CONV_UNIT * keys * sizeof(float)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
-        cdef size_t cost = (min(job.queries, CONV_UNIT) + 4) * (packed // sizeof(float) + 32 * job.keys) // MAX_VLEN
-        cdef size_t all_heads = y.dim[0] * job.heads, together = units if all_heads >= 4 * <size_t>ctx.lanes else 1
-        if job.scratch:
-            ctx.parallel_for(ctx, attend, &job, all_heads * units, cost, together)
+        cdef size_t cost = (min(queries, CONV_UNIT) + 4) * (packed // sizeof(float) + 32 * keys) // MAX_VLEN
+        cdef size_t all_heads = batch * job.heads, together = job.units if all_heads >= 4 * <size_t>ctx.lanes else 1
+        if job.scratch and ctx.status == OK:
+            ctx.parallel_for(ctx, attend, &job, all_heads * job.units, cost, together)
         return ctx.status

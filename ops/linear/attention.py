@@ -20,6 +20,7 @@ def attention(
     k: np.ndarray,
     v: np.ndarray,
     mask: np.ndarray | None = None,
+    live: np.ndarray | None = None,
     *,
     scale: float,
     heads: int,
@@ -33,11 +34,24 @@ def attention(
     One that is `head_major` is [batch, heads, length, depth].
     Batches broadcast, as does the mask, to [batch, heads, queries, keys].
     With `clears_nans`, a query whose weights are NaN, as when every key is masked, weighs every value 0.
+    With `live`, the operands and the result hold the rows that pack_rows keeps, and each sequence attends to its own.
     """
     q, k, v = (
         (x if major else x.swapaxes(1, 2))[:, first : first + heads]
         for x, first, major in zip((q, k, v), firsts, head_major)
     )
+    if live is None or mask is None:
+        return _attend(q, k, v, mask, scale, clears_nans)
+    masks = np.broadcast_to(mask, (len(live), heads, live.shape[1], live.shape[1]))
+    parts = [np.split(x, np.cumsum(live.sum(1)), axis=2) for x in (q, k, v)]
+    own_masks = [own[:, rows][:, :, rows] for own, rows in zip(masks, live)]
+    results = [_attend(q, k, v, own, scale, clears_nans) for q, k, v, own in zip(*parts, own_masks)]
+    return np.concatenate([v[:, :, :0].swapaxes(1, 2), *results], axis=1)
+
+
+def _attend(
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, scale: float, clears_nans: bool
+) -> np.ndarray:
     scores = q @ k.swapaxes(2, 3) * q.dtype.type(scale) + (0 if mask is None else mask)
     weights = softmax.reference(scores, axis=3)
     return ((np.nan_to_num(weights) if clears_nans else weights) @ v).swapaxes(1, 2)
@@ -58,3 +72,28 @@ def _masks_and_lengths() -> Iterator[Case]:
         for clears in (False, True):
             yield case(f32(1, 4, 2, 8), *[f32(1, keys, 2, 8)] * 2, mask, scale=1.0, heads=2, clears_nans=clears)
     yield case(*[f32(1, 128, 36, 32)] * 3, scale=0.17, heads=12, firsts=(0, 12, 24))
+    yield from _hidden_keys()
+    yield from _packed_rows()
+
+
+def _hidden_keys() -> Iterator[Case]:
+    """Pads at both ends, which a large score, or a value that is not finite, still shows through."""
+    position = np.arange(60)
+    is_pad = (position < np.reshape([0, 20, 9, 60], (4, 1, 1, 1))) | (position >= 45)
+    for penalty in (-5, -1e4, np.finfo(np.float32).min, -np.inf):
+        for hidden in (is_pad, is_pad | (position > position[:, None] + 20)):
+            mask = np.where(hidden, np.float32(penalty), np.float32(0))[: 3 if penalty == -1e4 else 4]
+            yield case(*[f32(1, 60, 6, 8)] * 3, mask, scale=0.3, heads=2, firsts=(0, 2, 4))
+    for major in (False, True):
+        for operand, wild in [(1, 1e7), (1, np.nan), (2, np.inf), (2, np.nan)]:
+            operands = [f32(1, 60, 2, 8, scale=scale) for scale in (1, 0.5, 2)]
+            operands[operand][0, 59, 1, 7] = wild
+            operands = [x.swapaxes(1, 1 + major) for x in operands]
+            yield case(*operands, is_pad[:3] * np.float32(-1e4), scale=1.0, heads=2, head_major=(major,) * 3)
+
+
+def _packed_rows() -> Iterator[Case]:
+    live = np.array([np.arange(60) < 50, np.zeros(60, bool), f32(60) > -0.5, np.arange(60) > 56])
+    operands = [f32(1, int(live.sum()), 6, 8)] * 3
+    for mask in (f32(4, 1, 1, 60), f32(60, 60), f32(4, 2, 60, 1), ~live[:, None, None] * np.float32(-9)):
+        yield case(*operands, mask, live, scale=0.3, heads=2, firsts=(0, 2, 4))

@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...ops.base.registry import Op
-from ...ops.base.weights import WeightStore
+from ...ops.base.weights import WeightStore, largest_magnitude
 from ...ops.tensor.elementwise import Function, binary, multiply_add, unary
 from ...ops.tensor.movement import size
 from ...ops.tensor.normalize import layer_norm, softmax
@@ -87,7 +87,9 @@ def _is_small_gain(array: np.ndarray) -> bool:
 
 
 def _is_small_constant(x: Value, store: WeightStore) -> bool:
-    return x.const is not None and x.dtype != np.float64 and store.get(x.const, "small gain", _is_small_gain)
+    if x.const is None or x.dtype == np.float64:
+        return False
+    return x.dtype != np.float32 or largest_magnitude(x.const, store) <= _LARGEST_GAIN
 
 
 def _is_ordinary_factor(x: Value, store: WeightStore) -> bool:

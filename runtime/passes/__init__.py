@@ -13,8 +13,10 @@ from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
 from . import attention, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
 from .defer import defer_large_images
+from .equal_sizes import settle_sizes
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
+from .unread import skip_unread_rows
 
 
 def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
@@ -48,18 +50,14 @@ def _is_quantized(node: Node) -> bool:
     return has_integer_weights or (isinstance(node.op, Op) and node.op.quantized)
 
 
-def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -> list[list[Rule]]:
-    """No GPU kernel takes attention, integer products or a narrow precision."""
+def _stages(graph: Graph, passes: Sequence[str], on_cpu: bool) -> list[list[Rule]]:
+    """No GPU kernel takes attention or integer products."""
     stages = [PASSES[name] for name in passes if on_cpu or name != "attention"]
     if any(map(_is_quantized, graph.main.walk())):
         with importing():
             from . import quantized
         stages = [rules + quantized.RULES for rules in stages]
         stages.append(quantized.PRODUCTS * on_cpu + quantized.AS_FLOATS)
-    if on_cpu and precision == "float16":
-        stages.append(half_precision.RULES)
-    elif on_cpu and precision != "float32":
-        stages.append(narrow.rules(precision))
     return stages
 
 
@@ -68,8 +66,14 @@ def optimize(
 ) -> None:
     check(graph)
     with np.errstate(all="ignore"):  # weights may hold anything
-        for rules in _stages(graph, passes, precision, on_cpu) or [[]]:  # even with no rules, what is unused is removed
+        for rules in _stages(graph, passes, on_cpu) or [[]]:  # even with no rules, what is unused is removed
             Rewriter(graph, rules).run()
+        if on_cpu and "attention" in passes:
+            for name in passes if settle_sizes(graph) else ():
+                Rewriter(graph, PASSES[name]).run()
+            skip_unread_rows(graph)
+        if on_cpu and precision != "float32":
+            Rewriter(graph, half_precision.RULES if precision == "float16" else narrow.rules(precision)).run()
     if passes:
         hoist_invariants(graph.main)
         defer_large_images(graph.main)

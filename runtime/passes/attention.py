@@ -82,11 +82,13 @@ def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
 
 @rule(RULES, size)
 def _size_of_masked(g: Rewriter, node: Node) -> Value | None:
-    """Or else a batch size that only the masked scores have would keep them from being fused."""
+    """Or else a batch or a length that only the masked scores have would keep them from being fused."""
     (value,), axis = node.inputs, node.attrs["axis"]
     normaliser = producer(value, softmax)
     masked = producer(normaliser.inputs[0] if normaliser else value, binary)
-    if not masked or axis != 0 or any(x.rank != 4 or x.dims[0] in (1, value.dims[0]) for x in masked.inputs):
+    if not masked or axis not in (0, 2):
+        return None
+    if any(x.rank != 4 or x.dims[axis] in (1, value.dims[axis]) for x in masked.inputs):
         return None
     if not any(producer(_unscaled(x)[0], matmul) for x in masked.inputs):
         return None

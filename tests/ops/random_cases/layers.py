@@ -1,5 +1,7 @@
 """Convolutions, products, pooling and normalisation."""
 
+import numpy as np
+
 from oarlock.ops.base.registry import case
 from oarlock.ops.image.resize import MAPPINGS
 from oarlock.ops.image.window import Window
@@ -114,5 +116,34 @@ class Layers(Draws):
             self.noise(self.pick([batch, batch, 1]), length, first + heads, size).swapaxes(1, 1 + major)
             for length, size, first, major in zip((queries, keys, keys), (depth, depth, width), firsts, head_major)
         )
-        mask = [self.noise(*self.narrowed([batch, heads, queries, keys]))] * self.flag()
-        return case(q, k, v, *mask, scale=depth**-0.5, heads=heads, firsts=firsts, head_major=head_major)
+        attrs = {"scale": depth**-0.5, "heads": heads, "firsts": firsts}
+        if self.between(0, 3) == 0:
+            live = self._live(batch, keys)
+            x = self.noise(1, int(live.sum()), heads + 2, depth)
+            return case(x, x, x, self._mask(batch, heads, keys, keys), live, **attrs)
+        return case(q, k, v, *[self._mask(batch, heads, queries, keys)] * self.flag(), **attrs, head_major=head_major)
+
+    def _mask(self, *shape):
+        """Noise, or else one that hides the last keys."""
+        shape = self.narrowed(shape)
+        if not shape or self.flag():
+            return self.noise(*shape)
+        return np.float32(-1e4) * (np.arange(shape[-1]) > self.indices(shape[-1], *shape[:-1], 1))
+
+    def _live(self, batch, length):
+        return self.noise(batch, length) > self.pick([-9, -1, 0, 1])
+
+    def live_rows(self):
+        batch, length = self.between(1, 3), self.length()
+        read = self.noise(self.pick([batch, 1]), length, self.between(1, 2)) > 1.5
+        inputs = [self.noise(self.pick([batch, 1]), length, self.between(1, 3)) for _ in range(self.between(1, 2))]
+        bounds = {"largest_score": self.pick([10.0, 1e4]), "largest_input": self.pick([2.5, 100.0])}
+        return case(self._mask(batch, 2, length, length), read, *inputs, **bounds)
+
+    def pack_rows(self):
+        batch, length = self.between(1, 3), self.length()
+        return case(self.anything(self.pick([batch, 1]), length, *self.shape()[:2]), self._live(batch, length))
+
+    def unpack_rows(self):
+        live = self._live(self.between(1, 3), self.length())
+        return case(self.anything(1, int(live.sum()), *self.shape()[:2]), live)

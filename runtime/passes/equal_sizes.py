@@ -1,0 +1,68 @@
+"""Finds that a tensor's batch and length are those of one input, though it was broadcast from several.
+
+PyTorch's dynamo exporter takes two inputs' sizes to be equal, and splits attention's heads by those of either. Until a
+graph shows that they are equal, it has an unknown number of heads, and no reshape is known to keep its rows.
+"""
+
+from collections.abc import Iterator
+
+from ...ops.linear.matmul import dense, matmul
+from ...ops.tensor.elementwise import binary
+from ...ops.tensor.movement import reshape, transpose
+from ..graph.ir import Graph, Node, Value
+from .rewrite import Rewriter, Rule, producer
+
+
+def settle_sizes(graph: Graph) -> bool:
+    """Reshapes the first such tensor to the sizes that it must have, which changes only what is known of it."""
+    nodes = graph.main.nodes
+    for split in _splits_that_keep_width(nodes):
+        product = producer(split.inputs[0], dense)
+        if not product or split.inputs[0].rank != 3 or split.inputs[0].dims[:2] == split.output.dims[:2]:
+            continue
+        x, sizes = product.inputs[0], split.inputs[1:3]
+        if not x.node or x.node.regions or x.dims[2] < 0 or not _absorbs(graph, x, split.output):
+            continue
+        at = nodes.index(x.node)
+        if not all(each.node in nodes[:at] if each.node else each.const is not None for each in sizes):
+            return False
+        source = Value(x.dtype, x.dims)
+        source.node, x.node.output, x.node.outputs = x.node, source, [source]
+        x.node = view = Node(reshape, [source, *sizes, graph.fixed_size(x.dims[2])], {}, split.origin, [x])
+        nodes.insert(at + 1, view)
+        # Made afresh, it has the new sizes, and so has all that follows.
+        Rewriter(graph, [Rule((reshape,), lambda g, node: g.like(node) if node is view else None)]).run()  # noqa: B023
+        return True
+    return False
+
+
+def _absorbs(graph: Graph, x: Value, other: Value) -> bool:
+    """Whether each leading size of `other` is x's, or else 1. With as many rows as x, it is then x's."""
+    pairs = [Value(x.dtype, each.dims[:2]) for each in (x, other)]
+    return max(x.dims[:2] + other.dims[:2]) < 0 and graph.infer(binary, pairs, {"kind": "add"}, "").dims == x.dims[:2]
+
+
+def _splits_that_keep_width(nodes: list[Node]) -> Iterator[Node]:
+    """The reshapes to [batch, length, heads, depth] whose heads take up exactly the last axis, or else the run fails."""
+    for node in nodes:
+        if node.op is reshape and node.output.rank == 4 and node.inputs[0].rank == 3:
+            heads, depth = node.output.dims[2:]
+            if min(heads, depth) > 0 and heads * depth == node.inputs[0].dims[2]:
+                yield node
+        elif node.op is dense and node.inputs[0].rank == 3 and (split := _split_of_values(node.inputs[0])):
+            # More heads than that would come out of attention too, and not fit these weights.
+            if split.inputs[0].dims[-1] == node.inputs[1].dims[0] > 0:
+                yield split
+
+
+def _split_of_values(joined: Value) -> Node | None:
+    """The reshape that gave attention its values, if `joined` is that attention's result with the heads put together."""
+    join = producer(joined, reshape)
+    back = join and producer(join.inputs[0], transpose)
+    mixed = back and producer(back.inputs[0], matmul)
+    forth = mixed and producer(mixed.inputs[1], transpose)
+    split = forth and producer(forth.inputs[0], reshape)
+    if not (back and mixed and forth and split) or mixed.attrs.get("transpose_b"):
+        return None
+    is_heads = back.attrs["order"] == forth.attrs["order"] == (0, 2, 1, 3)
+    return split if is_heads and back.output.dims[:2] == joined.dims[:2] else None
