@@ -7,6 +7,10 @@ from ..base._kernel cimport *
 from ._masks cimport *
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address, int writes, int locality)
+
+
 cdef struct Heads:  # one operand; strides count floats
     const float* data
     size_t batch, row, head
@@ -25,7 +29,7 @@ cdef struct Job:
     Sequence* sequences
     size_t mask_step, heads, depth, width, units, y_batch, scratch_bytes
     float scale
-    bint clears_nans
+    bint clears_nans, fills
     float* y
     char* scratch
 
@@ -96,10 +100,20 @@ cdef inline size_t consecutive(const size_t* positions, size_t count) noexcept n
     return n
 
 
+cdef void clear_wild_scores(size_t rows, size_t keys, float* scores, size_t stride, float scale, Block mask) noexcept nogil:
+    cdef size_t row, key
+    for row in range(rows):
+        for key in range(keys):
+            if mask.data[row * mask.row + key * mask.step] != 0 and not fabsf(scores[row * stride + key] * scale) < 1e30:
+                scores[row * stride + key] = 0
+
+
 cdef void add_mask(const Job* job, const Sequence* s, const float* mask, size_t query, size_t rows, float* scores) noexcept nogil:
     """Scales the scores too. Packed rows take the mask in blocks that have no gaps."""
     cdef size_t row = 0, key, down = rows, across = s.keys, mask_row = query, mask_key = s.first_key
+    cdef bint is_wild = job.fills and not magnitude(job.simd, scores, rows * s.keys, 0) * fabsf(job.scale) < 1e30
     cdef float* block
+    cdef Block entries
     while row < rows:
         if s.positions and job.mask.row:
             mask_row, down = s.positions[query + row], consecutive(s.positions + query + row, rows - row)
@@ -108,12 +122,19 @@ cdef void add_mask(const Job* job, const Sequence* s, const float* mask, size_t 
             if s.positions:
                 mask_key, across = s.positions[key], consecutive(s.positions + key, s.keys - key)
             block = scores + row * s.keys + key
-            job.simd.multiply_add(
-                down, across, Block(block, s.keys, 1), Block(&job.scale, 0, 0),
-                Block(mask + mask_row * job.mask.row + mask_key * job.mask_step, job.mask.row, job.mask_step), block, s.keys,
-            )
+            entries = Block(mask + mask_row * job.mask.row + mask_key * job.mask_step, job.mask.row, job.mask_step)
+            if is_wild:
+                clear_wild_scores(down, across, block, s.keys, job.scale, entries)
+            job.simd.multiply_add(down, across, Block(block, s.keys, 1), Block(&job.scale, 0, 0), entries, block, s.keys)
             key += across
         row += down
+
+
+cdef inline void fetch(const float* x, size_t rows, size_t stride, size_t count) noexcept nogil:
+    cdef size_t row, i
+    for row in range(rows):
+        for i in range(0, count, 16):
+            prefetch(x + row * stride + i, 0, 3)
 
 
 cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -124,7 +145,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef Packed keys, values
     cdef char* room = job.scratch + lane * job.scratch_bytes
     cdef float* scores = NULL
-    cdef size_t pitch = job.heads * job.width, item, batch, head, row, rows, r
+    cdef size_t pitch = job.heads * job.width, item, batch, head, row, rows, r, ahead, keys_ahead
     for item in range(start, stop):
         batch, head, row = item // job.units // job.heads, item // job.units % job.heads, item % job.units * CONV_UNIT
         s = &job.sequences[batch]
@@ -136,15 +157,21 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
             pack(&keys, locate(&job.k, batch, head, s.first_key), 1, job.k.row, room)
             pack(&values, locate(&job.v, batch, head, s.first_key), job.v.row, 1, room + keys.bytes)
             scores = <float*>(room + keys.bytes + values.bytes)
+        # Another core wrote half of the operands. Fetching the next head's early saves a tenth, on two Zen 5 cores.
+        ahead = rows if head + 1 < job.heads else 0
+        keys_ahead = min(row + ahead, max(s.keys, row)) - row
+        fetch(locate(&job.k, batch, head + 1, s.first_key + row), keys_ahead, job.k.row, job.depth)
         gemm(&keys, NULL, rows, locate(&job.q, batch, head, s.first_query + row), job.q.row, scores, s.keys)
         if s.is_masked:
             add_mask(job, s, locate(&job.mask, batch, head, 0), row, rows, scores)
         elif job.scale != 1:
             simd.binary(BIN_MUL, rows, s.keys, Block(scores, s.keys, 1), Block(&job.scale, 0, 0), scores, s.keys)
+        fetch(locate(&job.v, batch, head + 1, s.first_key + row), keys_ahead, job.v.row, job.width)
         simd.softmax_rows(rows, s.keys, scores, scores)
         for r in range(rows if job.clears_nans else 0):
             if scores[r * s.keys] != scores[r * s.keys]:  # a row is NaN throughout or nowhere
                 memset(scores + r * s.keys, 0, s.keys * sizeof(float))
+        fetch(locate(&job.q, batch, head + 1, s.first_query + row), ahead, job.q.row, job.depth)
         gemm(
             &values, NULL, rows, scores, s.keys,
             job.y + batch * job.y_batch + (s.first_query + row) * pitch + head * job.width, pitch,
@@ -164,16 +191,16 @@ cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions
 
 cdef class Attention(Kernel):
     cdef float scale
-    cdef bint clears_nans
+    cdef bint clears_nans, fills
     cdef int64_t heads
     cdef int64_t firsts[3]
     cdef int along[3]  # each operand's axis of length; that of its heads is the other of 1 and 2
 
-    def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False):
+    def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
             raise ValueError(f"attention cannot have {heads} heads from {firsts}")
         self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
-        self.along = [2 if major else 1 for major in head_major]
+        self.fills, self.along = fills, [2 if major else 1 for major in head_major]
 
     cdef inline int64_t length(self, Tensor** x, int i) noexcept nogil:
         return x[i].dim[self.along[i]]
@@ -219,7 +246,7 @@ cdef class Attention(Kernel):
             return OK
         cdef Job job
         job.simd, job.multiplier, job.scale, job.clears_nans = ctx.simd, float_multiplier(ctx), self.scale, self.clears_nans
-        job.heads, job.depth, job.width = self.heads, x[0].dim[3], y.dim[3]
+        job.heads, job.depth, job.width, job.fills = self.heads, x[0].dim[3], y.dim[3], self.fills
         job.q, job.k, job.v = self.heads_of(x, 0), self.heads_of(x, 1), self.heads_of(x, 2)
         job.y, job.y_batch = <float*>y.data, 0 if is_packed else volume(y, 1, 4)
         job.sequences = <Sequence*>ctx.scratch(ctx, batch * sizeof(Sequence) + is_packed * keys * sizeof(size_t))

@@ -27,6 +27,7 @@ def attention(
     firsts: tuple[int, int, int] = (0, 0, 0),
     head_major: tuple[bool, bool, bool] = (False, False, False),
     clears_nans: bool = False,
+    fills: bool = False,
 ) -> np.ndarray:
     """softmax(q k' * scale + mask) v for each head. The result and the operands are [batch, length, heads, depth].
 
@@ -34,27 +35,28 @@ def attention(
     One that is `head_major` is [batch, heads, length, depth].
     Batches broadcast, as does the mask, to [batch, heads, queries, keys].
     With `clears_nans`, a query whose weights are NaN, as when every key is masked, weighs every value 0.
+    With `fills`, an entry of the mask that is the lowest float or -inf takes its score's place. Adding it does that,
+    once the scores that are NaN, or 1e30 or more in size, have been made 0 wherever the mask is not.
     With `live`, the operands and the result hold the rows that pack_rows keeps, and each sequence attends to its own.
     """
     q, k, v = (
         (x if major else x.swapaxes(1, 2))[:, first : first + heads]
         for x, first, major in zip((q, k, v), firsts, head_major)
     )
+
+    def attend(q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | int) -> np.ndarray:
+        scores = q @ k.swapaxes(2, 3) * q.dtype.type(scale)
+        if fills:
+            scores = np.where((np.abs(scores) < 1e30) | (mask == 0), scores, 0)
+        weights = softmax.reference(scores + mask, axis=3)
+        return ((np.nan_to_num(weights) if clears_nans else weights) @ v).swapaxes(1, 2)
+
     if live is None or mask is None:
-        return _attend(q, k, v, mask, scale, clears_nans)
+        return attend(q, k, v, 0 if mask is None else mask)
     masks = np.broadcast_to(mask, (len(live), heads, live.shape[1], live.shape[1]))
     parts = [np.split(x, np.cumsum(live.sum(1)), axis=2) for x in (q, k, v)]
     own_masks = [own[:, rows][:, :, rows] for own, rows in zip(masks, live)]
-    results = [_attend(q, k, v, own, scale, clears_nans) for q, k, v, own in zip(*parts, own_masks)]
-    return np.concatenate([v[:, :, :0].swapaxes(1, 2), *results], axis=1)
-
-
-def _attend(
-    q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, scale: float, clears_nans: bool
-) -> np.ndarray:
-    scores = q @ k.swapaxes(2, 3) * q.dtype.type(scale) + (0 if mask is None else mask)
-    weights = softmax.reference(scores, axis=3)
-    return ((np.nan_to_num(weights) if clears_nans else weights) @ v).swapaxes(1, 2)
+    return np.concatenate([v[:, :, :0].swapaxes(1, 2), *map(attend, *parts, own_masks)], axis=1)
 
 
 @attention.cases
@@ -90,6 +92,8 @@ def _hidden_keys() -> Iterator[Case]:
             operands[operand][0, 59, 1, 7] = wild
             operands = [x.swapaxes(1, 1 + major) for x in operands]
             yield case(*operands, is_pad[:3] * np.float32(-1e4), scale=1.0, heads=2, head_major=(major,) * 3)
+            lowest = is_pad * np.finfo(np.float32).min
+            yield case(*operands, lowest, scale=1.0, heads=2, head_major=(major,) * 3, fills=True)
 
 
 def _packed_rows() -> Iterator[Case]:

@@ -8,15 +8,16 @@ from ...ops.linear.attention import attention
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense, matmul
 from ...ops.tensor.elementwise import binary, where
-from ...ops.tensor.movement import gather, reshape, size, slice_, transpose
+from ...ops.tensor.movement import expand, gather, reshape, size, slice_, transpose
 from ...ops.tensor.normalize import softmax
 from ..graph.ir import Node, Value
-from . import layout
+from . import equal_sizes, layout
 from .matching import either_way, scaled
 from .rewrite import Rewriter, Rule, producer, rule
 
-RULES: list[Rule] = [*layout.RULES]  # which cancel the transpose after the step
+RULES: list[Rule] = [*equal_sizes.RULES, *layout.RULES]  # the latter cancel the transpose after the step
 _SPLIT_HEADS = (0, 2, 1, 3)
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 class _Stored(NamedTuple):
@@ -73,6 +74,29 @@ def _before_clearing_nans(g: Rewriter, value: Value) -> Node | None:
     return g.sole(p, softmax, reads=3) if is_zero and test.inputs == [p, p] and p.dims == value.dims else None
 
 
+def _filled(choice: Node | None) -> list[tuple[Value, Value]]:
+    """[(scores, condition)], if the choice is between scores and a number that no score would change if added to it."""
+    if not choice:
+        return []
+    condition, a, b = choice.inputs
+    return [
+        (scores, condition)
+        for scores, fill in ((a, b), (b, a))
+        if fill.const is not None and fill.const.size == 1 and fill.const.item() <= _LOWEST and fill.rank <= 4
+    ]
+
+
+def _fill_as_mask(g: Rewriter, choice: Node) -> Value:
+    """0 where the scores are chosen. The step itself broadcasts it over heads and queries."""
+    condition, *options = choice.inputs
+    spread = producer(condition, expand)
+    if spread and (x := spread.inputs[0]).rank == condition.rank == 4:
+        scores = next(each for each in options if each.const is None)
+        is_repeated = [x.dims[axis] == 1 and condition.dims[axis] == scores.dims[axis] for axis in range(4)]
+        condition = g.add(expand, x, *(1 if skip else n for skip, n in zip(is_repeated, spread.inputs[1:])))
+    return g.add(where, condition, *(g.constant(0, np.float32) if each.const is None else each for each in options))
+
+
 @rule(RULES, size)
 def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
     """Or else a part that the step reads in place would still be cut out, only to be measured."""
@@ -85,14 +109,15 @@ def _size_of_masked(g: Rewriter, node: Node) -> Value | None:
     """Or else a batch or a length that only the masked scores have would keep them from being fused."""
     (value,), axis = node.inputs, node.attrs["axis"]
     normaliser = producer(value, softmax)
-    masked = producer(normaliser.inputs[0] if normaliser else value, binary)
+    masked = producer(normaliser.inputs[0] if normaliser else value, binary, where)
     if not masked or axis not in (0, 2):
         return None
-    if any(x.rank != 4 or x.dims[axis] in (1, value.dims[axis]) for x in masked.inputs):
+    operands = masked.inputs if masked.op is binary else [x for pair in _filled(masked)[:1] for x in pair]
+    if any(x.rank != 4 or x.dims[axis] in (1, value.dims[axis]) for x in operands):
         return None
-    if not any(producer(_unscaled(x)[0], matmul) for x in masked.inputs):
+    if not any(producer(_unscaled(x)[0], matmul) for x in operands):
         return None
-    m, n = (g.add(size, x, axis=axis) for x in masked.inputs)
+    m, n = (g.add(size, x, axis=axis) for x in operands)
     either = g.add(where, g.add(binary, m, 1, kind="equal"), n, m)
     either.symbol = node.output.symbol
     return either
@@ -106,7 +131,8 @@ def _fuse(g: Rewriter, node: Node) -> Value | None:
     if not normaliser or normaliser.attrs["axis"] != 3 or node.attrs.get("transpose_b") or v.dtype != np.float32:
         return None
     (logits,) = normaliser.inputs
-    for scores, mask in [(logits, None), *either_way(g.sole(logits, binary), "add")]:
+    choice = g.sole(logits, where)
+    for scores, mask in [(logits, None), *either_way(g.sole(logits, binary), "add"), *_filled(choice)]:
         scores, scale = scaled(g.sole(scores, binary)) or (scores, 1.0)
         product = g.sole(scores, matmul)
         if not product or not product.attrs.get("transpose_b") or (mask and not _masks(mask, scores)):
@@ -119,12 +145,13 @@ def _fuse(g: Rewriter, node: Node) -> Value | None:
         result = g.add(
             attention,
             *operands,
-            *([mask] if mask else []),
+            *([_fill_as_mask(g, choice) if choice else mask] if mask else []),
             scale=scale * q_scale * k_scale,
             heads=heads,
             firsts=tuple(x.part * heads for x in stored),
             head_major=tuple(x.head_major for x in stored),
             clears_nans=bool(cleared),
+            fills=bool(choice),
         )
         return g.add(transpose, result, order=_SPLIT_HEADS)
     return None

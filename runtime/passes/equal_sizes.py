@@ -1,20 +1,45 @@
-"""Finds that a tensor's batch and length are those of one input, though it was broadcast from several.
-
-PyTorch's dynamo exporter takes two inputs' sizes to be equal, and splits attention's heads by those of either. Until a
-graph shows that they are equal, it has an unknown number of heads, and no reshape is known to keep its rows.
-"""
+"""Proves that sizes with different names are equal, so that attention's reshapes are known to keep their rows."""
 
 from collections.abc import Iterator
 
 from ...ops.linear.matmul import dense, matmul
-from ...ops.tensor.elementwise import binary
-from ...ops.tensor.movement import reshape, transpose
+from ...ops.tensor.elementwise import binary, where
+from ...ops.tensor.movement import reshape, size, transpose
 from ..graph.ir import Graph, Node, Value
-from .rewrite import Rewriter, Rule, producer
+from .rewrite import Rewriter, Rule, producer, rule
+
+RULES: list[Rule] = []
+
+
+def _unless_equal(node: Node | None) -> tuple[Value, int, Value] | None:
+    """(n, c, other), if the node is the size n, or else `other` where n is the number c."""
+    test = node and producer(node.inputs[0], binary)
+    if not node or not test or test.attrs["kind"] != "equal" or node.output.dims != (1,):
+        return None
+    (n, c), (other, usual) = test.inputs, node.inputs[1:]
+    return (n, c.const.item(), other) if n is usual and n.symbol and n.dims == (1,) and c.const is not None else None
+
+
+@rule(RULES, where)
+def _same_either_way(g: Rewriter, node: Node) -> Value | None:
+    """ONNX reads a size of 0 specially in a reshape, and one of 1 in a broadcast. No size is both."""
+    if not (found := _unless_equal(node)):
+        return None
+    n, special, other = found
+    measure = producer(other, size)
+    if measure and (shaped := producer(measure.inputs[0], reshape)):
+        given = shaped.inputs[1 + measure.attrs["axis"]]
+        other = given if given.symbol == other.symbol else other
+    inner = _unless_equal(producer(other, where))
+    return n if other.symbol == n.symbol or (inner and inner[0] is n and inner[1] != special) else None
 
 
 def settle_sizes(graph: Graph) -> bool:
-    """Reshapes the first such tensor to the sizes that it must have, which changes only what is known of it."""
+    """Finds a sum of several inputs whose batch and length must be those of one. Tells whether there was any.
+
+    PyTorch's dynamo exporter takes the inputs' sizes to be equal, and splits attention's heads by those of either.
+    Reshaping the sum to those sizes changes only what is known of it.
+    """
     nodes = graph.main.nodes
     for split in _splits_that_keep_width(nodes):
         product = producer(split.inputs[0], dense)

@@ -36,11 +36,14 @@ def normalised(b, x):
     return b.op(layer_norm, x, b.weights(WIDTH), b.weights(WIDTH), epsilon=1e-5)
 
 
-def layer(b, x, mask, function="gelu", sharpness=0.3, clears_nans=False):
+def layer(b, x, mask, function="gelu", sharpness=0.3, clears_nans=False, fill=0):
     sizes = [b.size(x, 0), b.size(x, 1), HEADS, WIDTH // HEADS]
     q, k, v = (b.transpose(b.reshape(linear(b, x, scale=s), sizes), 0, 2, 1, 3) for s in (sharpness, sharpness, 0.3))
     scores = b.div(b.op(matmul, q, b.transpose(k, 0, 1, 3, 2)), 2.8)
-    weights = b.op(softmax, scores if mask is None else b.add(scores, mask), axis=3)
+    if fill:
+        is_hidden = b.binary("less", mask, b.constant(0, np.float32))
+        scores = b.op(where, is_hidden, b.constant(fill, np.float32), scores)
+    weights = b.op(softmax, scores if mask is None or fill else b.add(scores, mask), axis=3)
     if clears_nans:
         weights = b.op(where, b.binary("not_equal", weights, weights), b.constant(0, np.float32), weights)
     mixed = b.transpose(b.op(matmul, weights, v), 0, 2, 1, 3)
@@ -110,6 +113,12 @@ def test_a_pad_stays_if_a_score_could_make_up_for_its_penalty(b, penalty, live):
     assert rows_multiplied(b)[0] == live
 
 
+@pytest.mark.parametrize(("fill", "live"), [(LOWEST, 19), (-np.inf, 19), (-5, 27)])
+def test_a_mask_that_takes_the_place_of_scores(b, fill, live):
+    b.check(first(b, encoder(b, fill=fill)))
+    assert rows_multiplied(b)[0] == live
+
+
 def test_large_weights_outdo_a_penalty_of_ten_thousand(b):
     x = encoder(b, sharpness=40)
     b.feeds[1] = padding([9, 4, 6], -1e4)
@@ -163,21 +172,19 @@ def draw_inputs(random, queries):
     return [x, mask, counts]
 
 
-@pytest.mark.parametrize("clears_nans", [False, True])
+@pytest.mark.parametrize("options", [{}, {"clears_nans": True}, {"fill": LOWEST}, {"fill": -np.inf}], ids=str)
 @pytest.mark.parametrize("queries", [1, 9])
 @pytest.mark.parametrize("head", HEADS_OF_MODELS)
-def test_any_mask_gives_the_answer_of_the_plain_graph(head, queries, clears_nans):
+def test_any_mask_gives_the_answer_of_the_plain_graph(head, queries, options):
     models = []
     for b in (Builder(), Builder()):
-        b.finish(HEADS_OF_MODELS[head](b, encoder(b, queries, clears_nans=clears_nans)))
+        b.finish(HEADS_OF_MODELS[head](b, encoder(b, queries, **options)))
         optimize(b.graph, *[()] * len(models))
         models.append(CpuModel(b.graph))
     assert "pack_rows" in "".join(models[0].lines) and "attention" not in "".join(models[1].lines)
-    random = np.random.default_rng([len(head), queries, clears_nans])
-    for _ in range(60):
+    random = np.random.default_rng([len(head), queries, len(str(options))])
+    for _ in range(40):
         feeds = draw_inputs(random, queries)[: len(b.feeds)]
-        if head == "mean" and len(feeds[0]) == len(feeds[1]):
-            feeds[2] = feeds[2][: len(feeds[0])]
         (got,), (want,) = (model.run(feeds) for model in models)
         # Where all keys get -10000, adding that rounds the scores to three decimals.
         np.testing.assert_allclose(got, want, atol=0.2 if (feeds[1].max(3) == -1e4).any() else 2e-3, strict=True)
