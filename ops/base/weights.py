@@ -30,4 +30,6 @@ class WeightStore:
 
 def largest_magnitude(constant: np.ndarray, store: WeightStore) -> float:
     """NaN if any number is."""
-    return store.get(constant, "magnitude", lambda array: max(float(array.max(initial=0)), -float(array.min(initial=0))))
+    return store.get(
+        constant, "magnitude", lambda array: max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    )

@@ -39,6 +39,7 @@ cdef inline const float* locate(const Heads* x, size_t batch, size_t head, size_
 
 
 cdef float largest(const Job* job, const Heads* x, size_t batch, size_t rows, size_t depth) noexcept nogil:
+    """The magnitude of one operand, in all of its heads."""
     cdef bint is_head_major = x.head != depth
     cdef size_t i, count = depth * (rows if is_head_major else job.heads)
     cdef float size = 0
@@ -74,8 +75,10 @@ cdef void drop_hidden_keys(const Job* job, size_t batch, Sequence* s) noexcept n
 cdef bint is_masked(const Job* job, size_t batch, const Sequence* s) noexcept nogil:
     cdef size_t first = s.positions[0] if s.positions else s.first_key, query
     cdef size_t span = s.positions[s.keys - 1] + 1 - first if s.positions else s.keys
+    cdef const float* row
     for query in range(s.queries if job.mask.row else 1):
-        if magnitude(job.simd, locate(&job.mask, batch, 0, s.positions[query] if s.positions else query) + first, span, 0) != 0:
+        row = locate(&job.mask, batch, 0, s.positions[query] if s.positions else query)
+        if magnitude(job.simd, row + first, span, 0) != 0:
             return True
     return False
 
@@ -100,7 +103,9 @@ cdef inline size_t consecutive(const size_t* positions, size_t count) noexcept n
     return n
 
 
-cdef void clear_wild_scores(size_t rows, size_t keys, float* scores, size_t stride, float scale, Block mask) noexcept nogil:
+cdef void clear_wild_scores(
+    size_t rows, size_t keys, float* scores, size_t stride, float scale, Block mask
+) noexcept nogil:
     cdef size_t row, key
     for row in range(rows):
         for key in range(keys):
@@ -108,7 +113,9 @@ cdef void clear_wild_scores(size_t rows, size_t keys, float* scores, size_t stri
                 scores[row * stride + key] = 0
 
 
-cdef void add_mask(const Job* job, const Sequence* s, const float* mask, size_t query, size_t rows, float* scores) noexcept nogil:
+cdef void add_mask(
+    const Job* job, const Sequence* s, const float* mask, size_t query, size_t rows, float* scores
+) noexcept nogil:
     """Scales the scores too. Packed rows take the mask in blocks that have no gaps."""
     cdef size_t row = 0, key, down = rows, across = s.keys, mask_row = query, mask_key = s.first_key
     cdef bint is_wild = job.fills and not magnitude(job.simd, scores, rows * s.keys, 0) * fabsf(job.scale) < 1e30
@@ -133,7 +140,7 @@ cdef void add_mask(const Job* job, const Sequence* s, const float* mask, size_t 
 cdef inline void fetch(const float* x, size_t rows, size_t stride, size_t count) noexcept nogil:
     cdef size_t row, i
     for row in range(rows):
-        for i in range(0, count, 16):
+        for i in range(0, count, 16):  # a cache line
             prefetch(x + row * stride + i, 0, 3)
 
 
@@ -212,7 +219,7 @@ cdef class Attention(Kernel):
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef int i
-        cdef int64_t batch
+        cdef int64_t batch, rows
         copy_type(y, x[0])
         for i in range(min(count, 4)):
             if x[i].dtype != y.dtype or x[i].rank > 4:
@@ -229,7 +236,8 @@ cdef class Attention(Kernel):
         if count == 5:
             if x[4].dtype != BOOL or x[4].rank != 2:
                 return refuse(ctx, "expected a bool for each row", x[4])
-            if differ(y.dim[0], 1) or differ(scores[2], scores[3]) or (not at_load(ctx) and scores[2] != count_live(x[4])):
+            rows = scores[2] if at_load(ctx) else count_live(x[4])
+            if differ(y.dim[0], 1) or differ(scores[2], rows) or differ(scores[3], rows):
                 return mismatch(ctx, "the packed rows don't fit their flags", x[0], x[4])
             scores[0], scores[2], scores[3] = x[4].dim[0], x[4].dim[1], x[4].dim[1]
         for i in range(4 if count > 3 else 0):
@@ -240,13 +248,14 @@ cdef class Attention(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef bint is_packed = count == 5
-        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], keys = self.length(x, 1), i
+        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], keys = self.length(x, 1), cost, i
         if keys == 0:
             memset(y.data, 0, elements(y) * sizeof(float))
             return OK
         cdef Job job
-        job.simd, job.multiplier, job.scale, job.clears_nans = ctx.simd, float_multiplier(ctx), self.scale, self.clears_nans
-        job.heads, job.depth, job.width, job.fills = self.heads, x[0].dim[3], y.dim[3], self.fills
+        job.simd, job.multiplier = ctx.simd, float_multiplier(ctx)
+        job.scale, job.clears_nans, job.fills = self.scale, self.clears_nans, self.fills
+        job.heads, job.depth, job.width = self.heads, x[0].dim[3], y.dim[3]
         job.q, job.k, job.v = self.heads_of(x, 0), self.heads_of(x, 1), self.heads_of(x, 2)
         job.y, job.y_batch = <float*>y.data, 0 if is_packed else volume(y, 1, 4)
         job.sequences = <Sequence*>ctx.scratch(ctx, batch * sizeof(Sequence) + is_packed * keys * sizeof(size_t))
@@ -264,11 +273,12 @@ cdef class Attention(Kernel):
             job.mask = Heads(<const float*>x[3].data, mask_stride(x[3], 0), mask_stride(x[3], 2), mask_stride(x[3], 1))
             job.mask_step = mask_stride(x[3], 3)
             if job.mask_step and not job.mask.head:
-                ctx.parallel_for(ctx, study_masks, &job, batch, (queries + keys) * (8 + job.heads * job.depth // MAX_VLEN), 1)
+                cost = 8 + queries * (keys + job.heads * job.depth) // MAX_VLEN
+                ctx.parallel_for(ctx, study_masks, &job, batch, cost, 1)
         cdef size_t packed = job.multiplier.plan(job.depth, keys).bytes + job.multiplier.plan(keys, job.width).bytes
         job.units, job.scratch_bytes = ceil_div(queries, CONV_UNIT), packed + CONV_UNIT * keys * sizeof(float)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
-        cdef size_t cost = (min(queries, CONV_UNIT) + 4) * (packed // sizeof(float) + 32 * keys) // MAX_VLEN
+        cost = (min(queries, CONV_UNIT) + 4) * (packed // sizeof(float) + 32 * keys) // MAX_VLEN
         cdef size_t all_heads = batch * job.heads, together = job.units if all_heads >= 4 * <size_t>ctx.lanes else 1
         if job.scratch and ctx.status == OK:
             ctx.parallel_for(ctx, attend, &job, all_heads * job.units, cost, together)

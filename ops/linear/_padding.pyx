@@ -20,10 +20,10 @@ cdef struct Search:
 
 cdef bint has_moderate_inputs(const Search* job, size_t sequence) noexcept nogil:
     cdef size_t size
-    cdef int i
-    for i in range(2, job.count):
-        size = volume(job.x[i], 1, job.x[i].rank)
-        if not magnitude(job.simd, <float*>job.x[i].data + (job.x[i].dim[0] > 1) * sequence * size, size, 0) <= job.largest_input:
+    cdef const Tensor* x
+    for x in job.x[2 : job.count]:
+        size = volume(x, 1, x.rank)
+        if not magnitude(job.simd, <float*>x.data + (x.dim[0] > 1) * sequence * size, size, 0) <= job.largest_input:
             return False
     return True
 
@@ -69,9 +69,10 @@ cdef bint mark_live(const Search* job, size_t sequence, char* live, size_t* foun
 
 cdef void search(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Search* job = <Search*>arg
+    cdef size_t* found = <size_t*>(job.scratch + lane * job.scratch_bytes)
     cdef size_t sequence
     for sequence in range(start, stop):
-        if not mark_live(job, sequence, job.live + sequence * job.length, <size_t*>(job.scratch + lane * job.scratch_bytes)):
+        if not mark_live(job, sequence, job.live + sequence * job.length, found):
             memset(job.live + sequence * job.length, True, job.length)
 
 

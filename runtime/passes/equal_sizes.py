@@ -68,20 +68,20 @@ def _absorbs(graph: Graph, x: Value, other: Value) -> bool:
 
 
 def _splits_that_keep_width(nodes: list[Node]) -> Iterator[Node]:
-    """The reshapes to [batch, length, heads, depth] whose heads take up exactly the last axis, or else the run fails."""
+    """The reshapes to [batch, length, heads, depth] whose heads take up just the last axis, or else the run fails."""
     for node in nodes:
         if node.op is reshape and node.output.rank == 4 and node.inputs[0].rank == 3:
             heads, depth = node.output.dims[2:]
             if min(heads, depth) > 0 and heads * depth == node.inputs[0].dims[2]:
                 yield node
-        elif node.op is dense and node.inputs[0].rank == 3 and (split := _split_of_values(node.inputs[0])):
-            # More heads than that would come out of attention too, and not fit these weights.
-            if split.inputs[0].dims[-1] == node.inputs[1].dims[0] > 0:
+        elif node.op is dense and node.inputs[0].rank == 3:
+            split = _split_of_values(node.inputs[0])  # more heads would come out of attention, and not fit the weights
+            if split and split.inputs[0].dims[-1] == node.inputs[1].dims[0] > 0:
                 yield split
 
 
 def _split_of_values(joined: Value) -> Node | None:
-    """The reshape that gave attention its values, if `joined` is that attention's result with the heads put together."""
+    """The reshape that gave attention its values, if `joined` is that attention's result, with its heads joined."""
     join = producer(joined, reshape)
     back = join and producer(join.inputs[0], transpose)
     mixed = back and producer(back.inputs[0], matmul)

@@ -3,7 +3,8 @@
 A pad's row reaches another only as a key and a value of attention, and changes nothing there if its weight is exactly
 0 and its value is finite. The pad is never computed, so both have to be proved. bounds.py limits every number and
 every score of the stretch, given only that its inputs are moderate. In each run, live_rows checks those inputs, and
-drops a row only where the mask lowers it by more than any score could make up.
+drops a row only where the mask lowers it by more than any score could make up. Where a pad is then
+multiplied by 0, only the sign of that zero may differ.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,12 +14,12 @@ import numpy as np
 from ....ops.linear.attention import attention
 from ....ops.linear.padding import live_rows, pack_rows, unpack_rows
 from ....ops.tensor.elementwise import binary, cast
-from ....ops.tensor.movement import expand, gather, reshape, size
+from ....ops.tensor.movement import expand, reshape, size, slice_
 from ....ops.tensor.selection import count_up
 from ...graph.ir import Node, Value
 from ..matching import either_way
 from ..rewrite import producer
-from .bounds import LARGEST_INPUT, is_bounded, largest_score
+from .bounds import LARGEST_INPUT, Bounds, is_bounded
 from .stretch import ELEMENTWISE, Editor, is_layer, row_inputs
 
 
@@ -33,26 +34,31 @@ def zeroed_rows(node: Node) -> tuple[Value, Value] | None:
     return None
 
 
-def skip_pads_before_product(editor: Editor, product: Node) -> None:
-    x, factor = zeroed_rows(product)  # type: ignore[misc]
-    replaced = _skip_pads(editor, product, [x], [], lambda: editor.graph.add(cast, factor, dtype=np.dtype(bool)))
+def skip_pads_before_product(editor: Editor, bounds: Bounds, product: Node) -> None:
+    found = zeroed_rows(product)
+    assert found
+    x, factor = found
+    replaced = _skip_pads(
+        editor, bounds, product, [x], [], lambda: editor.graph.add(cast, factor, dtype=np.dtype(bool))
+    )
     product.inputs = [replaced.get(each, each) for each in product.inputs]
 
 
-def skip_pads_before_pick(editor: Editor, pick: Node, tail: list[Node]) -> dict[Value, Value]:
+def skip_pads_before_pick(editor: Editor, bounds: Bounds, pick: Node, tail: list[Node]) -> dict[Value, Value]:
     """Returns what the tail is to read in place of its inputs."""
     add = editor.graph.add
 
     def picked() -> Value:
         length = add(size, pick.inputs[0], axis=1)
-        positions, bounds = add(count_up, length), pick.inputs[1:]
-        chosen = bounds[0] if pick.op is gather else add(pick.op, positions, *bounds, **{**pick.attrs, "axis": 0})  # type: ignore[arg-type]
+        positions, chosen = add(count_up, length), pick.inputs[1]
+        if pick.op is slice_:
+            chosen = add(slice_, positions, *pick.inputs[1:], **{**pick.attrs, "axis": 0})
         return add(binary, add(reshape, positions, 1, length, 1), chosen, kind="equal")
 
     own = {layer.output for layer in tail}
     reads = [layer.inputs[i] for layer in tail for i in _packed_inputs(layer) if layer.inputs[i] not in own]
     attends = [index for index, layer in enumerate(tail) if layer.op is attention]
-    return _skip_pads(editor, pick, reads, tail[: max(attends, default=-1) + 1], picked)
+    return _skip_pads(editor, bounds, pick, reads, tail[: max(attends, default=-1) + 1], picked)
 
 
 def _packed_inputs(layer: Node) -> Sequence[int]:
@@ -60,7 +66,7 @@ def _packed_inputs(layer: Node) -> Sequence[int]:
 
 
 def _skip_pads(
-    editor: Editor, end: Node, reads: list[Value], tail: list[Node], find_read: Callable[[], Value]
+    editor: Editor, bounds: Bounds, end: Node, reads: list[Value], tail: list[Node], find_read: Callable[[], Value]
 ) -> dict[Value, Value]:
     """Gives a stand-in, whose pads are zeros, for each of `reads` that it can. `tail` leads to their last attention."""
     masks = [layer.inputs[3] for layer in tail if layer.op is attention and len(layer.inputs) > 3]
@@ -83,7 +89,7 @@ def _skip_pads(
     inputs = [x for x in read_by_layers if x not in own]
     made = {layer.output for layer in body}
     results = [x for x in dict.fromkeys(reads) if x in made]
-    score = largest_score(layers, masks[0], graph.weights)
+    score = bounds.largest_score(layers, masks[0])
     if score is None or len({x.dims[1] for x in inputs}) > 1:
         return {}
     with editor.before(end):

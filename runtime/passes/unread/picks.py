@@ -34,8 +34,7 @@ def move_back(editor: Editor, pick: Node, tail: list[Node], replaced: dict[Value
     picked: dict[Value, Value] = {}
 
     def take(x: Value, axis: int = 1) -> Value:
-        graph.origin = pick.origin
-        return graph.add(pick.op, x, *bounds, **{**pick.attrs, "axis": axis})  # type: ignore[arg-type]
+        return editor.like(pick, [x, *bounds], axis=axis)
 
     with editor.before(pick):
         if drops_axis:

@@ -85,10 +85,10 @@ class Editor:
         with self.graph.inside(self._added.setdefault(node, Region())):
             yield
 
-    def like(self, node: Node, inputs: Iterable[Value | int]) -> Value:
+    def like(self, node: Node, inputs: Iterable[Value], **changes: int) -> Value:
         assert isinstance(node.op, Op)
         self.graph.origin = node.origin
-        return self.graph.add(node.op, *inputs, **node.attrs)
+        return self.graph.add(node.op, *inputs, **{**node.attrs, **changes})
 
     def retire(self, layers: list[Node]) -> None:
         self._retired.update(layers)

@@ -98,7 +98,14 @@ def rows_multiplied(b):
 @pytest.mark.parametrize("queries", [1, 9])
 @pytest.mark.parametrize(
     ("head", "live", "picked"),
-    [("first", 19, 3), ("last", 21, 3), ("several", 19, 9), ("first two", 19, 6), ("last three", 25, 9), ("mean", 19, 19)],
+    [
+        ("first", 19, 3),
+        ("last", 21, 3),
+        ("several", 19, 9),
+        ("first two", 19, 6),
+        ("last three", 25, 9),
+        ("mean", 19, 19),
+    ],
 )
 def test_only_the_rows_that_are_read_are_multiplied(b, head, live, picked, queries):
     b.check(HEADS_OF_MODELS[head](b, encoder(b, queries)))
@@ -155,7 +162,12 @@ def draw_inputs(random, queries):
     position, ends = np.arange(length), random.integers(length + 1, size=(batch, 1, 1, 1))
     hidden = [position >= ends, position < ends, random.random((batch, 1, 1, length)) < 0.6][random.integers(3)]
     if queries > 1:
-        others = [position > position[:, None], random.random((length, length)) < 0.8, False, np.zeros((length, 1), bool)]
+        others = [
+            position > position[:, None],
+            random.random((length, length)) < 0.8,
+            False,
+            np.zeros((length, 1), bool),
+        ]
         hidden = hidden | others[random.integers(4)]
     mask = np.where(hidden, random.choice(np.float32([LOWEST, -np.inf, -1e4, -3])), np.float32(0))
     x = random.standard_normal((batch, length, WIDTH), np.float32)
@@ -292,6 +304,24 @@ def test_inputs_that_may_broadcast_are_not(b):
     y = split_by_first_input(b, -1, 3 * WIDTH)
     b.feeds[0], b.feeds[2] = b.feeds[0][:1], b.feeds[2][:1]
     b.check(y)
+
+
+@pytest.mark.parametrize(("outer", "is_same"), [(1, True), (0, False)])
+def test_a_size_that_is_replaced_only_where_it_is_two_numbers_at_once(b, outer, is_same):
+    n, other = b.size(b.input(0, unknown=(0,)), 0), b.size(b.input(5, unknown=(0,)), 0)
+    for special in (0, outer):
+        other = b.op(where, b.binary("equal", n, b.constant([special], np.int64)), other, n)
+    b.check(other)
+    assert ("where" not in b.ops()) == is_same
+
+
+def test_a_fill_that_was_spread_over_the_scores_is_not(b):
+    q, k, v = (b.input(2, 3, 7, 4, unknown=(2,)) for _ in range(3))
+    scores = b.op(matmul, q, b.transpose(k, 0, 1, 3, 2))
+    is_shown = b.op(expand, b.feed(b.noise(2, 1, 1, 7) > 0), b.size(scores, 0), 3, b.size(q, 2), b.size(k, 2))
+    b.check(b.op(matmul, b.op(softmax, b.op(where, is_shown, scores, b.constant(LOWEST)), axis=3), v))
+    (step,) = (node for node in b.graph.main.nodes if node.op.name == "attention")
+    assert step.inputs[3].dims[1:3] == (1, 1)
 
 
 def test_bad_inputs_are_still_refused(b):
