@@ -1,6 +1,7 @@
 """Rows that nothing reads are not computed, and the answer stays that of the graph as it was written."""
 
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -78,7 +79,7 @@ def mean(b, x):
 
 HEADS_OF_MODELS = {
     "first": first,
-    "last": lambda b, x: b.op(gather, x, b.reshape(b.add(b.size(x, 1), -1), []), axis=1),
+    "last": lambda b, x: b.op(gather, x, b.reshape(b.add(b.graph.size(x, 1), -1), []), axis=1),
     "several": lambda b, x: b.op(gather, x, b.constant([2, 0, 2], np.int64), axis=1),
     "first two": lambda b, x: b.slice(x, 1, 0, 2),
     "last three": lambda b, x: b.slice(x, 1, -3, 2**62),
@@ -355,3 +356,28 @@ def test_threads_change_no_bit(b):
 def test_a_gpu_gets_no_step_that_it_lacks(b):
     optimize(b.finish(first(b, encoder(b))), on_cpu=False)
     assert not {"live_rows", "pack_rows", "attention"} & set(b.ops())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_stretches(b, seed):
+    """Layers that share values, broadcast, are measured and are shown, with picks and means anywhere among them."""
+    pick = Random(seed).choice
+    b.input(3, 9, WIDTH, unknown=pick([(), (0,), (0, 1), (0, 1)]))
+    masks = [b.feed(padding(lengths), unknown=pick([(), (0, 3)])) for lengths in ([9, 4, 6], [2, 9, 1])]
+    values, outputs = [normalised(b, b.graph.main.params[0])], []
+    steps = [
+        *[lambda x: layer(b, x, masks[0])] * 5,
+        lambda x: layer(b, x, pick([None, *masks])),
+        lambda x: b.add(x, pick(values)),
+        lambda x: b.mul(x, b.input(*pick([(3, 1, WIDTH), (WIDTH,), (1, 9, 1), (9, WIDTH)]), unknown=pick([(), (0,)]))),
+        lambda x: b.add(x, b.weights(*pick([(3, 1, WIDTH), (1, 9, WIDTH), (9, 1)]))),
+        lambda x: b.reshape(b.op(softmax, b.reshape(x, [-1, b.size(x, 1), 4, 4]), axis=2), [b.size(x, 0), -1, WIDTH]),
+    ]
+    ends = list(HEADS_OF_MODELS.values())
+    for _ in range(5):
+        x = pick(steps)(pick([values[-1]] * 8 + values[-2:]))
+        values.append(x)
+        outputs += pick(
+            [list] * 9 + [lambda x=x: [b.graph.size(x, 0), b.graph.size(x, 1)]] * 3 + [lambda x=x: [pick(ends)(b, x)]]
+        )()
+    b.check(pick(ends)(b, values[-1]), *outputs, tolerance=1e-3)
