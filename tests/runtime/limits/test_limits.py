@@ -141,7 +141,7 @@ def test_huge_files_are_refused_unread(tmp_path):
     expected[paddle_with_weight(tmp_path, WIDE, WIDE)] = TENSOR
     expected[onnx_with_weights(tmp_path, [WIDE, WIDE], [0])] = TENSOR
     expected[onnx_with_weights(tmp_path, [MB], range(1000))] = "external data overlap"
-    for (message, _), words in zip(under_cap("load_each", *expected), expected.values(), strict=True):
+    for message, words in zip(under_cap("load_each", *expected), expected.values(), strict=True):
         assert message.startswith("ModelError") and words in message
 
 
