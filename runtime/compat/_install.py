@@ -4,14 +4,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from . import _paddle_modules, _shell_home, onnxruntime
 from ._paddle_modules import outside_inference, public
+from .onnxruntime._type_helper import TypeHelper
 from .onnxruntime.capi import onnxruntime_pybind11_state
 
-_PACKAGES = ("paddle", "paddlelite", "onnxruntime")
+PACKAGES = ("paddle", "paddlelite", "onnxruntime")
 _HOME = Path(_shell_home.__file__).parent
 _DISTRIBUTIONS = {"paddle": "paddlepaddle", "paddlelite": "paddlelite", "onnxruntime": "onnxruntime"}
 
@@ -53,7 +54,7 @@ class _Finder:
                 yield StandIn(name, sys.modules[package])
 
 
-_finder = _Finder()
+finder = _Finder()
 
 
 def install(*packages: str) -> None:
@@ -65,19 +66,23 @@ def install(*packages: str) -> None:
     `importlib.util.find_spec` and `importlib.metadata` then describe ours, `paddle` as the distribution `paddlepaddle`.
     """
     for package in packages:
-        if package not in _PACKAGES:
-            raise ValueError(f"unknown package {package!r}; expected one of {', '.join(_PACKAGES)}")
+        if package not in PACKAGES:
+            raise ValueError(f"unknown package {package!r}; expected one of {', '.join(PACKAGES)}")
     modules = _paddle_modules.contents() | _onnxruntime_contents()
-    _add({name: held for name, held in modules.items() if name.partition(".")[0] in (packages or _PACKAGES)})
+    _add({name: held for name, held in modules.items() if name.partition(".")[0] in (packages or PACKAGES)})
 
 
 def _onnxruntime_contents() -> dict[str, dict[str, Any]]:
     state = public(onnxruntime) | public(onnxruntime_pybind11_state)
     return {
         "onnxruntime": {**public(onnxruntime), "__version__": onnxruntime.__version__},
-        "onnxruntime.capi": {},
+        "onnxruntime.capi": {"_pybind_state": SimpleNamespace(**state)},  # NudeNet imports it
         "onnxruntime.capi.onnxruntime_pybind11_state": state,
-        "onnxruntime.capi.onnxruntime_inference_collection": {"InferenceSession": onnxruntime.InferenceSession},
+        "onnxruntime.capi.onnxruntime_inference_collection": {
+            name: getattr(onnxruntime, name) for name in ("InferenceSession", "IOBinding", "OrtValue")
+        },
+        "onnxruntime.transformers": {},
+        "onnxruntime.transformers.io_binding_helper": {"TypeHelper": TypeHelper},
     }
 
 
@@ -89,9 +94,10 @@ def _add(modules: dict[str, dict[str, Any]]) -> None:
                 f"{name} is already imported: call compat.install() before anything imports it, "
                 "or pass it the names of only the other packages"
             )
+    made: dict[str, ModuleType] = {}
     for name, contents in modules.items():
         if sys.modules.get(name) is None:
-            sys.modules[name] = module = _Shell(name)
+            made[name] = module = _Shell(name)
             # The folder holds no modules, so nothing is found under a shell but the shells.
             origin = str(_HOME / "__init__.py")
             spec = ModuleSpec(name, _Loader(), origin=origin, is_package=True)  # type: ignore[arg-type]
@@ -100,6 +106,7 @@ def _add(modules: dict[str, dict[str, Any]]) -> None:
             vars(module).update(__file__=origin, __path__=spec.submodule_search_locations)
             package, _, child = name.rpartition(".")
             if package:
-                setattr(sys.modules[package], child, module)
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
+                setattr(made.get(package) or sys.modules[package], child, module)
+    if finder not in sys.meta_path:
+        sys.meta_path.insert(0, finder)
+    sys.modules.update(made)  # all at once, since under `oarlock exec` other threads may be importing them

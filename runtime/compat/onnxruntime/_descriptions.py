@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from ...formats.identify import foreign_format, is_onnx
@@ -53,7 +54,11 @@ def node_arg(spec: TensorSpec, declared: Sequence[int | None] = ()) -> NodeArg:
     if len(declared) == len(sizes) and all(None in pair or pair[0] == pair[1] for pair in zip(sizes, declared)):
         sizes = [given if size is None else size for size, given in zip(sizes, declared)]
     shape = [name if size is None else size for size, name in zip(sizes, spec.dim_names)]
-    return NodeArg(spec.name, f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name)})", shape)
+    return NodeArg(spec.name, type_name(spec.dtype), shape)
+
+
+def type_name(dtype: np.dtype) -> str:
+    return f"tensor({_TYPE_NAMES.get(dtype.name, dtype.name)})"
 
 
 def read_metadata(data: bytes, label: str) -> tuple[ModelMetadata, Sizes]:

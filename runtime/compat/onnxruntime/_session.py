@@ -20,9 +20,11 @@ from ...graph.feeds import bind
 from ...graph.ports import TensorSpec
 from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
+from ._binding import IOBinding
 from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from ._providers import Providers, chosen_providers, device_of
+from ._values import OrtValue
 from .capi import onnxruntime_pybind11_state as errors
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|that is supported")
@@ -46,6 +48,7 @@ class InferenceSession:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is {sess_options!r}; expected SessionOptions")
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
+        self._model_path = None if isinstance(self._source, bytes) else str(self._source)  # Optimum reads it
         self._options = copy.deepcopy(sess_options or SessionOptions())
         self._metadata, self._declared = _metadata(self._source)
         self._load(chosen_providers(providers, provider_options), None)
@@ -110,6 +113,29 @@ class InferenceSession:
         """The named outputs, or with no names all of them."""
         return self._run(self._wanted(output_names), self._bound(input_feed), run_options)
 
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Fills the bound outputs. As in ONNX Runtime, whatever goes wrong in the run is a RuntimeError."""
+        if iobinding._session is not self:
+            raise ValueError("the IOBinding was made for another session")
+        if not iobinding._outputs:
+            raise RuntimeError(f"no output is bound; the model has {list(self._positions)}")
+        try:
+            results = self.run(list(iobinding._outputs), iobinding._inputs, run_options)
+        except (ValueError, errors.InvalidArgument, errors.Fail) as error:
+            raise RuntimeError(str(error)) from error
+        iobinding._fill(results)
+
     def run_async(
         self,
         output_names: Sequence[str] | None,
@@ -167,12 +193,14 @@ def _metadata(source: Path | bytes) -> tuple[ModelMetadata, Sizes]:
 
 
 def _typed(spec: TensorSpec, value: Any) -> np.ndarray:
-    """An array must have the input's dtype, and a list is given it. A scalar may come as a vector of one."""
+    """An array or an OrtValue must have the input's dtype, and a list is given it. A scalar may be a vector of one."""
     if value is None:
         if spec._is_read:
             raise errors.Fail(f"input {spec.name!r} is None, but the model reads it")
         return np.zeros([size or 0 for size in spec.shape], spec.dtype)
     if not isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, OrtValue):
+            return _typed(spec, value.numpy())
         try:
             return np.asarray(value, spec.dtype)
         except (ValueError, TypeError, OverflowError) as error:

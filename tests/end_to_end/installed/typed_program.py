@@ -152,5 +152,11 @@ def onnx_runtime() -> None:
         return
     assert_type(session.get_inputs(), list[onnxruntime.NodeArg])
     assert_type(session.get_modelmeta(), onnxruntime.ModelMetadata)
+    value, binding = onnxruntime.OrtValue.ortvalue_from_numpy(X), onnxruntime.IOBinding(session)
+    assert_type(session.run_with_ort_values(None, {"x": value}), list[onnxruntime.OrtValue])
+    binding.bind_input("x", "cpu", 0, np.float32, value.shape(), value.data_ptr())
+    binding.bind_output("y")
+    session.run_with_iobinding(binding, run)
+    assert_type(session.io_binding().get_outputs(), list[onnxruntime.OrtValue])
 
     options.intra_op_num_threads = "2"  # type: ignore[assignment]

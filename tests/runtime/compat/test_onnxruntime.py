@@ -237,9 +237,11 @@ def test_install_wins_over_the_real_one(script):
         compat.install()
         import onnxruntime
         from onnxruntime.capi.onnxruntime_pybind11_state import NoSuchFile
+        from onnxruntime.capi import _pybind_state
+        assert _pybind_state.get_available_providers() == onnxruntime.get_available_providers()
         with pytest.raises(NoSuchFile):
             onnxruntime.InferenceSession("absent.onnx")
-        for statement in ["import onnxruntime.quantization", "onnxruntime.IOBinding"]:
+        for statement in ["import onnxruntime.quantization", "onnxruntime.SparseTensor"]:
             with pytest.raises(Exception, match="is not among the parts"):
                 exec(statement)
         print(onnxruntime.InferenceSession is compat.onnxruntime.InferenceSession, onnxruntime.__version__)
