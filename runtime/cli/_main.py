@@ -22,6 +22,7 @@ COMMANDS = {
     "inspect": "._inspect",
     "run": ".run.command",
     "bench": ".bench.command",
+    "exec": "._exec",
     "info": "._info",
     "c-flags": "._c_flags",
 }
@@ -50,6 +51,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         module.add_arguments(command)
         command.set_defaults(run=module.run, command=name)
     arguments, left_over = parser.parse_known_args(argv)
+    if left_over and arguments.command == "exec":  # whose arguments keep their order
+        commands.choices["exec"].error(f"unrecognized arguments: {' '.join(left_over)}")
     if left_over:  # inputs on both sides of an option, which only the subcommand's own parser can gather
         rest = list(argv)
         rest.remove(arguments.command)
