@@ -1,4 +1,4 @@
-"""The parts of the CUDA place that any machine can check."""
+"""The parts of the CUDA back end that any machine can check."""
 
 import random
 import sys
