@@ -29,7 +29,7 @@ LAYERS = """
     ops/sequence
     ops/cuda
 
-    runtime/errors.py runtime/late_imports.py runtime/discover.py
+    runtime/errors.py runtime/late_imports.py
     runtime/limits.py runtime/memory
     runtime/graph runtime/formats
     runtime/lower runtime/passes runtime/cpu
@@ -45,6 +45,12 @@ LAYERS = """
 HEIGHTS = {part: height for height, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 # Names of ops that are also the everyday words for a field or a setting.
 EVERYDAY_WORDS = {"size", "pool"}
+# A graph adds `size` itself, its ports follow the slices of LoD, and the profile times `unary` for the memory's peak.
+IMPORTED_OPS = {
+    "size": {"runtime/graph/ir.py", "runtime/cuda/model.py", "runtime/cuda/partition.py"},
+    "slice": {"runtime/graph/ports.py"},
+    "unary": {"runtime/cpu/profile.py"},
+}
 
 
 def cycle_in(graph):
@@ -114,9 +120,13 @@ def test_a_planted_upward_use_is_found(unit, text, other, tmp_path):
 
 def test_only_ops_lowerings_and_passes_spell_an_ops_name():
     """The rest of the runtime asks an op for its traits."""
-    names, spelled = set(ALL_OPS) - EVERYDAY_WORDS, []
+    names, spelled, imported = set(ALL_OPS) - EVERYDAY_WORDS, [], {}
     for path in source_files(ROOT):
         if path.suffix == ".py" and path.parts[0] == "runtime" and path.parts[1] not in ("lower", "passes"):
-            nodes = ast.walk(ast.parse((ROOT / path).read_text()))
+            nodes = list(ast.walk(ast.parse((ROOT / path).read_text())))
             spelled += [(path, node.value) for node in nodes if isinstance(node, ast.Constant) and node.value in names]
+            imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and "ops." in (node.module or "")]
+            for name in {alias.name.rstrip("_") for node in imports for alias in node.names} & set(ALL_OPS):
+                imported.setdefault(name, set()).add(str(path))
     assert spelled == []
+    assert imported == IMPORTED_OPS

@@ -27,6 +27,7 @@ Condition = Callable[[Sequence[Operand], Attrs], bool]
 # Whether a kernel takes these operands. One that has had to choose how returns its choice, as keywords for its class.
 Accepts = Callable[[Sequence[Operand], Attrs], bool | Attrs]
 _WIDEST_VECTOR = 16  # floats
+LARGEST_GAIN = 2.0**24  # a larger factor is huge: it may make a tiny number matter
 
 
 def always(operands: Sequence[Operand], attrs: Attrs) -> bool:
@@ -104,7 +105,12 @@ class Op:
     infallible: bool = False  # no values make it fail, so it may run where a loop would have made no trip
     rows: Condition = never  # its kernel can compute any band of the rows of an NHWC image by itself
     keeps_scale: bool = False  # with weights of ordinary size, a tiny change in an input stays tiny in the output
+    magnifies: Condition = never  # the exceptions to keeps_scale, such as a logarithm among the functions
+    multiplies: Condition = never  # its first two inputs are factors, so it keeps scale only if neither is huge
+    moderate: Condition = never  # its result is taken not to be huge, as a float product's is
+    drowns: bool = False  # tiny inputs give the same result as zeros
     product: bool = False  # its time goes to matrix products
+    calls_python: bool = False  # only the call tells its result's size, and two calls may differ
     quantized: bool = False  # a graph that holds it needs the passes for quantised tensors
     multiply_adds: Callable[[Dims, Dims, Attrs, int], int] | None = None  # given two inputs' dims, and the results
     packed_bytes: Callable[[Operand, Attrs], int] | None = None  # that a constant second input takes in the plan

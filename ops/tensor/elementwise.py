@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.registry import Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
+from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
 from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Unary, Where
 
 
@@ -56,6 +56,11 @@ class Function:
     def code(self) -> int:
         return list(FUNCTIONS).index(self.kind)
 
+    @property
+    def magnifies(self) -> bool:
+        """Whether a tiny change in x can be more than a tiny change in the result."""
+        return self.kind in ("log", "sqrt", "floor", "ceil") or (self.kind != "clamp" and abs(self.a) > LARGEST_GAIN)
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(FUNCTIONS[self.kind](x, self.a, self.b), x.dtype)
 
@@ -69,7 +74,17 @@ IDENTITY = Function()
 RELU = Function("clamp", 0.0, math.inf)
 
 
-@op(Unary, native=on_float32, folding=Folding.FUNCTION, pure=True, infallible=True, rows=always)
+@op(
+    Unary,
+    native=on_float32,
+    folding=Folding.FUNCTION,
+    pure=True,
+    infallible=True,
+    rows=always,
+    keeps_scale=True,
+    magnifies=lambda operands, attrs: attrs["function"].magnifies,
+    moderate=lambda operands, attrs: attrs["function"].kind != "exp",
+)
 def unary(x: np.ndarray, *, function: Function) -> np.ndarray:
     """For floats only."""
     return function(x)
@@ -182,6 +197,9 @@ def _rows_line_up(operands: Sequence[Operand], attrs: Attrs) -> bool:
     folding=Folding.ARITHMETIC,
     pure=True,
     rows=_rows_line_up,
+    keeps_scale=True,
+    magnifies=lambda operands, attrs: attrs["kind"] not in ("add", "sub", "mul", "max", "min"),
+    multiplies=lambda operands, attrs: attrs["kind"] == "mul",
 )
 def binary(a: np.ndarray, b: np.ndarray, *, kind: str) -> np.ndarray:
     """Both of one dtype, broadcast as in numpy. "div" and "pow" of integers truncate towards zero."""
@@ -221,7 +239,7 @@ def _choices() -> Iterator[Case]:
     yield case(f32(1, 1, 128, 128) > 0, f32(1, 12, 128, 128), f32())
 
 
-@op(MultiplyAdd, native=on_float32, folding=Folding.ARITHMETIC, rows=_rows_line_up)
+@op(MultiplyAdd, native=on_float32, folding=Folding.ARITHMETIC, rows=_rows_line_up, keeps_scale=True, multiplies=always)
 def multiply_add(x: np.ndarray, factor: np.ndarray, addend: np.ndarray) -> np.ndarray:
     return x * factor + addend
 

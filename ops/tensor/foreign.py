@@ -28,7 +28,7 @@ def wrap(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return parcel
 
 
-@op(lambda function: Parcel())
+@op(lambda function: Parcel(), calls_python=True)
 def foreign(*inputs: np.ndarray, function: Callable[..., Sequence[np.ndarray]]) -> np.ndarray:
     """A parcel of function(*inputs). It is called on every run, even if the inputs are constants."""
     return wrap(function(*inputs))

@@ -13,7 +13,7 @@ from ._movement import Concat, Expand, Gather, Reshape, Size, Slice, Transpose
 _SIZES = tuple(range(1, 9))
 
 
-@op(Size, native=always, infallible=True, keeps_scale=True)
+@op(Size, native=always, infallible=True, keeps_scale=True, drowns=True)
 def size(x: np.ndarray, *, axis: int) -> np.ndarray:
     return np.array([x.shape[axis]], np.int64)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..base.registry import Case, Folding, always, case, f32, on_float32, op, within_rows
+from ..base.registry import LARGEST_GAIN, Case, Folding, always, case, f32, on_float32, op, within_rows
 from ._normalize import LayerNorm, Softmax
 
 
-@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True)
+@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True, drowns=True)
 def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axis, keepdims=True)
@@ -24,7 +24,16 @@ def _short_and_long_axes() -> Iterator[Case]:
     yield case(f32(2, 40, 6625, scale=5), axis=2)
 
 
-@op(LayerNorm, native=on_float32, weights=(1, 2), folding=Folding.FUNCTION, rows=always)
+@op(
+    LayerNorm,
+    native=on_float32,
+    weights=(1, 2),
+    folding=Folding.FUNCTION,
+    rows=always,
+    keeps_scale=True,
+    magnifies=lambda operands, attrs: attrs["epsilon"] < LARGEST_GAIN**-2,
+    moderate=always,
+)
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:
     """Over the last axis; scale and shift are vectors of its length."""
     if not x.size:  # numpy would warn

@@ -20,7 +20,14 @@ def extremes(dtype: np.dtype) -> tuple[float, float]:
     return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
 
 
-@op(Reduce, native=not_float16, folding=Folding.FUNCTION, pure=True)
+@op(
+    Reduce,
+    native=not_float16,
+    folding=Folding.FUNCTION,
+    pure=True,
+    keeps_scale=True,
+    magnifies=lambda operands, attrs: attrs["kind"] not in ("sum", "mean", "max", "min"),
+)
 def reduce(x: np.ndarray, *, axes: tuple[int, int], kind: str, zero_if_empty: bool = False) -> np.ndarray:
     """Reduces the adjacent axes in range(*axes) to size 1, by one of REDUCERS.
 

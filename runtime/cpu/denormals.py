@@ -9,12 +9,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from ...ops.base.registry import Op
+from ...ops.base.registry import LARGEST_GAIN, Op
 from ...ops.base.weights import WeightStore
-from ...ops.tensor.elementwise import Function, binary, multiply_add, unary
-from ...ops.tensor.movement import size
-from ...ops.tensor.normalize import layer_norm, softmax
-from ...ops.tensor.reductions import reduce
 from ..graph.ir import Graph, Node, Region, Value
 
 
@@ -26,8 +22,6 @@ class _Stake(IntEnum):
     DECISIVE = 2  # they may be magnified or compared
 
 
-_MAGNIFYING_FUNCTIONS = {"log", "sqrt", "floor", "ceil"}
-_LARGEST_GAIN = 2.0**24
 _LEAST_ORDINARY = 2.0**-60
 _LEAST_NORMAL = np.finfo(np.float32).smallest_normal
 
@@ -60,32 +54,21 @@ def _is_product(node: Node) -> bool:
 
 def _may_magnify(node: Node, store: WeightStore) -> bool:
     """Whether a tiny change in an input can be more than a tiny change in the output."""
-    op, kind = node.op, node.attrs.get("kind")
-    if not isinstance(op, Op):
+    op = node.op
+    if not isinstance(op, Op) or not op.keeps_scale or op.magnifies(node.inputs, node.attrs):
         return True
     epilogue = node.attrs.get("epilogue")
-    if epilogue and (_magnifies(epilogue.function) or not (epilogue.scale is None or _is_small_gain(epilogue.scale))):
+    if epilogue and (epilogue.function.magnifies or not (epilogue.scale is None or _is_small_gain(epilogue.scale))):
         return True
     if (blocks := node.attrs.get("blocks")) and not store.get(blocks.scales, "small gain", _is_small_gain):
         return True
-    if op.keeps_scale:
-        return bool(op.product and op.weights) and not _is_small_constant(node.inputs[1], store)
-    if op is unary:
-        return _magnifies(node.attrs["function"])
-    if op is layer_norm:
-        return bool(node.attrs["epsilon"] < _LARGEST_GAIN**-2)
-    if op is multiply_add or (op is binary and kind == "mul"):
+    if op.multiplies(node.inputs, node.attrs):
         return not all(_is_ordinary_factor(x, store) for x in node.inputs[:2])
-    return not (op in (binary, reduce) and kind in ("add", "sub", "sum", "mean", "max", "min"))
-
-
-def _magnifies(function: Function) -> bool:
-    is_steep = function.kind != "clamp" and abs(function.a) > _LARGEST_GAIN
-    return is_steep or function.kind in _MAGNIFYING_FUNCTIONS
+    return bool(op.product and op.weights) and not _is_small_constant(node.inputs[1], store)
 
 
 def _is_small_gain(array: np.ndarray) -> bool:
-    return array.dtype != np.float32 or bool(max(array.max(initial=0), -array.min(initial=0)) <= _LARGEST_GAIN)
+    return array.dtype != np.float32 or bool(max(array.max(initial=0), -array.min(initial=0)) <= LARGEST_GAIN)
 
 
 def _is_small_constant(x: Value, store: WeightStore) -> bool:
@@ -96,16 +79,14 @@ def _is_ordinary_factor(x: Value, store: WeightStore) -> bool:
     """A layer's result is taken to be; an input, a reciprocal or a power may be huge."""
     if x.node is None:
         return _is_small_constant(x, store)
-    if x.node.op is unary:
-        return bool(x.node.attrs["function"].kind != "exp")
-    return _is_product(x.node) or x.node.op is layer_norm
+    return _is_product(x.node) or (isinstance(x.node.op, Op) and x.node.op.moderate(x.node.inputs, x.node.attrs))
 
 
 def _drowns(node: Node) -> bool:
     """Whether the inputs' tiny numbers are lost in a sum with ordinary ones."""
     if epilogue := node.attrs.get("epilogue"):
         return epilogue.bias is not None and bool(np.abs(epilogue.bias).min(initial=1) >= _LEAST_ORDINARY)
-    return node.op is softmax or node.op is size
+    return isinstance(node.op, Op) and node.op.drowns
 
 
 def _holds_denormals(x: Value, store: WeightStore) -> bool:

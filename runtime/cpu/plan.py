@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.base.registry import Op
-from ...ops.tensor.foreign import foreign
 from ..graph.ir import IF, Graph, Node, Region, Value
 from ._executor import Action, Foreign, Reference
 from .denormals import flushing_nodes
@@ -104,7 +103,7 @@ class Plan:
         if entry:
             kernel, label = entry.build(**node.attrs), f"{entry.name}/{self._isa.name}"
             kernel.prepare(node.inputs, self._isa, self._weights)
-        elif op is foreign:
+        elif op.calls_python:
             kernel, label = Foreign(partial(op.reference, **node.attrs)), "python [GIL]"
         else:
             kernel, label = Reference(op.rule(**node.attrs), partial(op.reference, **node.attrs)), "numpy [GIL]"

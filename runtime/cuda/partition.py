@@ -4,7 +4,6 @@ from math import prod
 
 from ...ops import cuda  # noqa: F401  (it fills the kernel table)
 from ...ops.base.registry import KernelEntry, Op
-from ...ops.tensor.foreign import foreign
 from ...ops.tensor.movement import size
 from ..graph.ir import Control, Graph, Node, Region, Value
 
@@ -54,7 +53,7 @@ class Partition:
             self.region.nodes.append(node)
             return
         reads = free_reads(node)
-        calls_python = any(inner.op is foreign for inner in Region(nodes=[node]).walk())  # which may draw at random
+        calls_python = any(isinstance(inner.op, Op) and inner.op.calls_python for inner in Region(nodes=[node]).walk())
         from_sizes = self._sized.issuperset(reads) and not calls_python
         is_small = all(min(y.dims, default=0) >= 0 and prod(y.dims) <= SMALL for y in node.outputs)
         entry = node.op.pick(node.inputs, node.attrs, "cuda") if isinstance(node.op, Op) else None

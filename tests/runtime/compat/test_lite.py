@@ -5,6 +5,7 @@ import platform
 import numpy as np
 import pytest
 
+from builders.programs import Builder
 from cases import assert_same_outputs
 from oarlock import runtime
 from oarlock.runtime import ModelError
@@ -109,6 +110,18 @@ def test_a_place_for_integers_serves_no_floats(resnet):
     assert repr(HOST) in picked(built(resnet, [integers, HOST]))
     with pytest.raises(ModelError, match=r"conv2d.*none of the places Place\(kHost, kInt64, kNCHW\) has a kernel"):
         built(resnet, [integers])
+
+
+def test_a_step_in_python_runs_under_a_list_of_places(tmp_path):
+    model = Builder().feed("x", [-1, 3])
+    model.op("uniform_random", {}, {"Out": "noise"}, shape=[3], min=1.0, max=2.0, dtype=5)
+    model.op("elementwise_add", {"X": "x", "Y": "noise"}, {"Out": "y"}).fetch("y")
+    (tmp_path / "__model__").write_bytes(model.program)
+    predictor = Predictor()
+    predictor.Build(tmp_path, valid_places=[HOST])
+    predictor.GetInput(0).from_numpy(np.zeros((2, 3), np.float32))
+    predictor.Run()
+    np.testing.assert_allclose(predictor.GetOutput(0).numpy(), np.full((2, 3), 1.5), atol=0.5)
 
 
 def test_half_precision_comes_with_its_place_and_goes_with_it(resnet):
