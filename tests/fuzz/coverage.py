@@ -10,6 +10,8 @@ from types import FunctionType
 import atheris
 import numpy as np
 
+from oarlock.runtime.lower.discover import import_modules
+
 # These run alike for every model, so their branches would only cost time.
 _PLUMBING = ("check", "ir", "matching", "plan", "ports", "predictor", "registry", "rewrite")
 
@@ -44,6 +46,7 @@ class Coverage:
 
     def __init__(self):
         self._taken = set()
+        import_modules("oarlock.runtime.passes")  # a load imports some only once a graph needs them
         _instrument_python()
         self._branches, self._blocks = np.zeros(atheris._reserve_counter(), np.uint8), list(_native_counters())
         for counters in (self._branches, *self._blocks):
