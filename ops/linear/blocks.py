@@ -18,9 +18,9 @@ def unpacked(codes: np.ndarray, bits: int, length: int) -> np.ndarray:
     """A byte for each of the first `length` codes along the last axis. A byte's first code is in its lowest bits."""
     each = 8 // bits
     result = np.empty((*codes.shape[:-1], length), np.uint8)
-    for place in range(each):
-        part = result[..., place::each]
-        np.right_shift(codes[..., : part.shape[-1]], place * bits, out=part)
+    for slot in range(each):
+        part = result[..., slot::each]
+        np.right_shift(codes[..., : part.shape[-1]], slot * bits, out=part)
     result &= 2**bits - 1
     return result
 
@@ -29,9 +29,9 @@ def packed(codes: np.ndarray, bits: int) -> np.ndarray:
     """The reverse of `unpacked`."""
     each = 8 // bits
     result = codes[..., ::each].copy()
-    for place in range(1, each):
-        part = codes[..., place::each]
-        result[..., : part.shape[-1]] |= part << place * bits
+    for slot in range(1, each):
+        part = codes[..., slot::each]
+        result[..., : part.shape[-1]] |= part << slot * bits
     return result
 
 
