@@ -1,10 +1,10 @@
 """Ops that normalise along an axis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..base.registry import LARGEST_GAIN, Case, Folding, always, case, f32, on_float32, op, within_rows
+from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op, within_rows
 from ._normalize import LayerNorm, Softmax
 
 
@@ -24,6 +24,11 @@ def _short_and_long_axes() -> Iterator[Case]:
     yield case(f32(2, 40, 6625, scale=5), axis=2)
 
 
+def _may_have_huge_gain(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    scale = operands[1].const
+    return scale is None or attrs["epsilon"] < LARGEST_GAIN**-2 or float(np.abs(scale).max(initial=0)) > LARGEST_GAIN
+
+
 @op(
     LayerNorm,
     native=on_float32,
@@ -31,7 +36,7 @@ def _short_and_long_axes() -> Iterator[Case]:
     folding=Folding.FUNCTION,
     rows=always,
     keeps_scale=True,
-    magnifies=lambda operands, attrs: attrs["epsilon"] < LARGEST_GAIN**-2,
+    magnifies=_may_have_huge_gain,
     moderate=always,
 )
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from oarlock.ops.base._isa import available
 from oarlock.ops.linear.epilogue import Epilogue
 from oarlock.ops.linear.matmul import dense, matmul
 from oarlock.ops.tensor.elementwise import RELU, Function, unary
-from oarlock.ops.tensor.normalize import softmax
+from oarlock.ops.tensor.normalize import layer_norm, softmax
 from oarlock.runtime import InputError, Predictor
 from oarlock.runtime.cpu.denormals import flushing_nodes
 from oarlock.runtime.cpu.model import CpuModel
@@ -70,6 +70,11 @@ def test_a_huge_scale_is_not_folded_into_weights(b):
     assert_as_numpy(b, b.mul(layer(b, b.feed(np.full((2, 8), 1e-30, np.float32)), np.eye(8) * 10), 1e38))
 
 
+def norm_with_scale(b, x, scale):
+    uneven = b.mul(x, b.constant(np.arange(8), np.float32))
+    return b.op(layer_norm, uneven, b.constant([scale] * 8, np.float32), b.constant([0] * 8, np.float32), epsilon=1e-12)
+
+
 MAGNIFIERS = {
     "log": lambda b, x: apply(b, "log", x),
     "sqrt": lambda b, x: b.mul(apply(b, "sqrt", x), 1e20),
@@ -79,6 +84,7 @@ MAGNIFIERS = {
     "huge factor": lambda b, x: b.mul(b.op(unary, x, function=RELU), 1e38),
     "fed factor": lambda b, x: b.mul(x, b.feed(np.float32([1e38]))),
     "huge weights": lambda b, x: layer(b, x, np.eye(8) * 1e38, bias=0.5),
+    "huge scale of a norm": lambda b, x: norm_with_scale(b, x, 1e32),
     "fed weights": lambda b, x: b.op(matmul, x, b.feed(np.eye(8, dtype=np.float32) * 1e38)),
     "branch": lambda b, x: b.branch(b.feed([True]), lambda: [apply(b, "log", x)], lambda: [x])[0],
     "loop": lambda b, x: apply(b, "log", b.repeat(b.feed(2), [x], lambda state: [layer(b, state)])[0]),
