@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...ops.base.registry import LARGEST_GAIN, Op
-from ...ops.base.weights import WeightStore
+from ...ops.base.weights import WeightStore, largest_magnitude
 from ..graph.ir import Graph, Node, Region, Value
 
 
@@ -72,7 +72,9 @@ def _is_small_gain(array: np.ndarray) -> bool:
 
 
 def _is_small_constant(x: Value, store: WeightStore) -> bool:
-    return x.const is not None and x.dtype != np.float64 and store.get(x.const, "small gain", _is_small_gain)
+    if x.const is None or x.dtype == np.float64:
+        return False
+    return x.dtype != np.float32 or largest_magnitude(x.const, store) <= LARGEST_GAIN
 
 
 def _is_ordinary_factor(x: Value, store: WeightStore) -> bool:
