@@ -1,14 +1,14 @@
 """Ops that normalise along an axis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..base.registry import Case, Folding, always, case, f32, on_float32, op, within_rows
+from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op, within_rows
 from ._normalize import LayerNorm, Softmax
 
 
-@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True)
+@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True, drowns=True)
 def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axis, keepdims=True)
@@ -24,7 +24,21 @@ def _short_and_long_axes() -> Iterator[Case]:
     yield case(f32(2, 40, 6625, scale=5), axis=2)
 
 
-@op(LayerNorm, native=on_float32, weights=(1, 2), folding=Folding.FUNCTION, rows=always)
+def _may_have_huge_gain(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    scale = operands[1].const
+    return scale is None or attrs["epsilon"] < LARGEST_GAIN**-2 or float(np.abs(scale).max(initial=0)) > LARGEST_GAIN
+
+
+@op(
+    LayerNorm,
+    native=on_float32,
+    weights=(1, 2),
+    folding=Folding.FUNCTION,
+    rows=always,
+    keeps_scale=True,
+    magnifies=_may_have_huge_gain,
+    moderate=always,
+)
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:
     """Over the last axis; scale and shift are vectors of its length."""
     if not x.size:  # numpy would warn
