@@ -16,7 +16,8 @@ cdef PackedMatrices packed(codes, blocks, str arithmetic, InstructionSet isa):
     by_column, scales = np.ascontiguousarray(codes.T), np.ascontiguousarray(blocks.scales.T)
     cdef CodedMatrix coded
     coded.codes, coded.stride, coded.scales, coded.zeros = array_data(by_column), codes.shape[0], array_data(scales), NULL
-    coded.coding.bits, coded.coding.block = blocks.bits, min(blocks.size, ceil_div(blocks.depth, BLOCK_UNIT) * BLOCK_UNIT)
+    coded.coding.bits = blocks.bits
+    coded.coding.block = ceil_div(min(blocks.size, blocks.depth), BLOCK_UNIT) * BLOCK_UNIT  # tiles read whole units
     coded.coding.scale_bytes, coded.coding.zero_bytes, coded.coding.zero = scales.itemsize, 0, 0
     if isinstance(blocks.zeros, int):
         coded.coding.zero = blocks.zeros

@@ -109,7 +109,7 @@ def _ragged_tiles() -> Iterator[Case]:
 
 
 def _blocked_weights() -> Iterator[Case]:
-    layers = [(1, 1, 8), (21, 16, 16), (64, 24, 32), (70, 47, 70), (100, 65, 24), (1000, 200, 128), (901, 64, 4096)]
+    layers = [(1, 1, 8), (21, 16, 16), (64, 24, 32), (71, 47, 71), (100, 65, 24), (1000, 200, 128), (901, 64, 4096)]
     for index, rows in enumerate([1, 2, 3, 11, 200]):
         for variant, (inputs, outputs, size) in enumerate(layers, 8 * index):
             codes, blocks = sample_blocks(inputs, outputs, size, variant)

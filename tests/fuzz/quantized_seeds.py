@@ -9,7 +9,7 @@ F = np.float32
 
 
 def _levels(dtype, *shape):
-    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8).view(dtype)
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8).astype(dtype)
 
 
 def _onnx(text, x, dtype, **attrs):
@@ -51,6 +51,7 @@ def _onnx_forms(dtype):
         ("c = ms.QLinearConcat t z x s z w t z; y = QLinearMatMul c t z w ws wz s z", rows, {"axis": 0}),
         ("p = ms.QLinearSoftmax x s z t z; y = ms.QLinearWhere mask p t z x s z t z", rows, {"axis": 1, "opset": 13}),
         ("y = ms.QLinearReduceMean x s z t z", image, {"axes": [2, 3], "keepdims": 0}),
+        ("u = Transpose x; y = QLinearMatMul u s z x t z s z", rows, {}),
         ("y = ms.QGemm x s z w ws wz bias t z", rows, {"alpha": 0.5, "transB": 1}),
         ("r = ms.MatMulIntegerToFloat x w s ws z wz b; y = ms.DynamicQuantizeMatMul r w s z b", rows, {}),
         ("y = ms.DynamicQuantizeLSTM x lw lr - - - - - ls lz ls lz", real, {"hidden_size": 2}),
@@ -81,4 +82,5 @@ def _paddle_forms():
 
 
 def quantized_seeds():
-    return [*_onnx_forms(np.uint8), *_onnx_forms(np.int8), *_paddle_forms()]
+    shorts = _onnx("q = QuantizeLinear x s z; y = DequantizeLinear q s z", _noise(2, 4), np.uint16)
+    return [shorts, *_onnx_forms(np.uint8), *_onnx_forms(np.int8), *_paddle_forms()]

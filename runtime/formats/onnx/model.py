@@ -17,7 +17,7 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, NIBBLE_DTYPES, Nibbles, TensorReader, dtype_name
+from .tensors import DTYPES, NIBBLE_DTYPES, UINT16, Nibbles, TensorReader, dtype_name
 
 
 @dataclass(frozen=True)
@@ -217,6 +217,8 @@ class _Parser:
         return None
 
     def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
+        if tensor.dtype == UINT16:
+            return self._tensors.read(tensor)
         return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
 
     def _tensor(self, tensor: Any, owner: bytes) -> np.ndarray:

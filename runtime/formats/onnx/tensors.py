@@ -19,8 +19,9 @@ DTYPES = {
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
 NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
+UINT16 = 4  # and so with this one
 _OTHER_DTYPES = {
-    **{0: "undefined", 4: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
+    **{0: "undefined", UINT16: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
     **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
     **NIBBLE_DTYPES,
     **{23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
@@ -70,8 +71,8 @@ class TensorReader:
         return min(self._bytes_stored, self._bytes_read)
 
     def read(self, tensor: Any) -> np.ndarray:
-        """The tensor's dtype is one of DTYPES."""
-        return self._read(tensor, DTYPES[tensor.dtype], _shape(tensor))
+        """The tensor's dtype is one of DTYPES, or UINT16."""
+        return self._read(tensor, np.dtype(dtype_name(tensor.dtype)), _shape(tensor))
 
     def nibbles(self, tensor: Any) -> Nibbles:
         """The tensor's dtype is one of NIBBLE_DTYPES."""

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from ....ops.base.registry import Op
 from ....ops.image.conv import conv, conv_transpose
-from ....ops.image.window import Window
 from ....ops.linear.epilogue import Epilogue
 from ....ops.quantized.products import integer_conv
 from ...graph.ir import Value
@@ -55,34 +53,26 @@ def _through_depth(
     return e.transpose(e.reshape(y, [*e.shape(images)[:2], *e.shape(y)[1:]]), 0, 2, 1, 3, 4)
 
 
-def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide]) -> Value:
+def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide], zero: Value | None = None) -> Value:
+    """With a zero point, x is unsigned bytes, and the result is integer sums."""
     if len(slides) == 3:
-        return _through_depth(e, op, x, w, slides[0], lambda x, w: _convolve(e, op, x, w, slides[1:]))
+        x = pad(e, x, 2, slides[0].before, slides[0].after, zero or 0)
+        deep = replace(slides[0], before=0, after=0)
+        return _through_depth(e, op, x, w, deep, lambda x, w: _convolve(e, op, x, w, slides[1:], zero))
     same = not all(slide.is_fixed for slide in slides)
     if same and auto_pad(op) == "SAME_LOWER":
         for axis, slide in enumerate(slides, 2):
-            x = pad(e, x, axis, slide.before, slide.after)
+            x = pad(e, x, axis, slide.before, slide.after, zero or 0)
         slides, same = [replace(slide, before=0, after=0) for slide in slides], False
-    return _on_image(e, op, conv, x, w, window_of(slides, same))
-
-
-def _on_image(
-    e: Emitter, op: OnnxOp, primitive: Op, x: Value, w: Value, window: Window, *more: Value, **attrs: bool
-) -> Value:
-    w = e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
-    y = e.graph.add(
-        primitive, to_image(e, x), w, *more, window=window, groups=_groups(op), epilogue=Epilogue(), **attrs
-    )
+    image, w = to_image(e, x), e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
+    add = partial(e.graph.add, window=window_of(slides, same), groups=_groups(op), epilogue=Epilogue())
+    y = add(integer_conv, image, w, e.tensor(1, np.float32), zero, sums=True) if zero else add(conv, image, w)
     return from_image(e, y, x.rank)
 
 
-def integer_sums(e: Emitter, op: OnnxOp, x: Value, zero: Value, levels: Value) -> Value | None:
-    """Of unsigned bytes. None if the window needs padding as a step of its own, which would not be the zero point."""
-    slides = padded_slides(e, op, x, _sides(op, levels))
-    same = not all(slide.is_fixed for slide in slides)
-    if len(slides) == 3 or (same and auto_pad(op) == "SAME_LOWER"):
-        return None
-    return _on_image(e, op, integer_conv, x, levels, window_of(slides, same), e.tensor(1, np.float32), zero, sums=True)
+def integer_sums(e: Emitter, op: OnnxOp, x: Value, zero: Value, levels: Value) -> Value:
+    """Of unsigned bytes."""
+    return _convolve(e, op, x, levels, padded_slides(e, op, x, _sides(op, levels)), zero)
 
 
 def _with_channels(

@@ -22,6 +22,7 @@ from .blocked import StoredNibbles
 from .op import LOWERINGS, OnnxOp
 from .ranks import followed, undoubted
 from .sizes import Tracer
+from .unsigned_shorts import stored_shorts
 
 NEWEST_OPSET = 29
 # Most models need no other families of ops, and importing those would add a twentieth to a first load.
@@ -102,6 +103,12 @@ def _check_support(model: Model) -> None:
         raise ModelError("; ".join(faults))
 
 
+def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
+    if isinstance(tensor, Nibbles):
+        return StoredNibbles(name, tensor)
+    return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else e.graph.constant(tensor)
+
+
 @dataclass
 class _Scope:
     """What the nodes of one graph can see."""
@@ -121,9 +128,7 @@ class _Scope:
             raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
         inner = replace(self, values=self.values.new_child(), depth=self.depth + 1)
         for name, tensor in graph.weights.items():
-            inner.values[name] = (
-                StoredNibbles(name, tensor) if isinstance(tensor, Nibbles) else e.graph.constant(tensor)
-            )
+            inner.values[name] = _weight(e, name, tensor)
         inner.values.update(zip((port.name for port in graph.inputs), operands))
         for node in graph.nodes:
             inner._lower_node(e, node)

@@ -1,5 +1,7 @@
 """ONNX's matrix products."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...graph.ir import Value
@@ -9,11 +11,13 @@ from ..emit import Emitter
 from .op import OnnxOp, lowers
 
 
-def product(e: Emitter, x: Value, y: Value, transpose_y: bool = False) -> Value:
+def product(
+    e: Emitter, x: Value, y: Value, transpose_y: bool = False, multiply: Callable[[Value, Value], Value] | None = None
+) -> Value:
     """With numpy's rule for vectors: a row on the left, a column on the right, and no axis in the result."""
     a = e.unsqueeze(x, 0) if x.rank == 1 else x
     b = e.unsqueeze(y, 1) if y.rank == 1 else y
-    result = e.matmul(a, b, transpose_b=transpose_y and y.rank > 1)
+    result = multiply(a, b) if multiply else e.matmul(a, b, transpose_b=transpose_y and y.rank > 1)
     return e.squeeze(result, [axis for axis, side in ((result.rank - 2, x), (result.rank - 1, y)) if side.rank == 1])
 
 

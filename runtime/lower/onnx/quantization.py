@@ -4,7 +4,7 @@ Eight-bit tensors with one scale, and constant weights, take the integer kernels
 that are wide enough to give the integers' exact results.
 """
 
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
@@ -28,11 +28,12 @@ from ..quantized import (
 from .blocked import dequantized_blocks
 from .convolution import CONV_ATTRS, convolve, convolve_stored, integer_sums
 from .op import OnnxOp, at_least, lowers
+from .padding import pad
 from .products import product
 from .sizes import Tracer
+from .unsigned_shorts import UnsignedShorts, signed_zero
 
 _EXACT_DEPTH = 256  # 256 * 255 * 255 is below 2^24, up to which float32 holds every integer
-_MOST_PARTS = 64
 
 
 def read_scale(op: OnnxOp, index: int, divides: bool = False) -> Value:
@@ -113,6 +114,9 @@ def _rounded(e: Emitter, op: OnnxOp, x: Value, zero: Value) -> Value:
 @lowers("QuantizeLinear", attrs="axis block_size output_dtype precision saturate", own_types=True)
 def _quantize(e: Emitter, op: OnnxOp) -> Value:
     """saturate concerns 8-bit floats alone."""
+    if shorts := op.unexpanded(2, UnsignedShorts):
+        view = op.viewed_as(op.type, [op.input(), op.input(1), shorts.signed])
+        return UnsignedShorts(shorts.name, _quantize(e, view))
     x, scale = op.input(), read_scale(op, 1, divides=True)
     zero = op.optional(2) or e.graph.constant(0, op.dtype("output_dtype", np.uint8))
     dtype = op.dtype("precision", scale.dtype if scale.dtype.kind == "f" else np.float32)
@@ -149,6 +153,8 @@ def dequantized(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
 @lowers("com.microsoft.DequantizeLinear", attrs="axis", own_types=True)
 @lowers("DequantizeLinear", attrs="axis block_size output_dtype", own_types=True)
 def _dequantize(e: Tracer, op: OnnxOp) -> Value:
+    if shorts := op.unexpanded(0, UnsignedShorts):
+        op = op.viewed_as(op.type, [shorts.signed, op.input(1), signed_zero(e, op)])
     if blocked := dequantized_blocks(e, op):
         return blocked
     x, scale = op.input(), read_scale(op, 1)
@@ -186,14 +192,24 @@ def integer_product(e: Emitter, a: Value, a_zero: Value, b: Value, b_zero: Value
         x, zero, levels = found
         return e.graph.add(integer_dense, x, levels, e.tensor(1, np.float32), zero, epilogue=Epilogue(), sums=True)
     a, b = _centred(e, a, _aligned(e, a_zero, a, -2)), _centred(e, b, _aligned(e, b_zero, b, -1))
-    axis = max(b.rank - 2, 0)
-    depth = max(a.dims[-1], b.dims[axis])
-    if not 0 < depth <= _EXACT_DEPTH * _MOST_PARTS:
-        return e.cast(product(e, e.cast(a, np.float64), e.cast(b, np.float64)), np.int32)
-    a, b = e.require_size(a, a.rank - 1, depth), e.require_size(b, axis, depth)
-    spans = [(start, start + _EXACT_DEPTH) for start in range(0, depth, _EXACT_DEPTH)]
-    parts = [product(e, e.slice(a, a.rank - 1, *span), e.slice(b, axis, *span)) for span in spans]
-    return reduce(e.add, [e.cast(part, np.int32) for part in parts])
+    return product(e, a, b, multiply=partial(_exact_product, e))
+
+
+def _exact_product(e: Emitter, a: Value, b: Value) -> Value:
+    """Of matrices of centred bytes, as floats. The depth is cut into equal parts, whose sums float32 holds."""
+    depth = b.dims[-2] if b.dims[-2] >= 0 else e.size(a, a.rank - 1)
+    if isinstance(depth, int) and depth <= _EXACT_DEPTH:
+        return e.cast(e.matmul(e.require_size(a, a.rank - 1, depth), e.require_size(b, b.rank - 2, depth)), np.int32)
+    parts = e.compute("max", e.compute("div", e.compute("add", depth, _EXACT_DEPTH - 1), _EXACT_DEPTH), 1)
+    length = e.compute("div", e.compute("add", depth, e.compute("sub", parts, 1)), parts)
+    spare = e.compute("sub", e.compute("mul", parts, length), depth)
+
+    def cut(x: Value, axis: int) -> Value:
+        sizes = e.shape(x)
+        return e.reshape(pad(e, x, axis, 0, spare), [*sizes[:axis], parts, length, *sizes[axis + 1 :]])
+
+    sums = e.cast(e.matmul(e.move_axis(cut(a, a.rank - 1), a.rank - 1, a.rank - 2), cut(b, b.rank - 2)), np.int32)
+    return e.squeeze(e.reduce("sum", sums, [sums.rank - 3]), [sums.rank - 3])
 
 
 @lowers("MatMulInteger")
@@ -262,7 +278,7 @@ def _conv_integer(e: Emitter, op: OnnxOp) -> Value:
     require_fit(op, w, 0, 3)
     x_zero, w_zero = read_zero(e, op, 2, x), read_zero(e, op, 3, w)
     found = _native_operands(e, x, x_zero, w, w_zero, 0)
-    return (found and integer_sums(e, op, *found)) or _integer_conv(e, op, x, x_zero, w, w_zero)
+    return integer_sums(e, op, *found) if found else _integer_conv(e, op, x, x_zero, w, w_zero)
 
 
 @lowers("QLinearConv", attrs=CONV_ATTRS)

@@ -66,6 +66,7 @@ def test_integer_products_are_exact(dtype, weight_type, per_channel):
         ("pads = [1, 1, 1, 1], group = 2", (1, 10, 5, 6), (6, 5, 3, 3)),
         ('auto_pad = "SAME_LOWER", group = 6', (1, 6, 5, 6), (6, 1, 2, 2)),
         ("pads = [3, 1], dilations = [2]", (2, 8, 11), (4, 8, 3)),
+        ("pads = [1, 1, 0, 2, 1, 1], strides = [2, 1, 1]", (2, 3, 4, 5, 6), (5, 3, 3, 2, 2)),
     ],
 )
 def test_integer_convolutions_are_exact(dtype, weight_type, attrs, shape, filters):
@@ -75,6 +76,54 @@ def test_integer_convolutions_are_exact(dtype, weight_type, attrs, shape, filter
     (want,) = ReferenceEvaluator(of_node(f"Conv<{attrs}>(x, w)", real, w=centred)).run(None, {"x": real})
     assert y.dtype == np.int32 and np.array_equal(y, want)
     assert "integer_conv" in plan and "conv" not in plan
+
+
+def test_an_image_of_any_size_is_padded_with_its_zero_point():
+    x, w, attrs = levels(I8, 1, 3, 6, 8), levels(I8, 4, 3, 3, 3), 'auto_pad = "SAME_LOWER", strides = [2, 2]'
+    y, _ = run(model(f"(int8[1, 3, H, W] x) => (y) {{ y = ConvInteger<{attrs}>(x, w, z) }}", w=w, z=I8(77)), x)
+    real = x.astype(F) - 77
+    (want,) = ReferenceEvaluator(of_node(f"Conv<{attrs}>(x, w)", real, w=w.astype(F))).run(None, {"x": real})
+    assert np.array_equal(y, want)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 256, 257, 1001, 17000])
+@pytest.mark.parametrize("is_fixed", [False, True])
+@pytest.mark.parametrize(("left", "right"), [("2, 3, 4, K", "3, K, 5"), ("K", "2, K, 5"), ("4, K", "K")])
+def test_products_of_two_inputs_are_exact_at_any_depth(left, right, is_fixed, depth):
+    text = f"(uint8[{left}] a, int8[{right}] b) => (y) {{ y = MatMulInteger(a, b, z, bz) }}"
+    made = model(text.replace("K", str(depth)) if is_fixed else text, z=U8(2), bz=I8(126))
+    a, b = ([int(dim) for dim in dims.replace("K", str(depth)).split(",")] for dims in (left, right))
+    a, b = levels(U8, *a) | 240, (levels(U8, *b) & 15 | 128).view(I8)  # whose sums soon pass 2^24
+    predictor = Predictor(made.SerializeToString())
+    (y,) = predictor.run([a, b])
+    assert y.dtype == np.int32 and np.array_equal(y, (a.astype(int) - 2) @ (b.astype(int) - 126))
+    assert "[GIL]" not in predictor.explain()
+
+
+@pytest.mark.parametrize("domain", ["", "com.microsoft."])
+@pytest.mark.parametrize(("scale", "zero"), [(F(2e-5), 30000), (F([2e-5, 1e-3, 1e-4]), [0, 65535, 32768])])
+def test_unsigned_shorts(domain, scale, zero):
+    text = f"""(float[N, 3, 4] x) => (y) {{
+        q = {domain}QuantizeLinear<axis = 1>(x, s, z)  d = {domain}DequantizeLinear<axis = 1>(q, s, z)
+        v = {domain}DequantizeLinear(w, t)  y = Add(d, v)
+    }}"""
+    made = model(text, 21, s=scale, z=np.uint16(zero), t=F(1e-5), w=np.uint16([0, 32767, 32768, 65535]))
+    assert_near_peer(made, noise(5, 3, 4), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("Cast<to = 1>(w)", r"uint16 \('w'\)"),
+        ("QuantizeLinear(x, s, z)", r"uint16 \('z'\)"),
+        ("DequantizeLinear(w, s, signed)", "'signed' must be zero points of uint16"),
+        ("DequantizeLinear(signed, s, z)", r"uint16 \('z'\)"),
+    ],
+)
+def test_unsigned_shorts_are_only_codes_and_their_zero_points(node, message):
+    made = of_node(node, noise(2, 2), 21, w=np.uint16([1, 2]), z=np.uint16(1), signed=np.int16(1), s=F(1))
+    with pytest.raises(ModelError, match=message):
+        Predictor(made.SerializeToString())
 
 
 def grids(dtype):
