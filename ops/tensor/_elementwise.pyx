@@ -380,8 +380,32 @@ cdef void widen_halves(const uint16_t* x, uint32_t* y, size_t count) noexcept no
         y[i] = bits | <uint32_t>(x[i] & 0x8000) << 16
 
 
+cdef uint16_t nearest_half(float x) noexcept nogil:
+    cdef uint32_t bits, size
+    cdef float shifted = math.fabsf(x) + <float>0.5  # whose last bit is worth the least half
+    memcpy(&bits, &x, 4)
+    size = bits & 0x7FFFFFFF
+    if size > 0x7F800000:
+        size = 0x7E00
+    elif size < (127 - 14) << 23:
+        memcpy(&size, &shifted, 4)
+        size &= 0x7FF
+    else:  # ties go to even
+        size = min((size - ((127 - 15) << 23) + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)
+    return <uint16_t>(size | bits >> 16 & 0x8000)
+
+
 cdef void convert_elements(const char* x, int source, char* y, int target, size_t count) noexcept nogil:
-    if source == FLOAT32:
+    cdef float singles[256]
+    cdef size_t i, done = 0, part
+    if target == FLOAT16:  # not from float64, which would be rounded twice
+        while done < count:
+            part = min(count - done, <size_t>256)
+            convert_elements(x + done * item_size(source), source, <char*>singles, FLOAT32, part)
+            for i in range(part):
+                (<uint16_t*>y)[done + i] = nearest_half(singles[i])
+            done += part
+    elif source == FLOAT32:
         convert(<float*>x, target, y, count)
     elif source == FLOAT16:  # only to float32
         widen_halves(<uint16_t*>x, <uint32_t*>y, count)

@@ -237,7 +237,9 @@ def _each_operand_broadcast() -> Iterator[Case]:
 
 
 def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return attrs["dtype"] != np.float16 and (operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
+    if attrs["dtype"] == np.float16:
+        return operands[0].dtype not in (np.float16, np.float64)
+    return bool(operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
 
 
 @op(Cast, native=_has_cast_loop, folding=Folding.ARITHMETIC, pure=True, infallible=True)

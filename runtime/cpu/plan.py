@@ -82,10 +82,7 @@ class Plan:
     def _slot(self, value: Value) -> int:
         if value not in self._slots:
             fixed = value.const
-            # Its own memory, since a view would keep all of the model's file.
-            self._slots[value] = (
-                self._fresh() if fixed is None else self._constant(value, np.require(fixed, None, ["C", "A", "O"]))
-            )
+            self._slots[value] = self._fresh() if fixed is None else self._constant(value, _alone(fixed))
         return self._slots[value]
 
     def _name(self, value: Value) -> str:
@@ -156,6 +153,15 @@ class Plan:
         self.steps[-1].output = top
         to_end.output = len(self.steps)
         self._move(node, state, [self._slot(value) for value in node.outputs], carried)
+
+
+def _alone(array: np.ndarray) -> np.ndarray:
+    """Contiguous, and in memory that holds nothing else, since a view might keep all of the model's file."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray) and owner.base is not None:
+        owner = owner.base
+    is_whole = isinstance(owner, np.ndarray | bytes) and memoryview(owner).nbytes == array.nbytes
+    return np.require(array, None, "CA" if is_whole else "CAO")
 
 
 def _constant_text(value: Value, array: np.ndarray) -> str:

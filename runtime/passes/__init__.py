@@ -56,6 +56,8 @@ def _stages(graph: Graph, passes: Sequence[str], precision: str, on_cpu: bool) -
             from . import quantized
         stages = [rules + quantized.RULES for rules in stages]
         stages.append((quantized.PRODUCTS + blocked.AS_CODES) * on_cpu + quantized.AS_FLOATS)
+    if not on_cpu:
+        stages.append(half_precision.AS_FLOATS)
     if not on_cpu and any(node.attrs.get("blocks") for node in graph.main.walk()):
         stages.append(blocked.AS_FLOATS)
     if on_cpu and precision == "float16":

@@ -55,8 +55,12 @@ def _plain(e: Emitter, indices: Value, x: Value, axis: int) -> Value:
     return e.from_end(indices, e.size(x, axis))
 
 
-@lowers("Gather", attrs="axis")
-def _gather(e: Emitter, op: OnnxOp) -> Value:
+@lowers("Gather", attrs="axis", own_types=True)
+def _gather(e: Tracer, op: OnnxOp) -> Value:
+    """A constant table of float16 stays so: only the rows that are picked get widened."""
+    x = op.unexpanded(0, Value)
+    if x and x.dtype == np.float16 and (x.const is None or ("wide", x) in e.facts):
+        return e.narrowed(_gather(e, op.viewed_as("Gather", [e.widened(x), op.input(1)])))
     if blocked := op.unexpanded(0, BlockedWeights):
         axis = op.axis(blocked.rank, 0)
         return blocked.gathered(e, _plain(e, op.input(1), blocked, axis), axis)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 
 from builders.graphs import Builder
@@ -9,6 +10,7 @@ from oarlock.ops.image.conv import conv, conv_transpose
 from oarlock.ops.image.window import centred
 from oarlock.ops.linear.epilogue import Epilogue
 from oarlock.ops.linear.matmul import dense, matmul
+from oarlock.ops.tensor.movement import gather
 from oarlock.runtime.cpu.model import CpuModel
 from oarlock.runtime.graph.allowances import limit_packing
 
@@ -37,6 +39,19 @@ def test_steps_branches_and_later_plans_share_one_copy(b):
     assert len(models[0].lines) > 40
     assert w.const.nbytes < allocated < 1.5 * w.const.nbytes
     assert w.const.nbytes < limit_packing(graph) < 1.5 * w.const.nbytes
+
+
+@pytest.mark.parametrize(("stored_rows", "copies"), [(1024, 0), (2048, 1)])
+def test_a_table_is_copied_only_to_free_the_rest_of_its_buffer(b, stored_rows, copies):
+    table = np.frombuffer(bytes(stored_rows * 4096), np.float32).reshape(-1, 1024)[:1024]
+    graph = b.finish(b.op(gather, b.constant(table), b.feed([3]), axis=0))
+    tracemalloc.start()
+    try:
+        CpuModel(graph)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert round(peak / table.nbytes) == copies
 
 
 def test_each_form_of_a_weight_is_its_own(b):
