@@ -38,7 +38,7 @@ def quantize(x: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
 def _ties_and_extremes() -> Iterator[Case]:
     extremes = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 70000, -70000, 1e-40], np.float32)
     for zero in (0, 1, 128, 255):
-        yield case(np.concatenate([extremes, np.arange(-300, 300, 0.25, np.float32)]), *sample_grid(0.5, zero))
+        yield case(np.concatenate([extremes, np.arange(-300, 300, 0.25, dtype="f4")]), *sample_grid(0.5, zero))
     for length in _LENGTHS:
         yield case(f32(length), *sample_grid(0.013, 101))
 

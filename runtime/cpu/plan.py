@@ -160,8 +160,8 @@ def _alone(array: np.ndarray) -> np.ndarray:
     owner: Any = array
     while isinstance(owner, np.ndarray) and owner.base is not None:
         owner = owner.base
-    is_whole = isinstance(owner, np.ndarray | bytes) and memoryview(owner).nbytes == array.nbytes
-    return np.require(array, None, "CA" if is_whole else "CAO")
+    held = owner.nbytes if isinstance(owner, np.ndarray) else len(owner) if isinstance(owner, bytes) else None
+    return np.require(array, None, ["C", "A"] if held == array.nbytes else ["C", "A", "O"])
 
 
 def _constant_text(value: Value, array: np.ndarray) -> str:

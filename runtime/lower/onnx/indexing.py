@@ -60,7 +60,11 @@ def _gather(e: Tracer, op: OnnxOp) -> Value:
     """A constant table of float16 stays so: only the rows that are picked get widened."""
     x = op.unexpanded(0, Value)
     if x and x.dtype == np.float16 and (x.const is None or ("wide", x) in e.facts):
-        return e.narrowed(_gather(e, op.viewed_as("Gather", [e.widened(x), op.input(1)])))
+        return e.narrowed(_picked(e, op.viewed_as("Gather", [e.widened(x), op.input(1)])))
+    return _picked(e, op)
+
+
+def _picked(e: Emitter, op: OnnxOp) -> Value:
     if blocked := op.unexpanded(0, BlockedWeights):
         axis = op.axis(blocked.rank, 0)
         return blocked.gathered(e, _plain(e, op.input(1), blocked, axis), axis)

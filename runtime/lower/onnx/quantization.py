@@ -116,7 +116,11 @@ def _quantize(e: Emitter, op: OnnxOp) -> Value:
     """saturate concerns 8-bit floats alone."""
     if shorts := op.unexpanded(2, UnsignedShorts):
         view = op.viewed_as(op.type, [op.input(), op.input(1), shorts.signed])
-        return UnsignedShorts(shorts.name, _quantize(e, view))
+        return UnsignedShorts(shorts.name, _quantized(e, view))
+    return _quantized(e, op)
+
+
+def _quantized(e: Emitter, op: OnnxOp) -> Value:
     x, scale = op.input(), read_scale(op, 1, divides=True)
     zero = op.optional(2) or e.graph.constant(0, op.dtype("output_dtype", np.uint8))
     dtype = op.dtype("precision", scale.dtype if scale.dtype.kind == "f" else np.float32)
