@@ -8,6 +8,7 @@ import pytest
 
 from cases import MODELS, load_case
 from fuzz.edits import Editor
+from fuzz.fused_seeds import fused_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
@@ -20,6 +21,7 @@ SOURCES = {
     "pir": lambda: cut_up(recorded_models(MODELS / "paddle3")),
     "onnx": lambda: cut_up(exported_onnx_models()),
     "quantized": quantized_seeds,
+    "fused": fused_seeds,
 }
 
 
@@ -39,7 +41,7 @@ def test_an_edited_model_is_refused_or_runs(form):
 
 
 @pytest.mark.parametrize(
-    "seed", [*written_seeds(), *quantized_seeds()], ids=lambda seed: seed["graph"]["ops"][-1]["type"]
+    "seed", [*written_seeds(), *quantized_seeds(), *fused_seeds()], ids=lambda seed: seed["graph"]["ops"][-1]["type"]
 )
 def test_a_written_seed_runs(seed):
     (y,) = load(seed).run(feeds_of(seed))

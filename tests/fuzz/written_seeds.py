@@ -53,6 +53,13 @@ def _onnx_forms():
     reshape = onnx(_op("Shape", "0=z", "0=s"), _op("Reshape", "0=x 1=s", "0=y"), x=_noise(2, 3), z=_noise(0, 3))
     reshape["graph"]["variables"]["z"]["dims"] = [-1, -1]
     yield reshape
+    yield onnx(_op("LpPool", "0=x", "0=y", kernel_shape=[2, 2], p=3), x=x)
+    yield onnx(_op("BitShift", "0=i 1=i", "0=y", direction="RIGHT"), i=np.uint8([1, 200]))
+    patches = _op("Col2Im", "0=x 1=sides 2=patch", "0=y", pads=[0, 1, 0, 0])
+    yield onnx(patches, stored="patch", x=_noise(1, 8, 3), sides=np.array([2, 3]), patch=np.array([2, 2]))
+    yield onnx(_op("HannWindow", "0=n", "0=y", periodic=0), n=np.array(5))
+    mel = _op("MelWeightMatrix", "0=n 1=n 2=rate 3=low 4=high", "0=y")
+    yield onnx(mel, stored="rate low", n=np.array(8), rate=np.array(800), low=np.float32(0), high=np.float32(400))
     then, otherwise = ({"inputs": [], "outputs": [name], "ops": [], "variables": {}} for name in "ab")
     either = _op("If", "0=c", "0=t", then_branch=then, else_branch=otherwise)
     yield onnx(either, _op("Neg", "0=t", "0=y"), c=np.array(True), a=_noise(1), b=_noise())

@@ -40,6 +40,20 @@ def _bitwise_not(e: Emitter, op: OnnxOp) -> Value:
     return e.binary("xor", op.input(), -1)
 
 
+@lowers("BitShift", attrs="direction")
+def _bit_shift(e: Emitter, op: OnnxOp) -> Value:
+    """By a power of two, in int64. A shift that is negative or too long leaves only the sign's extension."""
+    if op.input().dtype.kind not in "iu":
+        raise op.unfit(0, "hold integers")
+    is_left = op.choice("direction", {"LEFT": True, "RIGHT": False}, op.attribute("direction", str))
+    x, bits, longest = e.cast(op.input(), np.int64), e.indices(op.input(1)), 63 if is_left else 62
+    kept = e.binary("min", e.binary("max", bits, 0), longest)
+    power = e.gather(e.graph.constant(1 << np.arange(64, dtype=np.int64)), kept, 0)
+    shifted = e.mul(x, power) if is_left else e.div(e.binary("and", x, e.sub(0, power)), power)
+    beyond = 0 if is_left else e.sub(0, e.less(x, 0, np.int64))
+    return e.cast(e.where(e.binary("equal", kept, bits), shifted, beyond), op.input().dtype)
+
+
 @lowers("Mod", attrs="fmod")
 def _mod(e: Emitter, op: OnnxOp) -> Value:
     return e.binary("fmod" if op.flag("fmod") else "mod", op.input(), op.input(1))

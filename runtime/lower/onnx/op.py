@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,6 +64,19 @@ class OnnxOp:
         view.type = kind
         return view
 
+    def part(self, kind: str, *operands: int | Value, **attrs: Any) -> Value:
+        """The first result of an op that this one holds, with these attributes or else this node's.
+
+        An integer stands for that input of this node, which keeps its compact form, and its name in errors.
+        """
+        names = [self._desc.inputs[x] if isinstance(x, int) and x < len(self._operands) else kind for x in operands]
+        given = [self.unexpanded(x, Value) if isinstance(x, int) else x for x in operands]
+        desc = replace(self._desc, type=kind, inputs=names, attrs=attrs or self._desc.attrs)
+        view = OnnxOp(self._e, desc, given, self.opset, self.lower_graph)
+        results = LOWERINGS[kind].translate(self._e, view)
+        view.check_all_read()
+        return results if isinstance(results, Value) else results[0]
+
     # Errors
 
     def error(self, message: str) -> ModelError:
@@ -103,6 +116,15 @@ class OnnxOp:
         if operand is None:
             raise self.error(f"input {index} is missing")
         return operand
+
+    def shaped(self, index: int, *sizes: Size | None) -> Value:
+        """That input, checked to have these sizes: at load where both are known, or else in a run. None is any size."""
+        x = self.input(index, len(sizes))
+        for axis, length in enumerate(sizes):
+            if isinstance(length, int) and 0 <= x.dims[axis] != length:
+                raise self.unfit(index, f"have size {length} on axis {axis}")
+            x = x if length is None else self._e.require_size(x, axis, length)
+        return x
 
     def inputs(self, start: int = 0) -> list[Value]:
         return [self.input(index) for index in range(start, max(len(self._operands), 1))]

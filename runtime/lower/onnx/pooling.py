@@ -11,7 +11,7 @@ from ....ops.tensor.reductions import extremes
 from ...graph.ir import Value
 from ..emit import Emitter, Size
 from ..quantized import BYTES, signed_as, unsigned
-from .op import OnnxOp, lowers
+from .op import COUNTS, OnnxOp, at_least, lowers
 from .padding import pad
 from .windows import WINDOW_ATTRS, Slide, auto_pad, from_image, padded_slides, to_image, window_of
 
@@ -69,6 +69,19 @@ def _average_pool(e: Emitter, op: OnnxOp) -> Value:
         counts = reduce(e.add, slide.taps(e, op, pad(e, counted, 0, 0, _overhang(e, op, slide), counts_overhang), 0))
         x = e.div(reduce(e.add, _taps(e, op, x, axis, slide, 0)), e.along(e.binary("max", counts, 1), axis, x.rank))
     return x
+
+
+@lowers("LpPool", attrs=f"{WINDOW_ATTRS} ceil_mode p", since=2)
+@lowers("GlobalLpPool", attrs="p", since=2)
+def _lp_pool(e: Emitter, op: OnnxOp) -> Value:
+    x, order = op.input(rank=at_least(2)), op.within("p", COUNTS, 2)
+    x = e.binary("pow", e.unary("abs", x), order)
+    if op.type == "GlobalLpPool":
+        x = e.reduce("sum", x, range(2, x.rank))
+    else:
+        for axis, slide in enumerate(padded_slides(e, op, x, op.integers("kernel_shape")), 2):
+            x = reduce(e.add, _taps(e, op, x, axis, slide, 0))
+    return e.binary("pow", x, 1 / order)
 
 
 @lowers("MaxPool", attrs=f"{WINDOW_ATTRS} ceil_mode storage_order")

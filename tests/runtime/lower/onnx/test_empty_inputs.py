@@ -27,6 +27,7 @@ CONSTANTS = {
     **{"rows": [0, -1], "flat": [-1], "kept": [0, 0, 2, 2], "times": [2, 1, 3], "wide": [2, 1, 1, 1], "yes": True},
     **{"pads": [1, 0, 2, 0, 0, 1], "sides": [5, 7], "step": np.float32(0.5), "middle": np.uint8(3)},
     **{"twice": np.float32([1, 1, 2, 2]), "uneven": np.float32([1, 1, 0.5, 1.5]), "cold_hot": np.float32([0, 1])},
+    **{"longest": np.int32(2), "strip": [2, 4], "square": [2, 2]},
 }
 NUMBERS, ALL = "float32 float64 int64 int32 uint8", "float32 int64 bool"
 
@@ -51,6 +52,9 @@ BRANCHES = "then_branch = t() => (p) { p = Neg(x_AB) }, else_branch = e() => (q)
 TRIP = "body = g(int64 i, bool go, s) => (c, r, t) { c = And(go, yes)  r = Neg(s)  t = Abs(s) }"
 STEP = "body = g(s, v) => (r, t) { r = Add(s, v)  t = Abs(v) }"
 LSTM_OF_BYTES = '(x_ABc, u_1c8, u_128, "", "", "", "", "", w_1, u_1, w_1, u_1)'
+FIVE_GRIDS = ", step" * 5 + ", middle" * 5
+ATTENTION_OF_BYTES = "<num_heads = 2>(q_AB4, u_46, w_6, step, step, n_A)"
+GROUPED = "<num_heads = 1, kv_num_heads = 1>(x_A28, x_A28, x_A28, x_A1H8, x_A1H8, n_A, longest)"
 CASES = [
     *each("Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid", "(x_AB)"),
     *each("HardSwish IsInf IsNaN LeakyRelu Log Mish Reciprocal Round Selu Sigmoid Sin Sinh Softplus", "(x_AB)"),
@@ -151,6 +155,28 @@ CASES = [
     *microsoft("QGemm", "(q_A4, #, u_4k, #)"),
     *microsoft("DynamicQuantizeMatMul", "(x_A4, u_4k, #)"),
     *microsoft("MatMulIntegerToFloat", "(q_A4, u_4k, step, #)"),
+    *microsoft("MatMulNBits", "<K = 4, N = 2, bits = 4, block_size = 16>(x_A4, u_218, w_2)"),
+    *microsoft("MatMulBnb4", "<K = 4, N = 4, block_size = 16, quant_type = 1>(x_A4, u_8, w_1)"),
+    *microsoft("GatherBlockQuantized", "<bits = 4, block_size = 16>(u_28, i_A, w_21)"),
+    *microsoft("FusedConv", '<activation = "Relu">(x_AcHW, w_mc33, w_m)'),
+    *microsoft("FusedGemm", '<activation = "Tanh">(x_AB, x_BC, x_C)'),
+    *microsoft("FusedMatMul", "<alpha = 0.5, transB = 1>(x_ABC, x_AHC)"),
+    *microsoft("Gelu QuickGelu FastGelu", "(x_AB)"),
+    *microsoft("BiasGelu FastGelu", "(x_AB, x_B)"),
+    *each("SimplifiedLayerNormalization", "(x_ABC, x_C)"),
+    *microsoft("SkipLayerNormalization SkipSimplifiedLayerNormalization", "(x_AB4, x_AB4, w_4, w_4)"),
+    *microsoft("EmbedLayerNormalization:2", "(n_AB, n_AB, w_24, w_34, w_24, w_4, w_4, n_AB)"),
+    *microsoft("QEmbedLayerNormalization:2", f"(n_AB, n_AB, u_24, u_34, u_24, u_4, u_4, n_AB{FIVE_GRIDS})"),
+    *microsoft("Attention", "<num_heads = 2>(x_AB4, w_46, w_6, n_AB) | <num_heads = 2>(x_AB4, w_46, w_6, n_A)"),
+    *microsoft("Attention:2", '<num_heads = 2, unidirectional = 1>(x_234, w_46, w_6, "", x_222H1)'),
+    *microsoft("QAttention", ATTENTION_OF_BYTES),
+    *microsoft("MultiHeadAttention:3", '<num_heads = 2>(x_A34, x_A34, x_A34, "", "", "", x_A2H2, x_A2H2)'),
+    *microsoft("RotaryEmbedding", "(x_AKB4, i_AB, w_32, w_32)"),
+    *microsoft("GroupQueryAttention:3", GROUPED),
+    *each("LpPool", "<kernel_shape = [2, 2], pads = [1, 1, 1, 1]>(x_ACHW)", opset=18),
+    *each("GlobalLpPool", "(x_ACHW)", opset=18),
+    *each("BitShift", '<direction = "LEFT">(q_AB, q_B)'),
+    *each("Col2Im", "(x_A83, strip, square)"),
     *each("RandomNormalLike", "<scale = 1e-9>(x_AB)", opset=18),
     *each("RandomUniformLike", "<high = 1e-9>(x_AB)", opset=18),
     *each("If", f"<{BRANCHES}>(b_)"),
@@ -159,10 +185,12 @@ CASES = [
 ]
 # These have no inputs, or ONNX Runtime lacks them or refuses every empty input.
 NOT_COMPARED = {"Constant", "RandomNormal", "RandomUniform", "Expm1", "Log1p", "GroupNormalization"}
+NOT_COMPARED |= {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"}
 NOT_COMPARED |= {"com.microsoft.QLinearReduceMean", "com.microsoft.DynamicQuantizeLSTM"}
 # The axes on which ONNX Runtime crashes, reads memory that it never wrote, or spreads an image that has no pixels.
 SPARED = {"RNN": "ABc", "GRU": "ABc", "LSTM": "ABc", "ConvTranspose": "HW", "RoiAlign": "HW"}
 SPARED |= {"ConvInteger": "c", "QLinearConv": "c", "MatMulInteger": "Bc", "QLinearMatMul": "B"}
+SPARED |= {"com.microsoft.QAttention": "A", "com.microsoft.GroupQueryAttention": "A"}
 
 
 def operands(form, dtype, empty):
@@ -215,6 +243,10 @@ def test_each_axis_empty(name):
         ("RNN:2", "(x_ABc, w_12c, w_122)", "c", [(2, 1, 3, 2), (1, 3, 2)]),
         ("GRU:2", "(x_ABc, w_16c, w_162)", "B", [(2, 1, 0, 2), (1, 0, 2)]),
         ("com.microsoft.DynamicQuantizeLSTM", LSTM_OF_BYTES, "B", [(2, 1, 0, 2)]),
+        ("com.microsoft.QAttention", ATTENTION_OF_BYTES, "A", [(0, 3, 2)]),
+        ("com.microsoft.GroupQueryAttention:3", GROUPED, "A", [(0, 2, 8), (0, 1, 6, 8), (0, 1, 6, 8)]),
+        ("HannWindow", "(first)", "", [(0,)]),
+        ("MelWeightMatrix", "(first, longest, longest, step, step)", "", [(2, 0)]),
         ("MatMulInteger", "(q_AB, q_BC, middle)", "B", [(2, 4)]),
         ("ConvInteger", "(q_AcHW, u_mc33)", "c", [(2, 2, 4, 2)]),
         ("GroupNormalization", "<num_groups = 2>(x_AcHW, w_c, w_c)", "A", [(0, 4, 6, 4)]),

@@ -36,6 +36,46 @@ def window_attrs(rank):
 WINDOWS = [(rank, attrs) for rank in (1, 2, 3) for attrs in window_attrs(rank)]
 
 
+@pytest.mark.parametrize(("rank", "attrs"), [(rank, window_attrs(rank)[form]) for rank in (1, 2, 3) for form in (1, 2)])
+def test_lp_pools(rank, attrs):
+    check_node(f"LpPool<p = 3, kernel_shape = {[3] * rank}, {attrs}>(x)", images(rank))
+    check_node(f"GlobalLpPool<p = {rank}>(x)", images(rank))
+
+
+def test_patches_are_summed_into_an_image_of_any_size():
+    node = "Col2Im<pads = [1, 0, 2, 1], strides = [2, 1], dilations = [1, 2]>(x, sides, patch)"
+    made = model(f"(float[N, 12, L] x, int64[2] sides) => (y) {{ y = {node} }}", patch=[3, 2])
+    feeds = [{"x": noise(2, 12, count), "sides": np.array(sides)} for count, sides in ((9, [4, 4]), (20, [7, 6]))]
+    predictor = check(made, *feeds)
+    assert "[GIL]" not in predictor.explain()
+    with pytest.raises(InputError):
+        predictor.run(feeds[0] | {"sides": np.array([4, 5])})
+
+
+@pytest.mark.parametrize("node", ["HannWindow", "HammingWindow<periodic = 0>", "BlackmanWindow<output_datatype = 11>"])
+def test_windows_of_any_length(node):
+    predictor = check(model(f"(int64 n) => (y) {{ y = {node}(n) }}"), *({"n": np.array(n)} for n in (2, 7, 400)))
+    assert "[GIL]" not in predictor.explain()
+
+
+def test_mel_filters():
+    text = "(int64 n, int64 length, int64 rate, float low, float high) => (y) {"
+    made = model(text + "y = MelWeightMatrix(n, length, rate, low, high) }")
+    settings = [(80, 400, 16000, 0, 8000), (64, 512, 16000, 125, 7500), (128, 2048, 44100, 20, 20000)]
+    names, dtypes = ("n", "length", "rate", "low", "high"), "qqqff"
+    predictor = check(made, *(dict(zip(names, map(np.array, numbers, dtypes))) for numbers in settings))
+    assert "[GIL]" not in predictor.explain()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64"])
+@pytest.mark.parametrize(("direction", "shift"), [("LEFT", np.left_shift), ("RIGHT", np.right_shift)])
+def test_shifts_of_every_length(dtype, direction, shift):
+    x = np.array([[np.iinfo(dtype).min], [np.iinfo(dtype).max], [-77], [5]]).astype(dtype)
+    text = f'({dtype}[4, 1] x, {dtype}[N] n) => (y) {{ y = BitShift<direction = "{direction}">(x, n) }}'
+    predictor, bits = Predictor(model(text).SerializeToString()), np.arange(-2, 67).astype(dtype)
+    assert np.array_equal(predictor.run([x, bits])[0], shift(x, bits)) and "[GIL]" not in predictor.explain()
+
+
 @pytest.mark.parametrize(("rank", "attrs"), WINDOWS)
 def test_convolutions(rank, attrs):
     sides = (3, 4, 2)[:rank]
