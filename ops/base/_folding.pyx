@@ -4,6 +4,7 @@ from ._kernel cimport *
 
 import numpy as np
 
+from .errors import OperandError
 from ._kernel import DTYPES
 
 include "_operands.pxi"
@@ -29,7 +30,7 @@ cdef void serial_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t cos
 
 
 def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
-    """A prepared kernel's result, or None if it may exceed `limit` elements. Raises ValueError for unfit operands."""
+    """A prepared kernel's result, or None if it may exceed `limit` elements. Raises OperandError for unfit operands."""
     cdef Operands t = Operands(len(arrays))
     cdef Tensor* y = t.y
     cdef uint64_t mode
@@ -38,7 +39,7 @@ def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
     ctx.scratch, ctx.parallel_for, ctx.derive = scratch, serial_for, NULL
     for index, array in enumerate(arrays):
         t.describe(index, array.dtype, array.shape, np.require(array, requirements="CA"))
-    cdef int outcome = t.apply_rule(kernel, &ctx, ValueError)
+    cdef int outcome = t.apply_rule(kernel, &ctx, OperandError)
     if elements(y) > limit:
         return None
     if outcome == VIEW:
@@ -53,7 +54,7 @@ def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
             kernel.run(&ctx, t.x, t.count, y)
             restore_float_mode(mode)
     if ctx.status == FAILED:
-        raise ValueError(ctx.message.decode(errors="replace"))
+        raise OperandError(ctx.message.decode(errors="replace"))
     if ctx.status != OK:
         return None
     return result[: y.dim[0]] if y.rank and y.dim[0] < len(result) else result

@@ -4,6 +4,8 @@ from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBu
 
 import numpy as np
 
+from .errors import OperandError
+
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
 RANK_LIMIT = MAX_RANK
 cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
@@ -17,10 +19,6 @@ cdef dict ARITHMETICS = {
     "blocked": (BLOCKED_WEIGHTS, np.uint8),
     "blocked_int8": (BLOCKED_INT8, np.uint8),
 }
-
-
-class ShapeError(Exception):
-    """An op's operands or attributes don't fit it."""
 
 
 cdef class InstructionSet:
@@ -121,21 +119,21 @@ cdef int describe_operand(Tensor* tensor, dtype, dims) except -1:
     ctx.status = OK
     code = CODES.get(dtype)
     if code is None:
-        raise ShapeError(f"{dtype} tensors are not supported")
+        raise OperandError(f"{dtype} tensors are not supported")
     if len(dims) > MAX_RANK:
-        raise ShapeError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
+        raise OperandError(f"a tensor is limited to rank {MAX_RANK}, got {len(dims)}")
     tensor.dtype = code
     tensor.rank = len(dims)
     cdef int axis
     for axis in range(tensor.rank):
         tensor.dim[axis] = dims[axis]
     if check_limits(&ctx, tensor) != OK:
-        raise ShapeError(ctx.message.decode())
+        raise OperandError(ctx.message.decode())
     return 0
 
 
 def check_operand(dtype, dims):
-    """Raises ShapeError unless a kernel could be given such a tensor."""
+    """Raises OperandError unless a kernel could be given such a tensor."""
     cdef Tensor tensor
     describe_operand(&tensor, dtype, dims)
 
@@ -158,7 +156,7 @@ cdef object aligned_floats(size_t count):
 
 cdef int choose(tuple options, name) except -1:
     if name not in options:
-        raise ValueError(f"expected one of {', '.join(options)}, got {name!r}")
+        raise OperandError(f"expected one of {', '.join(options)}, got {name!r}")
     return options.index(name)
 
 
@@ -181,7 +179,7 @@ cdef class Kernel:
     def infer(self, operands, Symbols symbols):
         """The result's dtype and dims, and the unknown size that it holds (or 0)."""
         if not operands:
-            raise ShapeError("an op needs an input")
+            raise OperandError("an op needs an input")
         cdef Operands t = Operands(len(operands))
         cdef Ctx ctx
         cdef int i
@@ -191,5 +189,5 @@ cdef class Kernel:
             # Rules read nothing but sizes.
             t.describe(i, operand.dtype, operand.dims, array.copy() if array is not None and array.size == 1 else None)
             t.x[i].symbol = operand.symbol
-        t.apply_rule(self, &ctx, ShapeError)
+        t.apply_rule(self, &ctx, OperandError)
         return DTYPES[t.y.dtype], t.result_dims(), t.y.symbol

@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from ..base._kernel cimport *
 
+from ..base.errors import OperandError
 from ..tensor.elementwise import FUNCTIONS
 
 
@@ -411,7 +412,7 @@ cdef void run_tasks(void* arg, int lane, size_t start, size_t stop) noexcept nog
 
 cdef size_t read_limit(limit) except? 0:
     if limit is not None and limit < 0:
-        raise ValueError(f"a limit on boxes must not be negative, got {limit}")
+        raise OperandError(f"a limit on boxes must not be negative, got {limit}")
     return MAX_DIM if limit is None else min(limit, MAX_DIM)
 
 
@@ -429,7 +430,7 @@ cdef class Suppress(Kernel):
         own.sigma, own.min_decayed = rules.sigma, rules.min_decayed
         own.order = choose(("class", "score", "box"), rules.order)
         if own.decay == GAUSSIAN and not own.sigma >= 0:
-            raise ValueError(f"a Gaussian decay must not be negative, got {rules.sigma}")
+            raise OperandError(f"a Gaussian decay must not be negative, got {rules.sigma}")
 
     cdef int check_offsets(self, Ctx* ctx, const Tensor* offsets, const Tensor* scores) noexcept nogil:
         cdef const int64_t* at = <int64_t*>offsets.data

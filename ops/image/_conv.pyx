@@ -3,13 +3,15 @@
 from ..base._kernel cimport *
 from ._window cimport check_image, count_windows, window_axis, read_slide, rows_under
 
+from ..base.errors import OperandError
+
 
 cdef class ConvRule(Weighted):
     def __init__(self, window, groups, epilogue, planar=False, precision=None):
         Weighted.__init__(self, epilogue, precision)
         self.rows, self.cols, self.groups, self.planar = read_slide(window, 0), read_slide(window, 1), groups, planar
         if not 1 <= groups <= MAX_DIM or (planar and groups > 1):
-            raise ValueError(f"groups cannot be {groups}")
+            raise OperandError(f"groups cannot be {groups}")
 
     cdef int pack_filter(self, w, InstructionSet isa, store) except -1:
         """As the direct method takes it: a matrix for each group."""

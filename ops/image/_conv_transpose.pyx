@@ -11,6 +11,8 @@ from ..base._kernel cimport *
 from ..base._rows cimport Rows
 from ._window cimport Slide
 
+from ..base.errors import OperandError
+
 
 cdef struct Job:
     const Simd* simd
@@ -126,7 +128,7 @@ cdef class ConvTranspose(ConvRule):
     def __init__(self, window, groups, epilogue, extra=(0, 0)):
         ConvRule.__init__(self, window, groups, epilogue)
         if window.same or window.ceil or not 0 <= min(extra) <= max(extra) <= 65536:
-            raise ValueError(f"a transposed window needs explicit padding, and from 0 to 65536 extra pixels: {window}")
+            raise OperandError(f"a transposed window needs explicit padding, and from 0 to 65536 extra pixels: {window}")
         self.extra_rows, self.extra_cols = extra
         plain = window.dilation == (1, 1) and not any([*window.pads[0], *window.pads[1], *extra])
         self.tiles = groups == 1 and window.size == window.stride and plain

@@ -7,6 +7,8 @@ from ..base._kernel cimport *
 from ..base._rows cimport RowKernel, Rows, sliced
 from ._window cimport Slide, check_image, count_windows, window_axis, read_slide, rows_under
 
+from ..base.errors import OperandError
+
 DIVISORS = ("inside", "padded", "window")
 
 cdef enum:
@@ -79,7 +81,7 @@ cdef class Pool(RowKernel):
 
     def __init__(self, window, kind, divisor="inside"):
         if window.dilation != (1, 1):
-            raise ValueError(f"a pooling window cannot be dilated: {window}")
+            raise OperandError(f"a pooling window cannot be dilated: {window}")
         self.slides[0], self.slides[1] = read_slide(window, 0), read_slide(window, 1)
         self.mean, self.divisor = choose(("max", "mean"), kind), choose(DIVISORS, divisor)
 
@@ -111,7 +113,7 @@ cdef class AdaptivePool(Kernel):
 
     def __init__(self, size, kind):
         if min(size) < 1:
-            raise ValueError(f"the output size must be positive, got {size}")
+            raise OperandError(f"the output size must be positive, got {size}")
         self.rows, self.cols = size
         self.mean = choose(("max", "mean"), kind)
 

@@ -4,6 +4,8 @@ from ..base._kernel cimport *
 from ..base._rows cimport RowKernel, Rows, sliced
 from ._window cimport check_image
 
+from ..base.errors import OperandError
+
 cdef enum:
     ASYMMETRIC, HALF_PIXEL, CORNERS
 
@@ -62,7 +64,7 @@ cdef class Resize(RowKernel):
 
     def __init__(self, mode, mapping, factor=None, step=None):
         if not all(0 < value < 1e9 for value in (*(factor or ()), *(step or ()))):
-            raise ValueError(f"a scale must be positive and finite, got {factor or step}")
+            raise OperandError(f"a scale must be positive and finite, got {factor or step}")
         self.linear = choose(("nearest", "linear"), mode)
         self.mapping = choose(("asymmetric", "half_pixel", "corners"), mapping)
         self.factor[0], self.factor[1] = factor or (0, 0)

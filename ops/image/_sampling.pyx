@@ -6,6 +6,8 @@ from libc.string cimport memset
 from ..base._kernel cimport *
 from ._window cimport check_image
 
+from ..base.errors import OperandError
+
 
 cdef extern from "image/detection.h" nogil:
     ctypedef struct Share:
@@ -237,7 +239,7 @@ cdef class RoiAlign(Kernel):
     def __init__(self, bins, scale, samples, centred):
         self.rows, self.cols = bins
         if min(bins) < 1 or not 0 <= samples <= 1024:
-            raise ValueError(f"a region needs bins, each with at most 1024 samples a side; got {bins} and {samples}")
+            raise OperandError(f"a region needs bins, each with at most 1024 samples a side; got {bins} and {samples}")
         self.settings.scale, self.settings.samples = scale, samples
         self.settings.shift, self.settings.min_side = 0.5 * centred, -INFINITY if centred else 1
 

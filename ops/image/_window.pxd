@@ -12,14 +12,16 @@ cdef struct Slide:
 
 
 cdef inline Slide read_slide(window, int axis) except *:
+    from ..base.errors import OperandError  # a .pxd has no globals of its own
+
     cdef Slide s
     s.size, s.stride, s.dilation = window.size[axis], window.stride[axis], window.dilation[axis]
     s.before, s.after = window.pads[axis]
     s.same, s.ceil, s.clip = window.same, window.ceil, window.clip
     if min(s.size, s.stride, s.dilation) < 1 or min(s.before, s.after) < 0:
-        raise ValueError(f"a window needs positive sizes, strides and dilations, and no negative padding: {window}")
+        raise OperandError(f"a window needs positive sizes, strides and dilations, and no negative padding: {window}")
     if max(s.size, s.stride, s.dilation, s.before, s.after) > 65536:
-        raise ValueError(f"a window's sizes, strides, dilations and padding are limited to 65536: {window}")
+        raise OperandError(f"a window's sizes, strides, dilations and padding are limited to 65536: {window}")
     s.span = (s.size - 1) * s.dilation + 1
     return s
 

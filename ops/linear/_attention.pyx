@@ -6,6 +6,8 @@ from libc.string cimport memset
 from ..base._kernel cimport *
 from ._masks cimport *
 
+from ..base.errors import OperandError
+
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address, int writes, int locality)
@@ -205,7 +207,7 @@ cdef class Attention(Kernel):
 
     def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
-            raise ValueError(f"attention cannot have {heads} heads from {firsts}")
+            raise OperandError(f"attention cannot have {heads} heads from {firsts}")
         self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
         self.fills, self.along = fills, [2 if major else 1 for major in head_major]
 

@@ -6,6 +6,8 @@ from ._weighted cimport Weighted
 
 import numpy as np
 
+from ..base.errors import OperandError
+
 BLOCK_MULTIPLE = BLOCK_UNIT
 
 cdef enum:
@@ -79,7 +81,7 @@ cdef class BlockedDense(Weighted):
         Weighted.__init__(self, epilogue, precision)
         blocks.check()
         if precision and not (precision == "int8" and blocks.takes_bytes):
-            raise ValueError(f"these blocks cannot be multiplied in {precision}")
+            raise OperandError(f"these blocks cannot be multiplied in {precision}")
         self.blocks, self.depth, self.cols = blocks, blocks.depth, blocks.scales.shape[1]
         self.column_bytes = blocks.column_bytes
 

@@ -7,6 +7,8 @@ from ..base._kernel cimport *
 from ..base._strided cimport row_bytes
 from ._masks cimport *
 
+from ..base.errors import OperandError
+
 
 cdef struct Search:
     const Simd* simd
@@ -85,7 +87,7 @@ cdef class LiveRows(Kernel):
 
     def __init__(self, largest_score, largest_input):
         if not (0 <= largest_score <= 1e30 and 0 <= largest_input <= 1e30):
-            raise ValueError(f"the bounds must be from 0 to 1e30, got {largest_score} and {largest_input}")
+            raise OperandError(f"the bounds must be from 0 to 1e30, got {largest_score} and {largest_input}")
         self.largest_score, self.largest_input = largest_score, largest_input
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:

@@ -4,6 +4,7 @@ from ..base._kernel cimport *
 
 import numpy as np
 
+from ..base.errors import OperandError
 from .narrow import narrowed
 
 cdef enum:
@@ -16,7 +17,7 @@ cdef class Weighted(RowKernel):
         self.precision = precision
         shapes = {stage.shape for stage in epilogue.arrays}
         if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
-            raise ValueError(f"an epilogue needs vectors of one length, got shapes {sorted(shapes)}")
+            raise OperandError(f"an epilogue needs vectors of one length, got shapes {sorted(shapes)}")
         self.stages, self.stage_channels, self.arrays = epilogue, shapes.pop()[0] if shapes else -1, []
 
     cdef int check_output(self, Ctx* ctx, Tensor** x, int count, const Tensor* y) noexcept nogil:

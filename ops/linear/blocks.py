@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..base._isa import chosen
+from ..base.errors import OperandError
 from ..base.weights import identity
 from ._blocked import BLOCK_MULTIPLE
 
@@ -57,16 +58,16 @@ class Blocks:
         """Raises ValueError unless the parts fit each other."""
         scales, zeros = self.scales, self.zeros
         if self.bits not in (4, 8) or not (self.levels is None or (len(self.levels), self.bits) == (16, 4)):
-            raise ValueError("codes have 4 or 8 bits, and only those of 4 may list their 16 levels")
+            raise OperandError("codes have 4 or 8 bits, and only those of 4 may list their 16 levels")
         if not 0 < self.depth < 2**31 or not is_block_size(self.size, self.depth):
-            raise ValueError(f"a depth of {self.depth} cannot be cut into blocks of {self.size}")
+            raise OperandError(f"a depth of {self.depth} cannot be cut into blocks of {self.size}")
         if scales.dtype not in (np.float16, np.float32) or scales.shape[:-1] != (-(-self.depth // self.size),):
-            raise ValueError("each block of each column needs one float scale")
+            raise OperandError("each block of each column needs one float scale")
         if isinstance(zeros, int):
             if not 0 <= zeros <= 255:
-                raise ValueError(f"a zero point must be from 0 to 255, got {zeros}")
+                raise OperandError(f"a zero point must be from 0 to 255, got {zeros}")
         elif zeros.dtype not in (np.uint8, np.float32) or zeros.shape != scales.shape:
-            raise ValueError("each scale needs one zero point, of uint8 or float32")
+            raise OperandError("each scale needs one zero point, of uint8 or float32")
 
     @property
     def column_bytes(self) -> int:

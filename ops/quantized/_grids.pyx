@@ -7,6 +7,8 @@ from ..base._kernel cimport *
 from ..base._strided cimport BLOCK_ELEMENTS, Piece, Walk, broadcast_walk, run_walk
 from ..tensor._elementwise cimport broadcast_all
 
+from ..base.errors import OperandError
+
 cdef enum:
     BLOCK = 256  # elements in one item: whole cache lines of bytes
 
@@ -151,7 +153,7 @@ cdef class BinaryBytes(Kernel):
 
     def __init__(self, kind, first, second, zero, floor):
         if not all(0 <= each <= 255 for each in (first[1], second[1], zero)):
-            raise ValueError("a zero point must be from 0 to 255")
+            raise OperandError("a zero point must be from 0 to 255")
         code = BIN_MUL if choose(("add", "mul"), kind) else BIN_ADD
         self.how = ByteArithmetic(code, Grid(first[0], first[1]), Grid(second[0], second[1]), floor, zero)
         self.in_place = True

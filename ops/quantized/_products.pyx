@@ -13,6 +13,7 @@ from ._grids cimport check_grid, read_grid
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..image._depthwise import by_vectors
 from ..image.window import Window
 
@@ -22,7 +23,7 @@ def _zeros_of(w):
     columns = w.reshape(-1, w.shape[-1])
     low, high = columns.min(0).astype(np.int32), columns.max(0).astype(np.int32)
     if (high - low > 255).any():
-        raise ValueError("a column of quantised weights spans more than 8 bits")
+        raise OperandError("a column of quantised weights spans more than 8 bits")
     zeros = np.maximum(-128 - low, 0) + np.minimum(127 - high, 0)
     return zeros if zeros.any() else None
 
@@ -67,9 +68,9 @@ cdef class IntegerProduct(ConvRule):
     def __init__(self, epilogue, window=None, groups=1, planar=False, output_zero=None, sums=False):
         ConvRule.__init__(self, window or Window((1, 1)), groups, epilogue, planar)
         if output_zero is not None and not (0 <= output_zero <= 255 and epilogue.is_in_registers and not sums):
-            raise ValueError("a result of bytes needs a zero point from 0 to 255, and a simple epilogue")
+            raise OperandError("a result of bytes needs a zero point from 0 to 255, and a simple epilogue")
         if sums and (epilogue.arrays or not epilogue.is_linear):
-            raise ValueError("plain sums have no epilogue")
+            raise OperandError("plain sums have no epilogue")
         self.is_dense, self.epilogue.output_zero = window is None, output_zero or 0
         self.epilogue.result = RESULT_SUMS if sums else RESULT_FLOATS if output_zero is None else RESULT_BYTES
         self.result_dtype = INT32 if sums else FLOAT32 if output_zero is None else UINT8

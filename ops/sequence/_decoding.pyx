@@ -6,6 +6,8 @@ from libc.string cimport memmove
 from ..base._kernel cimport *
 from ._offsets cimport check_offsets
 
+from ..base.errors import OperandError
+
 
 cdef inline int positions(Tensor* y, int64_t count) noexcept nogil:
     y.dtype, y.rank, y.dim[0] = INT64, 1, count
@@ -132,7 +134,7 @@ cdef class Beam(Kernel):
 
     def __init__(self, width):
         if width < 1:
-            raise ValueError(f"a beam must have a positive size, got {width}")
+            raise OperandError(f"a beam must have a positive size, got {width}")
         self.width = width
 
 

@@ -8,6 +8,7 @@ from ._offsets cimport check_offsets, sequence_count
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..tensor.elementwise import Function as PythonFunction
 
 
@@ -274,7 +275,7 @@ cdef class Recur(Kernel):
 
     def __init__(self, cells):
         if len(cells) not in (1, 2) or cells[0].kind != cells[-1].kind:
-            raise ValueError("a recurrent layer has one or two directions, of one kind")
+            raise OperandError("a recurrent layer has one or two directions, of one kind")
         self.cells, self.arrays, self.direction_count = tuple(cells), [], len(cells)
         self.kind = choose(("rnn", "gru", "lstm"), cells[0].kind)
         self.gate_count = (1, 3, 4)[self.kind]
@@ -285,11 +286,11 @@ cdef class Recur(Kernel):
                 sizes |= {size, cell.peepholes.size / 3}
             if cell.projection:
                 if len(cells) > 1 or self.kind != LSTM:
-                    raise ValueError("only an LSTM of one direction can have a projection")
+                    raise OperandError("only an LSTM of one direction can have a projection")
                 size, self.state = cell.projection.matrix.shape
                 sizes.add(size)
         if len(sizes) > 1:
-            raise ValueError("the peepholes' and the projection's sizes differ")
+            raise OperandError("the peepholes' and the projection's sizes differ")
         self.size = int(sizes.pop()) if sizes else -1
 
     cdef float* allocate(self, size_t count) except NULL:
@@ -388,7 +389,7 @@ cdef class RecurPacked(Recur):
     def __init__(self, cells, with_memory=False):
         super().__init__(cells)
         if with_memory and self.kind != LSTM:
-            raise ValueError("only an LSTM has a memory")
+            raise OperandError("only an LSTM has a memory")
         self.with_memory = with_memory
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -416,7 +417,7 @@ cdef class RecurPadded(Recur):
     def __init__(self, cells):
         super().__init__(cells)
         if self.state >= 0:
-            raise ValueError("a padded layer cannot have a projection")
+            raise OperandError("a padded layer cannot have a projection")
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef long long length, steps = x[0].dim[0]

@@ -7,6 +7,8 @@ from ..base._kernel cimport *
 from ._offsets cimport check_offsets, check_sequences, sequence_count
 from ..base._strided cimport row_bytes
 
+from ..base.errors import OperandError
+
 
 cdef struct Job:
     const Simd* simd
@@ -261,7 +263,7 @@ cdef class Neighbours(Kernel):
 
     def __init__(self, start, count):
         if count < 1:
-            raise ValueError(f"a window must have at least one row, got {count}")
+            raise OperandError(f"a window must have at least one row, got {count}")
         self.start, self.count = start, count
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Case, Folding, always, case, f32, on_float32, op
 from ._decoding import Ancestors, BeamPaths, BeamStep, Viterbi
 from .sequences import cut, sample_batches
@@ -105,7 +106,7 @@ def ancestors(parents: np.ndarray) -> np.ndarray:
     for later, step in pairwise(reversed(range(len(y)))):
         y[step] = np.take_along_axis(parents[later], y[later], 1)
         if ((y[step] < 0) | (y[step] >= y.shape[2])).any():
-            raise ValueError(f"a parent is outside [0, {y.shape[2]})")
+            raise OperandError(f"a parent is outside [0, {y.shape[2]})")
     return y
 
 

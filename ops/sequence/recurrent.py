@@ -11,6 +11,7 @@ from math import inf
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Attrs, Case, Folding, Operand, case, f32, on_fixed_weights, op, padded_bytes
 from ..tensor.elementwise import RELU, Function
 from ._recurrent import RecurPacked, RecurPadded
@@ -135,7 +136,7 @@ def recur_padded(
     end; then one more step with the final h and, for an LSTM, another with the final c."""
     steps, initial = len(x), [state for state in (h, c) if state is not None]
     if ((lengths < 0) | (lengths > steps)).any():
-        raise ValueError(f"a sequence's length is outside [0, {steps}]")
+        raise OperandError(f"a sequence's length is outside [0, {steps}]")
     finals = 1 + (cells[0].kind == "lstm")
     y = np.zeros((steps + finals, x.shape[1], len(cells) * w.shape[1]), x.dtype)
     for n, length in enumerate(lengths if len(lengths) else [steps] * x.shape[1]):

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Case, always, case, f32, on_float32, op
 from ._sequences import (
     CheckedOffsets,
@@ -20,7 +21,7 @@ from ._sequences import (
 
 def cut(x: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
     if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(x) or (np.diff(offsets) < 0).any():
-        raise ValueError(f"LoD must rise from 0 to the {len(x)} rows, got {offsets.tolist()!r:.80}")
+        raise OperandError(f"LoD must rise from 0 to the {len(x)} rows, got {offsets.tolist()!r:.80}")
     return [x[start:stop] for start, stop in pairwise(offsets)]
 
 
@@ -34,7 +35,7 @@ def sample_batches() -> Iterator[tuple[int, np.ndarray]]:
 def require(x: np.ndarray, condition: np.ndarray, *, complaint: str) -> np.ndarray:
     """x, if the whole bool condition is true."""
     if not condition.all():
-        raise ValueError(complaint)
+        raise OperandError(complaint)
     return x
 
 
@@ -100,7 +101,7 @@ def _scores() -> Iterator[Case]:
 
 def _counts(times: np.ndarray, sequences: int) -> np.ndarray:
     if len(times) != sequences + 1 or times[0] != 0 or (np.diff(times) < 0).any():
-        raise ValueError(f"has {sequences} sequences to repeat, which don't fit the LoD {times.tolist()!r:.80}")
+        raise OperandError(f"has {sequences} sequences to repeat, which don't fit the LoD {times.tolist()!r:.80}")
     return np.diff(times)
 
 
@@ -155,7 +156,7 @@ def pad_sequences(x: np.ndarray, offsets: np.ndarray, padding: np.ndarray, *, le
     parts = cut(x, offsets)
     longest = max(map(len, parts), default=0)
     if 0 <= length < longest:
-        raise ValueError(f"a sequence of {longest} rows cannot be padded to {length}")
+        raise OperandError(f"a sequence of {longest} rows cannot be padded to {length}")
     y = np.broadcast_to(padding, (len(parts), max(length, longest), *x.shape[1:])).copy()
     for index, rows in enumerate(parts):
         y[index, : len(rows)] = rows

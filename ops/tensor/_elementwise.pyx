@@ -7,7 +7,8 @@ from libc.string cimport memcpy
 from ..base._kernel cimport *
 from ..base._strided cimport Piece, Walk, broadcast_walk, run_walk
 
-from ..base._kernel import DTYPES, ShapeError
+from ..base.errors import OperandError
+from ..base._kernel import DTYPES
 
 cdef enum:  # BinaryKind goes on, with the kinds that have no vector loop
     BIN_FMOD = 11
@@ -432,7 +433,7 @@ cdef class Cast(Kernel):
 
     def __init__(self, dtype):
         if dtype not in DTYPES:
-            raise ShapeError(f"{dtype} tensors are not supported")
+            raise OperandError(f"{dtype} tensors are not supported")
         self.dtype = DTYPES.index(dtype)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:

@@ -5,6 +5,8 @@ from libc.string cimport memcpy
 from ..base._kernel cimport *
 from ..base._strided cimport Piece, Walk, add_axis, broadcast_walk, row_bytes, run_walk, start_walk
 
+from ..base.errors import OperandError
+
 
 cdef void copy_rows(
     const Simd* simd, size_t rows, size_t width, const char* x, ptrdiff_t x_row, char* y, size_t y_row
@@ -151,7 +153,7 @@ cdef class Transpose(Kernel):
 
     def __init__(self, order):
         if len(order) > MAX_RANK or sorted(order) != list(range(len(order))):
-            raise ValueError(f"{list(order)} is not an order of up to {MAX_RANK} axes")
+            raise OperandError(f"{list(order)} is not an order of up to {MAX_RANK} axes")
         self.rank = len(order)
         for axis, source in enumerate(order):
             self.order[axis] = source
@@ -185,7 +187,7 @@ cdef class Slice(AlongAxis):
 
     def __init__(self, axis, step=1):
         if not 0 < abs(step) <= MAX_DIM:
-            raise ValueError(f"a slice cannot have step {step}")
+            raise OperandError(f"a slice cannot have step {step}")
         self.axis, self.step = axis, step
 
     cdef int64_t bound(self, const Tensor* given, int64_t length) noexcept nogil:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
 from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Unary, Where
 
@@ -148,7 +149,7 @@ def _library() -> Iterator[Case]:
 def _dividing(divide: Callable[..., np.ndarray]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     def checked(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if a.dtype.kind != "f" and not b.all():
-            raise ValueError("integer division by zero")
+            raise OperandError("integer division by zero")
         return divide(a, b)
 
     return checked

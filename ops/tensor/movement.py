@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Case, Folding, always, case, f32, op, within_rows
 from ._movement import Concat, Expand, Gather, Reshape, Size, Slice, Transpose
 
@@ -99,7 +100,7 @@ def _axes() -> Iterator[Case]:
 def gather(x: np.ndarray, indices: np.ndarray, *, axis: int) -> np.ndarray:
     """The indices are int64, of any shape. One outside [0, length) is an error."""
     if indices.size and not 0 <= indices.min() <= indices.max() < x.shape[axis]:
-        raise ValueError(f"an index is outside [0, {x.shape[axis]})")
+        raise OperandError(f"an index is outside [0, {x.shape[axis]})")
     return x.take(indices, axis)
 
 

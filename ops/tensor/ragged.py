@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Case, always, case, f32, op
 from ._ragged import Put, TakeRanges
 
@@ -12,7 +13,7 @@ from ._ragged import Put, TakeRanges
 def take_ranges(x: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """x[start : start + length] for each pair of two int64 vectors, one after another. None may reach outside x."""
     if ((starts < 0) | (lengths < 0) | (lengths > len(x) - starts)).any():
-        raise ValueError(f"a range is outside the {len(x)} rows")
+        raise OperandError(f"a range is outside the {len(x)} rows")
     return np.concatenate([x[:0], *(x[start : start + length] for start, length in zip(starts, lengths))])
 
 
@@ -28,7 +29,7 @@ def put(x: np.ndarray, at: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """x with `rows` written from row `at` on, lengthened with zeros as needed. Appending takes no copy of x."""
     start = at.item()
     if start < 0:
-        raise ValueError(f"position {start} is negative")
+        raise OperandError(f"position {start} is negative")
     y = np.zeros((max(len(x), start + len(rows)), *x.shape[1:]), x.dtype)
     y[: len(x)], y[start : start + len(rows)] = x, rows
     return y

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..base.errors import OperandError
 from ..base.registry import Case, always, case, f32, op
 from ._selection import CountUp, GatherAlong, Nonzero, Scatter, TopK
 from .elementwise import not_float16
@@ -13,7 +14,7 @@ _UPDATES: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.ma
 
 def _check(indices: np.ndarray, length: int) -> None:
     if indices.size and not 0 <= indices.min() <= indices.max() < length:
-        raise ValueError(f"an index is outside [0, {length})")
+        raise OperandError(f"an index is outside [0, {length})")
 
 
 @op(CountUp, native=always, pure=True)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...ops.base._isa import available, chosen
-from ...ops.base._kernel import InstructionSet, ShapeError
+from ...ops.base._kernel import InstructionSet
+from ...ops.base.errors import OperandError
 from ..errors import InputError
 from ..graph.ir import Graph
 from ._executor import Program, RunControl
@@ -24,5 +25,5 @@ class CpuModel:
         """The inputs are contiguous and of the graph's dtypes."""
         try:
             return self._program.run(inputs, None, control)
-        except ShapeError as error:
+        except OperandError as error:
             raise InputError(f"an input is too large: {error}") from None

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.base._kernel import ShapeError, Symbols
+from ...ops.base._kernel import Symbols
+from ...ops.base.errors import OperandError
 from ...ops.base.registry import Op
 from ...ops.cuda.kernel import GpuKernel, Tensor
 from ...ops.tensor.movement import size
@@ -148,7 +149,7 @@ class CudaModel:
             operands = [x if isinstance(x, Tensor) else values[x] for x in step.operands]
             try:
                 values.update(zip(step.node.outputs, self._queue(stream, step, operands, control)))
-            except ShapeError as error:
+            except OperandError as error:
                 raise InputError(f"{stream.origin}: {error}") from None
             except MemoryError as error:
                 raise MemoryError(f"{stream.origin}: {error}") from None

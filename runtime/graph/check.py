@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...ops.base._kernel import ShapeError, check_operand
+from ...ops.base._kernel import check_operand
+from ...ops.base.errors import OperandError
 from ...ops.base.registry import Op
 from ..errors import ModelError
 from ..limits import MAX_NESTING
@@ -37,7 +38,7 @@ def _require_supported(where: str, values: Sequence[Value]) -> None:
     for value in values:
         try:
             check_operand(value.dtype, value.dims)
-        except (OverflowError, ShapeError) as error:
+        except (OverflowError, OperandError) as error:
             raise ModelError(f"{where}: {error}") from None
 
 

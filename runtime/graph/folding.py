@@ -65,7 +65,7 @@ class Folder:
         self._repeats = _Repeats()
 
     def fold(self, op: Op, inputs: Sequence[Operand], attrs: Attrs, output: Operand, where: str) -> np.ndarray | None:
-        """The inputs are constant. None leaves the op to run time. Raises ValueError for unfit operands."""
+        """The inputs are constant. None leaves the op to run time. Raises OperandError for unfit operands."""
         arrays = [x.const for x in inputs if x.const is not None]
         if op.folding is Folding.VIEW and 0 < known_elements(output.dims) <= arrays[0].size <= _FEW_MOVED:
             return op.reference(*arrays, **attrs)  # most folds, and they cost nothing

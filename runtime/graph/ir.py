@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.base._kernel import ShapeError, Symbols
+from ...ops.base._kernel import Symbols
+from ...ops.base.errors import OperandError
 from ...ops.base.registry import Attrs, Op
 from ...ops.base.weights import WeightStore
 from ...ops.tensor.movement import size
@@ -187,7 +188,7 @@ class Graph:
                 return None
         try:
             return self._folder.fold(op, inputs, attrs, output, self.origin)
-        except ValueError as error:
+        except OperandError as error:
             raise ModelError(f"{self.origin}: {error}") from None
 
     def infer(self, op: Op, inputs: list[Value], attrs: Attrs, origin: str) -> Value:
@@ -196,7 +197,7 @@ class Graph:
             raise ModelError(f"{origin}: {op.name} cannot take {len(inputs)} input(s)")
         try:
             dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
-        except (ShapeError, OverflowError, ValueError) as error:
+        except (OperandError, OverflowError) as error:  # the second, for an attribute that no C integer holds
             raise ModelError(f"{origin}: {error}") from None
         return Value(dtype, dims, None, symbol)
 

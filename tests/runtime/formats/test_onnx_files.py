@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from builders.onnx_models import model, noise
+from oarlock.ops.tensor.elementwise import FUNCTIONS
 from oarlock.runtime import InputError, ModelError, Predictor
 from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx.model import LOWERINGS
@@ -173,3 +174,11 @@ def test_arithmetic_on_sizes_may_be_thousands_of_steps_deep():
     )
     (y,) = Predictor(made.SerializeToString()).run([np.array([[[[1, 5, 2], [4, 0, 7]]]], np.int32)])
     assert y.tolist() == [[[[5, 7], [5, 7]]]]
+
+
+def test_a_bug_in_folding_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setitem(FUNCTIONS, "tanh", lambda x, a, b: x.reshape(7))
+    made = model("(float[2] x) => (float[2] y) { t = Tanh(w)  y = Add(x, t) }", w=np.ones(2, np.float32))
+    with pytest.raises(ValueError, match="cannot reshape") as caught:
+        Predictor(made.SerializeToString())
+    assert not isinstance(caught.value, ModelError)
