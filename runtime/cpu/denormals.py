@@ -33,11 +33,14 @@ def flushing_nodes(graph: Graph) -> set[Node]:
 
 
 def _visit(region: Region, stakes: dict[Value, _Stake], flushing: set[Node], store: WeightStore) -> None:
+    gains: dict[Value, float] = {}  # by which the layers after a value may multiply it, before it is drowned
     for node in reversed(region.nodes):
         for inner in node.regions:
             stakes.update(dict.fromkeys(inner.results, _Stake.DECISIVE))
             _visit(inner, stakes, flushing, store)
-        if _may_magnify(node, store):
+        gain = _gain(node, store) * (1 if _drowns(node) else max([1, *(gains.get(y, 1) for y in node.outputs)]))
+        gains.update({x: gain for x in node.inputs if gain > gains.get(x, 1)})
+        if gain > LARGEST_GAIN or _may_magnify(node, store):
             stakes.update(dict.fromkeys(node.inputs, _Stake.DECISIVE))
         elif stake := stakes.get(node.output):
             if _is_product(node) and stake is _Stake.SHOWN and any(_holds_denormals(x, store) for x in node.inputs):
@@ -50,6 +53,15 @@ def _visit(region: Region, stakes: dict[Value, _Stake], flushing: set[Node], sto
 
 def _is_product(node: Node) -> bool:
     return isinstance(node.op, Op) and node.op.product and node.op.keeps_scale
+
+
+def _gain(node: Node, store: WeightStore) -> float:
+    """The largest constant factor, if that is over 1."""
+    op = node.op
+    if not isinstance(op, Op) or not (op.product or op.multiplies(node.inputs, node.attrs)):
+        return 1
+    factors = [x.const for x in node.inputs[:2] if x.const is not None and x.dtype == np.float32]
+    return max([1, *(largest_magnitude(factor, store) for factor in factors)])
 
 
 def _may_magnify(node: Node, store: WeightStore) -> bool:

@@ -98,6 +98,13 @@ def test_products_keep_what_a_later_step_magnifies(b, name, rows):
     assert_as_numpy(b, layer(b, MAGNIFIERS[name](b, x), bias=0.25))
 
 
+def test_gains_that_are_huge_only_together(b):
+    x = b.feed(np.full((2, 8), TINY))
+    for _ in range(5):
+        x = apply(b, "abs", layer(b, x, np.eye(8) * 1e7))
+    assert_as_numpy(b, layer(b, x, np.eye(8) * 1e7, bias=0.5))
+
+
 def test_denormal_weights_are_kept_before_a_logarithm(b):
     assert_as_numpy(b, apply(b, "log", layer(b, b.feed(np.ones((2, 8), np.float32)), np.eye(8) * 1e-40)))
 
