@@ -88,9 +88,19 @@ def _blocked_weights():
     yield onnx(widen(axis=0), _op("MatMul", "0=x 1=t", "0=y"), nibbles="w z", x=x, **transposed)
 
 
+def _fourier_transforms():
+    onnx, sizes = partial(_sketch, form="onnx"), {"n": np.array(17), "k": np.array(1)}
+    yield onnx(_op("DFT", "0=x", "0=y", axis=1, inverse=0, onesided=1), x=_noise(2, 60, 3, 1))
+    inverse = _op("DFT", "0=x 1=n 2=k", "0=y", inverse=1, onesided=1)
+    yield onnx(inverse, stored="k", x=_noise(3, 9, 2), **sizes) | {"version": 20}
+    yield onnx(_op("STFT", "0=x 1=k 2=w 3=n", "0=y"), stored="k w n", x=_noise(2, 30), w=_noise(17), **sizes)
+    yield onnx(_op("STFT", "0=x 1=k 2=w", "0=y", onesided=0), x=_noise(1, 30, 2), w=_noise(14), k=np.array(5))
+
+
 def written_seeds():
     image, window = _noise(1, 4, 3, 3), {"strides": [2, 2], "paddings": [0, 0]}
     yield _beam_paths()
+    yield from _fourier_transforms()
     yield from _onnx_forms()
     yield from _blocked_weights()
     winograd = _op("Conv", "0=x 1=w", "0=y", pads=[1, 1, 1, 1])

@@ -47,6 +47,12 @@ class Sequences(Draws):
     def pad_sequences(self):
         return case(*self.padded(1), length=self.pick([-1, self.between(9, 20)]))
 
+    def fourier(self):
+        length, dtype = self.length(), self.pick(["float32", "float32", "float64"])
+        x = self.noise(self.between(0, 3), self.between(0, 3 * length), self.between(1, 2), dtype=dtype)
+        window = [self.noise(length, dtype=dtype)] * self.flag()
+        return case(x, self.between(0, 9), length, self.length(), *window, inverse=self.flag(), onesided=self.flag())
+
     def cell(self, kind, size, projection):
         options = {name: self.flag() for name in ("reverse", "update_keeps", "linear_before_reset", "coupled")}
         options |= {name: self.pick([inf, inf, 0.7]) for name in ("clip", "memory_clip")}

@@ -156,6 +156,8 @@ CASES = [
     *microsoft("MatMulIntegerToFloat", "(q_A4, u_4k, step, #)"),
     *each("RandomNormalLike", "<scale = 1e-9>(x_AB)", opset=18),
     *each("RandomUniformLike", "<high = 1e-9>(x_AB)", opset=18),
+    *each("DFT", "(x_A41) | <inverse = 1>(x_A4C2, two, second) | <onesided = 1>(x_AB1, two)"),
+    *each("STFT", '(x_A81, two, w_4) | <onesided = 0>(x_A82, two, "", two)'),
     *each("If", f"<{BRANCHES}>(b_)"),
     *each("Loop:2", f"<{TRIP}>(two, yes, x_AB)"),
     *each("Scan:2", f"<num_scan_inputs = 1, {STEP}>(x_B, x_AB)"),
