@@ -61,6 +61,8 @@ def outcome(case):
         return "passed" if len(feeds) == len(inputs) else "passed with constants"
     # An op's expansion may be unable to reach the precision that the op's own case asks for.
     reference = "_expanded" in case.name and ReferenceEvaluator(case.model).run(None, feeds)
+    if case.name.startswith("test_dft_inverse"):  # it expects numpy's float32 rounding error, where the answer is 0
+        reference = ReferenceEvaluator(case.model).run(None, feeds | {"x": feeds["x"].astype(np.float64)})
     return "as the reference" if reference and agree(case, outputs, reference) else "wrong values"
 
 
