@@ -17,6 +17,7 @@ from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
 from .graph.ir import Graph
+from .graph.labels import LabelledModel
 from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
 from .load import Source, blaming, fetch, load_graph
 from .memory._memory import return_free_memory
@@ -84,6 +85,8 @@ class Predictor:
             self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
             first, self._steps_by_place = _compile(graph, options)
         self._model = with_variants(first, graph, partial(_build_variant, options))
+        if graph.labels:
+            self._model = LabelledModel(self._model, self._outputs)
         return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
@@ -131,7 +134,8 @@ class Predictor:
         """Run on a dict of inputs by name, a list by position, or one array, and return the outputs in order.
 
         Each is an array that owns its memory, or with LoD a LoDTensor, and has the same bits alone or under load. The
-        run releases the GIL and does not copy the inputs, so don't write to them meanwhile.
+        run releases the GIL and does not copy the inputs, so don't write to them meanwhile. The output of ONNX's ZipMap
+        is a list of dicts.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
         `timeout` seconds after the call. The predictor works as before after any of these.

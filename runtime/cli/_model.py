@@ -7,6 +7,7 @@ from ..formats.companions import external_files, stored_names
 from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
 from ..formats.hub import download as hub
 from ..formats.identify import is_onnx
+from ..graph.labels import require_numbers
 from ..passes import PRECISIONS
 from ..predictor import Predictor
 from ._arguments import not_empty
@@ -28,6 +29,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def load(arguments: argparse.Namespace) -> Predictor:
     """Pins the arguments that are on the hub, so that the rest of the command sees the same commit."""
     predictor = Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
+    require_numbers(predictor.outputs, "this command")
     for name in ("model", "params"):
         if is_on_hub(getattr(arguments, name)):
             setattr(arguments, name, getattr(predictor._recipe, name))

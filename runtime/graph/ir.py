@@ -20,6 +20,7 @@ from ..limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES
 from ..memory.limit import require_memory
 from .folding import Folder
 from .guesses import Answers, Guesses
+from .labels import Labels
 
 
 class _Offsets(str):
@@ -111,6 +112,7 @@ class Graph:
         self.output_names: list[str] = []
         self.metadata: dict[str, str] = {}
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
+        self.labels: dict[str, Labels] = {}  # of the outputs that users get as strings or dicts
         self.symbols = Symbols()
         self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes

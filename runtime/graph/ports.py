@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ops.tensor.movement import slice_
 from .ir import OFFSETS, Graph, Region, Value
+from .labels import Labels
 from .lod import LoDTensor
 
 
@@ -26,6 +27,7 @@ class TensorSpec(_Fields):
     dim_names: tuple[str | None, ...] = ()
     _reads_lod = False  # or else the LoD is only handed on to outputs, and may be left out
     _is_read = True  # or else no output depends on the input
+    _labels: Labels | None = None
 
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
@@ -38,7 +40,15 @@ def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
 
 
 def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    return _specs(graph, graph.output_names, graph.main.results, ())
+    specs = _specs(graph, graph.output_names, graph.main.results, ())
+    return tuple(_labelled(spec, graph.labels[spec.name]) if spec.name in graph.labels else spec for spec in specs)
+
+
+def _labelled(numbers: TensorSpec, labels: Labels) -> TensorSpec:
+    rank = 1 if labels.are_keys else len(numbers.shape)
+    spec = TensorSpec(numbers.name, np.dtype(object), numbers.shape[:rank])
+    spec.dim_names, spec._labels = numbers.dim_names[:rank], labels
+    return spec
 
 
 def _specs(

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cases import MODELS, load_case
+from fuzz.ml_seeds import ml_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_onnx, read_paddle
 from fuzz.sketch import clone, encode, feeds_of, graphs_in, is_graph, is_small, names_in, variable
@@ -152,7 +153,8 @@ def cut_up(models):
 
 def all_seeds():
     sources = recorded_models(MODELS), archived_models(), onnx_node_tests(), exported_onnx_models()
-    return [*(seed for source in sources for seed in cut_up(source)), *written_seeds(), *quantized_seeds()]
+    written = [*written_seeds(), *quantized_seeds(), *ml_seeds()]
+    return [*(seed for source in sources for seed in cut_up(source)), *written]
 
 
 if __name__ == "__main__":

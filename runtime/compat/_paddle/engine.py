@@ -13,6 +13,7 @@ import numpy as np
 
 from ...compile import Options
 from ...errors import InputError, ModelError
+from ...graph.labels import require_numbers
 from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
 from ...predictor import Predictor
@@ -35,6 +36,7 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
+        require_numbers(self.predictor.outputs, "this interface")
         self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]

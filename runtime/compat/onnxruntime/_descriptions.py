@@ -25,7 +25,7 @@ _NOTES = message_classes(
         "Entry": "1 key bytes, 2 value bytes",
     },
 )
-_TYPE_NAMES = {"float32": "float", "float64": "double"}  # the others are numpy's
+_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}  # the others are numpy's
 _NO_VERSION = 2**63 - 1
 Sizes = dict[str, list[int | None]]  # as the file declares them, by output
 
@@ -50,6 +50,9 @@ class ModelMetadata:
 
 def node_arg(spec: TensorSpec, declared: Sequence[int | None] = ()) -> NodeArg:
     """A declared size fills in one that could not be inferred. If they clash, the inferred shape is true."""
+    if spec._labels and spec._labels.are_keys:
+        key = "string" if isinstance(spec._labels.names[0], str) else "int64"
+        return NodeArg(spec.name, f"seq(map({key},tensor(float)))", [])
     sizes = list(spec.shape)
     if len(declared) == len(sizes) and all(None in pair or pair[0] == pair[1] for pair in zip(sizes, declared)):
         sizes = [given if size is None else size for size, given in zip(sizes, declared)]

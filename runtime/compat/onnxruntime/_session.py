@@ -17,6 +17,7 @@ from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
 from ...graph.feeds import bind
+from ...graph.labels import require_numbers
 from ...graph.ports import TensorSpec
 from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
@@ -72,6 +73,7 @@ class InferenceSession:
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
         self._providers, self._inputs = providers, self._predictor.inputs
         self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
+        self._labelled = [spec for spec in self._predictor.outputs if spec._labels]
 
     def get_inputs(self) -> list[NodeArg]:
         return list(map(node_arg, self._inputs))
@@ -119,7 +121,12 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        self._require_numbers(output_names)
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def _require_numbers(self, names: Sequence[str] | None) -> None:
+        if self._labelled:
+            require_numbers([s for s in self._labelled if not names or s.name in names], "an OrtValue", RuntimeError)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -130,6 +137,7 @@ class InferenceSession:
             raise ValueError("the IOBinding was made for another session")
         if not iobinding._outputs:
             raise RuntimeError(f"no output is bound; the model has {list(self._positions)}")
+        self._require_numbers(list(iobinding._outputs))
         try:
             results = self.run(list(iobinding._outputs), iobinding._inputs, run_options)
         except (ValueError, errors.InvalidArgument, errors.Fail) as error:

@@ -150,7 +150,7 @@ class _Parser:
         sparse = {text(tensor.values.name): tensor for tensor in graph.sparse_weights}
         stored = dense.keys() | sparse.keys()
         inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
-        outputs = [self._port(port) for port in graph.outputs]
+        outputs = [self._port(port, is_output=True) for port in graph.outputs]
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
         weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
         weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
@@ -230,12 +230,15 @@ class _Parser:
         indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
         return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
 
-    def _port(self, port: Any) -> Port:
+    def _port(self, port: Any, is_output: bool = False) -> Port:
         name, tensor = text(port.name), port.type.tensor
+        # Such an output is a classifier's, or else what it is computed from is refused.
+        if is_output and port.type.HasField("sequence"):
+            return Port(name, None, None)
         for kind in ("sequence", "map", "sparse", "optional"):
             if port.type.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
-        if tensor.dtype and tensor.dtype not in DTYPES:
+        if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and dtype_name(tensor.dtype) == "string"):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
             return Port(name, DTYPES.get(tensor.dtype), None)

@@ -19,8 +19,9 @@ from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..quantized import expanded
 from .blocked import StoredNibbles
+from .labelled import Labelled
 from .op import LOWERINGS, OnnxOp
-from .ranks import followed, undoubted
+from .ranks import doubt_of, followed, undoubted
 from .sizes import Tracer
 
 NEWEST_OPSET = 29
@@ -51,6 +52,10 @@ def lower_model(model: Model) -> Graph:
         results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
+        if isinstance(result, Labelled):
+            if doubt_of(e, result):
+                raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
+            graph.labels[port.name], result = result.labels, result.numbers
         graph.output(port.name, undoubted(e, result))
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
@@ -132,6 +137,8 @@ class _Scope:
         for port, result in zip(graph.outputs, results):
             if result is None:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
+            if self.depth and isinstance(result, Labelled):
+                raise ModelError(f"{origin}: strings or dicts as its graph's output {port.name!r} are not supported")
         return [expanded(e, result) for result in results if result]
 
     def _lower_node(self, e: Tracer, node: NodeDesc) -> None:

@@ -15,6 +15,7 @@ from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Value
 from ..emit import Size
 from ..quantized import StoredWeights, expanded
+from .labelled import Labelled
 from .sizes import Tracer
 
 T = TypeVar("T")
@@ -84,6 +85,8 @@ class OnnxOp:
     def optional(self, index: int, rank: int | range | None = None) -> Value | None:
         self._unread.discard(index)
         operand = self._operands[index] if index < len(self._operands) else None
+        if type(operand) is Labelled:
+            raise self.error(f"input {self._desc.inputs[index]!r} holds strings or dicts, which is not supported here")
         if operand and rank is not None and operand.rank not in (rank if isinstance(rank, range) else (rank,)):
             raise self.unfit(index, f"have rank {_spelled(rank)}")
         return operand and expanded(self._e, operand)

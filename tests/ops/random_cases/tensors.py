@@ -5,6 +5,7 @@ import numpy as np
 from oarlock.ops.base.registry import case
 from oarlock.ops.tensor.elementwise import BINARY, ELEMENTARY, FUNCTIONS, Function
 from oarlock.ops.tensor.foreign import wrap
+from oarlock.ops.tensor.forest import sample_forest
 from oarlock.ops.tensor.reductions import REDUCERS
 
 from .base import MOVABLE, NUMBERS, Draws
@@ -135,3 +136,9 @@ class Tensors(Draws):
         index = self.random.randrange(len(arrays))
         dims = tuple(self.pick([size, -1]) for size in arrays[index].shape)
         return case(wrap(arrays), index=index, dtype=arrays[index].dtype, dims=dims)
+
+    def forest_scores(self):
+        features, dtype = self.between(1, 9), self.pick(["float32", "float64"])
+        forest = sample_forest(self.values, self.between(0, 12), features, self.between(1, 5), dtype)
+        x = self.noise(self.pick([0, 1, 3, 8, 13, 70]), features, dtype=dtype).round()
+        return case(x, forest=forest, kind=self.pick(["sum", "min", "max"]))

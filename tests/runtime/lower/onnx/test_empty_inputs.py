@@ -163,6 +163,7 @@ CASES = [
 # These have no inputs, or ONNX Runtime lacks them or refuses every empty input.
 NOT_COMPARED = {"Constant", "RandomNormal", "RandomUniform", "Expm1", "Log1p", "GroupNormalization"}
 NOT_COMPARED |= {"com.microsoft.QLinearReduceMean", "com.microsoft.DynamicQuantizeLSTM"}
+NOT_COMPARED |= {name for name in LOWERINGS if name.startswith("ai.onnx.ml.")}  # test_ml_ops.py feeds them no rows
 # The axes on which ONNX Runtime crashes, reads memory that it never wrote, or spreads an image that has no pixels.
 SPARED = {"RNN": "ABc", "GRU": "ABc", "LSTM": "ABc", "ConvTranspose": "HW", "RoiAlign": "HW"}
 SPARED |= {"ConvInteger": "c", "QLinearConv": "c", "MatMulInteger": "Bc", "QLinearMatMul": "B"}
