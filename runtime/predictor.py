@@ -17,8 +17,8 @@ from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
 from .graph.ir import Graph
-from .graph.labels import LabelledModel
 from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
+from .labelled_model import LabelledModel
 from .load import Source, blaming, fetch, load_graph
 from .memory._memory import return_free_memory
 from .memory.limit import require_memory

@@ -27,7 +27,7 @@ class Forest:
     width: int
 
     def __repr__(self) -> str:
-        return f"<{self.roots.size} trees, {self.features.size} nodes>"
+        return f"({self.roots.size} trees, {self.features.size} nodes)"
 
 
 def _work(x: Dims, _: Dims, attrs: Attrs, results: int) -> int:

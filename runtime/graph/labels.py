@@ -1,18 +1,8 @@
 """Outputs that are strings or dicts. A plan computes only numbers, which are given their labels as they leave it."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from ..errors import ModelError
-
-if TYPE_CHECKING:
-    from ..compile import Model
-    from ..cpu._executor import RunControl
-    from .ports import TensorSpec
 
 
 class Labels(NamedTuple):
@@ -24,19 +14,3 @@ class Labels(NamedTuple):
             keys = self.names.tolist()
             return [dict(zip(keys, row)) for row in numbers.tolist()]
         return self.names[numbers.ravel()].reshape(numbers.shape)
-
-
-class LabelledModel:
-    def __init__(self, model: Model, outputs: Sequence[TensorSpec]) -> None:
-        self._model, self._labels, self.lines = model, [spec._labels for spec in outputs], model.lines
-
-    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[Any]:
-        results = self._model.run(inputs, control)
-        return [labels.applied(y) if labels else y for labels, y in zip(self._labels, results)]
-
-
-def require_numbers(outputs: Sequence[TensorSpec], interface: str, error: type[Exception] = ModelError) -> None:
-    for spec in outputs:
-        if spec._labels:
-            held = "dicts (from a ZipMap)" if spec._labels.are_keys else "strings"
-            raise error(f"output {spec.name!r} holds {held}, but {interface} gives only tensors of numbers")

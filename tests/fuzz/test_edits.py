@@ -8,6 +8,7 @@ import pytest
 
 from cases import MODELS, load_case
 from fuzz.edits import Editor
+from fuzz.ml_seeds import ml_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
@@ -20,6 +21,7 @@ SOURCES = {
     "pir": lambda: cut_up(recorded_models(MODELS / "paddle3")),
     "onnx": lambda: cut_up(exported_onnx_models()),
     "quantized": quantized_seeds,
+    "ml": ml_seeds,
 }
 
 

@@ -5,6 +5,8 @@ import resource
 import warnings
 from contextlib import contextmanager
 
+import numpy as np
+
 from fuzz.sketch import feeds_of
 from fuzz.writers import files_of
 from oarlock.runtime import InputError, ModelError, Predictor
@@ -59,6 +61,7 @@ def try_out(sketch, timeout=0.05):
     if isinstance(predictor._model, Variants):  # its specs hold only where its guesses do
         return RAN
     for spec, output in zip(predictor.outputs, outputs, strict=True):
+        output = np.array(output, object) if isinstance(output, list) else output  # a ZipMap's
         assert (output.dtype, len(output.shape)) == (spec.dtype, len(spec.shape)), f"{spec} is {output!r:.200}"
         assert all(promised in (None, size) for promised, size in zip(spec.shape, output.shape)), (spec, output.shape)
     return RAN

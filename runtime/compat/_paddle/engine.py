@@ -13,9 +13,9 @@ import numpy as np
 
 from ...compile import Options
 from ...errors import InputError, ModelError
-from ...graph.labels import require_numbers
 from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
+from ...labelled_model import require_numbers
 from ...predictor import Predictor
 from .files import Axes, Files, with_free_axes
 

@@ -17,8 +17,8 @@ from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
 from ...graph.feeds import bind
-from ...graph.labels import require_numbers
 from ...graph.ports import TensorSpec
+from ...labelled_model import require_numbers
 from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
 from ._binding import IOBinding

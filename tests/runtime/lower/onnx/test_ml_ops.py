@@ -66,6 +66,13 @@ def test_the_transforms_have_the_standards_numbers():
     np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-plain)), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("width", "base"), [(2, [0.25, -0.25]), (1, [-0.25])])
+def test_the_label_of_two_classes_is_the_likelier(width, base):
+    node = classifier([4, 8], width, positive=True, post_transform="LOGISTIC", base_values=base)
+    label, chances = Predictor(file_of([node])).run(ROWS)
+    assert label.tolist() == np.where(chances[:, 1] > chances[:, 0], 8, 4).tolist()
+
+
 def test_a_row_has_the_same_bits_in_any_batch():
     predictor = Predictor(file_of([regressor(**trees("target", 2, 101))]))
     assert np.array_equal(predictor.run(ROWS)[0], np.concatenate([predictor.run(row[None])[0] for row in ROWS]))
