@@ -9,6 +9,7 @@ import pytest
 from cases import MODELS, load_case
 from fuzz.edits import Editor
 from fuzz.fused_seeds import fused_seeds
+from fuzz.ml_seeds import ml_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
@@ -22,6 +23,7 @@ SOURCES = {
     "onnx": lambda: cut_up(exported_onnx_models()),
     "quantized": quantized_seeds,
     "fused": fused_seeds,
+    "ml": ml_seeds,
 }
 
 

@@ -15,6 +15,7 @@ from ...compile import Options
 from ...errors import InputError, ModelError
 from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
+from ...labelled_model import require_numbers
 from ...predictor import Predictor
 from .files import Axes, Files, with_free_axes
 
@@ -35,6 +36,7 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
+        require_numbers(self.predictor.outputs, "this interface")
         self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]
