@@ -8,6 +8,8 @@ import numpy as np
 
 from ..base._kernel cimport *
 
+from ..base.errors import OperandError
+
 
 cdef enum:
     WALKS = 8  # made in step, so that each one's loads overlap the others'
@@ -122,9 +124,9 @@ cdef void score_doubles(void* arg, int lane, size_t start, size_t stop) noexcept
 
 cdef object indices(array, tuple shape, int64_t limit, str name):
     if array.shape != shape:
-        raise ValueError(f"the trees' {name} must have shape {shape}, got {array.shape}")
+        raise OperandError(f"the trees' {name} must have shape {shape}, got {array.shape}")
     if array.size and not 0 <= array.min() <= array.max() < limit:
-        raise ValueError(f"the trees' {name} must be from 0 to {limit - 1}, got {array.min()} to {array.max()}")
+        raise OperandError(f"the trees' {name} must be from 0 to {limit - 1}, got {array.min()} to {array.max()}")
     return np.ascontiguousarray(array, np.uint32)
 
 
@@ -154,7 +156,7 @@ cdef object depths_of(const uint32_t[:, ::1] children):
                     order[found] = child
                     found += 1
     if found < count:
-        raise ValueError("a tree has a cycle")
+        raise OperandError("a tree has a cycle")
     while found:
         found -= 1
         node = order[found]
@@ -173,11 +175,11 @@ cdef class ForestScores(Kernel):
     def __init__(self, forest, kind):
         count, votes, dtype = forest.features.size, forest.weights.size, forest.weights.dtype
         if not 0 <= forest.width <= MAX_DIM or max(count, votes) > MAX_DIM:
-            raise ValueError("the trees' targets, nodes and votes must each number from 0 to 2^31 - 1")
+            raise OperandError("the trees' targets, nodes and votes must each number from 0 to 2^31 - 1")
         if dtype not in (np.float32, np.float64) or forest.bounds.dtype != dtype:
-            raise ValueError("the trees' bounds and weights must be both float32 or both float64")
+            raise OperandError("the trees' bounds and weights must be both float32 or both float64")
         if forest.bounds.shape != (count, 2) or forest.weights.ndim != 1:
-            raise ValueError("the trees need two bounds for each node, and a list of weights")
+            raise OperandError("the trees need two bounds for each node, and a list of weights")
         children = indices(forest.children, (count, 2), count, "children")
         roots = indices(forest.roots, (forest.roots.size,), count, "roots")
         offsets = indices(forest.offsets, (count + 1,), votes + 1, "offsets")
