@@ -3,14 +3,12 @@
 Each is a standard op between a dequantize and a quantize, or an integer product whose sums are scaled.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ...graph.ir import Value
 from ..quantized import centred_levels, dequantize, quantize
 from .convolution import CONV_ATTRS
-from .op import LOWERINGS, OnnxOp, at_least, lowers
+from .op import OnnxOp, at_least, lowers
 from .quantization import (
     found_grid,
     integer_product,
@@ -43,30 +41,22 @@ def _stored(e: Tracer, op: OnnxOp, y: Value, index: int, like: int = 0) -> Value
     return quantize(e, y, *_grid(e, op, index, op.input(like), divides=True))
 
 
-def _standard(e: Tracer, op: OnnxOp, kind: str, operands: Sequence[Value | None], opset: int | None = None) -> Value:
-    """The first result of the standard op, with this node's attributes."""
-    view = op.viewed_as(kind, operands, opset)
-    given = LOWERINGS[kind].translate(e, view)
-    view.check_all_read()
-    return given if isinstance(given, Value) else given[0]
-
-
 def _standard_name(op: OnnxOp) -> str:
     return op.type.removeprefix("com.microsoft.QLinear")
 
 
-def _on_planes(e: Tracer, op: OnnxOp, kind: str, x: Value, channels_last: bool, *more: Value | None) -> Value:
+def _on_planes(e: Tracer, op: OnnxOp, kind: str, x: Value, channels_last: bool, *more: int) -> Value:
     if not channels_last:
-        return _standard(e, op, kind, [x, *more])
+        return op.part(kind, x, *more)
     if x.rank < 3:
         raise op.unfit(0, "have a batch, a spatial axis and channels")
-    y = _standard(e, op, kind, [e.move_axis(x, x.rank - 1, 1), *more])
+    y = op.part(kind, e.move_axis(x, x.rank - 1, 1), *more)
     return e.move_axis(y, 1, y.rank - 1)
 
 
 @lowers("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
 def _binary(e: Tracer, op: OnnxOp) -> Value:
-    return _stored(e, op, _standard(e, op, _standard_name(op), [_real(e, op, 0), _real(e, op, 3)]), 6)
+    return _stored(e, op, op.part(_standard_name(op), _real(e, op, 0), _real(e, op, 3)), 6)
 
 
 @lowers("com.microsoft.QLinearSigmoid")
@@ -75,7 +65,8 @@ def _binary(e: Tracer, op: OnnxOp) -> Value:
 @lowers("com.microsoft.QLinearSoftmax", attrs="axis opset")
 def _unary(e: Tracer, op: OnnxOp) -> Value:
     """A softmax's `opset` is that of the op which it replaced."""
-    return _stored(e, op, _standard(e, op, _standard_name(op), [_real(e, op, 0)], op.integer("opset", op.opset)), 3)
+    x = _real(e, op, 0)
+    return _stored(e, op, op.viewed_as(op.type, [x], op.integer("opset", op.opset)).part(_standard_name(op), 0), 3)
 
 
 @lowers("com.microsoft.QLinearGlobalAveragePool", attrs="channels_last")
@@ -91,13 +82,13 @@ def _max_pool(e: Tracer, op: OnnxOp) -> Value:
 
 @lowers("com.microsoft.QLinearConv", attrs=f"{CONV_ATTRS} channels_last")
 def _conv(e: Tracer, op: OnnxOp) -> Value:
-    return _on_planes(e, op, "QLinearConv", op.input(), op.flag("channels_last"), *map(op.optional, range(1, 9)))
+    return _on_planes(e, op, "QLinearConv", op.input(), op.flag("channels_last"), *range(1, 9))
 
 
 @lowers("com.microsoft.QLinearConcat", attrs="axis")
 def _concat(e: Tracer, op: OnnxOp) -> Value:
     parts = [_stored(e, op, _real(e, op, index), 0, like=2) for index in range(2, max(len(op.inputs()), 3), 3)]
-    return _standard(e, op, "Concat", parts)
+    return op.part("Concat", *parts)
 
 
 @lowers("com.microsoft.QLinearWhere")
