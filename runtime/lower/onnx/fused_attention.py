@@ -86,10 +86,12 @@ def _padding(e: Tracer, op: OnnxOp, index: int, q: Value, seen: Size) -> Value:
     return e.where(e.unsqueeze(kept, 1, 4 - kept.rank), e.tensor(0, q.dtype), op.real("mask_filter_value", -10000))
 
 
-def _masked(e: Tracer, op: OnnxOp, q: Value, k: Value, v: Value, earlier: Size, mask: int, bias: int | None) -> Value:
+def _masked(
+    e: Tracer, op: OnnxOp, q: Value, k: Value, v: Value, earlier: Size, mask: int | None, bias: int | None
+) -> Value:
     """`earlier` of the keys came from the past. `mask` and `bias` are the indices of optional inputs."""
     count, seen = e.size(q, 2), e.size(k, 2)
-    parts = [_padding(e, op, mask, q, seen)] if op.optional(mask) else []
+    parts = [_padding(e, op, mask, q, seen)] if mask and op.optional(mask) else []
     parts += [read_score_bias(op, bias, q, count, seen)] if bias and op.optional(bias) else []
     if op.flag("unidirectional"):
         rows = e.unsqueeze(e.count_up(count), 1)
@@ -122,7 +124,9 @@ def _self_attention(
     if op.optional(past):
         cache = op.shaped(past, 2, *e.shape(k)[:2], None, e.size(k, 3))
         earlier, (k, v) = e.size(cache, 3), (e.concat([_entry(e, cache, at), x], 2) for at, x in enumerate((k, v)))
-    y = _masked(e, op, q, k, v, earlier, mask, bias)
+    given = op.optional(mask)
+    is_uniform = given is not None and given.dims[1:] == (1,)  # one entry for all the keys hides none of them
+    y = _masked(e, op, q, k, v, earlier, None if is_uniform else mask, bias)
     return [y, e.concat([e.unsqueeze(k, 0), e.unsqueeze(v, 0)], 0)] if op.wants(1) else [y]
 
 

@@ -193,6 +193,12 @@ def test_attention_with_wider_values():
     assert "attention" in agree(node, {"x": noise(2, 3, 6)}, **PROJECTION)
 
 
+@pytest.mark.parametrize("mask", [[[0]], [[1], [0]]])
+def test_a_mask_of_one_column_hides_nothing(mask):
+    fed = {"x": noise(2, 3, 6), "m": I32(mask)}
+    check(of_node("Attention<num_heads = 2>(x, w, b, m)", fed, **PROJECTION), fed)
+
+
 def test_a_sequence_that_is_all_padding():
     node = "Attention<num_heads = 2, mask_filter_value = -3e38>(x, w, b, m)"
     agree(node, {"x": noise(2, 3, 6), "m": I32([0, 9])}, **PROJECTION)
