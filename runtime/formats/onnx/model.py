@@ -17,7 +17,7 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, NIBBLE_DTYPES, UINT16, Nibbles, TensorReader, dtype_name
+from .tensors import DTYPES, NIBBLE_DTYPES, STRING, UINT16, Nibbles, TensorReader, dtype_name, read_strings
 
 
 @dataclass(frozen=True)
@@ -217,6 +217,8 @@ class _Parser:
         return None
 
     def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
+        if tensor.dtype == STRING and tensor.strings:
+            return read_strings(tensor)
         if tensor.dtype == UINT16:
             return self._tensors.read(tensor)
         return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
@@ -240,7 +242,7 @@ class _Parser:
         for kind in ("sequence", "map", "sparse", "optional"):
             if port.type.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
-        if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and dtype_name(tensor.dtype) == "string"):
+        if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and tensor.dtype == STRING):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
             return Port(name, DTYPES.get(tensor.dtype), None)

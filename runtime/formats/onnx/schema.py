@@ -20,8 +20,8 @@ MESSAGES = message_classes(
         "TensorType": "1 dtype int32, 2 shape Shape",
         "Shape": "1 dims Dim*",
         "Dim": "1 size int64, 2 name bytes",
-        "Tensor": "1 dims int64*, 2 dtype int32, 4 floats float*, 5 int32s int32*, 7 int64s int64*, 8 name bytes,"
-        "9 raw bytes, 10 doubles double*, 13 external Entry*, 14 location int32",
+        "Tensor": "1 dims int64*, 2 dtype int32, 4 floats float*, 5 int32s int32*, 6 strings bytes*, 7 int64s int64*,"
+        "8 name bytes, 9 raw bytes, 10 doubles double*, 13 external Entry*, 14 location int32",
         "Sparse": "1 values Tensor, 2 indices Tensor, 3 dims int64*",
     },
 )

@@ -19,10 +19,11 @@ DTYPES = {
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
 NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
-UINT16 = 4  # and so with this one
+UINT16, STRING = 4, 8  # and so with these
 _OTHER_DTYPES = {
-    **{0: "undefined", UINT16: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
-    **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
+    **{0: "undefined", UINT16: "uint16", STRING: "string", 12: "uint32", 13: "uint64", 14: "complex64"},
+    **{15: "complex128", 16: "bfloat16"},
+    **{17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
     **NIBBLE_DTYPES,
     **{23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
     **{27: "float6e2m3", 28: "float6e3m2"},
@@ -120,6 +121,14 @@ class TensorReader:
         if self._folder is None:
             raise ModelError(f"its data is in the file {name!r}, so the model must be loaded by its path")
         return external_file(self._folder, name, self._path)
+
+
+def read_strings(tensor: Any) -> np.ndarray:
+    """As an array of objects."""
+    dims, count = _shape(tensor), len(tensor.strings)
+    if prod(dims) != count:
+        raise ModelError(f"tensor {text(tensor.name)!r}: its shape is {list(dims)}, but {count} string(s) are stored")
+    return np.array(list(map(text, tensor.strings)), object).reshape(dims)
 
 
 def _shape(tensor: Any) -> tuple[int, ...]:

@@ -16,3 +16,9 @@ class Labelled(Value):
     def __init__(self, numbers: Value, names: Sequence[str | int], are_keys: bool = False) -> None:
         super().__init__(np.dtype(object), numbers.dims)
         self.numbers, self.labels = numbers, Labels(np.array(names, object), are_keys)
+
+    def with_numbers(self, numbers: Value) -> "Labelled":
+        """The same strings, for numbers that were picked from its own."""
+        result = Labelled(numbers, ())
+        result.labels = self.labels
+        return result

@@ -56,9 +56,11 @@ def _imputer(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers_ml("ArrayFeatureExtractor")
 def _array_feature_extractor(e: Emitter, op: OnnxOp) -> Value:
-    x, indices = op.input(rank=at_least(1)), op.input(1)
-    x = e.unsqueeze(x, 0) if x.rank == 1 else x
-    return e.gather(x, e.flatten(indices, 0, indices.rank), x.rank - 1)
+    def picked(x: Value) -> Value:
+        x, indices = e.unsqueeze(x, 0) if x.rank == 1 else x, op.input(1)
+        return e.gather(x, e.flatten(indices, 0, indices.rank), x.rank - 1)
+
+    return op.moved(picked, at_least(1))
 
 
 @lowers_ml("FeatureVectorizer", attrs="inputdimensions")

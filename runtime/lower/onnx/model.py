@@ -111,6 +111,8 @@ def _check_support(model: Model) -> None:
 def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
     if isinstance(tensor, Nibbles):
         return StoredNibbles(name, tensor)
+    if tensor.dtype == object:
+        return Labelled(e.graph.constant(np.arange(tensor.size).reshape(tensor.shape)), tensor.ravel().tolist())
     return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else e.graph.constant(tensor)
 
 

@@ -104,6 +104,13 @@ class OnnxOp:
             raise self.unfit(index, f"have rank {_spelled(rank)}")
         return operand and expanded(self._e, operand)
 
+    def moved(self, move: Callable[[Value], Value], rank: int | range | None = None) -> Value:
+        """The first input, which may hold strings, after a function that only picks or lays out elements."""
+        strings = self.unexpanded(0, Labelled)
+        if not strings or strings.labels.are_keys:
+            return move(self.input(0, rank))
+        return strings.with_numbers(move(self.viewed_as(self.type, [strings.numbers]).input(0, rank)))
+
     def stored(self, index: int) -> StoredWeights | None:
         """That input, if it is weights that are still integers. Reading it in any other way makes them floats."""
         return self.unexpanded(index, StoredWeights)

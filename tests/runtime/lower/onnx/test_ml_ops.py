@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -38,6 +39,32 @@ def check(data, x=ROWS):
 @pytest.mark.parametrize("node", SAMPLES, ids=lambda node: node.op_type)
 def test_samples(node):
     check(file_of([node]))
+
+
+def picking_from(names, dims):
+    """As skl2onnx ends the classifiers that have no op of their own, such as a neural network."""
+    made = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 3]>
+        picking (float[N, {FEATURES}] x) => (string[N] label) <int64[1] flat = {{-1}}> {{
+            best = ArgMax<axis = 1>(x)
+            row = ai.onnx.ml.ArrayFeatureExtractor(names, best)
+            label = Reshape(row, flat)
+        }}""")
+    made.graph.initializer.add(name="names", data_type=TensorProto.STRING, dims=dims, string_data=names)
+    return made.SerializeToString()
+
+
+def test_labels_that_are_picked_from_a_table_of_strings():
+    check(picking_from([f"émeu {i}".encode() for i in range(FEATURES)], [FEATURES]))
+
+
+@pytest.mark.parametrize(
+    ("names", "dims", "message"),
+    [([b"cat"], [2], "'names'.*1 string"), ([], [0], "string .'names'"), ([b"cat"], [], "'names' must have rank")],
+)
+def test_a_bad_table_of_strings(names, dims, message):
+    with pytest.raises(ModelError, match=message):
+        Predictor(picking_from(names, dims))
 
 
 def test_no_op_is_left_out():
