@@ -13,6 +13,11 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address, int writes, int locality)
 
 
+cdef enum:
+    FEW_ROWS = 16  # the most queries that one head of a cache is streamed past
+    KEY_RUN = 64  # keys that are packed at a time, few enough to stay in the nearest cache
+
+
 cdef struct Heads:  # one operand; strides count floats
     const float* data
     size_t batch, row, head
@@ -29,7 +34,7 @@ cdef struct Job:
     const Multiplier* multiplier
     Heads q, k, v, mask
     Sequence* sequences
-    size_t mask_step, heads, depth, width, units, y_batch, scratch_bytes
+    size_t mask_step, heads, group, depth, width, units, y_batch, scratch_bytes
     float scale
     bint clears_nans, fills
     float* y
@@ -40,12 +45,12 @@ cdef inline const float* locate(const Heads* x, size_t batch, size_t head, size_
     return x.data + batch * x.batch + head * x.head + row * x.row
 
 
-cdef float largest(const Job* job, const Heads* x, size_t batch, size_t rows, size_t depth) noexcept nogil:
+cdef float largest(const Job* job, const Heads* x, size_t batch, size_t heads, size_t rows, size_t depth) noexcept nogil:
     """The magnitude of one operand, in all of its heads."""
     cdef bint is_head_major = x.head != depth
-    cdef size_t i, count = depth * (rows if is_head_major else job.heads)
+    cdef size_t i, count = depth * (rows if is_head_major else heads)
     cdef float size = 0
-    for i in range(job.heads if is_head_major else rows):
+    for i in range(heads if is_head_major else rows):
         size = magnitude(job.simd, locate(x, batch, 0, 0) + i * (x.head if is_head_major else x.row), count, size)
     return size
 
@@ -68,9 +73,11 @@ cdef void drop_hidden_keys(const Job* job, size_t batch, Sequence* s) noexcept n
         # Looking through the operands costs about what 4 queries do.
         if (s.keys - (stop - first)) * s.queries < 4 * (s.keys + s.queries):
             return
-    cdef float score = largest(job, &job.q, batch, s.queries, job.depth) * largest(job, &job.k, batch, s.keys, job.depth)
+    cdef size_t shared = job.heads // job.group
+    cdef float score = largest(job, &job.q, batch, job.heads, s.queries, job.depth)
+    score *= largest(job, &job.k, batch, shared, s.keys, job.depth)
     score = score * job.depth * fabsf(job.scale)  # infinite if the sums could overflow before they are scaled
-    if most_hidden < hidden_below(least_peak, score) and isfinite(largest(job, &job.v, batch, s.keys, job.width)):
+    if most_hidden < hidden_below(least_peak, score) and isfinite(largest(job, &job.v, batch, shared, s.keys, job.width)):
         s.first_key, s.keys = first, stop - first
 
 
@@ -139,6 +146,23 @@ cdef void add_mask(
         row += down
 
 
+cdef inline void scale_and_mask(
+    const Job* job, const Sequence* s, size_t batch, size_t head, size_t row, size_t rows, float* scores
+) noexcept nogil:
+    if s.is_masked:
+        add_mask(job, s, locate(&job.mask, batch, head, 0), row, rows, scores)
+    elif job.scale != 1:
+        job.simd.binary(BIN_MUL, rows, s.keys, Block(scores, s.keys, 1), Block(&job.scale, 0, 0), scores, s.keys)
+
+
+cdef inline void normalise(const Job* job, size_t rows, size_t keys, float* scores) noexcept nogil:
+    cdef size_t r
+    job.simd.softmax_rows(rows, keys, scores, scores)
+    for r in range(rows if job.clears_nans else 0):
+        if scores[r * keys] != scores[r * keys]:  # a row is NaN throughout or nowhere
+            memset(scores + r * keys, 0, keys * sizeof(float))
+
+
 cdef inline void fetch(const float* x, size_t rows, size_t stride, size_t count) noexcept nogil:
     cdef size_t row, i
     for row in range(rows):
@@ -149,12 +173,11 @@ cdef inline void fetch(const float* x, size_t rows, size_t stride, size_t count)
 cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     """Items are ordered (batch, head, unit of queries), so that a range packs each of its heads once."""
     cdef const Job* job = <Job*>arg
-    cdef const Simd* simd = job.simd
     cdef const Sequence* s
     cdef Packed keys, values
     cdef char* room = job.scratch + lane * job.scratch_bytes
     cdef float* scores = NULL
-    cdef size_t pitch = job.heads * job.width, item, batch, head, row, rows, r, ahead, keys_ahead
+    cdef size_t pitch = job.heads * job.width, item, batch, head, shared = 0, row, rows, ahead, keys_ahead
     for item in range(start, stop):
         batch, head, row = item // job.units // job.heads, item // job.units % job.heads, item % job.units * CONV_UNIT
         s = &job.sequences[batch]
@@ -163,28 +186,122 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         rows = min(<size_t>CONV_UNIT, s.queries - row)
         if item == start or row == 0:
             keys, values = job.multiplier.plan(job.depth, s.keys), job.multiplier.plan(s.keys, job.width)
-            pack(&keys, locate(&job.k, batch, head, s.first_key), 1, job.k.row, room)
-            pack(&values, locate(&job.v, batch, head, s.first_key), job.v.row, 1, room + keys.bytes)
+            shared = head // job.group
+            pack(&keys, locate(&job.k, batch, shared, s.first_key), 1, job.k.row, room)
+            pack(&values, locate(&job.v, batch, shared, s.first_key), job.v.row, 1, room + keys.bytes)
             scores = <float*>(room + keys.bytes + values.bytes)
         # Another core wrote half of the operands. Fetching the next head's early saves a tenth, on two Zen 5 cores.
         ahead = rows if head + 1 < job.heads else 0
         keys_ahead = min(row + ahead, max(s.keys, row)) - row
-        fetch(locate(&job.k, batch, head + 1, s.first_key + row), keys_ahead, job.k.row, job.depth)
+        fetch(locate(&job.k, batch, shared + 1, s.first_key + row), keys_ahead, job.k.row, job.depth)
         gemm(&keys, NULL, rows, locate(&job.q, batch, head, s.first_query + row), job.q.row, scores, s.keys)
-        if s.is_masked:
-            add_mask(job, s, locate(&job.mask, batch, head, 0), row, rows, scores)
-        elif job.scale != 1:
-            simd.binary(BIN_MUL, rows, s.keys, Block(scores, s.keys, 1), Block(&job.scale, 0, 0), scores, s.keys)
-        fetch(locate(&job.v, batch, head + 1, s.first_key + row), keys_ahead, job.v.row, job.width)
-        simd.softmax_rows(rows, s.keys, scores, scores)
-        for r in range(rows if job.clears_nans else 0):
-            if scores[r * s.keys] != scores[r * s.keys]:  # a row is NaN throughout or nowhere
-                memset(scores + r * s.keys, 0, s.keys * sizeof(float))
+        scale_and_mask(job, s, batch, head, row, rows, scores)
+        fetch(locate(&job.v, batch, shared + 1, s.first_key + row), keys_ahead, job.v.row, job.width)
+        normalise(job, rows, s.keys, scores)
         fetch(locate(&job.q, batch, head + 1, s.first_query + row), ahead, job.q.row, job.depth)
         gemm(
             &values, NULL, rows, scores, s.keys,
             job.y + batch * job.y_batch + (s.first_query + row) * pitch + head * job.width, pitch,
         )
+
+
+# A few queries of a long cache. Packing a whole head would cost more than the products, and there may be fewer heads
+# than lanes. So the products' items are (batch, shared head, run of keys), and each run is read once, for its group.
+
+
+cdef struct Stream:
+    const Job* job
+    size_t rows, keys, runs  # the queries of a group; the most keys in a sequence, and their runs
+    float* scores  # rows * keys for each shared head
+    float* sums  # [item, row, width]
+
+
+cdef void score_runs(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Stream* stream = <Stream*>arg
+    cdef const Job* job = stream.job
+    cdef const Sequence* s
+    cdef size_t heads = job.heads // job.group, item, batch, shared, key
+    cdef Packed keys
+    for item in range(start, stop):
+        batch, shared, key = item // stream.runs // heads, item // stream.runs % heads, item % stream.runs * KEY_RUN
+        s = &job.sequences[batch]
+        if key < s.keys:
+            keys = job.multiplier.plan(job.depth, min(<size_t>KEY_RUN, s.keys - key))
+            pack(&keys, locate(&job.k, batch, shared, s.first_key + key), 1, job.k.row, job.scratch + lane * job.scratch_bytes)
+            gemm(
+                &keys, NULL, stream.rows, locate(&job.q, batch, shared * job.group, 0),
+                job.q.head if s.queries == 1 else job.q.row,
+                stream.scores + item // stream.runs * stream.rows * stream.keys + key, s.keys,
+            )
+
+
+cdef void weigh_heads(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Stream* stream = <Stream*>arg
+    cdef const Job* job = stream.job
+    cdef const Sequence* s
+    cdef float* scores
+    cdef size_t item
+    for item in range(start, stop):
+        s = &job.sequences[item // job.heads]
+        scores = stream.scores + item // job.group * stream.rows * stream.keys + item % job.group * s.queries * s.keys
+        scale_and_mask(job, s, item // job.heads, item % job.heads, 0, s.queries, scores)
+        normalise(job, s.queries, s.keys, scores)
+
+
+cdef void sum_runs(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Stream* stream = <Stream*>arg
+    cdef const Job* job = stream.job
+    cdef const Sequence* s
+    cdef const float* source
+    cdef size_t heads = job.heads // job.group, item, batch, shared, key
+    cdef Packed values
+    for item in range(start, stop):
+        batch, shared, key = item // stream.runs // heads, item // stream.runs % heads, item % stream.runs * KEY_RUN
+        s = &job.sequences[batch]
+        if key < s.keys:
+            values = job.multiplier.plan(min(<size_t>KEY_RUN, s.keys - key), job.width)
+            source = locate(&job.v, batch, shared, s.first_key + key)
+            if values.width == job.v.row == job.width:  # the rows are one panel as they lie
+                values.data = <const char*>source
+            else:
+                pack(&values, source, job.v.row, 1, job.scratch + lane * job.scratch_bytes)
+            gemm(
+                &values, NULL, stream.rows, stream.scores + item // stream.runs * stream.rows * stream.keys + key,
+                s.keys, stream.sums + item * stream.rows * job.width, job.width,
+            )
+
+
+cdef void add_runs(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef const Stream* stream = <Stream*>arg
+    cdef const Job* job = stream.job
+    cdef const Sequence* s
+    cdef const float* sums
+    cdef size_t pitch = stream.rows * job.width, item, batch, query
+    for item in range(start, stop):
+        batch = item // job.heads
+        s = &job.sequences[batch]
+        sums = stream.sums + item // job.group * stream.runs * pitch + item % job.group * s.queries * job.width
+        for query in range(s.queries):
+            job.simd.reduce(
+                BIN_ADD, 0, 1, ceil_div(s.keys, KEY_RUN), pitch, 1, job.width, job.width, sums + query * job.width,
+                job.y + batch * job.y_batch + (query * job.heads + item % job.heads) * job.width,
+            )
+
+
+cdef int stream_cache(Ctx* ctx, Job* job, size_t batch, size_t queries, size_t keys) noexcept nogil:
+    cdef Stream stream = Stream(job, job.group * queries, keys, ceil_div(keys, KEY_RUN), NULL, NULL)
+    cdef size_t heads = batch * job.heads, items = heads // job.group * stream.runs
+    cdef size_t cost = (stream.rows + 4) * KEY_RUN * (job.depth + job.width) // MAX_VLEN
+    job.scratch_bytes = max(job.multiplier.plan(job.depth, KEY_RUN).bytes, job.multiplier.plan(KEY_RUN, job.width).bytes)
+    job.scratch = lane_scratch(ctx, &job.scratch_bytes)
+    stream.scores = <float*>ctx.scratch(ctx, heads * queries * (keys + stream.runs * job.width) * sizeof(float))
+    if ctx.status == OK:
+        stream.sums = stream.scores + heads * queries * keys
+        ctx.parallel_for(ctx, score_runs, &stream, items, cost, 1)
+        ctx.parallel_for(ctx, weigh_heads, &stream, heads, 2 * queries * keys, 1)
+        ctx.parallel_for(ctx, sum_runs, &stream, items, cost, 1)
+        ctx.parallel_for(ctx, add_runs, &stream, heads, queries * stream.runs * ceil_div(job.width, MAX_VLEN), 1)
+    return ctx.status
 
 
 cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions) noexcept nogil:
@@ -201,13 +318,18 @@ cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions
 cdef class Attention(Kernel):
     cdef float scale
     cdef bint clears_nans, fills
-    cdef int64_t heads
+    cdef int64_t heads, group
     cdef int64_t firsts[3]
     cdef int along[3]  # each operand's axis of length; that of its heads is the other of 1 and 2
 
-    def __init__(self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False):
+    def __init__(
+        self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False, group=1
+    ):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
             raise OperandError(f"attention cannot have {heads} heads from {firsts}")
+        if group < 1 or heads % group:
+            raise OperandError(f"{heads} heads cannot share keys in groups of {group}")
+        self.group = group
         self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
         self.fills, self.along = fills, [2 if major else 1 for major in head_major]
 
@@ -221,12 +343,13 @@ cdef class Attention(Kernel):
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef int i
-        cdef int64_t batch, rows
+        cdef int64_t batch, rows, heads
         copy_type(y, x[0])
         for i in range(min(count, 4)):
             if x[i].dtype != y.dtype or x[i].rank > 4:
                 return mismatch(ctx, "attention's operands must have one dtype, and a rank of at most 4", x[0], x[i])
-            if i < 3 and (x[i].rank != 4 or 0 <= x[i].dim[3 - self.along[i]] < self.firsts[i] + self.heads or x[i].dim[3] == 0):
+            heads = self.heads // self.group if i else self.heads
+            if i < 3 and (x[i].rank != 4 or 0 <= x[i].dim[3 - self.along[i]] < self.firsts[i] + heads or x[i].dim[3] == 0):
                 return refuse(ctx, "attention needs [batch, length, heads, depth]", x[i])
             batch = x[i].dim[0] if i < 3 else mask_dim(x[i], 0) if count == 4 else 1
             if differ(batch, y.dim[0]) and batch != 1 and y.dim[0] != 1:
@@ -257,7 +380,7 @@ cdef class Attention(Kernel):
         cdef Job job
         job.simd, job.multiplier = ctx.simd, float_multiplier(ctx)
         job.scale, job.clears_nans, job.fills = self.scale, self.clears_nans, self.fills
-        job.heads, job.depth, job.width = self.heads, x[0].dim[3], y.dim[3]
+        job.heads, job.group, job.depth, job.width = self.heads, self.group, x[0].dim[3], y.dim[3]
         job.q, job.k, job.v = self.heads_of(x, 0), self.heads_of(x, 1), self.heads_of(x, 2)
         job.y, job.y_batch = <float*>y.data, 0 if is_packed else volume(y, 1, 4)
         job.sequences = <Sequence*>ctx.scratch(ctx, batch * sizeof(Sequence) + is_packed * keys * sizeof(size_t))
@@ -277,6 +400,10 @@ cdef class Attention(Kernel):
             if job.mask_step and not job.mask.head:
                 cost = 8 + queries * (keys + job.heads * job.depth) // MAX_VLEN
                 ctx.parallel_for(ctx, study_masks, &job, batch, cost, 1)
+        cdef bint is_cache = not is_packed and self.along[1] == self.along[2] == 2 and keys > 2 * KEY_RUN
+        cdef bint is_even = job.group == 1 or queries == 1 or self.along[0] == 2  # a group's queries lie one stride apart
+        if is_cache and is_even and job.group * queries <= FEW_ROWS:
+            return stream_cache(ctx, &job, batch, queries, keys)
         cdef size_t packed = job.multiplier.plan(job.depth, keys).bytes + job.multiplier.plan(keys, job.width).bytes
         job.units, job.scratch_bytes = ceil_div(queries, CONV_UNIT), packed + CONV_UNIT * keys * sizeof(float)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)

@@ -28,11 +28,13 @@ def attention(
     head_major: tuple[bool, bool, bool] = (False, False, False),
     clears_nans: bool = False,
     fills: bool = False,
+    group: int = 1,
 ) -> np.ndarray:
     """softmax(q k' * scale + mask) v for each head. The result and the operands are [batch, length, heads, depth].
 
     Each operand gives `heads` of its heads, from its entry in `firsts` on, so that one tensor can serve as all three.
     One that is `head_major` is [batch, heads, length, depth].
+    Each `group` of consecutive heads shares one head of the keys and values, which so give that many times fewer.
     Batches broadcast, as does the mask, to [batch, heads, queries, keys].
     With `clears_nans`, a query whose weights are NaN, as when every key is masked, weighs every value 0.
     With `fills`, an entry of the mask that is the lowest float or -inf takes its score's place. Adding it does that,
@@ -40,8 +42,8 @@ def attention(
     With `live`, the operands and the result hold the rows that pack_rows keeps, and each sequence attends to its own.
     """
     q, k, v = (
-        (x if major else x.swapaxes(1, 2))[:, first : first + heads]
-        for x, first, major in zip((q, k, v), firsts, head_major)
+        (x if major else x.swapaxes(1, 2))[:, first + np.arange(heads) // sharing]
+        for x, first, major, sharing in zip((q, k, v), firsts, head_major, (1, group, group))
     )
 
     def attend(q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | int) -> np.ndarray:
@@ -76,6 +78,23 @@ def _masks_and_lengths() -> Iterator[Case]:
     yield case(*[f32(1, 128, 36, 32)] * 3, scale=0.17, heads=12, firsts=(0, 12, 24))
     yield from _hidden_keys()
     yield from _packed_rows()
+    yield from _caches()
+
+
+def _caches() -> Iterator[Case]:
+    """Few queries and many, with groups and without, and with sequences that hide different keys."""
+    sizes = (1, 129, 64, 3), (3, 300, 16, 1), (5, 200, 1, 2), (8, 333, 21, 2), (30, 140, 8, 6)
+    for queries, keys, width, group in sizes:
+        k, v = f32(2, 6 // group, keys, 24, scale=0.5), f32(2, 6 // group, keys, width)
+        is_pad = (np.arange(keys) < np.reshape([0, 90], (2, 1, 1, 1))) | (np.arange(keys) > 120)
+        for major in (False, True):
+            q = f32(2, queries, 6, 24).swapaxes(1, 1 + major)
+            for mask in ([], [f32(6, queries, keys)], [np.where(is_pad, np.float32(-np.inf), np.float32(0))]):
+                yield case(q, k, v, *mask, scale=0.3, heads=6, head_major=(major, True, True), group=group)
+    q, k, blind = f32(1, 2, 4, 8), f32(1, 2, 150, 8), np.array([[0], [-np.inf]], np.float32)
+    for clears in (False, True):
+        yield case(q, k, k, blind, scale=1.0, heads=2, head_major=(False, True, True), clears_nans=clears)
+    yield case(f32(1, 9, 4, 8), *[f32(1, 9, 3, 8)] * 2, scale=1.0, heads=4, firsts=(0, 1, 0), group=2)
 
 
 def _hidden_keys() -> Iterator[Case]:

@@ -1,4 +1,6 @@
-"""Shape rules and kernels of softmax and layer norm."""
+"""Shape rules and kernels of softmax and the norms."""
+
+from libc.math cimport sqrtf
 
 from ..base._kernel cimport *
 
@@ -81,4 +83,40 @@ cdef class LayerNorm(Kernel):
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef Job job = Job(ctx.simd, x, <float*>y.data, y.dim[y.rank - 1], 1, self.epsilon)
         ctx.parallel_for(ctx, norm_rows, &job, volume(y, 0, y.rank - 1), 60 + job.length // 2, 1)
+        return OK
+
+
+cdef void rms_rows(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef Job* job = <Job*>arg
+    cdef const Simd* simd = job.simd
+    cdef size_t length = job.length, row
+    cdef float factor = 0
+    cdef float* y
+    cdef Block x
+    for row in range(start, stop):
+        x, y = Block(<float*>job.x[0].data + row * length, 0, 1), job.y + row * length
+        simd.binary(BIN_MUL, 1, length, x, x, y, 0)
+        simd.reduce(BIN_ADD, 0, 1, 1, 0, length, 1, 1, y, &factor)
+        factor = 1 / sqrtf(factor / length + job.epsilon)
+        simd.binary(BIN_MUL, 1, length, x, Block(&factor, 0, 0), y, 0)
+        simd.binary(BIN_MUL, 1, length, Block(y, 0, 1), Block(<float*>job.x[1].data, 0, 1), y, 0)
+
+
+cdef class RmsNorm(Kernel):
+    cdef float epsilon
+
+    def __init__(self, epsilon):
+        self.epsilon = epsilon
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        copy_type(y, x[0])
+        if count != 2 or y.rank < 1:
+            return refuse(ctx, "expected an axis to normalise, and a scale", y)
+        if x[1].rank != 1 or x[1].dtype != y.dtype or differ(x[1].dim[0], y.dim[y.rank - 1]):
+            return mismatch(ctx, "the scale must match the last axis", y, x[1])
+        return check_float(ctx, y)
+
+    cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef Job job = Job(ctx.simd, x, <float*>y.data, y.dim[y.rank - 1], 1, self.epsilon)
+        ctx.parallel_for(ctx, rms_rows, &job, volume(y, 0, y.rank - 1), 60 + job.length // 2, 1)
         return OK

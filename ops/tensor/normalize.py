@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op, within_rows
-from ._normalize import LayerNorm, Softmax
+from ._normalize import LayerNorm, RmsNorm, Softmax
 
 
 @op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True, drowns=True)
@@ -51,3 +51,26 @@ def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: 
 def _lengths() -> Iterator[Case]:
     for rows, length in [(3, 1), (3, 5), (3, 16), (240, 120), (128, 384)]:
         yield case(f32(rows, length) + 10, f32(length), f32(length, scale=2), epsilon=1e-5)
+
+
+@op(
+    RmsNorm,
+    native=on_float32,
+    weights=(1,),
+    folding=Folding.FUNCTION,
+    keeps_scale=True,
+    magnifies=_may_have_huge_gain,
+    moderate=always,
+)
+def rms_norm(x: np.ndarray, scale: np.ndarray, *, epsilon: float) -> np.ndarray:
+    """Over the last axis; scale is a vector of its length."""
+    if not x.size:  # numpy would warn
+        return x
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon) * scale
+
+
+@rms_norm.cases
+def _rows() -> Iterator[Case]:
+    for rows, length in [(3, 1), (3, 5), (1, 576), (240, 120)]:
+        yield case(f32(rows, length) + 1, f32(length), epsilon=1e-5)
+    yield case(np.zeros((2, 1, 20), np.float32), f32(20), epsilon=1e-5)

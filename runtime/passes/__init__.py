@@ -11,7 +11,19 @@ from ...ops.linear.matmul import dense, matmul
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
-from . import attention, blocked, combine, directions, epilogues, half_precision, layout, merge, narrow, recognition
+from . import (
+    attention,
+    blocked,
+    combine,
+    decoders,
+    directions,
+    epilogues,
+    half_precision,
+    layout,
+    merge,
+    narrow,
+    recognition,
+)
 from .defer import defer_large_images
 from .equal_sizes import settle_sizes
 from .hoist import hoist_invariants
@@ -34,7 +46,7 @@ PASSES = {
     "layout": layout.RULES,
     "epilogues": epilogues.RULES,
     "merge": merge.RULES,
-    "attention": attention.RULES,
+    "attention": attention.RULES + decoders.RULES,
     "combine": combine.RULES + directions.RULES,
     # Parts of "epilogues", for the interfaces that choose passes one by one.
     "dense_weights": [rule for rule in epilogues.RULES if matmul in rule.ops],
@@ -51,7 +63,7 @@ def _is_quantized(node: Node) -> bool:
 
 
 def _stages(graph: Graph, passes: Sequence[str], on_cpu: bool, is_quantized: bool) -> list[list[Rule]]:
-    """No GPU kernel takes attention or integer products."""
+    """No GPU kernel takes attention, the steps of decoders or integer products."""
     stages = [PASSES[name] for name in passes if on_cpu or name != "attention"]
     if is_quantized:
         with importing():

@@ -140,24 +140,29 @@ def _quotient(node: Node) -> list[Value]:
     return _operands(node.output, "div")
 
 
+def over_root_mean_square(node: Node) -> tuple[Value, float] | None:
+    """(x, epsilon), if the node is x / sqrt(mean(x * x) + epsilon), over rows of a known length."""
+    if node.output.dtype != np.float32 or not (parts := _quotient(node)):
+        return None
+    x, root = parts[0], producer(parts[1], unary)
+    if not root or root.attrs["function"].kind != "sqrt" or not (mean := shifted(root.inputs[0].node)):
+        return None
+    squares = _row_mean_of(mean[0])
+    power = _operands(squares, "pow")
+    if _operands(squares, "mul") != [x, x] and not (power[:1] == [x] and number(*power[::-1]) == 2):
+        return None
+    return (x, mean[1]) if 1 <= x.dims[-1] <= FOLD_LIMIT else None
+
+
 @rule(RULES, binary)
 def _layer_norm(g: Rewriter, node: Node) -> Value | None:
     """c / sqrt(mean(c * c) + epsilon), where c is x - mean(x)."""
-    if node.output.dtype != np.float32 or not (parts := _quotient(node)):
+    found = over_root_mean_square(node)
+    if not found or not (difference := _operands(found[0], "sub")) or _row_mean_of(difference[1]) is not difference[0]:
         return None
-    centred, root = parts[0], producer(parts[1], unary)
-    difference = _operands(centred, "sub")
-    if not root or root.attrs["function"].kind != "sqrt" or not difference:
-        return None
-    x, variance = difference[0], shifted(root.inputs[0].node)
-    if not variance or _row_mean_of(difference[1]) is not x or not 1 <= x.dims[-1] <= FOLD_LIMIT:
-        return None
-    squares = _row_mean_of(variance[0])
-    power = _operands(squares, "pow")
-    if _operands(squares, "mul") != [centred, centred] and not (power[:1] == [centred] and number(*power[::-1]) == 2):
-        return None
+    x = difference[0]
     ones = np.ones(x.dims[-1], np.float32)
-    return g.add(layer_norm, x, g.constant(ones), g.constant(ones * 0), epsilon=variance[1])
+    return g.add(layer_norm, x, g.constant(ones), g.constant(ones * 0), epsilon=found[1])
 
 
 @rule(RULES, binary)

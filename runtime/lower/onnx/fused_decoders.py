@@ -6,6 +6,7 @@ Queries, keys and values are [batch, heads, tokens, depth] here.
 from itertools import pairwise
 from math import inf
 
+from ....ops.sequence.tokens import extend_cache
 from ...graph.ir import Value
 from ..emit import Size
 from .fused_attention import attend, heads_apart, heads_joined, read_score_bias, refuse_flags
@@ -67,20 +68,9 @@ def _projections(e: Tracer, op: OnnxOp, heads: int, shared: int) -> list[Value]:
     return [q, *(e.transpose(e.reshape(x, [batch, count, shared, depth]), 0, 2, 1, 3) for x in others)]
 
 
-def _appended(e: Tracer, past: Value, new: Value, starts: Value, length: Size) -> Value:
-    """`length` tokens for each sequence: its first `starts` of the past, the new ones, and then zeros."""
-    (batch, heads, count, depth), room = e.shape(new), e.size(past, 2)
-    source = e.concat([past, new, e.full([batch, heads, 1, depth], 0, new.dtype)], 2)
-    places = e.count_up(length)
-    later = e.add(e.binary("min", e.sub(places, starts), count), room)
-    picked = e.where(e.binary("less", places, starts), places, later)
-    firsts = e.mul(e.reshape(e.count_up(e.product([batch, heads])), [batch, heads, 1]), e.size(source, 2))
-    return e.gather(e.flatten(source, 0, 3), e.add(firsts, e.unsqueeze(picked, 1)), 0)
-
-
-def _visible(e: Tracer, op: OnnxOp, positions: Value, totals: Value, length: Size) -> Value:
+def _visible(e: Tracer, op: OnnxOp, positions: Value, last: Value, length: Size) -> Value:
     """[batch, queries, keys]: whether each query sees each key. Padding sees what the last token does."""
-    places, own = e.count_up(length), e.unsqueeze(e.binary("min", positions, e.sub(totals, 1)), 2)
+    places, own = e.count_up(length), e.unsqueeze(e.binary("min", positions, e.checked(last, length)), 2)
     seen, window = e.binary("less_equal", places, own), op.integer("local_window_size", -1)
     if window == -1:
         return seen
@@ -107,21 +97,21 @@ def _group_query_attention(e: Tracer, op: OnnxOp) -> list[Value]:
         pasts = [e.full([batch, shared, 0, depth], 0, k.dtype)] * 2
     room, longest = e.size(pasts[0], 2), op.size(6)
     length = e.compute("max", room, longest)
-    totals = e.add(e.checked(e.reshape(op.input(5, range(3)), [batch, 1]), length), 1)
-    starts = e.where(e.binary("equal", longest, count), 0, e.sub(totals, count))
-    starts = e.checked(starts, e.compute("add", room, 1))
+    # The positions depend on nothing of this layer's, so that all layers share them, and their sines and cosines.
+    last = e.indices(e.reshape(op.input(5, range(3)), [batch, 1]))
+    starts = e.where(e.binary("equal", longest, count), 0, e.sub(e.add(last, 1), count))
     positions = e.add(starts, e.count_up(count))
     if op.flag("do_rotary"):
         q, k = (_rotated(e, op, x, positions, 7, op.flag("rotary_interleaved")) for x in (q, k))
     else:
         op.optional(7), op.optional(8)  # the tables have no use
-    k, v = (_appended(e, past, new, starts, length) for past, new in zip(pasts, (k, v)))
+    k, v = (e.graph.add(extend_cache, *pair, e.reshape(starts, [batch]), length) for pair in zip(pasts, (k, v)))
 
     # The heads that share keys become one head with that many times the queries, so the cache is read once.
     group = heads // shared
     rows = e.compute("mul", count, group)
     repeated = e.reshape(e.expand(e.unsqueeze(positions, 1), [batch, group, count]), [batch, rows])
-    bias = e.unsqueeze(e.where(_visible(e, op, repeated, totals, length), e.tensor(0, q.dtype), -inf), 1)
+    bias = e.unsqueeze(e.where(_visible(e, op, repeated, last, length), e.tensor(0, q.dtype), -inf), 1)
     if op.optional(10):
         added = pad(e, read_score_bias(op, 10, q, count, longest), 3, 0, e.compute("sub", length, longest))
         bias = e.add(bias, e.reshape(e.expand(added, [batch, heads, count, length]), [batch, shared, rows, length]))

@@ -113,7 +113,31 @@ class Layers(Draws):
         shape = [*self.shape()[:3], self.length()]
         return case(self.noise(*shape), self.noise(shape[-1]), self.noise(shape[-1]), epsilon=1e-2)
 
+    def rms_norm(self):
+        shape = [*self.shape()[:3], self.length()]
+        return case(self.noise(*shape), self.noise(shape[-1]), epsilon=1e-2)
+
+    def rotate_halves(self):
+        leading, half = [*self.pair(1, 3), self.length()], self.length()
+        width = half * self.between(1, 2)
+        return case(*(self.noise(*(self.pick([n, n, 1]) for n in leading), last) for last in (2 * half, width, width)))
+
+    def extend_cache(self):
+        leading, depth, room, count = self.pair(1, 3), self.length(), self.between(0, 150), self.between(0, 70)
+        past, new = (self.noise(*leading, tokens, depth) for tokens in (room, count))
+        return case(past, new, self.indices(room + 1, leading[0]).astype(np.int64), self.between(0, room + count + 9))
+
+    def _attention_to_a_cache(self):
+        (batch, shared), (group, queries), keys = self.pair(1, 3), self.pair(1, 5), self.between(100, 300)
+        depth, heads, major = self.length(), shared * group, self.flag()
+        q = self.noise(batch, queries, heads, depth).swapaxes(1, 1 + major)
+        k, v = (self.noise(self.pick([batch, 1]), shared, keys, size) for size in (depth, self.length()))
+        masks = [self._mask(batch, heads, queries, keys)] * self.flag()
+        return case(q, k, v, *masks, scale=depth**-0.5, heads=heads, head_major=(major, True, True), group=group)
+
     def attention(self):
+        if self.between(0, 3) == 0:
+            return self._attention_to_a_cache()
         batch, heads = self.pair(1, 3)
         queries, keys, depth, width = (self.length() for _ in range(4))
         firsts, head_major = (*self.pair(0, 2), 0), (self.flag(), self.flag(), self.flag())

@@ -320,6 +320,14 @@ def test_group_query_attention_with_a_bias(leading):
     agree(node, decoding(1, 9, [6, 4]) | {"a": noise(*leading, 1, 6)}, PRESENT)
 
 
+@pytest.mark.parametrize("totals", [[301, 301], [20, 170]])
+def test_a_token_after_a_long_cache_copies_it_once(totals):
+    node = grouped(", do_rotary = 1", "q, k, v, K, V, last, longest, cos, sin")
+    cos, sin = several(2, 301, 8)
+    plan = agree(node, decoding(1, 300, totals), PRESENT, cos=cos, sin=sin)
+    assert [plan.count(step) for step in ("extend_cache", "rotate_halves", "attention", "concat")] == [2, 2, 1, 0]
+
+
 def test_the_spare_room_of_a_cache_is_never_read():
     fed = decoding(1, 9, [3, 3])
     fed["K"][:, :, 2:] = fed["V"][:, :, 2:] = np.nan
