@@ -10,11 +10,11 @@ from .late_imports import importing as _importing
 __all__ = ["InputError", "LoDTensor", "ModelError", "Predictor", "custom_op"]
 
 if _typing.TYPE_CHECKING:
-    from .lower.paddle.custom import custom_op
+    from .lower.custom import custom_op
     from .predictor import Predictor
 else:
     # These import the pool, which refuses a bad environment. The command has to be running by then, to report it.
-    _HOMES = {"Predictor": ".predictor", "custom_op": ".lower.paddle.custom"}
+    _HOMES = {"Predictor": ".predictor", "custom_op": ".lower.custom"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -1,5 +1,6 @@
 """Adds a step that calls a Python function."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,6 +41,17 @@ def call(e: Emitter, function: Callable[..., Any], inputs: Sequence[Value], resu
     checked = _Call(function, len(inputs), [dtype for dtype, _ in declared])
     parcel = e.graph.add(foreign, *inputs or [e.pack([])], function=checked)
     return [e.graph.add(unwrap, parcel, index=i, dtype=dtype, dims=dims) for i, (dtype, dims) in enumerate(declared)]
+
+
+def wanted(function: Callable[..., Any], attributes: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that a user's function takes as keywords."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # a builtin
+        return {}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return attributes
+    return {name: value for name, value in attributes.items() if name in parameters}
 
 
 def noise(e: Emitter, draw: Callable[[list[int]], Any], sizes: Sequence[Size], dtype: Any) -> Value:

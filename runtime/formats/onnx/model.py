@@ -108,7 +108,7 @@ def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | 
     parser, opset = _Parser(tensors, Densifier(size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
-    graph = parser.graph(message.graph)
+    graph = parser.graph(message.graph, is_main=True)
     if functions:  # a few that call each other can stand for any number of nodes
         limit_ops(_expanded(graph, functions, {}, 0))
     return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
@@ -145,12 +145,12 @@ class _Parser:
         self._node_count = 0
         self.unsupported_types: dict[str, str] = {}
 
-    def graph(self, graph: Any) -> GraphDesc:
+    def graph(self, graph: Any, is_main: bool = False) -> GraphDesc:
         dense = {text(tensor.name): tensor for tensor in graph.weights}
         sparse = {text(tensor.values.name): tensor for tensor in graph.sparse_weights}
         stored = dense.keys() | sparse.keys()
-        inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
-        outputs = [self._port(port, is_output=True) for port in graph.outputs]
+        inputs = [self._port(port, is_main) for port in graph.inputs if text(port.name) not in stored]
+        outputs = [self._port(port, is_main, is_output=True) for port in graph.outputs]
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
         weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
         weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
@@ -232,9 +232,11 @@ class _Parser:
         indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
         return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
 
-    def _port(self, port: Any, is_output: bool = False) -> Port:
+    def _port(self, port: Any, is_main: bool, is_output: bool = False) -> Port:
         name, tensor = text(port.name), port.type.tensor
-        # Such an output is a classifier's, or else what it is computed from is refused.
+        if not is_main and (port.type.HasField("sequence") or port.type.HasField("optional")):
+            return Port(name, None, None)
+        # Such an output is a classifier's, or else the lowering refuses it.
         if is_output and port.type.HasField("sequence"):
             return Port(name, None, None)
         for kind in ("sequence", "map", "sparse", "optional"):

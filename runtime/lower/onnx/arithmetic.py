@@ -83,4 +83,4 @@ def _cast(e: Tracer, op: OnnxOp) -> Value:
 
 @lowers("Identity")
 def _identity(e: Emitter, op: OnnxOp) -> Value:
-    return op.unexpanded(0, Labelled) or op.input()
+    return op.unexpanded(0, Labelled) or op.anything(0)

@@ -12,6 +12,7 @@ from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import branch, loop
 from ..emit import END, dim_of
+from .containers import Container, Content, Maybe, closed, opened
 from .op import OnnxOp, lowers
 from .ranks import flag_of, note_merged, undoubted
 from .sizes import Tracer
@@ -22,16 +23,17 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
     then, otherwise = op.attribute("then_branch", GraphDesc), op.attribute("else_branch", GraphDesc)
     if squeezed := _guarded_squeeze(e, op, then, otherwise):
         return [squeezed]
-    sides: list[tuple[Tracer, list[Value]]] = []
+    sides: list[tuple[Tracer, list[Any]]] = []
 
-    def side(graph: GraphDesc) -> list[Value | None]:
+    def side(graph: GraphDesc) -> list[Content]:
         inner = Tracer(e.graph, e)
-        results = op.lower_graph(inner, graph, [])
+        results, empties = opened(inner, op.lower_graph(inner, graph, []))
         for _, earlier in sides:
             for a, b in zip(earlier, results):
-                _check_ranks(op, a, b)
+                if isinstance(a, Value) and isinstance(b, Value):
+                    _check_ranks(op, a, b)
         sides.append((inner, results))
-        return [*results, *(flag_of(inner, x) for x in results)]
+        return [*results, *(flag_of(inner, x) for x in results), *empties]
 
     def is_taken(which: int) -> Value:
         return e.binary("equal", e.reshape(e.cast(op.input(), bool), []), which == 0)
@@ -39,11 +41,11 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
     if len(then.outputs) != len(otherwise.outputs) and op.input().const is None:
         raise op.error(f"one branch gives {len(then.outputs)} results and the other {len(otherwise.outputs)}")
     merged = branch(e, op.input(), lambda: side(then), lambda: side(otherwise))
-    count = len(merged) // 2
-    for index, (result, flag) in enumerate(zip(merged, merged[count:])):
+    count = len(merged) // 3
+    for index, (result, flag) in enumerate(zip(merged[:count], merged[count:])):
         sources = [(inner, results[index], partial(is_taken, which)) for which, (inner, results) in enumerate(sides)]
         note_merged(e, result, flag, sources)
-    return merged[:count]
+    return list(map(closed, merged[:count], merged[2 * count :]))
 
 
 def _check_ranks(op: OnnxOp, a: Value, b: Value) -> None:
@@ -82,45 +84,60 @@ def _handed_on(body: GraphDesc) -> list[bool]:
 
 @lowers("Loop", attrs="body", own_types=True)
 def _loop(e: Tracer, op: OnnxOp) -> list[Value]:
-    """The state is the trip's number, the condition, the values that change, their flags of doubt, and an array for
-    each scan output."""
-    body, limit, carried = op.attribute("body", GraphDesc), op.optional(0), op.inputs(2)
+    """The state is the trip's number, the condition, the values that change, their flags of doubt, whether each
+    is an empty optional, and an array for each scan output."""
+    body, limit = op.attribute("body", GraphDesc), op.optional(0)
+    carried = [op.anything(index) for index in range(2, op.input_count)]
     scanned = len(body.outputs) - 1 - len(carried)
     if scanned < 0 or len(body.inputs) != 2 + len(carried):
         raise op.error(f"its body must take and give a condition and {len(carried)} value(s)")
     changing = [index for index, fixed in enumerate(_handed_on(body)) if not fixed]
-    outer, latest = e, list[tuple[Tracer, list[Value]]]()  # what the body gave when it was last lowered
+    outer, initial = e, opened(e, [carried[index] for index in changing])
+    latest: list[tuple[Tracer, list[Any]]] = []  # what the body gave for those when it was last lowered
+    ends_optional: dict[int, bool] = {}
 
     def proceeds(e: Tracer, trip: Value, condition: Value) -> Value:
         return e.binary("and", condition, e.binary("less", trip, e.reshape(limit, []))) if limit else condition
 
     def parts(e: Tracer, state: list[Any]) -> tuple[list[Value], list[TensorArray]]:
         values, count = list(carried), len(changing)
-        for index, x, flag in zip(changing, state[2:], state[2 + count :]):
-            sources = [(outer, carried[index], partial(e.binary, "equal", state[0], 0))]
-            sources += [(inner, given[index], partial(e.binary, "less", 0, state[0])) for inner, given in latest]
+        for at, (index, x, flag) in enumerate(zip(changing, state[2:], state[2 + count :])):
+            sources: list[Any] = [(outer, initial[0][at], partial(e.binary, "equal", state[0], 0))]
+            sources += [(inner, given[at], partial(e.binary, "less", 0, state[0])) for inner, given in latest]
             note_merged(e, x, flag, sources)
-            values[index] = x
-        return values, state[2 + 2 * count :]
+            values[index] = closed(x, state[2 + 2 * count + at])
+        return values, state[2 + 3 * count :]
 
-    def changed(e: Tracer, values: list[Value]) -> list[Value | None]:
-        return [*(values[index] for index in changing), *(flag_of(e, values[index]) for index in changing)]
+    def changed(e: Tracer, contents: list[Content], empties: list[Value | None]) -> list[Content]:
+        return [*contents, *(flag_of(e, x) for x in contents), *empties]
 
     def trip(state: list[Any]) -> tuple[Value, list[Any]]:
         inner = Tracer(e.graph, e)
         values, arrays = parts(inner, state)
         condition, *results = op.lower_graph(inner, body, [*state[:2], *values])
-        is_first, latest[:] = not latest, [(inner, results)]
+        contents, empties = opened(inner, [results[index] for index in changing])
+        is_first, latest[:] = not latest, [(inner, contents)]
+        ends_optional.update(zip(changing, map(bool, empties)))
+        _require_tensors(op, [condition, *results[len(carried) :]])
         if is_first and any(results[index].rank < values[index].rank for index in changing):
             return trip(state)  # now knowing that later trips are given another rank, which no wider type shows
         condition, number = inner.reshape(condition, []), inner.add(state[0], 1)
         arrays = [array.append(inner, undoubted(inner, x)) for array, x in zip(arrays, results[len(carried) :])]
-        return proceeds(inner, number, condition), [number, condition, *changed(inner, results), *arrays]
+        return proceeds(inner, number, condition), [number, condition, *changed(inner, contents, empties), *arrays]
 
     zero, condition = e.graph.constant(0, np.int64), e.reshape(op.optional(1) or e.graph.constant(True), [])
-    first: list[Any] = [zero, condition, *changed(e, carried), *[TensorArray()] * scanned]
+    first: list[Any] = [zero, condition, *changed(e, *initial), *[TensorArray()] * scanned]
     values, arrays = parts(e, loop(e, proceeds(e, zero, condition), first, trip))
+    for index in changing:  # a body may take an optional and give back its element
+        if isinstance(x := values[index], Maybe) and not ends_optional[index]:
+            values[index] = x.element(e)
     return [*values, *(array.stack(e) for array in arrays)]
+
+
+def _require_tensors(op: OnnxOp, results: list[Value]) -> None:
+    for x in results:
+        if isinstance(x, Container):
+            raise op.error(f"its body gives a {x.kind} value where a tensor is needed")
 
 
 @lowers(
@@ -147,6 +164,7 @@ def _scan(e: Tracer, op: OnnxOp) -> list[Value]:
         positions = state[0], inner.sub(length, number)
         items = [inner.gather(x, inner.reshape(positions[bool(back)], []), axis) for x, axis, back in sources]
         results = [undoubted(inner, x) for x in op.lower_graph(inner, body, [*state[1:kept], *items])]
+        _require_tensors(op, results)
         arrays = [array.append(inner, x) for array, x in zip(state[kept:], results[len(carried) :])]
         return inner.binary("less", number, length), [number, *results[: len(carried)], *arrays]
 

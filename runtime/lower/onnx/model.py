@@ -19,8 +19,9 @@ from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..quantized import expanded
 from .blocked import StoredNibbles
+from .containers import Container
 from .labelled import Labelled
-from .op import LOWERINGS, OnnxOp
+from .op import CUSTOM, LOWERINGS, OnnxOp
 from .ranks import doubt_of, followed, undoubted
 from .sizes import Tracer
 from .unsigned_shorts import stored_shorts
@@ -53,6 +54,8 @@ def lower_model(model: Model) -> Graph:
         results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
+        if isinstance(result, Container):
+            raise ModelError(f"unsupported types: {result.kind} ({port.name!r})")
         if isinstance(result, Labelled):
             if doubt_of(e, result):
                 raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
@@ -71,10 +74,12 @@ def _import_lowerings(model: Model) -> None:
 
 
 def _reachable(model: Model) -> Iterator[tuple[NodeDesc, int]]:
-    """Each node that is not a call, with its opset. A function's nodes come once, and only if it is called."""
+    """Each node but calls and users' ops, with its opset. A function's nodes come once, and only if it is called."""
     pending, seen = [(model.graph, model.opset)], set()
     for graph, opset in pending:
         for node in graph.walk():
+            if node.type in CUSTOM:
+                continue
             function = None if node.type in LOWERINGS else model.functions.get(node.type)
             if not function:
                 yield node, opset
@@ -157,7 +162,7 @@ class _Scope:
                 raise ModelError(f"{origin}: reads {name!r}, which nothing computes")
         operands = [self.values[name] if name else None for name in node.inputs]
         node = replace(node, attrs=dict(self._resolved(node.attrs)))
-        if node.type not in LOWERINGS:
+        if node.type not in LOWERINGS and node.type not in CUSTOM:
             results = self._call(e, node, operands)
         elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):
             results = followed(e, operands, lambda e, given: self._translate(e, node, given), node.type == "Shape")
@@ -177,7 +182,7 @@ class _Scope:
                 yield name, self.arguments[value.name]
 
     def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
-        lowering = LOWERINGS[node.type]
+        lowering = CUSTOM.get(node.type) or LOWERINGS[node.type]
         floats = [x.dtype for x in operands if x and x.dtype.kind == "f"]
         halves = floats[:1] == [np.float16] and not lowering.own_types
         op = OnnxOp(

@@ -15,6 +15,7 @@ from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Value
 from ..emit import Size
 from ..quantized import StoredWeights, expanded
+from .containers import Container
 from .labelled import Labelled
 from .sizes import Tracer
 
@@ -33,6 +34,7 @@ class Lowering:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+CUSTOM: dict[str, Lowering] = {}  # by users; these win, so that a program outlives a release that adds its op
 
 
 def lowers(*types: str, attrs: str = "", since: int = 1, own_types: bool = False) -> Callable[[Translate], Translate]:
@@ -55,6 +57,7 @@ class OnnxOp:
         self, e: Tracer, desc: NodeDesc, operands: list[Value | None], opset: int, lower_graph: LowerGraph
     ) -> None:
         self.type, self.opset, self.output_count = desc.type, opset, len(desc.outputs)
+        self.input_count = len(operands)
         self.lower_graph = lower_graph  # of a graph in an attribute, which sees the values around this node
         self._e, self._desc, self._operands = e, desc, operands
         self._unread = {index for index, operand in enumerate(operands) if operand}
@@ -100,6 +103,8 @@ class OnnxOp:
         operand = self._operands[index] if index < len(self._operands) else None
         if type(operand) is Labelled:
             raise self.error(f"input {self._desc.inputs[index]!r} holds strings or dicts, which is not supported here")
+        if isinstance(operand, Container):
+            raise self.unfit(index, "be a tensor")
         if operand and rank is not None and operand.rank not in (rank if isinstance(rank, range) else (rank,)):
             raise self.unfit(index, f"have rank {_spelled(rank)}")
         return operand and expanded(self._e, operand)
@@ -119,6 +124,10 @@ class OnnxOp:
         if operand is None:
             raise self.error(f"input {index} is missing")
         return operand
+
+    def anything(self, index: int) -> Value:
+        """That input, which may be a sequence or an optional."""
+        return self.unexpanded(index, Container) or self.input(index)
 
     def shaped(self, index: int, *sizes: Size | None) -> Value:
         """That input, checked to have these sizes: at load where both are known, or else in a run. None is any size."""
@@ -156,6 +165,9 @@ class OnnxOp:
         return any(self._desc.outputs[output : output + 1])
 
     # Attributes
+
+    def all_attributes(self) -> dict[str, Any]:
+        return dict(self._desc.attrs)
 
     def has(self, name: str) -> bool:
         return name in self._desc.attrs

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ...errors import ModelError
 from ...graph.ir import Value
 from ..offsets import required
+from .containers import Content
 from .sizes import Tracer
 
 Lower = Callable[[Tracer, list[Value | None]], list[Value]]
@@ -21,11 +22,11 @@ class Doubt(NamedTuple):
     instead: Value | None  # of the type that it should then have; None if its elements are in doubt too
 
 
-def doubt_of(e: Tracer, x: Value | None) -> Doubt | None:
+def doubt_of(e: Tracer, x: Content) -> Doubt | None:
     return e.facts.get(("doubt", x)) if e.has_doubts else None
 
 
-def flag_of(e: Tracer, x: Value) -> Value | None:
+def flag_of(e: Tracer, x: Content) -> Value | None:
     return doubt.holds if (doubt := doubt_of(e, x)) else None
 
 
@@ -35,13 +36,15 @@ def _note(e: Tracer, x: Value, flags: Sequence[Value], instead: Value | None) ->
 
 
 def note_merged(
-    e: Tracer, merged: Value, inherited: Value | None, sides: Sequence[tuple[Tracer, Value, Callable[[], Value]]]
+    e: Tracer, merged: Content, inherited: Value | None, sides: Sequence[tuple[Tracer, Content, Callable[[], Value]]]
 ) -> None:
     """`merged` is one of the sides' values, each with its own tracer and the condition on which it is the one.
     `inherited` is the flag of the side that was taken."""
+    if not isinstance(merged, Value):
+        return
     flags, ranks = [inherited] if inherited else [], set[int | None]()
     for inner, x, is_taken in sides:
-        if x.rank != merged.rank:
+        if isinstance(x, Value) and x.rank != merged.rank:
             flags.append(is_taken())
             ranks.add(x.rank)
         if doubt := doubt_of(inner, x):

@@ -1,0 +1,97 @@
+"""Sequences and optionals, while a model is lowered. They never enter a graph: the tensors that they hold do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import ModelError
+from ...graph.ir import Value
+from ..arrays import TensorArray
+from ..emit import Emitter, Size
+from ..offsets import required
+
+Content = Value | TensorArray | None
+
+
+class Container(Value):
+    """Only the ops that ask for one get it."""
+
+    __slots__ = ()
+    kind: str
+
+    def __init__(self) -> None:
+        super().__init__(np.dtype(object), ())
+
+    def __repr__(self) -> str:
+        return self.kind
+
+
+class Listed(Container):
+    """A sequence. It is a tuple for as long as its length and order are known at load, and then costs a run nothing."""
+
+    __slots__ = ("items",)
+    kind = "sequence"
+
+    def __init__(self, items: tuple[Value, ...] | TensorArray) -> None:
+        super().__init__()
+        self.items = items
+
+    def length(self, e: Emitter) -> Size:
+        return len(self.items) if isinstance(self.items, tuple) else self.items.length(e)
+
+    def array(self, e: Emitter) -> TensorArray:
+        if isinstance(self.items, TensorArray):
+            return self.items
+        array = TensorArray()
+        for x in self.items:
+            array = appended(e, array, x)
+        return array
+
+
+class Maybe(Container):
+    """An optional. `is_empty` is a bool scalar, and there is no content if that is known at load to hold."""
+
+    __slots__ = ("content", "is_empty")
+    kind = "optional"
+
+    def __init__(self, content: Value | None, is_empty: Value) -> None:
+        super().__init__()
+        self.content, self.is_empty = content, is_empty
+
+    def element(self, e: Emitter) -> Value:
+        """A run in which there is none fails."""
+        if self.content is None:
+            raise ModelError(f"{e.graph.origin}: the optional is always empty")
+        if self.is_empty.const is not None and not self.is_empty.const:
+            return self.content
+        is_there, complaint = e.logical_not(self.is_empty), "the optional is empty"
+        if not isinstance(self.content, Listed):
+            return required(e, self.content, is_there, complaint)
+        heaps = self.content.array(e).heaps
+        checked = (replace(heap, table=required(e, heap.table, is_there, complaint)) for heap in heaps)
+        return Listed(TensorArray(tuple(checked)))
+
+
+def appended(e: Emitter, array: TensorArray, x: Value) -> TensorArray:
+    if array.heaps and array.rank(e) != x.rank:
+        raise ModelError(f"{e.graph.origin}: a sequence that a run builds or indexes needs tensors of one rank")
+    return array.append(e, x)
+
+
+def opened(e: Emitter, values: Sequence[Value]) -> tuple[list[Content], list[Value | None]]:
+    """As a branch or a loop passes them: what each holds, and for an optional whether it is empty."""
+    contents = [x.content if isinstance(x, Maybe) else x for x in values]
+    flags = [x.is_empty if isinstance(x, Maybe) else None for x in values]
+    return [x.array(e) if isinstance(x, Listed) else x for x in contents], flags
+
+
+def closed(content: Content, is_empty: Value | None) -> Value:
+    """The inverse of `opened`, for one value."""
+    x = Listed(content) if isinstance(content, TensorArray) else content
+    if is_empty:
+        return Maybe(x, is_empty)
+    assert x
+    return x

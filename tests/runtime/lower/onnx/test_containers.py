@@ -1,0 +1,103 @@
+"""Sequences and optionals inside a model."""
+
+import numpy as np
+import pytest
+
+from builders.onnx_models import check, model, noise, steps
+from oarlock.runtime import InputError, ModelError, Predictor
+
+pytest.importorskip("onnxruntime", minversion="1.32")
+
+
+def made(nodes, rows="N", outputs="y"):
+    weights = {"zero": 0, "two": 2, "last": -1, "parts": [1, 0, 2], "yes": True}
+    return model(f"(float[{rows}, 3] x, int64 n) => ({outputs}) {{ {nodes} }}", **weights)
+
+
+def feed(n, rows=5):
+    return {"x": noise(rows, 3), "n": np.array(n)}
+
+
+@pytest.mark.parametrize("rows", ["N", 5, 70])
+@pytest.mark.parametrize(
+    "split", ["(x)", "<keepdims = 0>(x)", "(x, two)", "(x, n)", "<axis = -1>(x, parts)", "<axis = 1, keepdims = 0>(x)"]
+)
+def test_splits(split, rows):
+    nodes = f"""s = SplitToSequence{split} count = SequenceLength(s) end = SequenceAt(s, last)
+        y = ConcatFromSequence<axis = {int("parts" in split)}>(s)"""
+    feeds = [feed(n, 70 if rows == 70 else 5) for n in (1, 3)]
+    assert "[GIL]" not in check(made(nodes, rows, "y, count, end"), *feeds).explain()
+
+
+@pytest.mark.parametrize("rows", ["N", 5])
+@pytest.mark.parametrize(
+    "edit", ["Insert(s, x, n)", "Insert(s, x, last)", "Insert(s, x)", "Erase(s, n)", "Erase(s, zero)", "Erase(s)"]
+)
+def test_edits(edit, rows):
+    nodes = f"""s = SplitToSequence(x, two) t = Sequence{edit} y = ConcatFromSequence<axis = 0>(t)
+        old = ConcatFromSequence<axis = 0>(s)"""
+    predictor = check(made(nodes, rows, "y, old"), *map(feed, range(-3, 3)))
+    for n in (-4, 4) if "n)" in edit else ():
+        with pytest.raises(InputError, match="outside the sequence"):
+            predictor.run(feed(n))
+
+
+def test_a_sequence_that_is_known_at_load_takes_no_step():
+    nodes = "a = Relu(x) b = Cast<to = 1>(n) s = SequenceConstruct(b, a) t = Identity(s) y = SequenceAt(t, last)"
+    assert steps(check(made(nodes), feed(0))) == steps(check(made("y = Relu(x)"), feed(0)))
+
+
+def test_a_loop_and_a_branch_grow_a_sequence():
+    nodes = """e = SequenceEmpty() s = Loop(n, yes, e) <body = b (int64 i, bool c, seq(float) t) => (bool d, u) {
+        d = Identity(c) f = Cast<to = 1>(i) v = Mul(x, f) early = Less(i, two)
+        u = If(early) <then_branch = p () => (a) { a = SequenceInsert(t, v) },
+                       else_branch = q () => (z) { z = SequenceInsert(t, v, zero) }> }>
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(s)"""
+    predictor = check(made(nodes), feed(1), feed(5, 2))
+    with pytest.raises(InputError):
+        predictor.run(feed(0))
+
+
+@pytest.mark.parametrize("rows", ["N", 5])
+def test_maps(rows):
+    nodes = """s = SplitToSequence(x, two) m = ReduceMax(x)
+        t, u = SequenceMap(s, s, m) <body = b (float[?, 3] p, float[?, 3] q, float[1, 1] r) => (float[?, 3] v,
+            int64[2] w) { a = Mul(p, q) v = Add(a, r) w = Shape(p) }>
+        y = ConcatFromSequence<axis = 0>(t) z = ConcatFromSequence<axis = 0, new_axis = 1>(u)"""
+    check(made(nodes, rows, "y, z"), feed(0))
+
+
+MAYBE = """c = Less(zero, n) o = If(c) <then_branch = p () => (a) { a = Optional(x) },
+    else_branch = q () => (z) { z = Optional<type = float[N, 3]>() }>"""
+
+
+def test_an_optional_that_a_run_decides():
+    nodes = f"""{MAYBE} has = OptionalHasElement(o) y = If(has) <
+        then_branch = r () => (g) {{ g = OptionalGetElement(o) }}, else_branch = s () => (h) {{ h = Neg(x) }}>"""
+    check(made(nodes, outputs="y, has"), feed(0), feed(1))
+    with pytest.raises(InputError, match="the optional is empty"):
+        check(made(f"{MAYBE} y = OptionalGetElement(o)"), feed(1)).run(feed(0))
+
+
+def test_a_loop_carries_an_optional():
+    nodes = """e = Optional<type = float[N, 3]>()
+        o, seen = Loop(n, yes, e) <body = b (int64 i, bool c, optional(float[N, 3]) t) => (bool d, u, bool has) {
+            d = Identity(c) has = OptionalHasElement(t) f = Cast<to = 1>(i) v = Mul(x, f) u = Optional(v) }>
+        y = OptionalGetElement(o)"""
+    check(made(nodes, outputs="y, seen"), feed(1), feed(3))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("s = SequenceConstruct(x) y = Relu(s)", "must be a tensor, got sequence"),
+        ("y = SequenceLength(x)", "must be a sequence"),
+        ("s = SequenceConstruct(x) y = SequenceAt(s, two)", "no position 2 in a sequence of 1"),
+        ("a = Cast<to = 1>(n) s = SequenceConstruct(x, a) y = SequenceAt(s, n)", "tensors of one rank"),
+        ("y = SplitToSequence(x)", r"unsupported types: sequence \('y'\)"),
+        ("s = SplitToSequence(x, zero) y = SequenceLength(s)", "must not be empty"),
+    ],
+)
+def test_refusals(nodes, message):
+    with pytest.raises(ModelError, match=message):
+        Predictor(made(nodes).SerializeToString())
