@@ -85,7 +85,7 @@ class Predictor:
             self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
             first, self._steps_by_place = _compile(graph, options)
         self._model = with_variants(first, graph, partial(_build_variant, options))
-        if graph.labels:
+        if graph.labels or graph.output_forms:
             self._model = LabelledModel(self._model, self._outputs)
         return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
@@ -135,7 +135,7 @@ class Predictor:
 
         Each is an array that owns its memory, or with LoD a LoDTensor, and has the same bits alone or under load. The
         run releases the GIL and does not copy the inputs, so don't write to them meanwhile. The output of ONNX's ZipMap
-        is a list of dicts.
+        is a list of dicts. Its sequences are lists of arrays, and an empty optional is None, in inputs as in outputs.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
         `timeout` seconds after the call. The predictor works as before after any of these.

@@ -1,12 +1,14 @@
 """Checks what a caller feeds a model, and converts it to what the executor takes."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..memory.limit import require_memory
+from .forms import Form
 from .lod import LoDTensor, checked_offsets
 from .ports import TensorSpec
 
@@ -18,10 +20,28 @@ def bind(specs: Sequence[TensorSpec], feeds: Feeds, copy: bool = False) -> list[
     """One contiguous array for each input, in order, each followed by its levels of offsets."""
     arrays = []
     for spec, feed in zip(specs, _in_order(specs, feeds)):
+        if spec._form:
+            arrays += _packed(spec.name, spec._form, feed, copy)
+            continue
         arrays.append(_convert(spec, feed, copy))
         if spec.lod_level or isinstance(feed, LoDTensor):
             arrays += _offsets(spec, feed.lod if isinstance(feed, LoDTensor) else [], arrays[-1].shape)
     return arrays
+
+
+def _packed(name: str, form: Form, feed: Any, copy: bool) -> list[np.ndarray]:
+    if feed is None and form.is_optional:
+        if not form.is_list:  # zeros stand in for it
+            require_memory(prod(size or 0 for size in form.shape) * form.dtype.itemsize, f"input {name!r}")
+        return form.packed(None)
+    each = TensorSpec(name, form.dtype, form.shape)
+    if not form.is_list:
+        return form.packed([_convert(each, feed, copy)])
+    if not isinstance(feed, list | tuple):
+        raise InputError(f"input {name!r}: expected a list of arrays; got {type(feed).__name__}")
+    tensors = [_convert(each, x, False) for x in feed]
+    require_memory(sum(x.nbytes for x in tensors), f"input {name!r}")
+    return form.packed(tensors)
 
 
 def _in_order(specs: Sequence[TensorSpec], feeds: Feeds) -> Sequence[Any]:
@@ -36,9 +56,16 @@ def _in_order(specs: Sequence[TensorSpec], feeds: Feeds) -> Sequence[Any]:
     if len(feeds) != len(specs) or any(spec.name not in feeds for spec in specs):
         known = [spec.name for spec in specs]
         faults = [f"unknown input {name!r}" for name in feeds if name not in known]
-        faults += [f"missing input {name!r}" for name in known if name not in feeds]
-        raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
+        faults += [f"missing input {name!r}" for name in missing_inputs(specs, feeds)]
+        if faults:
+            raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
+        return [feeds.get(name) for name in known]
     return [feeds[spec.name] for spec in specs]
+
+
+def missing_inputs(specs: Sequence[TensorSpec], feeds: Mapping[str, Any]) -> list[str]:
+    """An optional may be left out."""
+    return [spec.name for spec in specs if spec.name not in feeds and not (spec._form and spec._form.is_optional)]
 
 
 def _offsets(spec: TensorSpec, lod: list[Any], shape: tuple[int, ...]) -> list[np.ndarray]:

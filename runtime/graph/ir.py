@@ -20,16 +20,18 @@ from ..errors import ModelError
 from ..limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES, lowering_bytes
 from ..memory.limit import require_memory
 from .folding import Folder
+from .forms import Form
 from .guesses import Answers, Guesses
 from .labels import Labels
 
 
-class _Offsets(str):
+class _Marker(str):
     """Of a class of its own, so that no name in a file is this one."""
 
 
 # The name of an input or output that holds one LoD level of the tensor before it. Empty offsets stand for no LoD.
-OFFSETS = _Offsets("LoD")
+OFFSETS = _Marker("LoD")
+PART = _Marker("part")  # of one that holds more of the list or optional before it
 _dtype_name = cache(str)  # numpy works it out afresh each time, and a plan names thousands
 
 
@@ -114,6 +116,8 @@ class Graph:
         self.metadata: dict[str, str] = {}
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
         self.labels: dict[str, Labels] = {}  # of the outputs that users get as strings or dicts
+        self.input_forms: dict[str, Form] = {}  # of those that are lists or optionals
+        self.output_forms: dict[str, Form] = {}
         self.symbols = Symbols()
         self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.tensor.movement import slice_
-from .ir import OFFSETS, Graph, Region, Value
+from .forms import Form
+from .ir import OFFSETS, PART, Graph, Region, Value
 from .labels import Labels
 from .lod import LoDTensor
 
@@ -28,6 +29,7 @@ class TensorSpec(_Fields):
     _reads_lod = False  # or else the LoD is only handed on to outputs, and may be left out
     _is_read = True  # or else no output depends on the input
     _labels: Labels | None = None
+    _form: Form | None = None
 
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
@@ -36,11 +38,11 @@ def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
         # An output's LoD that is only a slice of an input's doesn't need it: with none given, none comes out.
         if node.op is not slice_ or node.output in read:
             read.update(Region(nodes=[node]).reads())
-    return _specs(graph, graph.input_names, graph.main.params, read)
+    return _specs(graph, graph.input_names, graph.main.params, read, graph.input_forms)
 
 
 def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    specs = _specs(graph, graph.output_names, graph.main.results, ())
+    specs = _specs(graph, graph.output_names, graph.main.results, (), graph.output_forms)
     return tuple(_labelled(spec, graph.labels[spec.name]) if spec.name in graph.labels else spec for spec in specs)
 
 
@@ -52,13 +54,18 @@ def _labelled(numbers: TensorSpec, labels: Labels) -> TensorSpec:
 
 
 def _specs(
-    graph: Graph, names: Sequence[str], values: Sequence[Value], read: Collection[Value]
+    graph: Graph, names: Sequence[str], values: Sequence[Value], read: Collection[Value], forms: dict[str, Form]
 ) -> tuple[TensorSpec, ...]:
     specs: list[TensorSpec] = []
     for name, value in zip(names, values):
         if name is OFFSETS:
             specs[-1].lod_level += 1
             specs[-1]._reads_lod |= value in read
+        elif name is PART:
+            continue
+        elif name in forms:
+            specs.append(TensorSpec(name, np.dtype(object), ()))
+            specs[-1]._form = forms[name]
         else:
             specs.append(TensorSpec(name, value.dtype, tuple(dim if dim >= 0 else None for dim in value.dims)))
             specs[-1]._is_read = value in read

@@ -53,6 +53,10 @@ def node_arg(spec: TensorSpec, declared: Sequence[int | None] = ()) -> NodeArg:
     if spec._labels and spec._labels.are_keys:
         key = "string" if isinstance(spec._labels.names[0], str) else "int64"
         return NodeArg(spec.name, f"seq(map({key},tensor(float)))", [])
+    if form := spec._form:
+        held = f"seq({type_name(form.dtype)})" if form.is_list else type_name(form.dtype)
+        shape: list[int | str | None] = [] if form.is_list else list(form.shape)
+        return NodeArg(spec.name, f"optional({held})" if form.is_optional else held, shape)
     sizes = list(spec.shape)
     if len(declared) == len(sizes) and all(None in pair or pair[0] == pair[1] for pair in zip(sizes, declared)):
         sizes = [given if size is None else size for size, given in zip(sizes, declared)]

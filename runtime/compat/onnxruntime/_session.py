@@ -16,7 +16,7 @@ from ....threadpool import Async
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
-from ...graph.feeds import bind
+from ...graph.feeds import bind, missing_inputs
 from ...graph.ports import TensorSpec
 from ...labelled_model import require_numbers
 from ...passes import DEFAULT_PASSES
@@ -73,7 +73,7 @@ class InferenceSession:
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
         self._providers, self._inputs = providers, self._predictor.inputs
         self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
-        self._labelled = [spec for spec in self._predictor.outputs if spec._labels]
+        self._labelled = [spec for spec in self._predictor.outputs if spec._labels or spec._form]
 
     def get_inputs(self) -> list[NodeArg]:
         return list(map(node_arg, self._inputs))
@@ -182,11 +182,11 @@ class InferenceSession:
     def _bound(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
         if not isinstance(feed, Mapping):
             raise TypeError(f"input_feed is a {type(feed).__name__}; expected a dict of inputs by name")
-        if missing := [spec.name for spec in self._inputs if spec.name not in feed]:
+        if missing := missing_inputs(self._inputs, feed):
             raise ValueError(f"the inputs {missing} are missing from the feed, which has {list(feed)}")
         try:
             given = {name: value for name, value in feed.items() if value is not None}
-            return bind(self._inputs, given | {spec.name: _typed(spec, feed[spec.name]) for spec in self._inputs})
+            return bind(self._inputs, given | {spec.name: _typed(spec, feed.get(spec.name)) for spec in self._inputs})
         except InputError as error:
             raise errors.InvalidArgument(str(error)) from error
 
@@ -200,8 +200,13 @@ def _metadata(source: Path | bytes) -> tuple[ModelMetadata, Sizes]:
         raise (errors.InvalidProtobuf if os.path.exists(source) else errors.NoSuchFile)(f"{source}: {error}") from None
 
 
-def _typed(spec: TensorSpec, value: Any) -> np.ndarray:
+def _typed(spec: TensorSpec, value: Any) -> Any:
     """An array or an OrtValue must have the input's dtype, and a list is given it. A scalar may be a vector of one."""
+    if form := spec._form:
+        each = TensorSpec(spec.name, form.dtype, form.shape)
+        if form.is_list:
+            return [_typed(each, x) for x in value] if isinstance(value, list) else value
+        return None if value is None else _typed(each, value)
     if value is None:
         if spec._is_read:
             raise errors.Fail(f"input {spec.name!r} is None, but the model reads it")

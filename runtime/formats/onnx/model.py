@@ -46,6 +46,7 @@ class Port:
     dtype: np.dtype | None
     dims: tuple[int, ...] | None  # -1 for a size that is not fixed; None if even the rank is not declared
     dim_names: tuple[str | None, ...] = ()
+    containers: tuple[str, ...] = ()  # around such tensors: "optional", "sequence", or both
 
 
 @dataclass
@@ -233,18 +234,23 @@ class _Parser:
         return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
 
     def _port(self, port: Any, is_main: bool, is_output: bool = False) -> Port:
-        name, tensor = text(port.name), port.type.tensor
-        if not is_main and (port.type.HasField("sequence") or port.type.HasField("optional")):
-            return Port(name, None, None)
-        # Such an output is a classifier's, or else the lowering refuses it.
-        if is_output and port.type.HasField("sequence"):
+        name, held, containers = text(port.name), port.type, tuple[str, ...]()
+        for kind in ("optional", "sequence"):
+            if held.HasField(kind):
+                held, containers = getattr(held, kind).element, (*containers, kind)
+        tensor = held.tensor
+        # Such an output is a classifier's, or else what it is computed from is refused.
+        if is_output and containers and held.HasField("map"):
             return Port(name, None, None)
         for kind in ("sequence", "map", "sparse", "optional"):
-            if port.type.HasField(kind):
+            if held.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
+        if containers and is_main and not is_output and not tensor.HasField("shape"):
+            self.unsupported_types.setdefault(f"{containers[-1]} of no declared rank", name)
         if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and dtype_name(tensor.dtype) == "string"):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
-            return Port(name, DTYPES.get(tensor.dtype), None)
+            return Port(name, DTYPES.get(tensor.dtype), None, (), containers)
         dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
-        return Port(name, DTYPES.get(tensor.dtype), dims, tuple(text(dim.name) or None for dim in tensor.shape.dims))
+        dim_names = tuple(text(dim.name) or None for dim in tensor.shape.dims)
+        return Port(name, DTYPES.get(tensor.dtype), dims, dim_names, containers)

@@ -77,7 +77,7 @@ class Maybe(Container):
 
 def appended(e: Emitter, array: TensorArray, x: Value) -> TensorArray:
     if array.heaps and array.rank(e) != x.rank:
-        raise ModelError(f"{e.graph.origin}: a sequence that a run builds or indexes needs tensors of one rank")
+        raise ModelError(f"{e.graph.origin}: unsupported types: here a sequence needs tensors of one rank")
     return array.append(e, x)
 
 

@@ -8,6 +8,7 @@ from ...graph.ir import Value
 from ..blocked import BlockedWeights
 from ..checks import side_by_side
 from ..emit import END, Emitter, Size
+from .late_axes import late_count, sliced
 from .op import OnnxOp, at_least, lowers
 from .sizes import Tracer, is_length
 
@@ -18,6 +19,8 @@ _REDUCTIONS = {"none": "assign", **{kind: kind for kind in ("add", "mul", "max",
 @lowers("Slice", attrs="axes ends starts")
 def _slice(e: Tracer, op: OnnxOp) -> Value:
     x, starts, stops = op.input(), op.sizes("starts", 1), op.sizes("ends", 2)
+    if late_count(op, 3) or late_count(op, 4):
+        return sliced(e, op, op.input(0, at_least(1)), starts, stops)
     axes, steps = op.axes(x.rank, range(len(starts)), 3), op.integers("steps", [1] * len(starts), 4)
     for axis, start, stop, step in side_by_side(e, axes=axes, starts=starts, ends=stops, steps=steps):
         if step < 0 and start != -1 and not is_length(start):  # unlike Python's, it never lies before the first element

@@ -19,6 +19,7 @@ from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..quantized import expanded
 from .blocked import StoredNibbles
+from .container_ports import container_input, container_output
 from .containers import Container
 from .labelled import Labelled
 from .op import CUSTOM, LOWERINGS, OnnxOp
@@ -43,19 +44,24 @@ def lower_model(model: Model) -> Graph:
     graph.metadata = model.metadata
     main = model.graph
     declared = Counter(port.name for port in main.inputs)
+    inputs = []
     for port in main.inputs:
         if port.dtype is None or port.dims is None:
             raise ModelError(f"input {port.name!r} must declare its dtype and rank")
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
-        graph.input(port.name, port.dtype, port.dims)
+        if port.containers:
+            inputs.append(container_input(graph, port, port.dtype, port.dims))
+        else:
+            inputs.append(graph.input(port.name, port.dtype, port.dims))
     e = Tracer(graph)
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
-        results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
+        results = _Scope(model, model.opset).lower_graph(e, main, inputs)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
         if isinstance(result, Container):
-            raise ModelError(f"unsupported types: {result.kind} ({port.name!r})")
+            container_output(e, port, result)
+            continue
         if isinstance(result, Labelled):
             if doubt_of(e, result):
                 raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")

@@ -7,7 +7,9 @@ import numpy as np
 from ...graph.ir import Value
 from ..emit import END, Emitter
 from .activations import magnitude
-from .op import OnnxOp, lowers
+from .late_axes import LateReducer, along_each, late_axes, late_count, squeezed
+from .op import OnnxOp, at_least, lowers
+from .sizes import Tracer
 
 
 def _real(e: Emitter, x: Value) -> Value:
@@ -39,8 +41,12 @@ _REDUCERS: dict[str, Callable[[Emitter, Value, Sequence[int]], Value]] = {
 
 
 @lowers(*_REDUCERS, attrs="axes keepdims noop_with_empty_axes")
-def _reduce(e: Emitter, op: OnnxOp) -> Value:
+def _reduce(e: Tracer, op: OnnxOp) -> Value:
     x = op.input()
+    if late_count(op, 1):
+        listed = late_axes(e, op, 1, op.input(0, at_least(1)).rank)
+        y = e.cast(_REDUCERS[op.type](LateReducer(e, listed), x, ()), x.dtype)
+        return y if op.flag("keepdims", True) else squeezed(e, op, y, listed)
     axes = op.axis_set(x.rank, 1) or range(0 if op.flag("noop_with_empty_axes") else x.rank)
     y = e.cast(_REDUCERS[op.type](e, x, axes), x.dtype)
     return y if op.flag("keepdims", True) else e.squeeze(y, axes)
@@ -64,8 +70,11 @@ def _top_k(e: Emitter, op: OnnxOp) -> list[Value]:
 
 
 @lowers("CumSum", "CumProd", attrs="exclusive reverse")
-def _running(e: Emitter, op: OnnxOp) -> Value:
+def _running(e: Tracer, op: OnnxOp) -> Value:
     x, kind = op.input(), op.type.removeprefix("Cum").lower()
+    if late_count(op, 1) == 1:
+        listed, ways = late_axes(e, op, 1, op.input(0, at_least(1)).rank), (op.flag("reverse"), op.flag("exclusive"))
+        return e.reshape(along_each(e, x, listed, lambda e, y, axis: e.scan(y, axis, kind, *ways)), e.shape(x))
     axis = op.number(1)
     if not isinstance(axis, int):
         raise op.error(f"its axis must be an integer, got {op.input(1)}")

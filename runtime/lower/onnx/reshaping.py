@@ -4,6 +4,7 @@ from ...graph.ir import Value
 from ..emit import Emitter, dim_of
 from ..quantized import StoredWeights
 from ..shapes import broadcast_size, reshaped, tiled
+from .late_axes import late_axes, late_count, squeezed, unsqueezed
 from .op import COUNTS, OnnxOp, lowers
 from .sizes import Tracer
 from .zero_sizes import reshaped_keeping_zeros
@@ -29,6 +30,8 @@ def _reshape(e: Tracer, op: OnnxOp) -> Value:
 @lowers("Squeeze", attrs="axes")
 def _squeeze(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
+    if late_count(op, 1):
+        return squeezed(e, op, x, late_axes(e, op, 1, x.rank))
     axes = op.axis_set(x.rank, 1)
     if not axes and min(x.dims, default=0) < 0:
         raise op.error(f"needs its axes listed, since the rank of its result depends on the unknown sizes of {x}")
@@ -38,6 +41,8 @@ def _squeeze(e: Emitter, op: OnnxOp) -> Value:
 @lowers("Unsqueeze", attrs="axes")
 def _unsqueeze(e: Emitter, op: OnnxOp) -> Value:
     x = op.input()
+    if late_count(op, 1):
+        return unsqueezed(e, op, x)
     sizes = e.shape(x)
     for axis in sorted(op.axes(x.rank + len(op.integers("axes", None, 1)), None, 1)):
         sizes.insert(axis, 1)

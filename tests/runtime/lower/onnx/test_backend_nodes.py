@@ -25,6 +25,12 @@ def as_array(x):
     return numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
 
 
+def tensors_in(values):
+    """A sequence gives its length and then its tensors, and an empty optional gives -1."""
+    lists = ([len(x), *x] if isinstance(x, list) else [-1 if x is None else x] for x in values)
+    return [as_array(x) for items in lists for x in items]
+
+
 def load(model, feeds):
     """An input becomes an initialiser only when the loader says that it must."""
     while True:
@@ -51,8 +57,8 @@ def outcome(case):
     except ModelError as error:
         unclaimed = re.search("unsupported (ops|types): |uses opset", str(error))
         return "refused" if unclaimed else f"wrongly refused: {error}"
-    feeds = {name: as_array(x) for name, x in feeds.items()}
-    outputs = predictor.run(feeds)
+    feeds = {name: x if x is None or isinstance(x, list) else as_array(x) for name, x in feeds.items()}
+    outputs, expected = tensors_in(predictor.run(feeds)), tensors_in(expected)
     if [(x.dtype, x.shape) for x in outputs] != [(x.dtype, x.shape) for x in map(as_array, expected)]:
         return "wrong types"
     if any(node.op_type.startswith("Random") for node in case.model.graph.node):

@@ -1,10 +1,11 @@
-"""Sequences and optionals inside a model."""
+"""Sequences and optionals, inside a model and at its ports."""
 
 import numpy as np
 import pytest
 
-from builders.onnx_models import check, model, noise, steps
+from builders.onnx_models import check, model, noise, peer, steps
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.compat.onnxruntime import InferenceSession
 
 pytest.importorskip("onnxruntime", minversion="1.32")
 
@@ -94,10 +95,35 @@ def test_a_loop_carries_an_optional():
         ("y = SequenceLength(x)", "must be a sequence"),
         ("s = SequenceConstruct(x) y = SequenceAt(s, two)", "no position 2 in a sequence of 1"),
         ("a = Cast<to = 1>(n) s = SequenceConstruct(x, a) y = SequenceAt(s, n)", "tensors of one rank"),
-        ("y = SplitToSequence(x)", r"unsupported types: sequence \('y'\)"),
         ("s = SplitToSequence(x, zero) y = SequenceLength(s)", "must not be empty"),
     ],
 )
 def test_refusals(nodes, message):
     with pytest.raises(ModelError, match=message):
         Predictor(made(nodes).SerializeToString())
+
+
+PORTS = model("""(seq(float[N, 3]) s, optional(float[2]) o, float[1, 3] x)
+    => (seq(float[M, 3]) t, int64 count, optional(float[2]) p, bool has) {
+    t = SequenceInsert(s, x) count = SequenceLength(s) p = Identity(o) has = OptionalHasElement(o) }
+""").SerializeToString()
+
+
+@pytest.mark.parametrize("optional", [{"o": None}, {"o": noise(2)}])
+def test_ports_are_lists_and_none(optional):
+    feeds = {"s": [noise(2, 3), noise(0, 3), noise(4, 3)], "x": noise(1, 3), **optional}
+    ours, theirs = InferenceSession(PORTS), peer(PORTS)
+    np.testing.assert_equal(ours.run(None, feeds), theirs.run(None, feeds))
+    np.testing.assert_equal(Predictor(PORTS).submit(feeds).result(30), theirs.run(None, feeds))
+    for ports in ("get_inputs", "get_outputs"):
+        assert [x.type for x in getattr(ours, ports)()] == [x.type for x in getattr(theirs, ports)()]
+
+
+def test_what_may_be_fed():
+    predictor, x = Predictor(PORTS), noise(1, 3)
+    np.testing.assert_equal(predictor.run({"s": [], "x": x}), [[x], 0, None, False])
+    for bad, message in ((x, "a list of arrays"), (None, "a list of arrays"), ([x.T], "expected shape")):
+        with pytest.raises(InputError, match=message):
+            predictor.run({"s": bad, "x": x})
+    with pytest.raises(RuntimeError, match="'t' is a sequence or an optional"):
+        InferenceSession(PORTS).run_with_ort_values(None, {})
