@@ -62,7 +62,7 @@ def load_graph(model: Source, params: Source | None = None, data_folder: str | N
                 raise ModelError(_OWN_WEIGHTS)
             with importing():
                 from .lower.onnx.model import lower_model
-            return _lower(size, lower_model, program)
+            return _lower_first(size, lower_model, program)
     return _load_paddle(program, size, source, weights)
 
 
@@ -83,9 +83,13 @@ def _load_paddle(
             weights |= parse_weights(part, variables)
     with blaming(source):
         size += sum(array.nbytes for array in weights.values())
-        graph = _lower(size, lowering.lower_program, program, weights)
+        return _lower_first(size, lowering.lower_program, program, weights)
+
+
+def _lower_first(file_bytes: int, lowering: Callable[..., Graph], *parsed: Any) -> Graph:
+    graph = _lower(file_bytes, lowering, *parsed)
     if graph.guesses.count:
-        graph.lower_again = partial(_lower, size, lowering.lower_program, program, weights)
+        graph.lower_again = partial(_lower, file_bytes, lowering, *parsed)
     return graph
 
 

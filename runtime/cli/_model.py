@@ -29,7 +29,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def load(arguments: argparse.Namespace) -> Predictor:
     """Pins the arguments that are on the hub, so that the rest of the command sees the same commit."""
     predictor = Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
-    require_numbers(predictor.outputs, "this command")
+    require_numbers([*predictor.inputs, *predictor.outputs], "this command")
     for name in ("model", "params"):
         if is_on_hub(getattr(arguments, name)):
             setattr(arguments, name, getattr(predictor._recipe, name))

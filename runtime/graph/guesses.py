@@ -1,4 +1,4 @@
-"""A graph's ranks are fixed, but a few of Paddle's ops let a run decide one. A lowering then guesses, and adds a check.
+"""A graph's ranks are fixed, but a few ops let a run decide one. A lowering then guesses, and adds a check.
 
 A check that fails names the right answer, with which `variants.py` has the model lowered again.
 """

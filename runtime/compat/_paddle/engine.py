@@ -36,7 +36,7 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
-        require_numbers(self.predictor.outputs, "this interface")
+        require_numbers([*self.predictor.inputs, *self.predictor.outputs], "this interface")
         self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]

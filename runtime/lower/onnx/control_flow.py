@@ -1,5 +1,6 @@
 """ONNX's branches and loops."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -7,15 +8,21 @@ import numpy as np
 
 from ....ops.tensor.elementwise import binary, cast
 from ....ops.tensor.movement import reshape
+from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc
 from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import branch, loop
 from ..emit import END, dim_of
+from ..guessing import can_guess, guess
 from .containers import Container, Content, Maybe, closed, opened
 from .op import OnnxOp, lowers
 from .ranks import flag_of, note_merged, undoubted
 from .sizes import Tracer
+
+
+class _RankClash(ModelError):
+    """No one rank serves both branches."""
 
 
 @lowers("If", attrs="else_branch then_branch", own_types=True)
@@ -31,7 +38,7 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
         for _, earlier in sides:
             for a, b in zip(earlier, results):
                 if isinstance(a, Value) and isinstance(b, Value):
-                    _check_ranks(op, a, b)
+                    _check_ranks(e, a, b)
         sides.append((inner, results))
         return [*results, *(flag_of(inner, x) for x in results), *empties]
 
@@ -40,7 +47,18 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
 
     if len(then.outputs) != len(otherwise.outputs) and op.input().const is None:
         raise op.error(f"one branch gives {len(then.outputs)} results and the other {len(otherwise.outputs)}")
-    merged = branch(e, op.input(), lambda: side(then), lambda: side(otherwise))
+    builders: list[Callable[[], Sequence[Content]]] = [partial(side, then), partial(side, otherwise)]
+    origin = e.graph.origin
+    try:
+        merged = branch(e, op.input(), *builders)
+    except _RankClash as clash:
+        e.graph.origin = origin
+        if not can_guess(e):
+            raise ModelError(str(clash)) from None  # which no If around this one takes for its own
+        condition, holds = guess(e, op.input(), e.cast(e.cast(op.input(), bool), np.int64), (0, 1), 1)
+        sides.clear()
+        builders[holds] = lambda: [None] * (3 * len(then.outputs))  # still a branch, so that it waits for the check
+        merged = branch(e, condition, *builders)
     count = len(merged) // 3
     for index, (result, flag) in enumerate(zip(merged[:count], merged[count:])):
         sources = [(inner, results[index], partial(is_taken, which)) for which, (inner, results) in enumerate(sides)]
@@ -48,11 +66,11 @@ def _if(e: Tracer, op: OnnxOp) -> list[Value]:
     return list(map(closed, merged[:count], merged[2 * count :]))
 
 
-def _check_ranks(op: OnnxOp, a: Value, b: Value) -> None:
+def _check_ranks(e: Tracer, a: Value, b: Value) -> None:
     """Exporters mix scalars with vectors of one element, and give a variable that a branch leaves unset one number."""
     numbers = [x for x in (a, b) if all(dim == 1 for dim in x.dims)]
     if a.rank != b.rank and len(numbers) < 2 and all(x.const is None for x in numbers):
-        raise op.error(f"its branches must give results of one rank, got {a} and {b}")
+        raise _RankClash(f"{e.graph.origin}: its branches must give results of one rank, got {a} and {b}")
 
 
 def _guarded_squeeze(e: Tracer, op: OnnxOp, then: GraphDesc, otherwise: GraphDesc) -> Value | None:

@@ -13,10 +13,12 @@ import numpy as np
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx.tensors import DTYPES, Nibbles, dtype_name
+from ...graph.guesses import Answers
 from ...graph.ir import Graph, Value
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
+from ..guessing import after_checks
 from ..quantized import expanded
 from .blocked import StoredNibbles
 from .container_ports import container_input, container_output
@@ -36,11 +38,11 @@ _COMMON = [
 _DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 
 
-def lower_model(model: Model) -> Graph:
+def lower_model(model: Model, answers: Answers = ()) -> Graph:
     with importing():
         _import_lowerings(model)
     _check_support(model)
-    graph = Graph()
+    graph = Graph(answers)
     graph.metadata = model.metadata
     main = model.graph
     declared = Counter(port.name for port in main.inputs)
@@ -67,6 +69,7 @@ def lower_model(model: Model) -> Graph:
                 raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
             graph.labels[port.name], result = result.labels, result.numbers
         graph.output(port.name, undoubted(e, result))
+    graph.main.results[0] = after_checks(e, graph.main.results[0])
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
     return graph

@@ -2,7 +2,8 @@
 
 from ...graph.ir import Value
 from ..emit import Emitter, Operand, Size
-from .op import OnnxOp, lowers
+from .late_axes import late_axes, late_count, spread
+from .op import OnnxOp, at_least, lowers
 from .sizes import is_length
 
 
@@ -45,7 +46,10 @@ def _pad_with_copies(e: Emitter, x: Value, axis: int, before: Size, after: Size,
 @lowers("Pad", attrs="mode pads value", since=2)
 def _pad(e: Emitter, op: OnnxOp) -> Value:
     x, pads, mode = op.input(), op.sizes("pads", 1), op.word("mode", "constant reflect edge wrap")
-    axes, fill = op.axes(x.rank, range(x.rank), 3), op.optional(2)
+    if count := late_count(op, 3):
+        listed = late_axes(e, op, 3, op.input(0, at_least(1)).rank)
+        pads = [*spread(e, listed, pads[:count], 0), *spread(e, listed, pads[count:], 0)]
+    axes, fill = op.axes(x.rank, range(x.rank), None if count else 3), op.optional(2)
     if len(pads) != 2 * len(axes):
         raise op.error(f"needs two pads for each of {len(axes)} axes, got {len(pads)}")
     for axis, before, after in zip(axes, pads, pads[len(axes) :]):

@@ -2,6 +2,7 @@
 
 from ...graph.ir import Value
 from ..emit import Emitter, dim_of
+from ..guessing import can_guess, guess_ones
 from ..quantized import StoredWeights
 from ..shapes import broadcast_size, reshaped, tiled
 from .late_axes import late_axes, late_count, squeezed, unsqueezed
@@ -34,7 +35,10 @@ def _squeeze(e: Emitter, op: OnnxOp) -> Value:
         return squeezed(e, op, x, late_axes(e, op, 1, x.rank))
     axes = op.axis_set(x.rank, 1)
     if not axes and min(x.dims, default=0) < 0:
-        raise op.error(f"needs its axes listed, since the rank of its result depends on the unknown sizes of {x}")
+        if not can_guess(e):
+            raise op.error(f"needs its axes listed, since the rank of its result depends on the unknown sizes of {x}")
+        x, ones = guess_ones(e, x, [axis for axis, dim in enumerate(x.dims) if dim < 0], likely=False)
+        return e.squeeze(x, [*ones, *(axis for axis, dim in enumerate(x.dims) if dim == 1)])
     return e.squeeze(x, axes or [axis for axis, dim in enumerate(x.dims) if dim == 1])
 
 

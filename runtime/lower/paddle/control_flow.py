@@ -11,9 +11,9 @@ from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..control import Item, items_in, loop
 from ..emit import Emitter
+from ..guessing import either
 from ..values import Ragged, rows_of
 from .block import lower_block
-from .guessing import either
 from .op import PaddleOp, Scope, lowers
 
 _TRAINING_NOTES = ("skip_eager_deletion_vars", "is_train")

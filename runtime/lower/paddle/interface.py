@@ -11,8 +11,8 @@ from ...formats.paddle.program_desc import DENSE_TENSOR, DTYPES, VarDesc
 from ...graph.ir import OFFSETS, Graph, Value
 from ...limits import MAX_LOD_LEVELS
 from ..emit import Emitter
+from ..guessing import after_checks
 from ..values import Ragged, lod_of, ragged, rows_of
-from .guessing import after_checks
 
 
 def refuse_training(has_gradients: bool, has_outputs: bool) -> None:

@@ -5,7 +5,7 @@ from math import inf
 from ...graph.ir import Value
 from ..einsum import einsum
 from ..emit import Emitter, Size
-from .guessing import guess
+from ..guessing import guess
 from .op import PaddleOp, lowers
 from .quantization import integer_weights, stored_weight
 

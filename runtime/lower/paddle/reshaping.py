@@ -5,9 +5,9 @@ import numpy as np
 from ...graph.ir import Value
 from ..checks import shape_of_rank, side_by_side
 from ..emit import END, Emitter, Size, dim_of
+from ..guessing import guess_ones
 from ..shapes import reshaped, tiled, with_kept_sizes
 from .axes import along_given_axis
-from .guessing import guess_ones
 from .op import PaddleOp, lowers
 from .padding import pad_constant
 

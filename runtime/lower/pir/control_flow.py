@@ -8,7 +8,7 @@ from ...errors import ModelError
 from ...formats.paddle.pir import Block, Op
 from ...graph.ir import Value
 from ..control import Item, items_in, loop
-from ..paddle.guessing import either
+from ..guessing import either
 from ..paddle.op import Scope
 from .block import STRUCTURES, Walker
 from .variables import label

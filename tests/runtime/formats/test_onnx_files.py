@@ -123,7 +123,6 @@ def test_all_that_is_unsupported_is_named_at_once():
         ("y, z = Abs(x)", 18, "Abs 'y': output 'z' is not supported"),
         ("y = Abs(x, n)", 18, "Abs 'y': input 'n' is not supported"),
         ("k = NonZero(n) y = ReduceSum(x, k)", 18, "ReduceSum 'y': input 'k' must be known at load"),
-        ("y = Squeeze(x)", 18, "needs its axes listed"),
         ('[pick] y = Gelu<approximate = "fast">(x)', 20, "Gelu 'y' (node 'pick'): attribute approximate='fast'"),
         ("y = GroupNormalization<num_groups = 0>(x, x, x)", 21, "attribute num_groups must be from 1 to"),
         ("y = Trilu(n)", 18, "Trilu 'y': input 'n' must have rank from 2 to 8, got int64[1]"),

@@ -38,8 +38,6 @@ def load(model, feeds):
             return Predictor(model.SerializeToString())
         except ModelError as error:
             needed = re.findall("input '(.*)' must be known at load", str(error))
-            if "needs its axes listed" in str(error):
-                needed = [name for name, x in feeds.items() if as_array(x).dtype == np.int64]
             if not needed or needed[0] not in feeds:
                 raise
             model.graph.initializer.append(numpy_helper.from_array(as_array(feeds.pop(needed[0])), needed[0]))

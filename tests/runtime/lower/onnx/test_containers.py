@@ -127,3 +127,22 @@ def test_what_may_be_fed():
             predictor.run({"s": bad, "x": x})
     with pytest.raises(RuntimeError, match="'t' is a sequence or an optional"):
         InferenceSession(PORTS).run_with_ort_values(None, {})
+
+
+@pytest.mark.parametrize("rows", ["N", 0])
+def test_empty_tensors(rows):
+    nodes = """none = SplitToSequence(x) count = SequenceLength(none) s = SplitToSequence<axis = 1>(x, parts)
+        t = SequenceMap(s) <body = b (float[?, ?] p) => (float[?, ?] v) { v = Neg(p) }>
+        u = SequenceInsert(t, x, n) w = SequenceErase(u) o = Optional(w) g = OptionalGetElement(o)
+        y = ConcatFromSequence<axis = 1>(g) one = SequenceAt(g, n)"""
+    check(made(nodes, rows, "y, one, count"), feed(0, 0), feed(1, 0))
+
+
+def test_a_branch_may_give_a_sequence_or_none():
+    text = """(float[N, 3] x, bool c) => (optional(seq(float[1, 3])) y) { y = If(c) <
+        then_branch = p () => (a) { s = SplitToSequence(x) a = Optional(s) },
+        else_branch = q () => (z) { z = Optional<type = seq(float[1, 3])>() }> }"""
+    data = model(text).SerializeToString()
+    for c in (True, False):
+        feeds = {"x": noise(2, 3), "c": np.array(c)}
+        np.testing.assert_equal(Predictor(data).run(feeds), peer(data).run(None, feeds))

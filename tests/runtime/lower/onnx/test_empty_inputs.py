@@ -193,6 +193,8 @@ NOT_COMPARED = {"Constant", "RandomNormal", "RandomUniform", "Expm1", "Log1p", "
 NOT_COMPARED |= {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"}
 NOT_COMPARED |= {"com.microsoft.QLinearReduceMean", "com.microsoft.DynamicQuantizeLSTM"}
 NOT_COMPARED |= {name for name in LOWERINGS if name.startswith("ai.onnx.ml.")}  # test_ml_ops.py feeds them no rows
+# These need more than one node. test_containers.py feeds them empty tensors.
+NOT_COMPARED |= {name for name in LOWERINGS if re.search(r"^Optional|^Sequence|Sequence$", name)} - {"ReverseSequence"}
 # The axes on which ONNX Runtime crashes, reads memory that it never wrote, or spreads an image that has no pixels.
 SPARED = {"RNN": "ABc", "GRU": "ABc", "LSTM": "ABc", "ConvTranspose": "HW", "RoiAlign": "HW"}
 SPARED |= {"ConvInteger": "c", "QLinearConv": "c", "MatMulInteger": "Bc", "QLinearMatMul": "B"}

@@ -50,3 +50,8 @@ def test_slices_by_any_step():
     feeds = [{"x": noise(n), "a": np.array([a]), "b": np.array([b]), "s": np.array([s])} for n, a, b, s in cases]
     with pytest.raises(InputError, match="a step is 0"):
         check(made, *feeds).run(feeds[-1] | {"s": np.array([0])})
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_padding_of_any_axes(mode):
+    check_axes(f'Pad<mode = "{mode}">(x, p, , k)', noise(3, 3, 4), [0, 1], [-1, 0], p=[1, 0, 2, 1])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from builders.onnx_models import check, model, noise, steps
-from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime import InputError, Predictor
 
 # 1.23, the last for Python 3.10, pools, breaks ties and broadcasts a norm's scale differently.
 pytest.importorskip("onnxruntime", minversion="1.32")
@@ -254,12 +254,11 @@ def test_pytorchs_squeeze_of_an_unknown_size():
 
 
 @pytest.mark.parametrize("node", ["ReduceSum<keepdims = 0>(x)", "ReduceSum<keepdims = 0>(x, ones)"])
-def test_branches_of_different_ranks_are_refused(node):
+def test_branches_of_different_ranks(node):
     text = f"""(float[N, M] x, bool c) => (y) {{
         y = If(c) <then_branch = t() => (p) {{ p = {node} }}, else_branch = e() => (q) {{ q = Abs(x) }}>
     }}"""
-    with pytest.raises(ModelError, match="If 'y': its branches must give results of one rank"):
-        Predictor(model(text, ones=[1]).SerializeToString())
+    check(model(text, ones=[1]), *({"x": noise(2, 3), "c": np.array(c)} for c in (True, False)))
 
 
 EITHER_RANK = """

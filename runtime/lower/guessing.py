@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.guesses import complaint
-from ...graph.ir import Value
-from ..control import Item, branch
-from ..emit import Emitter
-from ..offsets import required
-from ..values import Ragged, rows_of
+from ..graph.guesses import complaint
+from ..graph.ir import Value
+from .control import Item, branch
+from .emit import Emitter
+from .offsets import required
+from .values import Ragged, rows_of
 
 Side = Callable[[], Sequence[Item]]
 
@@ -29,6 +29,11 @@ def guess(e: Emitter, x: Value, actual: Value, choices: Iterable[int], likely: i
     if e.graph.is_in_main():
         guesses.checks.append(passed)
     return required(e, x, passed, ""), answer
+
+
+def can_guess(e: Emitter) -> bool:
+    """Whether the next guess would be checked in every run, even one that reads only the shapes that follow from it."""
+    return e.graph.is_in_main() and e.graph.guesses.answers.get(e.graph.guesses.count, 0) is not None
 
 
 def after_checks(e: Emitter, output: Value) -> Value:
