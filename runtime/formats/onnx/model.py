@@ -46,6 +46,7 @@ class Port:
     dtype: np.dtype | None
     dims: tuple[int, ...] | None  # -1 for a size that is not fixed; None if even the rank is not declared
     dim_names: tuple[str | None, ...] = ()
+    containers: tuple[str, ...] = ()  # around such tensors: "optional", "sequence", or both
 
 
 @dataclass
@@ -108,7 +109,7 @@ def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | 
     parser, opset = _Parser(tensors, Densifier(size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
-    graph = parser.graph(message.graph)
+    graph = parser.graph(message.graph, is_main=True)
     if functions:  # a few that call each other can stand for any number of nodes
         limit_ops(_expanded(graph, functions, {}, 0))
     return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
@@ -145,12 +146,12 @@ class _Parser:
         self._node_count = 0
         self.unsupported_types: dict[str, str] = {}
 
-    def graph(self, graph: Any) -> GraphDesc:
+    def graph(self, graph: Any, is_main: bool = False) -> GraphDesc:
         dense = {text(tensor.name): tensor for tensor in graph.weights}
         sparse = {text(tensor.values.name): tensor for tensor in graph.sparse_weights}
         stored = dense.keys() | sparse.keys()
-        inputs = [self._port(port) for port in graph.inputs if text(port.name) not in stored]
-        outputs = [self._port(port, is_output=True) for port in graph.outputs]
+        inputs = [self._port(port, is_main) for port in graph.inputs if text(port.name) not in stored]
+        outputs = [self._port(port, is_main, is_output=True) for port in graph.outputs]
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
         weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
         weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
@@ -234,17 +235,24 @@ class _Parser:
         indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
         return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
 
-    def _port(self, port: Any, is_output: bool = False) -> Port:
-        name, tensor = text(port.name), port.type.tensor
+    def _port(self, port: Any, is_main: bool, is_output: bool = False) -> Port:
+        name, held, containers = text(port.name), port.type, tuple[str, ...]()
+        for kind in ("optional", "sequence"):
+            if held.HasField(kind):
+                held, containers = getattr(held, kind).element, (*containers, kind)
+        tensor = held.tensor
         # Such an output is a classifier's, or else what it is computed from is refused.
-        if is_output and port.type.HasField("sequence"):
+        if is_output and containers and held.HasField("map"):
             return Port(name, None, None)
         for kind in ("sequence", "map", "sparse", "optional"):
-            if port.type.HasField(kind):
+            if held.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
+        if containers and is_main and not is_output and not tensor.HasField("shape"):
+            self.unsupported_types.setdefault(f"{containers[-1]} of no declared rank", name)
         if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and tensor.dtype == STRING):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
-            return Port(name, DTYPES.get(tensor.dtype), None)
+            return Port(name, DTYPES.get(tensor.dtype), None, (), containers)
         dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
-        return Port(name, DTYPES.get(tensor.dtype), dims, tuple(text(dim.name) or None for dim in tensor.shape.dims))
+        dim_names = tuple(text(dim.name) or None for dim in tensor.shape.dims)
+        return Port(name, DTYPES.get(tensor.dtype), dims, dim_names, containers)

@@ -13,14 +13,18 @@ import numpy as np
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
 from ...formats.onnx.tensors import DTYPES, Nibbles, dtype_name
+from ...graph.guesses import Answers
 from ...graph.ir import Graph, Value
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
+from ..guessing import after_checks
 from ..quantized import expanded
 from .blocked import StoredNibbles
+from .container_ports import container_input, container_output
+from .containers import Container
 from .labelled import Labelled
-from .op import LOWERINGS, OnnxOp
+from .op import CUSTOM, LOWERINGS, OnnxOp
 from .ranks import doubt_of, followed, undoubted
 from .sizes import Tracer
 from .unsigned_shorts import stored_shorts
@@ -34,30 +38,38 @@ _COMMON = [
 _DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 
 
-def lower_model(model: Model) -> Graph:
+def lower_model(model: Model, answers: Answers = ()) -> Graph:
     with importing():
         _import_lowerings(model)
     _check_support(model)
-    graph = Graph()
+    graph = Graph(answers)
     graph.metadata = model.metadata
     main = model.graph
     declared = Counter(port.name for port in main.inputs)
+    inputs = []
     for port in main.inputs:
         if port.dtype is None or port.dims is None:
             raise ModelError(f"input {port.name!r} must declare its dtype and rank")
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
-        graph.input(port.name, port.dtype, port.dims)
+        if port.containers:
+            inputs.append(container_input(graph, port, port.dtype, port.dims))
+        else:
+            inputs.append(graph.input(port.name, port.dtype, port.dims))
     e = Tracer(graph)
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
-        results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
+        results = _Scope(model, model.opset).lower_graph(e, main, inputs)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
+        if isinstance(result, Container):
+            container_output(e, port, result)
+            continue
         if isinstance(result, Labelled):
             if doubt_of(e, result):
                 raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
             graph.labels[port.name], result = result.labels, result.numbers
         graph.output(port.name, undoubted(e, result))
+    graph.main.results[0] = after_checks(e, graph.main.results[0])
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
     return graph
@@ -71,10 +83,12 @@ def _import_lowerings(model: Model) -> None:
 
 
 def _reachable(model: Model) -> Iterator[tuple[NodeDesc, int]]:
-    """Each node that is not a call, with its opset. A function's nodes come once, and only if it is called."""
+    """Each node but calls and users' ops, with its opset. A function's nodes come once, and only if it is called."""
     pending, seen = [(model.graph, model.opset)], set()
     for graph, opset in pending:
         for node in graph.walk():
+            if node.type in CUSTOM:
+                continue
             function = None if node.type in LOWERINGS else model.functions.get(node.type)
             if not function:
                 yield node, opset
@@ -159,7 +173,7 @@ class _Scope:
                 raise ModelError(f"{origin}: reads {name!r}, which nothing computes")
         operands = [self.values[name] if name else None for name in node.inputs]
         node = replace(node, attrs=dict(self._resolved(node.attrs)))
-        if node.type not in LOWERINGS:
+        if node.type not in LOWERINGS and node.type not in CUSTOM:
             results = self._call(e, node, operands)
         elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):
             results = followed(e, operands, lambda e, given: self._translate(e, node, given), node.type == "Shape")
@@ -179,7 +193,7 @@ class _Scope:
                 yield name, self.arguments[value.name]
 
     def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
-        lowering = LOWERINGS[node.type]
+        lowering = CUSTOM.get(node.type) or LOWERINGS[node.type]
         floats = [x.dtype for x in operands if x and x.dtype.kind == "f"]
         halves = floats[:1] == [np.float16] and not lowering.own_types
         op = OnnxOp(
