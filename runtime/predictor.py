@@ -24,6 +24,7 @@ from .memory._memory import return_free_memory
 from .memory.limit import require_memory
 from .passes.pick import Place, pick_kernels
 from .recipe import Recipe, compile_once
+from .unsigned_model import UnsignedModel
 from .variants import with_variants
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
@@ -85,6 +86,8 @@ class Predictor:
             self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
             first, self._steps_by_place = _compile(graph, options)
         self._model = with_variants(first, graph, partial(_build_variant, options))
+        if graph.unsigned:
+            self._model = UnsignedModel(self._model, self._outputs)
         if graph.labels:
             self._model = LabelledModel(self._model, self._outputs)
         return_free_memory()

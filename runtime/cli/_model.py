@@ -10,6 +10,7 @@ from ..formats.identify import is_onnx
 from ..labelled_model import require_numbers
 from ..passes import PRECISIONS
 from ..predictor import Predictor
+from ..unsigned_model import refuse_wide_unsigned
 from ._arguments import not_empty
 
 
@@ -30,6 +31,7 @@ def load(arguments: argparse.Namespace) -> Predictor:
     """Pins the arguments that are on the hub, so that the rest of the command sees the same commit."""
     predictor = Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
     require_numbers(predictor.outputs, "this command")
+    refuse_wide_unsigned(predictor.inputs + predictor.outputs, "this command")
     for name in ("model", "params"):
         if is_on_hub(getattr(arguments, name)):
             setattr(arguments, name, getattr(predictor._recipe, name))

@@ -114,6 +114,7 @@ class Graph:
         self.metadata: dict[str, str] = {}
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
         self.labels: dict[str, Labels] = {}  # of the outputs that users get as strings or dicts
+        self.unsigned: dict[str, np.dtype] = {}  # of the ports whose signed integers hold unsigned ones' bits
         self.symbols = Symbols()
         self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes

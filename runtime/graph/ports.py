@@ -30,6 +30,15 @@ class TensorSpec(_Fields):
     _labels: Labels | None = None
 
 
+def is_wide_unsigned(dtype: np.dtype) -> bool:
+    return dtype.kind == "u" and dtype.itemsize > 1
+
+
+def signed(dtype: np.dtype) -> np.dtype:
+    """What a plan takes and gives in place of a wide unsigned dtype, with the same bits."""
+    return np.dtype(f"i{dtype.itemsize}")
+
+
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
     read = {value for name, value in zip(graph.output_names, graph.main.results) if name is not OFFSETS}
     for node in reversed(graph.main.nodes):
@@ -60,7 +69,8 @@ def _specs(
             specs[-1].lod_level += 1
             specs[-1]._reads_lod |= value in read
         else:
-            specs.append(TensorSpec(name, value.dtype, tuple(dim if dim >= 0 else None for dim in value.dims)))
+            dtype = graph.unsigned.get(name, value.dtype)
+            specs.append(TensorSpec(name, dtype, tuple(dim if dim >= 0 else None for dim in value.dims)))
             specs[-1]._is_read = value in read
             declared = graph.dim_names.get(name, ())
             specs[-1].dim_names = declared if len(declared) == value.rank else (None,) * value.rank

@@ -17,6 +17,7 @@ from ...graph.lod import LoDTensor
 from ...graph.ports import TensorSpec
 from ...labelled_model import require_numbers
 from ...predictor import Predictor
+from ...unsigned_model import refuse_wide_unsigned
 from .files import Axes, Files, with_free_axes
 
 
@@ -37,6 +38,7 @@ class Engine:
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
         require_numbers(self.predictor.outputs, "this interface")
+        refuse_wide_unsigned(self.predictor.inputs + self.predictor.outputs, "this interface")
         self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]

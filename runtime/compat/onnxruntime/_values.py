@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...formats.onnx.tensors import DTYPES, dtype_name
+from ...formats.onnx.tensors import DTYPES, UNSIGNED_DTYPES, dtype_name
 from ...memory.limit import require_memory
 from ._descriptions import type_name
 
 ElementType = DTypeLike | int  # an int is ONNX's number for the dtype
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_TAKEN = DTYPES | UNSIGNED_DTYPES
+_CODES = {dtype: code for code, dtype in _TAKEN.items()}
 _DLPACK_CPU = 1
 
 
@@ -142,9 +143,9 @@ def _sizes(shape: Sequence[int]) -> list[int]:
 
 def _dtype(element_type: ElementType) -> np.dtype[Any]:
     if isinstance(element_type, int):
-        if element_type not in DTYPES:
+        if element_type not in _TAKEN:
             raise RuntimeError(f"tensors of {dtype_name(element_type)} are not supported")
-        return DTYPES[element_type]
+        return _TAKEN[element_type]
     if (dtype := np.dtype(element_type)) not in _CODES:
         raise RuntimeError(f"tensors of {dtype} are not supported")
     return dtype

@@ -17,7 +17,7 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, NIBBLE_DTYPES, UINT16, Nibbles, TensorReader, dtype_name
+from .tensors import DTYPES, NIBBLE_DTYPES, UNSIGNED_DTYPES, Nibbles, TensorReader, dtype_name
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,9 @@ class _Parser:
         for attr in message.attrs[:]:
             if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
                 owner = message.outputs[0] if node.outputs else message.name
-                value = node.attrs[text(attr.name)] = self._attribute(attr, owner)
+                is_unsigned = node.type == "Constant" and attr.t.dtype in UNSIGNED_DTYPES
+                value = self._tensors.read(attr.t) if is_unsigned else self._attribute(attr, owner)
+                node.attrs[text(attr.name)] = value
                 if isinstance(value, GraphDesc):
                     node.captured += value.captured()
 
@@ -217,7 +219,7 @@ class _Parser:
         return None
 
     def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
-        if tensor.dtype == UINT16:
+        if tensor.dtype in UNSIGNED_DTYPES:
             return self._tensors.read(tensor)
         return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
 
@@ -240,9 +242,10 @@ class _Parser:
         for kind in ("sequence", "map", "sparse", "optional"):
             if port.type.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
-        if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and dtype_name(tensor.dtype) == "string"):
+        dtype = DTYPES.get(tensor.dtype, UNSIGNED_DTYPES.get(tensor.dtype))
+        if tensor.dtype and dtype is None and not (is_output and dtype_name(tensor.dtype) == "string"):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
-            return Port(name, DTYPES.get(tensor.dtype), None)
+            return Port(name, dtype, None)
         dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
-        return Port(name, DTYPES.get(tensor.dtype), dims, tuple(text(dim.name) or None for dim in tensor.shape.dims))
+        return Port(name, dtype, dims, tuple(text(dim.name) or None for dim in tensor.shape.dims))

@@ -21,7 +21,7 @@ MESSAGES = message_classes(
         "Shape": "1 dims Dim*",
         "Dim": "1 size int64, 2 name bytes",
         "Tensor": "1 dims int64*, 2 dtype int32, 4 floats float*, 5 int32s int32*, 7 int64s int64*, 8 name bytes,"
-        "9 raw bytes, 10 doubles double*, 13 external Entry*, 14 location int32",
+        "9 raw bytes, 10 doubles double*, 11 uint64s int64*, 13 external Entry*, 14 location int32",
         "Sparse": "1 values Tensor, 2 indices Tensor, 3 dims int64*",
     },
 )

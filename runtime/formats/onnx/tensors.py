@@ -19,15 +19,15 @@ DTYPES = {
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
 NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
-UINT16 = 4  # and so with this one
+UNSIGNED_DTYPES = {code: np.dtype(name) for code, name in {4: "u2", 12: "u4", 13: "u8"}.items()}  # for only some ops
 _OTHER_DTYPES = {
-    **{0: "undefined", UINT16: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
+    **{0: "undefined", 4: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
     **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
     **NIBBLE_DTYPES,
     **{23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
     **{27: "float6e2m3", 28: "float6e3m2"},
 }
-_LISTS = {1: "floats", 7: "int64s", 11: "doubles"}  # the others are widened into int32s
+_LISTS = {1: "floats", 7: "int64s", 11: "doubles", 12: "uint64s", 13: "uint64s"}  # the others are widened into int32s
 _EXTERNAL = 1
 
 
@@ -71,7 +71,7 @@ class TensorReader:
         return min(self._bytes_stored, self._bytes_read)
 
     def read(self, tensor: Any) -> np.ndarray:
-        """The tensor's dtype is one of DTYPES, or UINT16."""
+        """The tensor's dtype is one of DTYPES or UNSIGNED_DTYPES."""
         return self._read(tensor, np.dtype(dtype_name(tensor.dtype)), _shape(tensor))
 
     def nibbles(self, tensor: Any) -> Nibbles:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
-from ...formats.onnx.tensors import DTYPES, Nibbles, dtype_name
+from ...formats.onnx.tensors import DTYPES, UNSIGNED_DTYPES, Nibbles, dtype_name
 from ...graph.ir import Graph, Value
+from ...graph.ports import signed
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..quantized import expanded
+from . import unsigned
 from .blocked import StoredNibbles
 from .labelled import Labelled
 from .op import LOWERINGS, OnnxOp
@@ -47,16 +50,26 @@ def lower_model(model: Model) -> Graph:
             raise ModelError(f"input {port.name!r} must declare its dtype and rank")
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
-        graph.input(port.name, port.dtype, port.dims)
+        if port.dtype in UNSIGNED_DTYPES.values():
+            graph.unsigned[port.name] = port.dtype
+        graph.input(port.name, signed(port.dtype) if port.name in graph.unsigned else port.dtype, port.dims)
     e = Tracer(graph)
+    inputs = [
+        unsigned.wrapped(e, port.name, graph.unsigned[port.name], x) if port.name in graph.unsigned else x
+        for port, x in zip(main.inputs, graph.main.params)
+    ]
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
-        results = _Scope(model, model.opset).lower_graph(e, main, graph.main.params)
+        results = _Scope(model, model.opset).lower_graph(e, main, inputs)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
         if isinstance(result, Labelled):
             if doubt_of(e, result):
                 raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
             graph.labels[port.name], result = result.labels, result.numbers
+        if numbers := unsigned.as_unsigned(e, result):
+            if doubt_of(e, result):
+                raise ModelError(f"{graph.origin}: {numbers.dtype} whose rank a run decides is not supported")
+            graph.unsigned[port.name], result = numbers.dtype, e.cast(numbers.held, signed(numbers.dtype))
         graph.output(port.name, undoubted(e, result))
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
@@ -97,7 +110,7 @@ def _check_support(model: Model) -> None:
             continue
         attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
         for code in map(node.attrs.get, _DTYPE_ATTRS):
-            if isinstance(code, int) and code and code not in DTYPES:
+            if isinstance(code, int) and code and code not in DTYPES and unsigned.cast_target(node) is None:
                 types.setdefault(dtype_name(code), "".join(node.outputs[:1]))
     faults = [
         f"unsupported {kind}: " + ", ".join(f"{name} ({note!r})" for name, note in sorted(found.items()))
@@ -111,7 +124,9 @@ def _check_support(model: Model) -> None:
 def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
     if isinstance(tensor, Nibbles):
         return StoredNibbles(name, tensor)
-    return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else e.graph.constant(tensor)
+    if tensor.dtype not in UNSIGNED_DTYPES.values():
+        return e.graph.constant(tensor)
+    return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else unsigned.stored(e, name, tensor)
 
 
 @dataclass
@@ -144,7 +159,7 @@ class _Scope:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
             if self.depth and isinstance(result, Labelled):
                 raise ModelError(f"{origin}: strings or dicts as its graph's output {port.name!r} are not supported")
-        return [expanded(e, result) for result in results if result]
+        return [x if not self.depth and isinstance(x, unsigned.KINDS) else expanded(e, x) for x in results if x]
 
     def _lower_node(self, e: Tracer, node: NodeDesc) -> None:
         output = next(filter(None, node.outputs), "")
@@ -177,6 +192,11 @@ class _Scope:
                 yield name, self.arguments[value.name]
 
     def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
+        if unsigned.is_involved(node, operands):
+            return unsigned.lower_unsigned(e, node, operands, partial(self._translate_plainly, e))
+        return self._translate_plainly(e, node, operands)
+
+    def _translate_plainly(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
         lowering = LOWERINGS[node.type]
         floats = [x.dtype for x in operands if x and x.dtype.kind == "f"]
         halves = floats[:1] == [np.float16] and not lowering.own_types

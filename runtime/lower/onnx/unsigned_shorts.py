@@ -11,7 +11,7 @@ from ..emit import Emitter
 from ..quantized import Unexpanded
 from .op import OnnxOp
 
-_MIDDLE = 2**15
+MIDDLE = 2**15
 
 
 class UnsignedShorts(Unexpanded):
@@ -23,14 +23,11 @@ class UnsignedShorts(Unexpanded):
         self.name, self.signed = name, signed
 
     def _expand(self, e: Emitter) -> Value:
-        raise ModelError(
-            f"{e.graph.origin and e.graph.origin + ': '}unsupported types: uint16 ({self.name!r}), "
-            "other than as the codes or zero points of QuantizeLinear and DequantizeLinear"
-        )
+        raise ModelError(f"{e.graph.origin}: unsupported types: uint16 ({self.name!r})")
 
 
 def stored_shorts(e: Emitter, name: str, array: np.ndarray) -> UnsignedShorts:
-    return UnsignedShorts(name, e.graph.constant(np.asarray(array ^ np.uint16(_MIDDLE)).view(np.int16)))
+    return UnsignedShorts(name, e.graph.constant(np.asarray(array ^ np.uint16(MIDDLE)).view(np.int16)))
 
 
 def signed_zero(e: Emitter, op: OnnxOp) -> Value:
@@ -38,4 +35,4 @@ def signed_zero(e: Emitter, op: OnnxOp) -> Value:
     zero = op.unexpanded(2, UnsignedShorts)
     if not zero and op.optional(2):
         raise op.unfit(2, "be zero points of uint16, as what they go with is")
-    return zero.signed if zero else e.graph.constant(-_MIDDLE, np.int16)
+    return zero.signed if zero else e.graph.constant(-MIDDLE, np.int16)

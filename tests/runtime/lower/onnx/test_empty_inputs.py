@@ -27,7 +27,7 @@ CONSTANTS = {
     **{"rows": [0, -1], "flat": [-1], "kept": [0, 0, 2, 2], "times": [2, 1, 3], "wide": [2, 1, 1, 1], "yes": True},
     **{"pads": [1, 0, 2, 0, 0, 1], "sides": [5, 7], "step": np.float32(0.5), "middle": np.uint8(3)},
     **{"twice": np.float32([1, 1, 2, 2]), "uneven": np.float32([1, 1, 0.5, 1.5]), "cold_hot": np.float32([0, 1])},
-    **{"longest": np.int32(2), "strip": [2, 4], "square": [2, 2]},
+    **{"longest": np.int32(2), "strip": [2, 4], "square": [2, 2], "no_rows": [2, 1, 0, 3]},
 }
 NUMBERS, ALL = "float32 float64 int64 int32 uint8", "float32 int64 bool"
 
@@ -55,6 +55,9 @@ LSTM_OF_BYTES = '(x_ABc, u_1c8, u_128, "", "", "", "", "", w_1, u_1, w_1, u_1)'
 FIVE_GRIDS = ", step" * 5 + ", middle" * 5
 ATTENTION_OF_BYTES = "<num_heads = 2>(q_AB4, u_46, w_6, step, step, n_A)"
 GROUPED = "<num_heads = 1, kv_num_heads = 1>(x_A28, x_A28, x_A28, x_A1H8, x_A1H8, n_A, longest)"
+GATED_DELTA = "<q_num_heads = 2, kv_num_heads = 2>(x_AB4, x_AB4, x_AB4, x_A222, x_AB2, x_AB2)"
+NGRAMS = """mode = "TF", min_gram_length = 1, max_gram_length = 2, max_skip_count = 1,
+    ngram_counts = [0, 1], ngram_indexes = [1, 0], pool_int64s = [1, 1, 1]"""
 CASES = [
     *each("Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid", "(x_AB)"),
     *each("HardSwish IsInf IsNaN LeakyRelu Log Mish Reciprocal Round Selu Sigmoid Sin Sinh Softplus", "(x_AB)"),
@@ -180,6 +183,15 @@ CASES = [
     *each("GlobalLpPool", "(x_ACHW)", opset=18),
     *each("BitShift", '<direction = "LEFT">(q_AB, q_B)'),
     *each("Col2Im", "(x_A83, strip, square)"),
+    *each("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", '<reduction = "sum">(x_AcB, i_AB, w_c)', opset=13),
+    *each("Unique:4", "(x_AB) | <axis = 0, sorted = 0>(x_A3)", "float32 int64"),
+    *each("Det", "(x_A22)"),
+    *each("CenterCropPad", "(x_AB, sides)", opset=18),
+    *each("MaxUnpool", "<kernel_shape = [2], strides = [2]>(x_ABH, i_ABH)"),
+    *each("TensorScatter", "(x_A4C, x_AKC, i_A)"),
+    *each("DeformConv", "(x_A433, w_2422, x_A822)"),
+    *each("CausalConvWithState:2", "(x_AcH, w_c13, w_c)", opset=27),
+    *each("TfIdfVectorizer", f"<{NGRAMS}>(i_AB) | <{NGRAMS}>(i_B)"),
     *each("RandomNormalLike", "<scale = 1e-9>(x_AB)", opset=18),
     *each("RandomUniformLike", "<high = 1e-9>(x_AB)", opset=18),
     *each("DFT", "(x_A41) | <inverse = 1>(x_A4C2, two, second) | <onesided = 1>(x_AB1, two)"),
@@ -190,18 +202,19 @@ CASES = [
 ]
 # These have no inputs, or ONNX Runtime lacks them or refuses every empty input.
 NOT_COMPARED = {"Constant", "RandomNormal", "RandomUniform", "Expm1", "Log1p", "GroupNormalization"}
-NOT_COMPARED |= {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"}
+NOT_COMPARED |= {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix", "AffineGrid", "LinearAttention"}
 NOT_COMPARED |= {"com.microsoft.QLinearReduceMean", "com.microsoft.DynamicQuantizeLSTM"}
 NOT_COMPARED |= {name for name in LOWERINGS if name.startswith("ai.onnx.ml.")}  # test_ml_ops.py feeds them no rows
 # The axes on which ONNX Runtime crashes, reads memory that it never wrote, or spreads an image that has no pixels.
 SPARED = {"RNN": "ABc", "GRU": "ABc", "LSTM": "ABc", "ConvTranspose": "HW", "RoiAlign": "HW"}
+SPARED |= {"CausalConvWithState": "c"}
 SPARED |= {"ConvInteger": "c", "QLinearConv": "c", "MatMulInteger": "Bc", "QLinearMatMul": "B"}
 SPARED |= {"com.microsoft.QAttention": "A", "com.microsoft.GroupQueryAttention": "A"}
 
 
 def operands(form, dtype, empty):
     found = {}
-    for name in sorted(set(re.findall(r"\b[a-z]_[A-Za-z0-9]*", form))):
+    for name in sorted(set(re.findall(r"\b[a-z]_[A-Za-z0-9]*\b", form))):
         shape = [0 if axis == empty else SIZES.get(axis) or int(axis) for axis in name[2:]]
         kind, places = np.dtype(PREFIXES.get(name[0], dtype)), np.arange(np.prod(shape, dtype=int))
         found[name] = (places % 3 == 0 if kind.kind in "fb" else places >= 0).astype(kind).reshape(shape)
@@ -251,6 +264,9 @@ def test_each_axis_empty(name):
         ("com.microsoft.DynamicQuantizeLSTM", LSTM_OF_BYTES, "B", [(2, 1, 0, 2)]),
         ("com.microsoft.QAttention", ATTENTION_OF_BYTES, "A", [(0, 3, 2)]),
         ("com.microsoft.GroupQueryAttention:3", GROUPED, "A", [(0, 2, 8), (0, 1, 6, 8), (0, 1, 6, 8)]),
+        ("AffineGrid", "(x_223, no_rows)", "", [(2, 0, 3, 2)]),
+        ("LinearAttention:2", GATED_DELTA, "A", [(0, 3, 4), (0, 2, 2, 2)]),
+        ("LinearAttention", GATED_DELTA, "B", [(2, 0, 4)]),
         ("HannWindow", "(first)", "", [(0,)]),
         ("MelWeightMatrix", "(first, longest, longest, step, step)", "", [(2, 0)]),
         ("MatMulInteger", "(q_AB, q_BC, middle)", "B", [(2, 4)]),
@@ -260,7 +276,7 @@ def test_each_axis_empty(name):
     ],
 )
 def test_zeros_where_the_peer_has_no_answer(op, form, empty, shapes, known):
-    data, fed = built(op, form, 21, operands(form, "float32", empty), known)
+    data, fed = built(op, form, 27, operands(form, "float32", empty), known)
     assert [(y.shape, y.any()) for y in Predictor(data).run(fed)] == [(shape, False) for shape in shapes]
 
 

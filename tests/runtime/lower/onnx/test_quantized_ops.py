@@ -114,13 +114,12 @@ def test_unsigned_shorts(domain, scale, zero):
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        ("Cast<to = 1>(w)", r"uint16 \('w'\)"),
-        ("QuantizeLinear(x, s, z)", r"uint16 \('z'\)"),
+        ("Abs(w)", r"uint16 \('w'\)"),
         ("DequantizeLinear(w, s, signed)", "'signed' must be zero points of uint16"),
         ("DequantizeLinear(signed, s, z)", r"uint16 \('z'\)"),
     ],
 )
-def test_unsigned_shorts_are_only_codes_and_their_zero_points(node, message):
+def test_unsigned_shorts_are_refused_where_they_do_not_belong(node, message):
     made = of_node(node, noise(2, 2), 21, w=np.uint16([1, 2]), z=np.uint16(1), signed=np.int16(1), s=F(1))
     with pytest.raises(ModelError, match=message):
         Predictor(made.SerializeToString())
