@@ -35,7 +35,7 @@ LAYERS = """
     runtime/lower runtime/passes runtime/cpu
     runtime/cuda
     runtime/compile.py runtime/load.py
-    runtime/labelled_model.py runtime/recipe.py runtime/variants.py
+    runtime/labelled_model.py runtime/unsigned_model.py runtime/recipe.py runtime/variants.py
     runtime/predictor.py
     runtime/__init__.py
     runtime/compat
