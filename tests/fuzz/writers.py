@@ -12,7 +12,7 @@ from oarlock.runtime.formats.onnx import schema as onnx_schema
 from oarlock.runtime.formats.onnx import tensors as onnx_tensors
 from oarlock.runtime.formats.paddle import program_desc
 
-_ONNX_CODES = {dtype.name: code for code, dtype in onnx_tensors.DTYPES.items()} | {"uint16": onnx_tensors.UINT16}
+_ONNX_CODES = {dtype.name: code for code, dtype in (onnx_tensors.DTYPES | onnx_tensors.UNSIGNED_DTYPES).items()}
 _PADDLE_CODES = {dtype.name: code for dtype, code in CODES.items()}
 _JSON_TOKEN = re.compile(rb'"[^"]*"|\[[^][]*\]|\{[^{}]*\}|[-\w.]+')
 FUNCTION = "function"  # the attribute that makes an ONNX node a call, and holds the body
