@@ -118,6 +118,7 @@ class Graph:
         self.labels: dict[str, Labels] = {}  # of the outputs that users get as strings or dicts
         self.input_forms: dict[str, Form] = {}  # of those that are lists or optionals
         self.output_forms: dict[str, Form] = {}
+        self.unsigned: dict[str, np.dtype] = {}  # of the ports whose signed integers hold unsigned ones' bits
         self.symbols = Symbols()
         self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes

@@ -17,7 +17,7 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, NIBBLE_DTYPES, STRING, UINT16, Nibbles, TensorReader, dtype_name, read_strings
+from .tensors import DTYPES, NIBBLE_DTYPES, STRING, UNSIGNED_DTYPES, Nibbles, TensorReader, dtype_name, read_strings
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,9 @@ class _Parser:
         for attr in message.attrs[:]:
             if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
                 owner = message.outputs[0] if node.outputs else message.name
-                value = node.attrs[text(attr.name)] = self._attribute(attr, owner)
+                is_unsigned = node.type == "Constant" and attr.t.dtype in UNSIGNED_DTYPES
+                value = self._tensors.read(attr.t) if is_unsigned else self._attribute(attr, owner)
+                node.attrs[text(attr.name)] = value
                 if isinstance(value, GraphDesc):
                     node.captured += value.captured()
 
@@ -220,7 +222,7 @@ class _Parser:
     def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
         if tensor.dtype == STRING and tensor.strings:
             return read_strings(tensor)
-        if tensor.dtype == UINT16:
+        if tensor.dtype in UNSIGNED_DTYPES:
             return self._tensors.read(tensor)
         return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
 
@@ -249,10 +251,11 @@ class _Parser:
                 self.unsupported_types.setdefault(kind, name)
         if containers and is_main and not is_output and not tensor.HasField("shape"):
             self.unsupported_types.setdefault(f"{containers[-1]} of no declared rank", name)
-        if tensor.dtype and tensor.dtype not in DTYPES and not (is_output and tensor.dtype == STRING):
+        dtype = DTYPES.get(tensor.dtype, None if containers else UNSIGNED_DTYPES.get(tensor.dtype))
+        if tensor.dtype and dtype is None and not (is_output and tensor.dtype == STRING):
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
         if not tensor.HasField("shape"):
-            return Port(name, DTYPES.get(tensor.dtype), None, (), containers)
+            return Port(name, dtype, None, (), containers)
         dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
         dim_names = tuple(text(dim.name) or None for dim in tensor.shape.dims)
-        return Port(name, DTYPES.get(tensor.dtype), dims, dim_names, containers)
+        return Port(name, dtype, dims, dim_names, containers)
