@@ -16,8 +16,8 @@ void K(measure_blocks)(Packed *w, const void *numbers)
     const Coding *coding = &((const CodedMatrix *)numbers)->coding;
     const size_t blocks = (w->depth + coding->block - 1) / coding->block;
     const size_t column = blocks * block_head(coding) + code_bytes(coding, w->depth);
-    w->panel_bytes = CODING_BYTES + w->width * column;
-    w->bytes = w->panels * CODING_BYTES + round_up(w->cols, VLEN) * column;
+    w->panel_bytes = round_up(CODING_BYTES + w->width * column, _Alignof(Coding));
+    w->bytes = w->panels * w->panel_bytes - (w->panels * w->width - round_up(w->cols, VLEN)) * column;
     if (w->multiplier->arithmetic == BLOCKED_INT8) w->row_scratch = blocks * (sizeof(RoundedBlock) + coding->block);
 }
 
