@@ -61,7 +61,14 @@ def try_out(sketch, timeout=0.05):
     if isinstance(predictor._model, Variants):  # its specs hold only where its guesses do
         return RAN
     for spec, output in zip(predictor.outputs, outputs, strict=True):
-        output = np.array(output, object) if isinstance(output, list) else output  # a ZipMap's
-        assert (output.dtype, len(output.shape)) == (spec.dtype, len(spec.shape)), f"{spec} is {output!r:.200}"
-        assert all(promised in (None, size) for promised, size in zip(spec.shape, output.shape)), (spec, output.shape)
+        if form := spec._form:
+            for tensor in [] if output is None else output if form.is_list else [output]:
+                _check_type(form, tensor)
+        else:
+            _check_type(spec, np.array(output, object) if isinstance(output, list) else output)  # a ZipMap's is a list
     return RAN
+
+
+def _check_type(spec, output):
+    assert (output.dtype, len(output.shape)) == (spec.dtype, len(spec.shape)), f"{spec} is {output!r:.200}"
+    assert all(promised in (None, size) for promised, size in zip(spec.shape, output.shape)), (spec, output.shape)
