@@ -120,7 +120,7 @@ def _check_support(model: Model) -> None:
         if opset > NEWEST_OPSET:
             raise ModelError(f"uses opset {opset}; the newest that is supported is {NEWEST_OPSET}")
         lowering = LOWERINGS.get(node.type)
-        if not lowering or opset < lowering.since:
+        if not lowering or (opset < lowering.since and "." not in node.type):  # other domains have their own opsets
             ops[f"{node.type} of opset {opset}" if lowering else node.type] += 1
             continue
         attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
@@ -217,9 +217,8 @@ class _Scope:
         lowering = CUSTOM.get(node.type) or LOWERINGS[node.type]
         floats = [x.dtype for x in operands if x and x.dtype.kind == "f"]
         halves = floats[:1] == [np.float16] and not lowering.own_types
-        op = OnnxOp(
-            e, node, [x and e.widened(x) for x in operands] if halves else operands, self.opset, self.lower_graph
-        )
+        opset = self.opset or NEWEST_OPSET  # a file of other domains' ops need not import the standard's
+        op = OnnxOp(e, node, [x and e.widened(x) for x in operands] if halves else operands, opset, self.lower_graph)
         given = lowering.translate(e, op)
         results = [e.simplified(result) for result in ([given] if isinstance(given, Value) else given)]
         op.check_all_read()

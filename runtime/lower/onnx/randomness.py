@@ -14,12 +14,16 @@ _NORMAL: _Draw = lambda generator, shape: generator.standard_normal(shape, np.fl
 _UNIFORM: _Draw = lambda generator, shape: generator.random(shape, np.float32)  # noqa: E731
 
 
-def _drawn(e: Emitter, op: OnnxOp, draw: _Draw, scale: float, shift: float) -> Value:
+def _numbers(e: Emitter, op: OnnxOp, draw: _Draw, like: Value | None) -> Value:
     """A seed fixes the series of runs that follow a load. Without one, a forked process must not repeat its parent."""
     seeded = np.random.default_rng(np.float32(op.real("seed", 0)).view(np.uint32)) if op.has("seed") else None
-    like = op.input() if op.type.endswith("Like") else None
     sizes = e.shape(like) if like else op.integers("shape")
-    drawn = noise(e, lambda shape: draw(seeded or np.random.default_rng(), shape), sizes, np.float32)
+    return noise(e, lambda shape: draw(seeded or np.random.default_rng(), shape), sizes, np.float32)
+
+
+def _drawn(e: Emitter, op: OnnxOp, draw: _Draw, scale: float, shift: float) -> Value:
+    like = op.input() if op.type.endswith("Like") else None
+    drawn = _numbers(e, op, draw, like)
     return e.cast(e.add(e.mul(drawn, scale), shift), op.dtype("dtype", like.dtype if like else np.float32))
 
 
@@ -31,6 +35,14 @@ def _normal(e: Emitter, op: OnnxOp) -> Value:
 @lowers("RandomUniform", "RandomUniformLike", attrs="dtype high low seed shape", own_types=True)
 def _uniform(e: Emitter, op: OnnxOp) -> Value:
     return _drawn(e, op, _UNIFORM, op.real("high", 1) - op.real("low", 0), op.real("low", 0))
+
+
+@lowers("Bernoulli", attrs="dtype seed", since=15, own_types=True)
+def _bernoulli(e: Emitter, op: OnnxOp) -> Value:
+    """The input is the chance of a 1."""
+    chances = op.input()
+    ones = e.binary("less", _numbers(e, op, _UNIFORM, chances), e.cast(chances, np.float32))
+    return e.cast(ones, op.dtype("dtype", chances.dtype))
 
 
 @lowers("Dropout", attrs="ratio seed", since=7)

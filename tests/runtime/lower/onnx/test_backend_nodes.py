@@ -59,7 +59,7 @@ def outcome(case):
     outputs, expected = tensors_in(predictor.run(feeds)), tensors_in(expected)
     if [(x.dtype, x.shape) for x in outputs] != [(x.dtype, x.shape) for x in map(as_array, expected)]:
         return "wrong types"
-    if any(node.op_type.startswith("Random") for node in case.model.graph.node):
+    if any(node.op_type.startswith(("Random", "Bernoulli")) for node in case.model.graph.node):
         return "random"
     if agree(case, outputs, expected):
         return "passed" if len(feeds) == len(inputs) else "passed with constants"

@@ -193,6 +193,7 @@ CASES = [
     *each("CausalConvWithState:2", "(x_AcH, w_c13, w_c)", opset=27),
     *each("TfIdfVectorizer", f"<{NGRAMS}>(i_AB) | <{NGRAMS}>(i_B)"),
     *each("RandomNormalLike", "<scale = 1e-9>(x_AB)", opset=18),
+    *each("Bernoulli", "(x_A0)", opset=18),
     *each("RandomUniformLike", "<high = 1e-9>(x_AB)", opset=18),
     *each("DFT", "(x_A41) | <inverse = 1>(x_A4C2, two, second) | <onesided = 1>(x_AB1, two)"),
     *each("STFT", '(x_A81, two, w_4) | <onesided = 0>(x_A82, two, "", two)'),

@@ -374,6 +374,19 @@ def test_random_numbers_are_drawn_on_each_run():
     np.testing.assert_array_equal(second.run([])[0], a)
 
 
+def test_bernoulli_draws_ones_with_the_given_chances():
+    made = model("(float[N, 3] x) => (y) { y = Bernoulli<seed = 1.0, dtype = 6>(x) }")
+    (y,) = Predictor(made.SerializeToString()).run([np.tile(np.float32([0, 0.2, 1]), (10_000, 1))])
+    assert y.dtype == np.int32 and not y[:, 0].any() and y[:, 2].all() and abs(y[:, 1].mean() - 0.2) < 0.02
+
+
+def test_another_domains_op_needs_no_standard_opset():
+    made = model("(float[2] x) => (y) { y = com.microsoft.Gelu(x) }")
+    del made.opset_import[0]
+    (y,) = Predictor(made.SerializeToString()).run([np.float32([0, 1])])
+    np.testing.assert_allclose(y, [0, 0.8413447], atol=1e-6)
+
+
 def test_integer_products_are_exact_past_float32s_range():
     a, b = (
         np.random.default_rng(n).integers(200, 256, shape, np.uint8) for n, shape in enumerate([(3, 900), (900, 5)])
