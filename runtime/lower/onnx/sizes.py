@@ -140,7 +140,7 @@ class Tracer(ByteMover):
                 pending += reversed(unknown)
             elif pending.pop() not in self.facts:
                 traced, found = self._traced(node) if node else None, np.empty(prod(value.dims), object)
-                for index, n in enumerate([None] * found.size if traced is None else np.ravel(traced)):
+                for index, n in enumerate([None] * found.size if traced is None else np.asarray(traced, object).flat):
                     found[index] = self._element(value, index) if n is None else n
                 self.facts[value] = found.reshape(value.dims)
         return self.facts[x]

@@ -380,6 +380,10 @@ def test_bernoulli_draws_ones_with_the_given_chances():
     assert y.dtype == np.int32 and not y[:, 0].any() and y[:, 2].all() and abs(y[:, 1].mean() - 0.2) < 0.02
 
 
+def test_a_scalar_chosen_by_a_constant_condition():
+    check(model("(int64 n) => (y) { y = Where(no, n, one) }", no=False, one=1), {"n": np.array(5)})
+
+
 def test_another_domains_op_needs_no_standard_opset():
     made = model("(float[2] x) => (y) { y = com.microsoft.Gelu(x) }")
     del made.opset_import[0]
