@@ -106,7 +106,8 @@ def _repeated(value: Value) -> tuple[Value, list[Value]] | None:
 @rule(RULES, attention)
 def _shared_heads(g: Rewriter, node: Node) -> Value | None:
     heads, (q, k, v, *masks) = node.attrs["heads"], node.inputs
-    if "group" in node.attrs or not all(node.attrs["head_major"][1:]) or k.dims[1] != heads or v.dims[1] != heads:
+    by_head = node.attrs.get("head_major", (False,) * 3)
+    if "group" in node.attrs or not all(by_head[1:]) or k.dims[1] != heads or v.dims[1] != heads:
         return None
     keys, values = _repeated(k), _repeated(v)
     if not keys or not values or (count := keys[0].dims[1]) != values[0].dims[1]:
