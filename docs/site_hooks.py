@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import griffe
+from mkdocs.plugins import event_priority
 
 ROOT = Path(__file__).parents[1]
 
 
-def on_pre_build(**_: Any) -> None:
+@event_priority(100)  # before mkdocstrings, which drops a path that does not exist yet
+def on_config(*_: Any) -> None:
     """Griffe needs a folder that is really named oarlock. With no compiled module in it, it reads their stubs."""
     package = ROOT / "build" / "site-source" / "oarlock"
     shutil.rmtree(package, ignore_errors=True)
