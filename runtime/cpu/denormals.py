@@ -70,23 +70,23 @@ def _may_magnify(node: Node, store: WeightStore) -> bool:
     if not isinstance(op, Op) or not op.keeps_scale or op.magnifies(node.inputs, node.attrs):
         return True
     epilogue = node.attrs.get("epilogue")
-    if epilogue and (epilogue.function.magnifies or not (epilogue.scale is None or _is_small_gain(epilogue.scale))):
+    if epilogue and epilogue.function.magnifies:
         return True
-    if (blocks := node.attrs.get("blocks")) and not store.get(blocks.scales, "small gain", _is_small_gain):
+    if epilogue and epilogue.scale is not None and not _is_small_gain(epilogue.scale, store):
+        return True
+    if (blocks := node.attrs.get("blocks")) and not _is_small_gain(blocks.scales, store):
         return True
     if op.multiplies(node.inputs, node.attrs):
         return not all(_is_ordinary_factor(x, store) for x in node.inputs[:2])
     return bool(op.product and op.weights) and not _is_small_constant(node.inputs[1], store)
 
 
-def _is_small_gain(array: np.ndarray) -> bool:
-    return array.dtype != np.float32 or bool(max(array.max(initial=0), -array.min(initial=0)) <= LARGEST_GAIN)
+def _is_small_gain(array: np.ndarray, store: WeightStore) -> bool:
+    return array.dtype != np.float32 or largest_magnitude(array, store) <= LARGEST_GAIN
 
 
 def _is_small_constant(x: Value, store: WeightStore) -> bool:
-    if x.const is None or x.dtype == np.float64:
-        return False
-    return x.dtype != np.float32 or largest_magnitude(x.const, store) <= LARGEST_GAIN
+    return x.const is not None and x.dtype != np.float64 and _is_small_gain(x.const, store)
 
 
 def _is_ordinary_factor(x: Value, store: WeightStore) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...ops.base._isa import chosen
 from ...ops.base.registry import known_elements
+from ...ops.base.weights import largest_magnitude
 from ...ops.image._winograd import cost_ratio
 from ...ops.image.conv import conv
 from ...ops.linear.matmul import dense
@@ -40,10 +41,6 @@ def _narrow(speeds: dict[str, float], g: Rewriter, node: Node) -> Value | None:
     }
     best = min(costs, key=costs.__getitem__)
     in_floats = cost_ratio(node.attrs["window"], x, w) if node.op is conv and node.attrs["groups"] == 1 else 1
-    if costs[best] > _WORTHWHILE * in_floats or not g.graph.weights.get(w.const, "finite", _is_finite):
+    if costs[best] > _WORTHWHILE * in_floats or not np.isfinite(largest_magnitude(w.const, g.graph.weights)):
         return None
     return g.like(node, precision=best)
-
-
-def _is_finite(array: np.ndarray) -> bool:
-    return bool(np.isfinite(array).all())
