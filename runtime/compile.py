@@ -8,7 +8,9 @@ import numpy as np
 
 from .cpu._executor import RunControl
 from .cpu.model import CpuModel
+from .forms.form import ConvertingModel
 from .graph.ir import Graph
+from .graph.ports import port_forms
 from .late_imports import importing
 from .passes import DEFAULT_PASSES, PRECISIONS, optimize
 from .passes.pick import Place
@@ -39,6 +41,15 @@ def prepare_graph(graph: Graph, options: Options) -> None:
     if options.precision not in PRECISIONS:
         raise ValueError(f"precision is {options.precision!r}; expected one of {', '.join(PRECISIONS)}")
     optimize(graph, options.passes, options.precision, on_cpu=str(options.device).strip().lower() == "cpu")
+
+
+def with_forms(model: Model, graph: Graph) -> Model:
+    """The graph's compiled model, made to take and give its ports as users see them."""
+    if not (graph.input_forms or graph.output_forms):
+        return model
+    inputs = port_forms(graph.input_names, graph.input_forms)
+    outputs = port_forms(graph.output_names, graph.output_forms)
+    return ConvertingModel(model.run, model.lines, inputs, outputs, graph.vocabulary)
 
 
 def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:

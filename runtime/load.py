@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -15,11 +15,12 @@ import numpy as np
 
 from .errors import ModelError
 from .formats.files import find_program, find_weights, is_on_hub, weight_file
+from .formats.fingerprints import Fingerprint, noting_reads, require_same
 from .formats.parse import parse_file
 from .graph.allowances import limit_packing, limit_tensors
-from .graph.ir import Graph
+from .graph.ir import Call, Graph
 from .late_imports import importing
-from .limits import lowering_bytes
+from .limits import MIB, lowering_bytes
 
 if TYPE_CHECKING:
     from .formats.paddle import pir, program_desc
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave out the second argument"
+_MOST_KEPT_PARSED = 16 * MIB  # in case a weight is fed. Few callers feed one, so a larger file is then read again.
 
 
 class Fetched(NamedTuple):
@@ -49,7 +51,7 @@ def _fetch(source: Source, is_model: bool, with_weights: bool) -> Fetched:
     return Fetched(*(hub.fetch_model(str(source), with_weights) if is_model else hub.fetch_file(str(source))))
 
 
-def load_graph(model: Source, params: Source | None = None, data_folder: str | None = None) -> Graph:
+def load_graph(model: Source, params: Source | None = None, data_folder: str | None = None, call: Call = ()) -> Graph:
     """`model` is a local folder, a program file or its bytes. By default its weights are found beside the program."""
     source, weights = _normalised(model), None if params is None else _normalised(params)
     if isinstance(source, Path):
@@ -62,8 +64,19 @@ def load_graph(model: Source, params: Source | None = None, data_folder: str | N
                 raise ModelError(_OWN_WEIGHTS)
             with importing():
                 from .lower.onnx.model import lower_model
-            return _lower_first(size, lower_model, program)
+            graph = _lower_first(size, lower_model, program, call)
+            if graph.unranked_inputs or (graph.overridable and size <= _MOST_KEPT_PARSED):
+                graph.lower_for = partial(_lower_first, size, lower_model, program)
+            return graph
     return _load_paddle(program, size, source, weights)
+
+
+def load_again(model: Source, data_folder: str | None, files: Sequence[Fingerprint], call: Call) -> Graph:
+    """An ONNX model, for a call. Its files must hold what they held at first."""
+    with noting_reads() as now:
+        graph = load_graph(fetch(model, None)[0].local, None, data_folder, call)
+    require_same(files, now)
+    return graph
 
 
 def _load_paddle(

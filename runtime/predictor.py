@@ -11,20 +11,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import Model, Options, compile_graph, prepare_graph
+from .compile import Model, Options, compile_graph, prepare_graph, with_forms
 from .cpu._executor import KeepingDenormals, RunControl
 from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
 from .graph.ir import Graph
 from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
-from .labelled_model import LabelledModel
-from .load import Source, blaming, fetch, load_graph
+from .load import Source, blaming, fetch, load_again, load_graph
 from .memory._memory import return_free_memory
 from .memory.limit import require_memory
 from .passes.pick import Place, pick_kernels
 from .recipe import Recipe, compile_once
-from .unsigned_model import UnsignedModel
+from .specialised import Specialised
 from .variants import with_variants
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
@@ -86,10 +85,9 @@ class Predictor:
             self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
             first, self._steps_by_place = _compile(graph, options)
         self._model = with_variants(first, graph, partial(_build_variant, options))
-        if graph.labels or graph.output_forms:
-            self._model = LabelledModel(self._model, self._outputs)
-        if graph.unsigned:
-            self._model = UnsignedModel(self._model, self._outputs)
+        if graph.unranked_inputs or graph.overridable:
+            lower = graph.lower_for or partial(load_again, program.lasting, options.data_folder, tuple(files))
+            self._model = Specialised(self._model, self._inputs, lower, partial(_build_with_variants, options))
         return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
@@ -122,6 +120,11 @@ class Predictor:
     def inputs(self) -> list[TensorSpec]:
         """Each input's name, dtype and shape, in order."""
         return list(self._inputs)
+
+    @property
+    def overridable(self) -> list[TensorSpec]:
+        """The weights that an ONNX file lists among its inputs. A dict of inputs may give any of them other values."""
+        return list(self._inputs.overridable.values())
 
     @property
     def outputs(self) -> list[TensorSpec]:
@@ -171,12 +174,16 @@ def _compile(graph: Graph, options: Options) -> tuple[Model, Counter[Place]]:
     steps_by_place = pick_kernels(graph, options.places)
     model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
     graph.free_all()
-    return model, steps_by_place
+    return with_forms(model, graph), steps_by_place
 
 
 def _build_variant(options: Options, graph: Graph) -> Model:
     _prepare(graph, options)
     return _compile(graph, options)[0]
+
+
+def _build_with_variants(options: Options, graph: Graph) -> Model:
+    return with_variants(_build_variant(options, graph), graph, partial(_build_variant, options))
 
 
 def _from_recipe(recipe: Recipe) -> Predictor:

@@ -13,7 +13,7 @@ from .errors import InputError, ModelError
 from .graph.guesses import Answers, correction
 from .graph.ir import OFFSETS, Graph, Value
 
-_MOST_KEPT = 8  # each packs the weights for itself
+MOST_KEPT = 8  # each packs the weights for itself
 
 
 def with_variants(model: Model, graph: Graph, build: Callable[[Graph], Model]) -> Model:
@@ -74,7 +74,7 @@ class Variants:
                 model = self._compile(self._lower(answers))
         except ModelError:
             model = None
-        self._others = dict([*self._others.items(), (answers, model)][-_MOST_KEPT:])
+        self._others = dict([*self._others.items(), (answers, model)][-MOST_KEPT:])
         return model
 
     def _compile(self, graph: Graph) -> Model | None:

@@ -31,11 +31,13 @@ LAYERS = """
 
     runtime/errors.py runtime/late_imports.py
     runtime/limits.py runtime/memory
+    runtime/forms
     runtime/graph runtime/formats
     runtime/lower runtime/passes runtime/cpu
     runtime/cuda
     runtime/compile.py runtime/load.py
-    runtime/labelled_model.py runtime/unsigned_model.py runtime/recipe.py runtime/variants.py
+    runtime/recipe.py runtime/variants.py
+    runtime/specialised.py
     runtime/predictor.py
     runtime/__init__.py
     runtime/compat

@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _port(spec: TensorSpec) -> dict[str, Any]:
     shape = [name if size is None else size for size, name in zip(spec.shape, spec.dim_names)]
-    return {"name": spec.name, "dtype": spec.dtype.name, "shape": shape, "lod_level": spec.lod_level}
+    ranked = shape if spec.has_rank else None
+    return {"name": spec.name, "dtype": spec.dtype.name, "shape": ranked, "lod_level": spec.lod_level}
 
 
 def _of_the_file(model: Path) -> dict[str, Any]:
@@ -72,5 +73,6 @@ def _print(facts: dict[str, Any]) -> None:
 
 
 def _port_row(port: dict[str, Any]) -> list[str]:
-    shape = ", ".join("?" if size is None else str(size) for size in port["shape"])
-    return [port["name"], port["dtype"], f"[{shape}]", f"LoD levels: {port['lod_level']}" if port["lod_level"] else ""]
+    shape = ", ".join("?" if size is None else str(size) for size in port["shape"] or ())
+    shape = "any rank" if port["shape"] is None else f"[{shape}]"
+    return [port["name"], port["dtype"], shape, f"LoD levels: {port['lod_level']}" if port["lod_level"] else ""]

@@ -7,11 +7,10 @@ from ..formats.companions import external_files, stored_names
 from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
 from ..formats.hub import download as hub
 from ..formats.identify import is_onnx
-from ..labelled_model import require_numbers
 from ..passes import PRECISIONS
 from ..predictor import Predictor
-from ..unsigned_model import refuse_wide_unsigned
 from ._arguments import not_empty
+from ._arrays import require_arrays
 
 
 def add_source_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +29,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def load(arguments: argparse.Namespace) -> Predictor:
     """Pins the arguments that are on the hub, so that the rest of the command sees the same commit."""
     predictor = Predictor(arguments.model, arguments.params, device=arguments.device, precision=arguments.precision)
-    require_numbers([*predictor.inputs, *predictor.outputs], "this command")
-    refuse_wide_unsigned(predictor.inputs + predictor.outputs, "this command")
+    require_arrays(predictor.inputs + predictor.outputs)
     for name in ("model", "params"):
         if is_on_hub(getattr(arguments, name)):
             setattr(arguments, name, getattr(predictor._recipe, name))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from inspect import CO_VARARGS
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from ...ops.base.registry import Attrs, Op
 from ...ops.base.weights import WeightStore
 from ...ops.tensor.movement import size
 from ..errors import ModelError
+from ..forms.form import Form
+from ..forms.vocabulary import Vocabulary
 from ..limits import MAX_NESTING, MAX_NODES, MAX_REGIONS, NODES, REWRITTEN_BYTES, lowering_bytes
 from ..memory.limit import require_memory
 from .folding import Folder
-from .forms import Form
 from .guesses import Answers, Guesses
-from .labels import Labels
 
 
 class _Marker(str):
@@ -31,8 +31,21 @@ class _Marker(str):
 
 # The name of an input or output that holds one LoD level of the tensor before it. Empty offsets stand for no LoD.
 OFFSETS = _Marker("LoD")
-PART = _Marker("part")  # of one that holds more of the list or optional before it
+PART = _Marker("part")  # of one that holds more of the port before it, which has a form
 _dtype_name = cache(str)  # numpy works it out afresh each time, and a plan names thousands
+
+# What a model is lowered for: the dims of each input that declares no rank, and then of each weight that is fed.
+Call = tuple[tuple[str, tuple[int, ...]], ...]
+LIKELY_RANKS = (2, 1, 3, 4, 0, 5)  # to try in turn, where no tensor shows one
+
+
+class Declared(NamedTuple):
+    """A weight that a call may feed."""
+
+    name: str
+    dtype: Any
+    dims: tuple[int, ...] | None
+    dim_names: tuple[str | None, ...]
 
 
 # These classes are written out because a load makes thousands of each, and a dataclass is slow to define.
@@ -115,10 +128,13 @@ class Graph:
         self.output_names: list[str] = []
         self.metadata: dict[str, str] = {}
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
-        self.labels: dict[str, Labels] = {}  # of the outputs that users get as strings or dicts
-        self.input_forms: dict[str, Form] = {}  # of those that are lists or optionals
+        self.input_forms: dict[str, Form] = {}  # of those that users do not see as a plan has them
         self.output_forms: dict[str, Form] = {}
-        self.unsigned: dict[str, np.dtype] = {}  # of the ports whose signed integers hold unsigned ones' bits
+        self.vocabulary = Vocabulary()
+        self.overridable: list[Declared] = []
+        self.unranked_inputs: set[str] = set()  # if there are any, the graph has only its ports
+        self.unranked_outputs: set[str] = set()
+        self.lower_for: Callable[[Call], Graph] | None = None  # if a call may need it, and the parsed file is kept
         self.symbols = Symbols()
         self.weights = WeightStore()  # for every plan that is made of it
         self.origin = ""  # given to new nodes

@@ -99,6 +99,8 @@ SAMPLES = [
     ml("LinearRegressor", coefficients=numbers(8), intercepts=numbers(2), targets=2),
     ml("LinearRegressor", coefficients=numbers(4)),
     *(machine(kind, n) for kind in ("LINEAR", "POLY", "RBF", "SIGMOID") for n in (None, [2, 3], [2, 1, 4, 3])),
+    machine("RBF", [2, 3], prob_a=[-2.0], prob_b=[0.25]),
+    machine("LINEAR", [2, 1, 4, 3], prob_a=numbers(6), prob_b=numbers(6)[::-1]),
     machine("RBF", scale=30),
     machine("RBF", one_class=1),
     ml("Scaler", offset=numbers(4), scale=numbers(4)),

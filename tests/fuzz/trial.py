@@ -10,6 +10,9 @@ import numpy as np
 from fuzz.sketch import feeds_of
 from fuzz.writers import files_of
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.forms.containers import ContainerForm
+from oarlock.runtime.graph.feeds import item_spec
+from oarlock.runtime.specialised import Specialised
 from oarlock.runtime.variants import Variants
 
 RAN = "ran"
@@ -58,12 +61,13 @@ def try_out(sketch, timeout=0.05):
             return TIMED_OUT
         except MemoryError:
             return NO_MEMORY
-    if isinstance(predictor._model, Variants):  # its specs hold only where its guesses do
+    # The specs hold only where the guesses do, and an open rank leaves them as the file declares them.
+    if isinstance(predictor._model, Variants | Specialised):
         return RAN
     for spec, output in zip(predictor.outputs, outputs, strict=True):
-        if form := spec._form:
+        if isinstance(form := spec._form, ContainerForm):
             for tensor in [] if output is None else output if form.is_list else [output]:
-                _check_type(form, tensor)
+                _check_type(item_spec(spec, form), tensor)
         else:
             _check_type(spec, np.array(output, object) if isinstance(output, list) else output)  # a ZipMap's is a list
     return RAN

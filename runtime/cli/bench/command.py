@@ -24,6 +24,7 @@ from ....threadpool import ThreadPool, trace
 from ...graph.feeds import bind
 from ...graph.ports import TensorSpec
 from .._arguments import add_json_argument, path
+from .._arrays import storable
 from .._info import version
 from .._model import add_model_arguments, load, program_file
 from .._output import describe, print_error, print_json, print_table, progress
@@ -92,8 +93,8 @@ def run(arguments: argparse.Namespace) -> int:
     predictor = load(arguments)
     ours: dict[str, Any] = {"name": "oarlock", "version": version(), "load_ms": (time.perf_counter() - start) * 1e3}
     inputs = _inputs(arguments, predictor.inputs)
-    arrays, call = bind(predictor.inputs, inputs), partial(predictor.run, inputs)
-    outputs = {spec.name: np.asarray(output) for spec, output in zip(predictor.outputs, call())}
+    arrays, call = bind(predictor._inputs, inputs), partial(predictor.run, inputs)
+    outputs = {spec.name: np.asarray(storable(spec, output)) for spec, output in zip(predictor.outputs, call())}
     if arguments.trace:
         _require_writable(arguments.trace)
     with progress("oarlock", schedule.callers * (schedule.warmup + schedule.repeats)) as advance:
@@ -110,10 +111,11 @@ def run(arguments: argparse.Namespace) -> int:
         "profile": None,
     }
     for name in arguments.against:
-        plain = {spec.name: np.array(inputs[spec.name], spec.dtype, order="C") for spec in predictor.inputs}
+        fed = [spec for spec in predictor.inputs + predictor.overridable if spec.name in inputs]
+        plain = {spec.name: np.array(inputs[spec.name], spec.dtype, order="C") for spec in fed}
         race = Race(program_file(arguments), plain, list(outputs), schedule, threads * (threads != os.cpu_count()))
         with progress(name):
-            facts["runtimes"].append(_race(name, race, outputs, TOLERANCES[arguments.precision]))
+            facts["runtimes"].append(_race(name, race, predictor.outputs, outputs, TOLERANCES[arguments.precision]))
     if not arguments.no_profile and on_cpu:
         with progress("Profiling"):
             facts["profile"] = profile(arguments, predictor, arrays)
@@ -151,13 +153,15 @@ def _inputs(arguments: argparse.Namespace, specs: list[TensorSpec]) -> dict[str,
         raise ValueError(f"{arguments.input}: {describe(error, arguments.input)}") from error
 
 
-def _race(name: str, race: Race, ours: dict[str, np.ndarray], tolerance: float) -> dict[str, Any]:
+def _race(
+    name: str, race: Race, specs: list[TensorSpec], ours: dict[str, np.ndarray], tolerance: float
+) -> dict[str, Any]:
     result = {"name": name, **dict.fromkeys([*_FIGURES, "difference", "error"])}
     try:
         figures, theirs = run_peer(name, race)
     except RuntimeError as error:
         return result | {"error": f"cannot run {race.file}: {error}"}
-    worst, output = max(zip(map(difference, ours.values(), theirs), ours), default=(0.0, ""))
+    worst, output = max(zip(map(difference, ours.values(), map(storable, specs, theirs)), ours), default=(0.0, ""))
     result |= figures | {"difference": worst if math.isfinite(worst) else None}
     if worst > tolerance:
         amount = f"by {worst:.1e}, past {tolerance:.0e}" if math.isfinite(worst) else "in shape, integers or NaNs"

@@ -96,6 +96,8 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     """The largest, over the largest magnitude. Infinite if the shapes, integers, NaNs or infinities differ."""
     if ours.shape != theirs.shape:
         return np.inf
+    if ours.dtype.kind == "U":
+        return 0.0 if np.array_equal(ours, theirs) else np.inf
     inexact = np.isfinite(ours) & np.isfinite(theirs) & (ours.dtype.kind == "f")
     if not np.array_equal(ours[~inexact], theirs[~inexact], equal_nan=True):
         return np.inf

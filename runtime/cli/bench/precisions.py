@@ -11,6 +11,7 @@ import numpy as np
 
 from ...passes import PRECISIONS
 from ...predictor import Predictor
+from .._arrays import storable
 from .._output import print_table, progress
 from .peers import difference
 from .timing import Schedule, measure
@@ -21,11 +22,9 @@ _MOST_ROUNDS = 10  # they take turns, so that a change in the machine's load fal
 def compare_precisions(arguments: argparse.Namespace, inputs: dict[str, Any], schedule: Schedule) -> list[Any]:
     rounds = min(schedule.repeats, _MOST_ROUNDS)
     with progress("Precisions", len(PRECISIONS) * rounds) as advance:
-        calls: dict[str, Callable[[], list[Any]]] = {
-            name: partial(Predictor(arguments.model, arguments.params, precision=name).run, inputs)
-            for name in PRECISIONS
-        }
-        outputs = {name: list(map(np.asarray, call())) for name, call in calls.items()}
+        loaded = {name: Predictor(arguments.model, arguments.params, precision=name) for name in PRECISIONS}
+        calls: dict[str, Callable[[], list[Any]]] = {name: partial(each.run, inputs) for name, each in loaded.items()}
+        outputs = {name: [*map(np.asarray, map(storable, loaded[name].outputs, calls[name]()))] for name in calls}
         turns: dict[str, list[dict[str, Any]]] = {name: [] for name in calls}
         for index in range(rounds):
             # After the first, a turn needs only to bring its weights back into the caches.

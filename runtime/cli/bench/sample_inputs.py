@@ -34,14 +34,16 @@ def sample_inputs(specs: Sequence[TensorSpec], shapes: dict[str, Shape]) -> dict
     for spec in specs:
         shape = _shape(spec, shapes)
         # 1 is a valid id, mask, length and scale.
-        array = (noise.uniform(-1, 1, shape) if spec.dtype.kind == "f" else np.ones(shape)).astype(spec.dtype)
+        one = "1" if spec.dtype.kind == "O" else 1
+        array = (np.full(shape, one) if spec.dtype.kind in "biuO" else noise.uniform(-1, 1, shape)).astype(spec.dtype)
         lod = [[0, 1]] * (spec.lod_level - 1) + [[0, *shape[:1]]]
         inputs[spec.name] = LoDTensor(array, lod) if spec._reads_lod else array
     return inputs
 
 
 def _fits(spec: TensorSpec, shape: Shape) -> bool:
-    return len(shape) == len(spec.shape) and all(fixed in (None, size) for fixed, size in zip(spec.shape, shape))
+    is_of_rank = len(shape) == len(spec.shape) or not spec.has_rank
+    return is_of_rank and all(fixed in (None, size) for fixed, size in zip(spec.shape, shape))
 
 
 def _shape(spec: TensorSpec, shapes: dict[str, Shape]) -> Shape:
@@ -49,6 +51,8 @@ def _shape(spec: TensorSpec, shapes: dict[str, Shape]) -> Shape:
         return shapes[spec.name]
     if "" in shapes and _fits(spec, shapes[""]):
         return shapes[""]
+    if not spec.has_rank:
+        raise ValueError(f"input {spec.name!r} declares no rank: give its sizes, as in --shape {spec.name}=1x8")
     sizes = [1 if size is None and axis == 0 else size for axis, size in enumerate(spec.shape)]
     if None in sizes:
         example = "x".join("N" if size is None else str(size) for size in sizes)

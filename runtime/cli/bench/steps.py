@@ -4,13 +4,16 @@ import argparse
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
-
 from ...compile import Options, prepare_graph
 from ...cpu.profile import Profiler, measure_peaks
 from ...formats.fingerprints import noting_reads, require_same
+from ...forms.form import packed
+from ...forms.vocabulary import Coder
+from ...graph.feeds import Overrides
+from ...graph.ports import port_forms
 from ...load import fetch, load_graph
 from ...predictor import Predictor
+from ...specialised import Specialised
 from ...variants import as_last_run
 from .._output import print_table
 
@@ -19,14 +22,18 @@ MOST_REPEATS = 20
 CORES = (16, 64)
 
 
-def profile(arguments: argparse.Namespace, predictor: Predictor, arrays: list[np.ndarray]) -> dict[str, Any]:
+def profile(arguments: argparse.Namespace, predictor: Predictor, arrays: list[Any]) -> dict[str, Any]:
     """The predictor has just run on these arrays."""
-    recipe = predictor._recipe
+    recipe, model = predictor._recipe, predictor._model
+    call, model = model.last if isinstance(model, Specialised) else ((), model)
     program, weights = fetch(recipe.model, recipe.params)
     with noting_reads() as files:
-        graph = load_graph(program.local, weights and weights.local)
+        graph = load_graph(program.local, weights and weights.local, call=call)
     require_same(recipe.files or (), files)
-    graph = as_last_run(predictor._model, graph)
+    graph = as_last_run(model, graph)
+    if arrays and isinstance(arrays[-1], Overrides):
+        arrays = [*arrays[:-1], *arrays[-1].values()]
+    arrays = packed(port_forms(graph.input_names, graph.input_forms), arrays, Coder(graph.vocabulary))
     prepare_graph(graph, Options(precision=arguments.precision))
     profiler, peaks = Profiler(graph, arrays, min(arguments.repeats, MOST_REPEATS)), measure_peaks()
     steps, (serial, speedups) = profiler.steps(), profiler.scaling(*CORES)

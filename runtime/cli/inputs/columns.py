@@ -37,9 +37,10 @@ def listed(columns: Columns) -> str:
 def table_inputs(path: Path, specs: Sequence[TensorSpec]) -> tuple[dict[str, np.ndarray], Columns]:
     """Also gives the names of the columns, if they were taken in order and not by name."""
     may_be_by_name = len(specs) > 1 or all(set(spec.shape[1:]) == {1} for spec in specs)
-    table = read_table(path, [spec.name for spec in specs] if may_be_by_name else ())
+    texts = [spec.name for spec in specs if spec.dtype.kind == "O"]
+    table = read_table(path, [spec.name for spec in specs] if may_be_by_name or texts else (), texts)
     positions = {spec.name: _positions(spec.name, table.columns) for spec in specs}
-    if len(specs) == 1 and not (positions[specs[0].name] and _takes_one_column(specs[0], table)):
+    if len(specs) == 1 and not texts and not (positions[specs[0].name] and _takes_one_column(specs[0], table)):
         return {specs[0].name: to_array(table.rows, specs[0])}, table.columns
     if missing := [name for name, found in positions.items() if not found]:
         raise InputError(
@@ -62,7 +63,8 @@ def _positions(name: str, columns: Columns) -> list[int]:
 
 def _takes_one_column(spec: TensorSpec, table: Table) -> bool:
     """Or else `x` is only the first of the columns x, y and z."""
-    return all(size == 1 for size in spec.shape[1:]) and (len(spec.shape) > 1 or len(table.rows) > 1)
+    is_column = spec.has_rank and all(size == 1 for size in spec.shape[1:])
+    return is_column and (len(spec.shape) > 1 or len(table.rows) > 1)
 
 
 def _folded(columns: Columns) -> list[list[str]]:

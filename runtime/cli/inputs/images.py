@@ -111,6 +111,8 @@ def _black_and_white(image: Any) -> tuple[int, int]:
 
 def _layout(spec: TensorSpec) -> tuple[bool, int, int | None, int | None]:
     """Whether the channels come first, their number, the height and the width."""
+    if not spec.has_rank:
+        raise InputError(f"input {spec.name!r} declares no shape to fit an image to: use an .npy file")
     if len(spec.shape) in (3, 4):
         first, middle, last = spec.shape[-3:]
         if first in (1, 3) or (first is None and last not in (1, 3)):

@@ -31,13 +31,19 @@ class Table(NamedTuple):
     columns: Columns
 
 
-def read_table(path: Path, names: Sequence[str] = ()) -> Table:
-    """`names` are those of the columns that are wanted, if they may be picked by name."""
+def read_table(path: Path, names: Sequence[str] = (), texts: Sequence[str] = ()) -> Table:
+    """`names` are those of the columns that are wanted, if they may be picked by name. `texts` are those of strings."""
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError("is not an .npy, an .npz, a known image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
-    text = text.translate(_TYPESET)
-    table = _named_table(text, names) or _table(text)
+    text = text if texts else text.translate(_TYPESET)
+    table = _named_table(text, names, texts)
+    if texts and not table:
+        raise InputError(
+            f"the model takes strings, so the first line must name the columns {', '.join(map(repr, names))}, "
+            "and each later line must have a cell for each column"
+        )
+    table = table or _table(text)
     if not table.rows:
         raise InputError("holds no numbers")
     return table
@@ -51,6 +57,8 @@ def may_have_header(path: Path) -> bool:
 
 def to_array(rows: list[Row], spec: TensorSpec, position: int | None = None) -> np.ndarray:
     """Of all the columns, or of the one at `position`. The others may then hold anything."""
+    if spec.dtype.kind == "O":
+        return np.array([cells[position or 0] for _, cells in rows], object).reshape(_shape(len(rows), 1, spec))
     _check_cells(rows, position)
     if position is None:
         _check_first_row(rows)
@@ -58,11 +66,11 @@ def to_array(rows: list[Row], spec: TensorSpec, position: int | None = None) -> 
         rows = [(line, [cells[position]]) for line, cells in rows]
     _check_commas(rows)
     values = [_value(line, cell, spec.dtype) for line, cells in rows for cell in cells]
-    array = np.array(values, np.float64 if spec.dtype.kind == "f" else spec.dtype)
+    array = np.array(values, spec.dtype if spec.dtype.kind in "biu" else np.float64)
     return array.reshape(_shape(len(rows), len(rows[0][1]), spec))
 
 
-def _named_table(text: str, names: Sequence[str]) -> Table | None:
+def _named_table(text: str, names: Sequence[str], texts: Sequence[str]) -> Table | None:
     """If the first line names the wanted columns, that settles the delimiter, and the others may hold anything."""
     if not names or any(map(_NUMBER.fullmatch, names)):
         return None
@@ -71,13 +79,15 @@ def _named_table(text: str, names: Sequence[str]) -> Table | None:
         with suppress(csv.Error):
             header = [cell.strip() for cell in next(reader, [])]
             folded = [cell.casefold() for cell in header]
-            if len(header) < 2 or not all(name.casefold() in folded for name in names):
+            if len(header) < (1 if texts else 2) or not all(name.casefold() in folded for name in names):
                 continue
+            is_comment = (lambda _: None) if folded[0] in map(str.casefold, texts) else _COMMENT.match
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-            rows = [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0])]
+            rows = [(line, cells) for line, cells in rows if any(cells) and not is_comment(cells[0])]
             first = dict(zip(folded, rows[0][1])) if rows else {}
+            numbers = [first.get(name.casefold(), "") for name in names if name not in texts]
             is_even = all(len(cells) == len(header) for _, cells in rows)
-            if is_even and all(_NUMBER.fullmatch(first.get(name.casefold(), "")) for name in names):
+            if is_even and all(map(_NUMBER.fullmatch, numbers)):
                 return Table(rows, tuple((name,) for name in header))
     return None
 
@@ -170,7 +180,7 @@ def _check_first_row(rows: list[Row]) -> None:
 
 def _value(line: int, cell: str, dtype: np.dtype) -> float | int:
     cell = cell.replace(",", ".")
-    if dtype.kind == "f":
+    if dtype.kind not in "biu":
         return float(cell)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     try:
@@ -184,7 +194,7 @@ def _value(line: int, cell: str, dtype: np.dtype) -> float | int:
 
 def _shape(rows: int, columns: int, spec: TensorSpec) -> list[int]:
     """The numbers fill the input in order. A line must be one number, all of them, or a whole number of last axes."""
-    if spec.shape == (None, None):
+    if spec.shape == (None, None) or not spec.has_rank:
         return [rows, columns]
     wanted = f"input {spec.name!r}, of shape {shape_text(spec.shape)}"
     sizes = list(spec.shape)

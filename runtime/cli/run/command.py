@@ -24,6 +24,7 @@ from typing import Any
 
 from ...graph.ports import TensorSpec
 from .._arguments import add_json_argument, path
+from .._arrays import storable
 from .._model import add_model_arguments, load
 from .._output import Fatal, describe, print_error, print_json, print_table, printable, progress
 from ..inputs.columns import Header, digest_of, listed, table_inputs
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     targets, predictor = _targets(arguments.inputs, arguments.output), load(arguments)
-    images, names = image_options(arguments), [spec.name for spec in predictor.outputs]
+    images, specs = image_options(arguments), predictor.outputs
     job = job_of(arguments, predictor) if arguments.output else Job(b"", "")
     if arguments.output:
         if arguments.output.is_file():
@@ -72,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             inputs, columns = read_inputs(file, predictor.inputs, images)
             if header:
                 header.require(columns)
-            outputs = dict(zip(names, engine.run(inputs)))
+            outputs = {spec.name: storable(spec, y) for spec, y in zip(specs, engine.run(inputs))}
             if target:
                 write_outputs(target, outputs, origin._replace(header=digest_of(columns)))
             return result | {"outputs": [summarise(name, output) for name, output in outputs.items()]}

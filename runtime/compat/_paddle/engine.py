@@ -14,10 +14,8 @@ import numpy as np
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...graph.lod import LoDTensor
-from ...graph.ports import TensorSpec
-from ...labelled_model import require_numbers
+from ...graph.ports import TensorSpec, require_plain
 from ...predictor import Predictor
-from ...unsigned_model import refuse_wide_unsigned
 from .files import Axes, Files, with_free_axes
 
 
@@ -37,8 +35,7 @@ class Engine:
 
     def __init__(self, files: Files, options: Options) -> None:
         self.predictor = Predictor._with_options(*files, options)
-        require_numbers([*self.predictor.inputs, *self.predictor.outputs], "this interface")
-        refuse_wide_unsigned(self.predictor.inputs + self.predictor.outputs, "this interface")
+        require_plain(self.predictor.inputs + self.predictor.outputs, "this interface")
         self._inputs = self.predictor.inputs
         self.input_names = [spec.name for spec in self._inputs]
         self.output_names = [spec.name for spec in self.predictor.outputs]
@@ -77,7 +74,7 @@ def _fitted(spec: TensorSpec, array: np.ndarray, lod: Sequence[Any]) -> np.ndarr
         array = converted if np.array_equal(converted, array) else array
     if spec.shape[array.ndim :] == (1,):  # ids of [n] for [n, 1]
         array = array[..., None]
-    elif array.shape[len(spec.shape) :] == (1,):
+    elif array.shape[len(spec.shape) :] == (1,) and spec.has_rank:
         array = array[..., 0]
     if not (spec.lod_level and lod):
         return array

@@ -9,6 +9,8 @@ from google.protobuf.message import DecodeError
 from ...formats.identify import foreign_format, is_onnx
 from ...formats.onnx.schema import text
 from ...formats.schema import message_classes
+from ...forms.containers import ContainerForm
+from ...forms.labels import DictForm, ScoresForm
 from ...graph.ports import TensorSpec
 from .capi.onnxruntime_pybind11_state import InvalidArgument, InvalidProtobuf
 
@@ -50,12 +52,16 @@ class ModelMetadata:
 
 def node_arg(spec: TensorSpec, declared: Sequence[int | None] = ()) -> NodeArg:
     """A declared size fills in one that could not be inferred. If they clash, the inferred shape is true."""
-    if spec._labels and spec._labels.are_keys:
-        key = "string" if isinstance(spec._labels.names[0], str) else "int64"
+    form = spec._form
+    if isinstance(form, ScoresForm):
+        key = "string" if isinstance(form.keys[0], str) else "int64"
         return NodeArg(spec.name, f"seq(map({key},tensor(float)))", [])
-    if form := spec._form:
-        held = f"seq({type_name(form.dtype)})" if form.is_list else type_name(form.dtype)
-        shape: list[int | str | None] = [] if form.is_list else list(form.shape)
+    if isinstance(form, DictForm):
+        key = _TYPE_NAMES.get(form.key_dtype.name, form.key_dtype.name)
+        return NodeArg(spec.name, f"map({key},{type_name(form.value_dtype)})", [])
+    if isinstance(form, ContainerForm):
+        held = f"seq({type_name(form.item_dtype)})" if form.is_list else type_name(form.item_dtype)
+        shape: list[int | str | None] = [] if form.is_list or not spec.has_rank else list(form.item_shape)
         return NodeArg(spec.name, f"optional({held})" if form.is_optional else held, shape)
     sizes = list(spec.shape)
     if len(declared) == len(sizes) and all(None in pair or pair[0] == pair[1] for pair in zip(sizes, declared)):

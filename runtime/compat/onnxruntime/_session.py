@@ -16,9 +16,10 @@ from ....threadpool import Async
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
-from ...graph.feeds import bind, missing_inputs
-from ...graph.ports import TensorSpec
-from ...labelled_model import require_numbers
+from ...forms.containers import ContainerForm
+from ...forms.labels import DictForm
+from ...graph.feeds import bind, item_spec, missing_inputs
+from ...graph.ports import TensorSpec, require_plain
 from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
 from ._binding import IOBinding
@@ -71,9 +72,9 @@ class InferenceSession:
         except ModelError as error:
             cause = str(error).removeprefix(f"{self._source}: ") if isinstance(self._source, Path) else str(error)
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
-        self._providers, self._inputs = providers, self._predictor.inputs
+        self._providers, self._inputs = providers, self._predictor._inputs
         self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
-        self._labelled = [spec for spec in self._predictor.outputs if spec._labels or spec._form]
+        self._labelled = [spec for spec in self._predictor.outputs if spec.dtype == object]
 
     def get_inputs(self) -> list[NodeArg]:
         return list(map(node_arg, self._inputs))
@@ -82,8 +83,7 @@ class InferenceSession:
         return [node_arg(spec, self._declared.get(spec.name, ())) for spec in self._predictor.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: weights are folded and packed at load."""
-        return []
+        return list(map(node_arg, self._predictor.overridable))
 
     def get_modelmeta(self) -> ModelMetadata:
         return copy.deepcopy(self._metadata)
@@ -126,7 +126,7 @@ class InferenceSession:
 
     def _require_numbers(self, names: Sequence[str] | None) -> None:
         if self._labelled:
-            require_numbers([s for s in self._labelled if not names or s.name in names], "an OrtValue", RuntimeError)
+            require_plain([s for s in self._labelled if not names or s.name in names], "an OrtValue", RuntimeError)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -153,7 +153,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Runs on the pool, which then calls `callback(outputs, user_data, error)`. The error is "" if all is well."""
-        wanted, arrays = self._wanted(output_names), [array.copy() for array in self._bound(input_feed)]
+        wanted, arrays = self._wanted(output_names), self._bound(input_feed, copy=True)
 
         def finished(future: Any) -> None:
             error = future.exception()
@@ -179,14 +179,17 @@ class InferenceSession:
         except KeyError as error:
             raise errors.InvalidArgument(f"unknown output {error}; the model has {list(self._positions)}") from None
 
-    def _bound(self, feed: Mapping[str, Any]) -> list[np.ndarray]:
+    def _bound(self, feed: Mapping[str, Any], copy: bool = False) -> list[np.ndarray]:
         if not isinstance(feed, Mapping):
             raise TypeError(f"input_feed is a {type(feed).__name__}; expected a dict of inputs by name")
         if missing := missing_inputs(self._inputs, feed):
             raise ValueError(f"the inputs {missing} are missing from the feed, which has {list(feed)}")
         try:
             given = {name: value for name, value in feed.items() if value is not None}
-            return bind(self._inputs, given | {spec.name: _typed(spec, feed.get(spec.name)) for spec in self._inputs})
+            if weights := self._inputs.overridable:
+                given |= {name: _typed(weights[name], value) for name, value in given.items() if name in weights}
+            given |= {spec.name: _typed(spec, feed.get(spec.name)) for spec in self._inputs}
+            return bind(self._inputs, given, copy)
         except InputError as error:
             raise errors.InvalidArgument(str(error)) from error
 
@@ -203,14 +206,19 @@ def _metadata(source: Path | bytes) -> tuple[ModelMetadata, Sizes]:
 def _typed(spec: TensorSpec, value: Any) -> Any:
     """An array or an OrtValue must have the input's dtype, and a list is given it. A scalar may be a vector of one."""
     if form := spec._form:
-        each = TensorSpec(spec.name, form.dtype, form.shape)
-        if form.is_list:
-            return [_typed(each, x) for x in value] if isinstance(value, list) else value
-        return None if value is None else _typed(each, value)
+        if isinstance(form, DictForm):
+            return value
+        if isinstance(form, ContainerForm):
+            each = item_spec(spec, form)
+            if form.is_list:
+                return [_typed(each, x) for x in value] if isinstance(value, list) else value
+            return None if value is None else _typed(each, value)
+        if spec.dtype == object and isinstance(value, np.ndarray | list):
+            value = _as_strings(value)
     if value is None:
         if spec._is_read:
             raise errors.Fail(f"input {spec.name!r} is None, but the model reads it")
-        return np.zeros([size or 0 for size in spec.shape], spec.dtype)
+        return np.full([size or 0 for size in spec.shape], "" if spec.dtype == object else 0, spec.dtype)
     if not isinstance(value, np.ndarray | np.generic):
         if isinstance(value, OrtValue):
             return _typed(spec, value.numpy())
@@ -220,7 +228,17 @@ def _typed(spec: TensorSpec, value: Any) -> Any:
             raise RuntimeError(f"input {spec.name!r}: expected an array or lists of {spec.dtype}; {error}") from None
     if value.dtype != spec.dtype:
         raise InputError(f"input {spec.name!r}: expected {spec.dtype}, got {value.dtype}")
-    return np.asarray(value).reshape(()) if not spec.shape and value.shape == (1,) else np.asarray(value)
+    is_scalar = not spec.shape and spec.has_rank and value.shape == (1,)
+    return np.asarray(value).reshape(()) if is_scalar else np.asarray(value)
+
+
+def _as_strings(value: Any) -> np.ndarray:
+    """Any object counts as its `str`, such as the NaN that marks a missing value in a column of text."""
+    array = np.asarray(value, object if isinstance(value, list) else None)
+    if array.dtype.kind not in "OSU":
+        return array
+    items = (np.char.decode(array) if array.dtype.kind == "S" else array).ravel().tolist()
+    return np.array(list(map(str, items)), object).reshape(array.shape)
 
 
 def _check_not_terminated(run_options: RunOptions | None) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...formats.onnx.tensors import DTYPES, UNSIGNED_DTYPES, dtype_name
+from ...formats.onnx.tensors import BFLOAT16, DTYPES, UNSIGNED_DTYPES, dtype_name
+from ...forms.numbers import Bfloat16Form
 from ...memory.limit import require_memory
 from ._descriptions import type_name
 
@@ -37,6 +38,14 @@ class OrtValue:
         if not (numpy_obj.flags.c_contiguous and numpy_obj.flags.aligned):
             require_memory(numpy_obj.nbytes, "an OrtValue")
         return cls(np.require(numpy_obj, requirements=["C", "A", "E"]).view())
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
+        """Takes the array's bits as that type, which must be as wide. It is how uint16 stands for bfloat16."""
+        array, dtype = cls.ortvalue_from_numpy(data)._array, _dtype(onnx_element_type)
+        if array.itemsize != dtype.itemsize:
+            raise RuntimeError(f"an array of {array.dtype} cannot hold {dtype}, whose width differs")
+        return cls(array.view(dtype))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -88,7 +97,7 @@ class OrtValue:
         return type_name(self._array.dtype)
 
     def element_type(self) -> int:
-        return _CODES[self._array.dtype]
+        return _CODES.get(self._array.dtype, BFLOAT16)
 
     def tensor_size_in_bytes(self) -> int:
         return self._array.nbytes
@@ -131,7 +140,7 @@ def value_at(address: int, element_type: ElementType, shape: Sequence[int], subj
     if address <= 0:
         raise RuntimeError(f"{subject}: {address} is not the address of a buffer")
     layout = {"version": 3, "data": (address, False), "typestr": dtype.str, "shape": tuple(sizes)}
-    return OrtValue(np.asarray(SimpleNamespace(__array_interface__=layout)))
+    return OrtValue(np.asarray(SimpleNamespace(__array_interface__=layout)).view(dtype))  # bfloat16 has no typestr
 
 
 def _sizes(shape: Sequence[int]) -> list[int]:
@@ -143,9 +152,11 @@ def _sizes(shape: Sequence[int]) -> list[int]:
 
 def _dtype(element_type: ElementType) -> np.dtype[Any]:
     if isinstance(element_type, int):
+        if element_type == BFLOAT16:
+            return Bfloat16Form("an OrtValue").dtype
         if element_type not in _TAKEN:
             raise RuntimeError(f"tensors of {dtype_name(element_type)} are not supported")
         return _TAKEN[element_type]
-    if (dtype := np.dtype(element_type)) not in _CODES:
+    if (dtype := np.dtype(element_type)) not in _CODES and dtype.name != "bfloat16":
         raise RuntimeError(f"tensors of {dtype} are not supported")
     return dtype

@@ -17,7 +17,12 @@ from ..schema import decode
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
-from .tensors import DTYPES, NIBBLE_DTYPES, STRING, UNSIGNED_DTYPES, Nibbles, TensorReader, dtype_name, read_strings
+from .tensors import BFLOAT16, DTYPES, NIBBLE_DTYPES, STRING, TENSOR_DTYPES, Nibbles, TensorReader, dtype_name
+
+_FIRST_TO_OVERRIDE = 4  # earlier versions of the format list every weight as an input, and none may be fed
+# Beyond DTYPES, what the tensors in an op's attributes may be.
+_ATTRIBUTE_DTYPES = {"Constant": {*TENSOR_DTYPES}, "ConstantOfShape": {BFLOAT16}, "ai.onnx.ml.LabelEncoder": {STRING}}
+_KEY_DTYPES = {code: TENSOR_DTYPES[code] for code in (7, STRING)}
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Port:
     dims: tuple[int, ...] | None  # -1 for a size that is not fixed; None if even the rank is not declared
     dim_names: tuple[str | None, ...] = ()
     containers: tuple[str, ...] = ()  # around such tensors: "optional", "sequence", or both
+    key_dtype: np.dtype | None = None  # if it is a map, whose values then have the dtype
 
 
 @dataclass
@@ -57,6 +63,7 @@ class GraphDesc:
     inputs: list[Port]  # without the weights, which old exporters list as inputs too
     outputs: list[Port]
     weights: dict[str, np.ndarray | Nibbles] = field(default_factory=dict)  # those that something reads
+    overridable: dict[str, Port] = field(default_factory=dict)  # the weights that a call may feed
 
     def captured(self) -> list[str]:
         """The names that it reads from the graphs around it."""
@@ -110,9 +117,29 @@ def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | 
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
     graph = parser.graph(message.graph, is_main=True)
+    if message.ir_version >= _FIRST_TO_OVERRIDE and len(message.graph.inputs) > len(graph.inputs):
+        graph.overridable = _overridable(message.graph, {port.name for port in graph.inputs})
     if functions:  # a few that call each other can stand for any number of nodes
         limit_ops(_expanded(graph, functions, {}, 0))
     return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
+
+
+def _overridable(graph: Any, required: set[str]) -> dict[str, Port]:
+    """One of a type that cannot be fed stays a constant."""
+    listed = ((text(port.name), port.type.tensor) for port in graph.inputs)
+    return {
+        name: Port(name, TENSOR_DTYPES[tensor.dtype], *_declared_shape(tensor))
+        for name, tensor in listed
+        if name not in required and tensor.dtype in TENSOR_DTYPES
+    }
+
+
+def _declared_shape(tensor: Any) -> tuple[tuple[int, ...] | None, tuple[str | None, ...]]:
+    """A port's dims and their names."""
+    if not tensor.HasField("shape"):
+        return None, ()
+    dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
+    return dims, tuple(text(dim.name) or None for dim in tensor.shape.dims)
 
 
 def _expanded(graph: GraphDesc, functions: dict[str, FunctionDesc], counts: dict[str, int], depth: int) -> int:
@@ -188,8 +215,8 @@ class _Parser:
         for attr in message.attrs[:]:
             if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
                 owner = message.outputs[0] if node.outputs else message.name
-                is_unsigned = node.type == "Constant" and attr.t.dtype in UNSIGNED_DTYPES
-                value = self._tensors.read(attr.t) if is_unsigned else self._attribute(attr, owner)
+                is_rare = attr.type == 4 and attr.t.dtype in _ATTRIBUTE_DTYPES.get(node.type, ()) and not attr.refers_to
+                value = self._tensors.read(attr.t) if is_rare else self._attribute(attr, owner)
                 node.attrs[text(attr.name)] = value
                 if isinstance(value, GraphDesc):
                     node.captured += value.captured()
@@ -220,9 +247,7 @@ class _Parser:
         return None
 
     def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
-        if tensor.dtype == STRING and tensor.strings:
-            return read_strings(tensor)
-        if tensor.dtype in UNSIGNED_DTYPES:
+        if tensor.dtype in TENSOR_DTYPES:
             return self._tensors.read(tensor)
         return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
 
@@ -246,16 +271,13 @@ class _Parser:
         # Such an output is a classifier's, or else what it is computed from is refused.
         if is_output and containers and held.HasField("map"):
             return Port(name, None, None)
+        is_dict = held.map.key in _KEY_DTYPES and held.map.value.tensor.dtype in DTYPES
+        if is_dict and is_main and not (is_output or containers):
+            return Port(name, DTYPES[held.map.value.tensor.dtype], (), key_dtype=_KEY_DTYPES[held.map.key])
         for kind in ("sequence", "map", "sparse", "optional"):
             if held.HasField(kind):
                 self.unsupported_types.setdefault(kind, name)
-        if containers and is_main and not is_output and not tensor.HasField("shape"):
-            self.unsupported_types.setdefault(f"{containers[-1]} of no declared rank", name)
-        dtype = DTYPES.get(tensor.dtype, None if containers else UNSIGNED_DTYPES.get(tensor.dtype))
-        if tensor.dtype and dtype is None and not (is_output and tensor.dtype == STRING):
+        dtype = (DTYPES if containers else TENSOR_DTYPES).get(tensor.dtype)
+        if tensor.dtype and dtype is None:
             self.unsupported_types.setdefault(dtype_name(tensor.dtype), name)
-        if not tensor.HasField("shape"):
-            return Port(name, dtype, None, (), containers)
-        dims = tuple(max(dim.size, -1) if dim.HasField("size") else -1 for dim in tensor.shape.dims)
-        dim_names = tuple(text(dim.name) or None for dim in tensor.shape.dims)
-        return Port(name, dtype, dims, dim_names, containers)
+        return Port(name, dtype, *_declared_shape(tensor), containers)

@@ -16,7 +16,8 @@ MESSAGES = message_classes(
         "Attr": "1 name bytes, 2 f float, 3 i int64, 4 s bytes, 5 t Tensor, 6 g Graph, 7 floats float*, 8 ints int64*,"
         "9 strings bytes*, 20 type int32, 21 refers_to bytes, 22 sparse Sparse",
         "Port": "1 name bytes, 2 type Type",
-        "Type": "1 tensor TensorType, 4 sequence Holder, 5 map bytes, 8 sparse bytes, 9 optional Holder",
+        "Type": "1 tensor TensorType, 4 sequence Holder, 5 map Map, 8 sparse bytes, 9 optional Holder",
+        "Map": "1 key int32, 2 value Type",
         "Holder": "1 element Type",
         "TensorType": "1 dtype int32, 2 shape Shape",
         "Shape": "1 dims Dim*",

@@ -19,8 +19,10 @@ DTYPES = {
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
 NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
-STRING = 8  # and so with this
+STRING, BFLOAT16 = 8, 16
+BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])  # numpy has no such dtype, and a model's weights need none
 UNSIGNED_DTYPES = {code: np.dtype(name) for code, name in {4: "u2", 12: "u4", 13: "u8"}.items()}  # for only some ops
+TENSOR_DTYPES = DTYPES | UNSIGNED_DTYPES | {STRING: np.dtype(object), BFLOAT16: BFLOAT16_BITS}
 _OTHER_DTYPES = {
     **{0: "undefined", 4: "uint16", 8: "string", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128"},
     **{16: "bfloat16", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
@@ -72,8 +74,12 @@ class TensorReader:
         return min(self._bytes_stored, self._bytes_read)
 
     def read(self, tensor: Any) -> np.ndarray:
-        """The tensor's dtype is one of DTYPES or UNSIGNED_DTYPES."""
-        return self._read(tensor, np.dtype(dtype_name(tensor.dtype)), _shape(tensor))
+        """The tensor's dtype is one of TENSOR_DTYPES."""
+        if tensor.dtype == STRING:
+            return _strings(tensor)
+        if tensor.dtype == BFLOAT16:
+            return self._read(tensor, np.dtype(np.uint16), _shape(tensor)).view(BFLOAT16_BITS)
+        return self._read(tensor, TENSOR_DTYPES[tensor.dtype], _shape(tensor))
 
     def nibbles(self, tensor: Any) -> Nibbles:
         """The tensor's dtype is one of NIBBLE_DTYPES."""
@@ -123,7 +129,7 @@ class TensorReader:
         return external_file(self._folder, name, self._path)
 
 
-def read_strings(tensor: Any) -> np.ndarray:
+def _strings(tensor: Any) -> np.ndarray:
     """As an array of objects."""
     dims, count = _shape(tensor), len(tensor.strings)
     if prod(dims) != count:

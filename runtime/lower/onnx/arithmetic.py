@@ -6,7 +6,6 @@ import numpy as np
 
 from ...graph.ir import Value
 from ..emit import Emitter
-from .labelled import Labelled
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 
@@ -83,4 +82,4 @@ def _cast(e: Tracer, op: OnnxOp) -> Value:
 
 @lowers("Identity")
 def _identity(e: Emitter, op: OnnxOp) -> Value:
-    return op.unexpanded(0, Labelled) or op.anything(0)
+    return op.anything(0)

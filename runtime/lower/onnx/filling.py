@@ -4,11 +4,15 @@ import numpy as np
 
 from ...graph.ir import Value
 from ..emit import Emitter
+from . import strings
 from .op import OnnxOp, at_least, lowers
 
 
-@lowers("Constant", attrs="sparse_value value value_float value_floats value_int value_ints")
+@lowers("Constant", attrs="sparse_value value value_float value_floats value_int value_ints value_string value_strings")
 def _constant(e: Emitter, op: OnnxOp) -> Value:
+    if op.has("value_string") or op.has("value_strings"):
+        given = op.attribute("value_string", str) if op.has("value_string") else op.listed("value_strings", str)
+        return strings.stored(e, "", np.array(given, object))
     for kind, dtype in ((float, np.float32), (int, np.int64)):
         name = f"value_{kind.__name__}"
         if op.has(name) or op.has(f"{name}s"):

@@ -9,12 +9,13 @@ from ...graph.ir import Value
 from ..checks import side_by_side
 from ..emit import Emitter
 from ..offsets import required
-from .labelled import Labelled
 from .ml_scores import floats, looked_up, lowers_ml
 from .op import OnnxOp, at_least
+from .strings import Entries, Strings
 
 _LISTS = {"int64": (int, np.int64), "float": (float, np.float32), "string": (str, object)}
 _DEFAULTS = {"int64": -1, "float": -0.0, "string": "_Unused"}
+_SLOTS_PER_KEY, _SPARE_SLOTS = 4, 64  # integer keys that lie closer together than this index a table
 
 
 def _fitted(e: Emitter, x: Value, numbers: np.ndarray) -> Value:
@@ -56,11 +57,9 @@ def _imputer(e: Emitter, op: OnnxOp) -> Value:
 
 @lowers_ml("ArrayFeatureExtractor")
 def _array_feature_extractor(e: Emitter, op: OnnxOp) -> Value:
-    def picked(x: Value) -> Value:
-        x, indices = e.unsqueeze(x, 0) if x.rank == 1 else x, op.input(1)
-        return e.gather(x, e.flatten(indices, 0, indices.rank), x.rank - 1)
-
-    return op.moved(picked, at_least(1))
+    x, indices = op.input(0, at_least(1)), op.input(1)
+    x = e.unsqueeze(x, 0) if x.rank == 1 else x
+    return e.gather(x, e.flatten(indices, 0, indices.rank), x.rank - 1)
 
 
 @lowers_ml("FeatureVectorizer", attrs="inputdimensions")
@@ -77,9 +76,12 @@ def _feature_vectorizer(e: Emitter, op: OnnxOp) -> Value:
     return e.concat(parts, 1)
 
 
-@lowers_ml("OneHotEncoder", attrs="cats_int64s zeros")
+@lowers_ml("OneHotEncoder", attrs="cats_int64s cats_strings zeros")
 def _one_hot_encoder(e: Emitter, op: OnnxOp) -> Value:
-    x, categories = e.cast(op.input(), np.int64), np.array(op.listed("cats_int64s", int), np.int64)
+    if strings := op.unexpanded(0, Strings):
+        x, categories = strings.held, e.graph.vocabulary.learn(op.listed("cats_strings", str))
+    else:
+        x, categories = e.cast(op.input(), np.int64), _column(op, "cats", "int64")
     hot = e.binary("equal", e.unsqueeze(x, x.rank), categories)
     y = e.cast(hot, np.float32)
     if op.flag("zeros", True):
@@ -89,10 +91,16 @@ def _one_hot_encoder(e: Emitter, op: OnnxOp) -> Value:
 
 
 def _positions(e: Emitter, x: Value, keys: np.ndarray) -> Value:
-    """Where each element is among the keys, by bisection, or else their number. NaN matches NaN."""
+    """Where each element is among the keys, or else their number. NaN matches NaN."""
     ordered, from_end = np.unique(keys[::-1], return_index=True)  # the last of equal keys counts
     places, table = len(keys) - 1 - from_end, e.graph.constant(ordered)
-    at = e.full(e.shape(x), 0, np.int64)
+    if keys.dtype == np.int64 and int(ordered[-1]) - int(ordered[0]) < _SLOTS_PER_KEY * len(keys) + _SPARE_SLOTS:
+        first, last = int(ordered[0]), int(ordered[-1])
+        slots = np.full(last - first + 1, len(keys))
+        slots[ordered - first] = places
+        within = e.binary("min", e.binary("max", x, first), last)
+        return e.where(e.binary("equal", within, x), looked_up(e, slots, e.sub(within, first)), len(keys))
+    at = e.full(e.shape(x), 0, np.int64)  # by bisection
     for bit in reversed(range((len(ordered) - 1).bit_length())):
         further = e.binary("min", e.add(at, 1 << bit), len(ordered) - 1)
         at = e.where(e.binary("less_equal", e.gather(table, further, 0), x), further, at)
@@ -103,10 +111,8 @@ def _positions(e: Emitter, x: Value, keys: np.ndarray) -> Value:
 def _mapped(e: Emitter, op: OnnxOp, keys: np.ndarray, values: np.ndarray, default: Sequence[Any] | np.ndarray) -> Value:
     if not keys.size or keys.size != values.size or len(default) != 1:
         raise op.error(f"needs a value for each key, and one default; it has {keys.size} keys and {values.size} values")
-    strings = op.unexpanded(0, Labelled)
-    if strings and not strings.labels.are_keys and keys.dtype == object:
-        places = {key: place for place, key in enumerate(keys)}
-        positions = looked_up(e, [places.get(name, len(keys)) for name in strings.labels.names], strings.numbers)
+    if keys.dtype == object and (strings := op.unexpanded(0, Strings)):
+        positions = _positions(e, strings.held, e.graph.vocabulary.learn(keys))
     elif op.input().dtype == keys.dtype:
         positions = _positions(e, op.input(), keys)
     else:
@@ -122,7 +128,8 @@ def _column(op: OnnxOp, name: str, kind: str) -> np.ndarray:
 
 def _default(op: OnnxOp, values: np.ndarray) -> Sequence[Any] | np.ndarray:
     if op.has("default_tensor"):
-        return _column(op, "default", "tensor") if values.dtype != object else []
+        default = _column(op, "default", "tensor")
+        return default if (default.dtype == object) == (values.dtype == object) else []
     kind = {"O": "string", "f": "float"}.get(values.dtype.kind, "int64")
     return np.array([op.attribute(f"default_{kind}", _LISTS[kind][0], _DEFAULTS[kind])], _LISTS[kind][1])
 
@@ -143,5 +150,21 @@ def _label_encoder(e: Emitter, op: OnnxOp) -> Value:
 @lowers_ml("CategoryMapper", attrs="cats_int64s cats_strings default_int64 default_string")
 def _category_mapper(e: Emitter, op: OnnxOp) -> Value:
     numbers, strings = _column(op, "cats", "int64"), _column(op, "cats", "string")
-    keys, values = (strings, numbers) if op.unexpanded(0, Labelled) else (numbers, strings)
+    keys, values = (strings, numbers) if op.unexpanded(0, Strings) else (numbers, strings)
     return _mapped(e, op, keys, values, _default(op, values))
+
+
+@lowers_ml("DictVectorizer", attrs="int64_vocabulary string_vocabulary")
+def _dict_vectorizer(e: Emitter, op: OnnxOp) -> Value:
+    """A key that is not in the vocabulary is ignored."""
+    if not (entries := op.unexpanded(0, Entries)):
+        raise op.error("needs a map")
+    if isinstance(entries.keys, Strings):
+        keys, columns = entries.keys.held, e.graph.vocabulary.learn(op.listed("string_vocabulary", str))
+    else:
+        keys, columns = entries.keys, np.array(op.listed("int64_vocabulary", int), np.int64)
+    if not columns.size:
+        raise op.error("its vocabulary is empty")
+    distinct, places = np.unique(columns, return_inverse=True)
+    row = e.scatter(e.full([distinct.size + 1], 0, entries.held.dtype), _positions(e, keys, distinct), entries.held)
+    return e.gather(row, e.graph.constant(places[None]), 0)

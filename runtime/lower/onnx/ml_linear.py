@@ -6,6 +6,7 @@ import numpy as np
 
 from ...graph.ir import Value
 from ..emit import Emitter
+from .ml_coupling import coupled
 from .ml_scores import best_label, class_labels, floats, lowers_ml, matrix, rows_of, transformed
 from .op import COUNTS, OnnxOp
 
@@ -80,7 +81,7 @@ def _svm_regressor(e: Emitter, op: OnnxOp) -> Value:
     return e.sub(e.mul(e.less(0, y, np.float32), 2), 1) if op.flag("one_class") else y
 
 
-@lowers_ml("SVMClassifier", attrs=f"{_MACHINE} {_LABELS} vectors_per_class")
+@lowers_ml("SVMClassifier", attrs=f"{_MACHINE} {_LABELS} prob_a prob_b vectors_per_class")
 def _svm_classifier(e: Emitter, op: OnnxOp) -> list[Value]:
     """Each pair of classes has a score, which is a vote for the first if it is positive, and else for the second."""
     op.word("post_transform", "NONE")
@@ -100,4 +101,9 @@ def _svm_classifier(e: Emitter, op: OnnxOp) -> list[Value]:
     wins, by_class = e.less(0, scores, np.float32), np.argsort(np.concatenate(columns)).reshape(classes, -1)
     votes = e.reduce("sum", e.gather(e.concat([wins, e.sub(1, wins)], 1), e.graph.constant(by_class), 1), [2])
     label = best_label(e, labels, e.squeeze(votes, [2]))
+    slopes, offsets = floats(op, "prob_a", []), floats(op, "prob_b", [])
+    if slopes.size or offsets.size:
+        if not slopes.size == offsets.size == pairs:
+            raise op.error("needs a prob_a and a prob_b for each pair of classes")
+        return [label, coupled(e, e.unary("sigmoid", e.sub(e.mul(scores, -slopes), offsets)), classes)]
     return [label, e.concat([e.sub(0, scores), scores], 1) if classes == 2 else scores]

@@ -8,8 +8,8 @@ import numpy as np
 from ....ops.tensor.normalize import softmax
 from ...graph.ir import Value
 from ..emit import Emitter
-from .labelled import Labelled
 from .op import OnnxOp, Translate, lowers
+from .strings import Scores, Strings
 
 
 def lowers_ml(*types: str, attrs: str = "") -> Callable[[Translate], Translate]:
@@ -43,7 +43,9 @@ def class_labels(op: OnnxOp, integers: str) -> Sequence[Any]:
 
 def looked_up(e: Emitter, table: Sequence[Any] | np.ndarray, positions: Value) -> Value:
     if isinstance(table[0], str):
-        return Labelled(positions, list(table))
+        codes = e.graph.vocabulary.learn(table)
+        is_same = np.array_equal(codes, np.arange(len(codes)))
+        return Strings("", positions if is_same else looked_up(e, codes, positions))
     return e.gather(e.graph.constant(table), positions, 0)
 
 
@@ -61,4 +63,4 @@ def transformed(e: Emitter, op: OnnxOp, scores: Value, transform: str | None = N
 @lowers_ml("ZipMap", attrs="classlabels_int64s classlabels_strings")
 def _zip_map(e: Emitter, op: OnnxOp) -> Value:
     keys = class_labels(op, "classlabels_int64s")
-    return Labelled(e.require_size(rows_of(e, op), 1, len(keys)), keys, are_keys=True)
+    return Scores("", e.require_size(rows_of(e, op), 1, len(keys)), keys)

@@ -13,24 +13,23 @@ import numpy as np
 
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
-from ...formats.onnx.tensors import DTYPES, UNSIGNED_DTYPES, Nibbles, dtype_name
+from ...formats.onnx.tensors import BFLOAT16, BFLOAT16_BITS, DTYPES, UNSIGNED_DTYPES, Nibbles, dtype_name
 from ...graph.guesses import Answers
-from ...graph.ir import Graph, Value
-from ...graph.ports import signed
+from ...graph.ir import Call, Graph, Value
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..discover import import_modules
 from ..guessing import after_checks
 from ..quantized import expanded
-from . import unsigned
+from . import bfloat16, strings, unsigned
 from .blocked import StoredNibbles
-from .container_ports import container_input, container_output
-from .containers import Container
-from .labelled import Labelled
+from .held import Held
 from .op import CUSTOM, LOWERINGS, OnnxOp
-from .ranks import doubt_of, followed, undoubted
+from .open_ports import for_call, outline, overridable
+from .ports import add_input, add_output
+from .ranks import doubt_of, followed
 from .sizes import Tracer
-from .unsigned_shorts import stored_shorts
+from .unsigned_shorts import UnsignedShorts, stored_shorts
 
 NEWEST_OPSET = 29
 # Most models need no other families of ops, and importing those would add a twentieth to a first load.
@@ -38,51 +37,35 @@ _COMMON = [
     *("activations", "arithmetic", "convolution", "filling", "indexing", "normalization"),
     *("pooling", "products", "reductions", "reshaping", "resizing"),
 ]
-_DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 
 
-def lower_model(model: Model, answers: Answers = ()) -> Graph:
+def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
     with importing():
         _import_lowerings(model)
     _check_support(model)
-    graph = Graph(answers)
-    graph.metadata = model.metadata
-    main = model.graph
-    declared = Counter(port.name for port in main.inputs)
-    inputs = []
-    for port in main.inputs:
-        if port.dtype is None or port.dims is None:
-            raise ModelError(f"input {port.name!r} must declare its dtype and rank")
+    declared = Counter(port.name for port in model.graph.inputs)
+    for port in model.graph.inputs:
+        if port.dtype is None:
+            raise ModelError(f"input {port.name!r} must declare its dtype")
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
-        if port.containers:
-            inputs.append(container_input(graph, port, port.dtype, port.dims))
-        elif port.dtype in UNSIGNED_DTYPES.values():
-            graph.unsigned[port.name] = port.dtype
-            inputs.append(graph.input(port.name, signed(port.dtype), port.dims))
-        else:
-            inputs.append(graph.input(port.name, port.dtype, port.dims))
-    e = Tracer(graph)
-    inputs = [
-        unsigned.wrapped(e, port.name, graph.unsigned[port.name], x) if port.name in graph.unsigned else x
-        for port, x in zip(main.inputs, inputs)
-    ]
+    if call:
+        return _lower_ranked(for_call(model, call), answers)
+    is_open = any(port.dims is None for port in model.graph.inputs)
+    graph = outline(model, _lower_ranked) if is_open else _lower_ranked(model, answers)
+    graph.overridable = overridable(model)
+    return graph
+
+
+def _lower_ranked(model: Model, answers: Answers = ()) -> Graph:
+    graph, main = Graph(answers), model.graph
+    graph.metadata, e = model.metadata, Tracer(graph)
+    inputs = [add_input(e, port) for port in main.inputs]
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
-        results = _Scope(model, model.opset).lower_graph(e, main, inputs)
+        results = _Scope(model, model.opset).lower_graph(e, main, inputs, keeps_types=True)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
-        if isinstance(result, Container):
-            container_output(e, port, result)
-            continue
-        if isinstance(result, Labelled):
-            if doubt_of(e, result):
-                raise ModelError(f"{graph.origin}: strings or dicts whose rank a run decides are not supported")
-            graph.labels[port.name], result = result.labels, result.numbers
-        if numbers := unsigned.as_unsigned(e, result):
-            if doubt_of(e, result):
-                raise ModelError(f"{graph.origin}: {numbers.dtype} whose rank a run decides is not supported")
-            graph.unsigned[port.name], result = numbers.dtype, e.cast(numbers.held, signed(numbers.dtype))
-        graph.output(port.name, undoubted(e, result))
+        add_output(e, port, result)
     graph.main.results[0] = after_checks(e, graph.main.results[0])
     graph.origin = ""
     graph.dim_names = {port.name: port.dim_names for port in (*main.outputs, *main.inputs)}
@@ -124,8 +107,8 @@ def _check_support(model: Model) -> None:
             ops[f"{node.type} of opset {opset}" if lowering else node.type] += 1
             continue
         attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
-        for code in map(node.attrs.get, _DTYPE_ATTRS):
-            if isinstance(code, int) and code and code not in DTYPES and unsigned.cast_target(node) is None:
+        for code in map(node.attrs.get, bfloat16.DTYPE_ATTRS):
+            if isinstance(code, int) and code not in (0, BFLOAT16, *DTYPES) and unsigned.cast_target(node) is None:
                 types.setdefault(dtype_name(code), "".join(node.outputs[:1]))
     faults = [
         f"unsupported {kind}: " + ", ".join(f"{name} ({note!r})" for name, note in sorted(found.items()))
@@ -140,7 +123,9 @@ def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
     if isinstance(tensor, Nibbles):
         return StoredNibbles(name, tensor)
     if tensor.dtype == object:
-        return Labelled(e.graph.constant(np.arange(tensor.size).reshape(tensor.shape)), tensor.ravel().tolist())
+        return strings.stored(e, name, tensor)
+    if tensor.dtype == BFLOAT16_BITS:
+        return bfloat16.stored(e, name, tensor)
     if tensor.dtype not in UNSIGNED_DTYPES.values():
         return e.graph.constant(tensor)
     return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else unsigned.stored(e, name, tensor)
@@ -157,7 +142,10 @@ class _Scope:
     depth: int = 0
     budget: Iterator[int] = field(default_factory=lambda: iter(range(1, MAX_OPS + 1)))  # a loop may be lowered again
 
-    def lower_graph(self, e: Tracer, graph: GraphDesc, operands: Sequence[Value | None]) -> list[Value]:
+    def lower_graph(
+        self, e: Tracer, graph: GraphDesc, operands: Sequence[Value | None], keeps_types: bool = False
+    ) -> list[Value]:
+        """A branch or a loop takes only results that a graph can hold. The other callers take any, by `keeps_types`."""
         origin = e.graph.origin
         if self.depth >= MAX_FILE_NESTING:
             raise ModelError(f"{origin}: functions, branches and loops are limited to {MAX_FILE_NESTING} levels")
@@ -174,9 +162,9 @@ class _Scope:
         for port, result in zip(graph.outputs, results):
             if result is None:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
-            if self.depth and isinstance(result, Labelled):
-                raise ModelError(f"{origin}: strings or dicts as its graph's output {port.name!r} are not supported")
-        return [x if not self.depth and isinstance(x, unsigned.KINDS) else expanded(e, x) for x in results if x]
+            if not keeps_types and isinstance(result, Held) and doubt_of(e, result):
+                raise ModelError(f"{origin}: the rank of {port.name!r} depends on the run, which is not supported here")
+        return [x if keeps_types and isinstance(x, Held | UnsignedShorts) else expanded(e, x) for x in results if x]
 
     def _lower_node(self, e: Tracer, node: NodeDesc) -> None:
         output = next(filter(None, node.outputs), "")
@@ -199,7 +187,9 @@ class _Scope:
             if name and index >= len(results):
                 raise ModelError(f"{origin}: output {name!r} is not supported")
             if name:
-                self.values[name] = results[index]
+                self.values[name] = result = results[index]
+                if isinstance(result, Held):
+                    result.name = result.name or name
 
     def _resolved(self, attrs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for name, value in attrs.items():
@@ -209,6 +199,12 @@ class _Scope:
                 yield name, self.arguments[value.name]
 
     def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
+        if bfloat16.is_involved(node, operands):
+            if node.type in CUSTOM:  # whose results have the dtypes that it was registered with
+                return self._translate_plainly(e, node, operands)
+            return bfloat16.lower_bfloat16(e, node, operands, partial(self._translate, e))
+        if strings.is_involved(node, operands):
+            return strings.lower_strings(e, node, operands, partial(self._translate_plainly, e))
         if unsigned.is_involved(node, operands):
             return unsigned.lower_unsigned(e, node, operands, partial(self._translate_plainly, e))
         return self._translate_plainly(e, node, operands)
@@ -228,4 +224,4 @@ class _Scope:
         function = self.model.functions[node.type]
         scope = replace(self, opset=function.opset, values=ChainMap(), arguments=function.defaults | node.attrs)
         left_out = [None] * (len(function.body.inputs) - len(operands))
-        return scope.lower_graph(e, function.body, [*operands, *left_out])
+        return scope.lower_graph(e, function.body, [*operands, *left_out], keeps_types=True)

@@ -16,7 +16,6 @@ from ...graph.ir import Value
 from ..emit import Size
 from ..quantized import StoredWeights, expanded
 from .containers import Container
-from .labelled import Labelled
 from .sizes import Tracer
 
 T = TypeVar("T")
@@ -101,20 +100,11 @@ class OnnxOp:
     def optional(self, index: int, rank: int | range | None = None) -> Value | None:
         self._unread.discard(index)
         operand = self._operands[index] if index < len(self._operands) else None
-        if type(operand) is Labelled:
-            raise self.error(f"input {self._desc.inputs[index]!r} holds strings or dicts, which is not supported here")
         if isinstance(operand, Container):
             raise self.unfit(index, "be a tensor")
         if operand and rank is not None and operand.rank not in (rank if isinstance(rank, range) else (rank,)):
             raise self.unfit(index, f"have rank {_spelled(rank)}")
         return operand and expanded(self._e, operand)
-
-    def moved(self, move: Callable[[Value], Value], rank: int | range | None = None) -> Value:
-        """The first input, which may hold strings, after a function that only picks or lays out elements."""
-        strings = self.unexpanded(0, Labelled)
-        if not strings or strings.labels.are_keys:
-            return move(self.input(0, rank))
-        return strings.with_numbers(move(self.viewed_as(self.type, [strings.numbers]).input(0, rank)))
 
     def stored(self, index: int) -> StoredWeights | None:
         """That input, if it is weights that are still integers. Reading it in any other way makes them floats."""

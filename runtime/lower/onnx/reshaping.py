@@ -25,7 +25,7 @@ def _size(e: Emitter, op: OnnxOp) -> Value:
 @lowers("Reshape", attrs="allowzero", since=5)
 def _reshape(e: Tracer, op: OnnxOp) -> Value:
     reshape = reshaped if op.flag("allowzero") else reshaped_keeping_zeros
-    return op.moved(lambda x: reshape(e, x, e.unpack(op.input(1))))
+    return reshape(e, op.input(), e.unpack(op.input(1)))
 
 
 @lowers("Squeeze", attrs="axes")

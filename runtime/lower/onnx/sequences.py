@@ -18,6 +18,7 @@ from .ranks import undoubted
 from .sizes import Tracer
 
 _MOST_UNROLLED = 64  # more tensors than this are made by a loop
+_MOST_LISTED = 256  # each edit of a longer tuple would copy it, and a file of edits would take their square in memory
 
 
 def _sequence(op: OnnxOp) -> Listed:
@@ -93,7 +94,7 @@ def _insert(e: Tracer, op: OnnxOp) -> Value:
     sequence, x = _sequence(op), undoubted(e, op.input(1))
     items, length = sequence.items, sequence.length(e)
     at = _position(e, op, 2, length, may_be_end=True) if op.optional(2) else length
-    if isinstance(items, tuple) and isinstance(at, int):
+    if isinstance(items, tuple) and isinstance(at, int) and len(items) <= _MOST_LISTED:
         return Listed((*items[:at], x, *items[at:]))
     array = appended(e, sequence.array(e), x)
     if not op.optional(2):
@@ -108,7 +109,7 @@ def _erase(e: Tracer, op: OnnxOp) -> Value:
     if not op.optional(1):
         op = op.viewed_as(op.type, [sequence, e.graph.constant(-1, np.int64)])
     items, at = sequence.items, _position(e, op, 1, sequence.length(e))
-    if isinstance(items, tuple) and isinstance(at, int):
+    if isinstance(items, tuple) and isinstance(at, int) and len(items) <= _MOST_LISTED:
         return Listed(items[:at] + items[at + 1 :])
     bounds: list[tuple[Size, Size]] = [(0, at), (e.compute("add", at, 1), END)]
     return _with_rows(sequence.array(e), lambda table: [e.slice(table, 0, *part) for part in bounds], e)

@@ -12,31 +12,19 @@ from ...formats.onnx.model import NodeDesc
 from ...formats.onnx.tensors import UNSIGNED_DTYPES
 from ...graph.ir import Value
 from ..emit import Emitter
-from ..quantized import Unexpanded, expanded
+from ..quantized import expanded
+from .held import MEASURES, MOVES, Held, Translate
 from .unsigned_shorts import MIDDLE, UnsignedShorts
 
-Translate = Callable[[NodeDesc, list[Value | None]], list[Value]]
 _TOP_BIT = -(2**63)
 _COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _WRAPPING = {"Add", "Sub", "Mul", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"}
 # The operands that have the type of the op's data.
-_DATA = {
-    **dict.fromkeys([*_COMPARISONS, *_WRAPPING, "Div", "Mod", "BitShift", "Max", "Min", "Concat"], slice(None)),
-    **dict.fromkeys(["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"], slice(1)),
-    **dict.fromkeys(["Tile", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Shape", "Size"], slice(1)),
-    "Where": slice(1, None),
-}
+_DATA = MOVES | dict.fromkeys([*_COMPARISONS, *_WRAPPING, "Div", "Mod", "BitShift", "Max", "Min"], slice(None))
 
 
-class Unsigned(Unexpanded):
-    __slots__ = ("held", "name")
-
-    def __init__(self, name: str, dtype: np.dtype, held: Value) -> None:
-        super().__init__(dtype, held.dims)
-        self.name, self.held = name, held
-
-    def _expand(self, e: Emitter) -> Value:
-        raise ModelError(f"{e.graph.origin}: unsupported types: {self.dtype} ({self.name!r})")
+class Unsigned(Held):
+    __slots__ = ()
 
 
 KINDS = (Unsigned, UnsignedShorts)
@@ -71,7 +59,6 @@ def cast_target(node: NodeDesc) -> np.dtype | None:
 
 
 def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], translate: Translate) -> list[Value]:
-    """`translate` lowers a node in the usual way."""
     name = "".join(node.outputs[:1])
     if node.type == "Constant":
         return [stored(e, name, node.attrs["value"])]
@@ -100,7 +87,7 @@ def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
 
     (dtype,) = dtypes
     results = _of_64_bits(e, node, held, applied) if dtype == np.uint64 else applied(*held)
-    if node.type in (*_COMPARISONS, "Shape", "Size"):
+    if node.type in (*_COMPARISONS, *MEASURES):
         return results
     may_overflow = node.type in (*_WRAPPING, "BitShift")
     return [wrapped(e, name, dtype, y) if may_overflow else Unsigned(name, dtype, y) for y in results]
@@ -139,9 +126,9 @@ def _of_64_bits(e: Emitter, node: NodeDesc, held: list[Value], applied: Callable
 
 
 def _converted(e: Emitter, name: str, x: Value, dtype: np.dtype) -> Value:
-    if x.dtype.kind not in "biuf":
-        raise ModelError(f"{e.graph.origin}: casts from strings or dicts are not supported")
     held = x.held if isinstance(x, Unsigned) else expanded(e, x)
+    if held.dtype == object:
+        raise ModelError(f"{e.graph.origin}: needs a tensor, got a {held} value")
     if dtype in UNSIGNED_DTYPES.values():
         if held.dtype.kind == "f" and dtype == np.uint64:  # the upper half of its range is beyond int64
             held = e.cast(held, np.float64)

@@ -103,13 +103,13 @@ def test_weights_stored_as_lists(dtype):
 
 
 def test_all_that_is_unsupported_is_named_at_once():
-    text = """(float[2] x, string[1] s, bool c) => (float[2] y) {
-        a = own.Pair(x)  b = own.Pair(x)  d = own.Mystery(x)  f = Relu<colour = 1>(x)  h = Cast<to = 16>(x)
+    text = """(float[2] x, complex64[1] s, bool c) => (float[2] y) {
+        a = own.Pair(x)  b = own.Pair(x)  d = own.Mystery(x)  f = Relu<colour = 1>(x)  h = Cast<to = 17>(x)
         y = If(c) <then_branch = t() => (float[2] p) { p = own.F(x) }, else_branch = e() => (float[2] q) { q = Abs(x) }>
     }"""
     assert refusal(model(text)).endswith(
         "unsupported ops: own.F (1), own.Mystery (1), own.Pair (2); unsupported attributes: Relu.colour (1); "
-        "unsupported types: bfloat16 ('h'), string ('s')"
+        "unsupported types: complex64 ('s'), float8e4m3fn ('h')"
     )
 
 

@@ -65,10 +65,10 @@ def test_what_nothing_reads_may_have_any_type():
     made = model('(float[2, 3] x, string[1] labels) => (y) { note = Constant<value_string = "a">()  y = Neg(x) }')
     made.graph.node[1].attribute.append(helper.make_attribute("__origin", "layer 1"))
     made.graph.initializer.append(helper.make_tensor("labels", TensorProto.STRING, [1], [b"cat"]))
-    made.graph.initializer.append(helper.make_tensor("idle", TensorProto.BFLOAT16, [1], [1]))
+    made.graph.initializer.append(helper.make_tensor("idle", TensorProto.FLOAT8E5M2, [1], [1]))
     np.testing.assert_array_equal(answer(made), -X)
     made.graph.node[1].input[0] = "idle"
-    with pytest.raises(ModelError, match=r"unsupported types: bfloat16 \('idle'\)"):
+    with pytest.raises(ModelError, match=r"unsupported types: float8e5m2 \('idle'\)"):
         answer(made)
 
 

@@ -125,7 +125,7 @@ def test_what_may_be_fed():
     for bad, message in ((x, "a list of arrays"), (None, "a list of arrays"), ([x.T], "expected shape")):
         with pytest.raises(InputError, match=message):
             predictor.run({"s": bad, "x": x})
-    with pytest.raises(RuntimeError, match="'t' is a sequence or an optional"):
+    with pytest.raises(RuntimeError, match="'t' holds a sequence or an optional"):
         InferenceSession(PORTS).run_with_ort_values(None, {})
 
 

@@ -1,8 +1,6 @@
 """The ops of ai.onnx.ml give ONNX Runtime's answers, and their strings and dicts reach users or are refused."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -162,17 +160,10 @@ def test_labels_and_dicts(labels):
 
 def test_interfaces_of_numbers_refuse_them(tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(zipped(ANIMALS))
-    np.save(tmp_path / "x.npy", ROWS)
-    with pytest.raises(ModelError, match="output 'best' holds strings"):
+    with pytest.raises(ModelError, match="'best' holds strings"):
         inference.create_predictor(inference.Config(str(tmp_path)))
-    with pytest.raises(RuntimeError, match="output 'chances' holds dicts"):
+    with pytest.raises(RuntimeError, match="'chances' holds dicts"):
         InferenceSession(path).run_with_ort_values(["chances"], {"x": ROWS})
-
-    def command(*words):
-        return subprocess.run([sys.executable, "-m", "oarlock.runtime.cli", *words], capture_output=True, timeout=120)
-
-    assert b"output 'best' holds strings" in command("run", path, tmp_path / "x.npy").stderr
-    assert b"object" in command("inspect", path).stdout
 
 
 @pytest.mark.parametrize(
@@ -190,8 +181,8 @@ def test_interfaces_of_numbers_refuse_them(tmp_path):
         ([ensemble(nodes_trueleafs=[0, 0, 1, 1])], "has a cycle"),
         ([ensemble(nodes_truenodeids=[1, 0, 2, 6])], "does not exist"),
         ([ensemble(tree_roots=[4])], "tree_roots"),
-        ([machine("RBF", [2, 3], prob_a=[1.0], prob_b=[1.0])], "unsupported attributes: .*SVMClassifier.prob_a"),
-        ([classifier(ANIMALS, 3), helper.make_node("Neg", ["label"], ["z"])], "'label' holds strings"),
+        ([machine("RBF", [2, 3], prob_a=[1.0])], "a prob_a and a prob_b for each pair"),
+        ([classifier(ANIMALS, 3), helper.make_node("Neg", ["label"], ["z"])], r"unsupported types: string \('label'\)"),
     ],
 )
 def test_faults_are_named_at_load(nodes, complaint):

@@ -84,7 +84,7 @@ def test_other_uses_are_refused(node):
 
 def test_the_paddle_interface_refuses_them(tmp_path):
     (path := tmp_path / "net.onnx").write_bytes(model("(uint32[1] a) => (y) { y = Identity(a) }").SerializeToString())
-    with pytest.raises(ModelError, match="'a' is uint32, which this interface does not support"):
+    with pytest.raises(ModelError, match="'a' holds uint32, which this interface does not support"):
         Engine((path, None), Options())
 
 
