@@ -13,6 +13,7 @@ import numpy as np
 from cases import MODELS, load_case
 from fuzz.fused_seeds import fused_seeds
 from fuzz.ml_seeds import ml_seeds
+from fuzz.port_seeds import port_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_onnx, read_paddle
 from fuzz.sketch import clone, encode, feeds_of, graphs_in, is_graph, is_small, names_in, variable
@@ -154,7 +155,7 @@ def cut_up(models):
 
 def all_seeds():
     sources = recorded_models(MODELS), archived_models(), onnx_node_tests(), exported_onnx_models()
-    written = [*written_seeds(), *quantized_seeds(), *fused_seeds(), *ml_seeds()]
+    written = [*written_seeds(), *quantized_seeds(), *fused_seeds(), *ml_seeds(), *port_seeds()]
     return [*(seed for source in sources for seed in cut_up(source)), *written]
 
 

@@ -6,7 +6,8 @@ op        type, inputs and outputs (lists of names by slot, or by position), att
 attribute a number, a string, a list, a graph, a variable, {"var": name}, or in a function {"ref": name}
 variable  dtype, dims (as declared), and perhaps kind, levels, parts (of a PIR list), stored (a weight);
           an input or a weight has a shape and values, which repeat to fill it, and perhaps lod;
-          a sparse ONNX weight has places, a variable of its indices; an ONNX weight with nibbles has 4 bits
+          a sparse ONNX weight has places, a variable of its indices; an ONNX weight with nibbles has 4 bits;
+          an ONNX input that is unranked declares no dims; the dtype "object" holds its values as strings
 """
 
 import json
@@ -45,7 +46,7 @@ def is_small(shape):
 def array_of(var):
     values = var.get("values") or [1]
     with np.errstate(all="ignore"):
-        pattern = np.array(values).astype(var["dtype"])
+        pattern = np.array([*map(str, values)] if var["dtype"] == "object" else values).astype(var["dtype"])
     shape = var.get("shape", [1])
     return pattern[np.arange(prod(shape)) % len(values)].reshape(shape)
 

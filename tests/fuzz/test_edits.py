@@ -10,6 +10,7 @@ from cases import MODELS, load_case
 from fuzz.edits import Editor
 from fuzz.fused_seeds import fused_seeds
 from fuzz.ml_seeds import ml_seeds
+from fuzz.port_seeds import port_seeds
 from fuzz.quantized_seeds import quantized_seeds
 from fuzz.readers import read_paddle
 from fuzz.seeds import cut_up, exported_onnx_models, recorded_models
@@ -24,6 +25,7 @@ SOURCES = {
     "quantized": quantized_seeds,
     "fused": fused_seeds,
     "ml": ml_seeds,
+    "ports": port_seeds,
 }
 
 
@@ -43,7 +45,9 @@ def test_an_edited_model_is_refused_or_runs(form):
 
 
 @pytest.mark.parametrize(
-    "seed", [*written_seeds(), *quantized_seeds(), *fused_seeds()], ids=lambda seed: seed["graph"]["ops"][-1]["type"]
+    "seed",
+    [*written_seeds(), *quantized_seeds(), *fused_seeds(), *port_seeds()],
+    ids=lambda seed: seed["graph"]["ops"][-1]["type"],
 )
 def test_a_written_seed_runs(seed):
     (y,) = load(seed).run(feeds_of(seed))

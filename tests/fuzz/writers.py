@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from builders.programs import CODES, record
 from fuzz.sketch import array_of, graphs_in, in_order, is_graph
@@ -13,6 +14,7 @@ from oarlock.runtime.formats.onnx import tensors as onnx_tensors
 from oarlock.runtime.formats.paddle import program_desc
 
 _ONNX_CODES = {dtype.name: code for code, dtype in (onnx_tensors.DTYPES | onnx_tensors.UNSIGNED_DTYPES).items()}
+_ONNX_CODES |= {"object": onnx_tensors.STRING, np.dtype(bfloat16).name: onnx_tensors.BFLOAT16}
 _PADDLE_CODES = {dtype.name: code for dtype, code in CODES.items()}
 _JSON_TOKEN = re.compile(rb'"[^"]*"|\[[^][]*\]|\{[^{}]*\}|[-\w.]+')
 FUNCTION = "function"  # the attribute that makes an ONNX node a call, and holds the body
@@ -164,6 +166,7 @@ def _onnx_graph(model, message, graph):
             tensor = ports.add(name=name.encode()).type.tensor
             if name in variables:
                 tensor.dtype = _ONNX_CODES[variables[name]["dtype"]]
+            if name in variables and not variables[name].get("unranked"):
                 tensor.shape.SetInParent()
                 for size in variables[name]["dims"]:
                     tensor.shape.dims.add(size=size)
@@ -179,6 +182,8 @@ def _onnx_graph(model, message, graph):
 
 
 def _onnx_tensor(var):
+    if var["dtype"] == "object":
+        return {"dtype": onnx_tensors.STRING, "dims": var["dims"], "strings": _encoded(array_of(var).flat)}
     if var.get("nibbles"):
         data = packed(array_of(var).astype(np.uint8).ravel() & 15, 4).tobytes()
         return {"dtype": 22 if var["dtype"] == "int8" else 21, "dims": var["dims"], "raw": data}

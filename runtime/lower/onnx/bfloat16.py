@@ -45,10 +45,15 @@ def _rounded(e: Emitter, x: Value) -> Value:
     return e.where(e.binary("less", 0, x), size, e.where(e.binary("less", x, 0), e.mul(size, -1), x))
 
 
+def _code(name: str, value: object) -> int:
+    """Of the dtype that an attribute names, or else 0."""
+    return value if name in DTYPE_ATTRS and isinstance(value, int) else 0
+
+
 def _names_it(name: str, value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype == BFLOAT16_BITS
-    return name in DTYPE_ATTRS and value == BFLOAT16
+    return _code(name, value) == BFLOAT16
 
 
 def is_involved(node: NodeDesc, operands: list[Value | None]) -> bool:
@@ -64,7 +69,7 @@ def lower_bfloat16(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
     is_cast, given = node.type in ("Cast", "CastLike"), [x.held if isinstance(x, Bfloats) else x for x in operands]
     if node.type == "CastLike":
         gives_it = isinstance(operands[-1], Bfloats)
-    elif node.type in _TYPED_OTHERWISE or named or any(map(node.attrs.get, DTYPE_ATTRS)):
+    elif node.type in _TYPED_OTHERWISE or named or any(_code(*attr) for attr in node.attrs.items()):
         gives_it = bool(named)
     else:
         gives_it = isinstance(next(x for x in operands if x and x.dtype.kind in "fV"), Bfloats)

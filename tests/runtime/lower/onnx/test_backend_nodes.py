@@ -44,7 +44,15 @@ def load(model, feeds):
 
 
 def agree(case, outputs, expected):
-    return all(np.allclose(a, as_array(b), case.rtol, case.atol, equal_nan=True) for a, b in zip(outputs, expected))
+    return all(is_close(a, as_array(b), case) for a, b in zip(outputs, expected))
+
+
+def is_close(a, b, case):
+    if a.dtype == object:
+        return np.array_equal(a, b)
+    if a.dtype.name == "bfloat16":  # within two of its steps, as onnx's own runner allows
+        return np.allclose(a.astype(np.float32), b.astype(np.float32), max(case.rtol, 2**-6), case.atol, equal_nan=True)
+    return np.allclose(a, b, case.rtol, case.atol, equal_nan=True)
 
 
 def outcome(case):

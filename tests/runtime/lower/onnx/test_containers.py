@@ -146,3 +146,11 @@ def test_a_branch_may_give_a_sequence_or_none():
     for c in (True, False):
         feeds = {"x": noise(2, 3), "c": np.array(c)}
         np.testing.assert_equal(Predictor(data).run(feeds), peer(data).run(None, feeds))
+
+
+def test_a_sequence_that_outgrows_a_list_at_load():
+    nodes = "a = SequenceConstruct(x)  b = SequenceInsert(a, z, at)  c = SequenceInsert(b, z)  d = SequenceErase(c, at)"
+    made = model(f"(float[2] x, float[2] z) => (y) {{ {nodes}  y = ConcatFromSequence<axis = 0>(d) }}", at=3)
+    made.graph.node[0].input.extend(["x"] * 255)
+    feed = {"x": np.float32([1, 2]), "z": np.float32([3, 4])}
+    assert Predictor(made.SerializeToString()).run(feed)[0].tolist() == [1, 2] * 256 + [3, 4]

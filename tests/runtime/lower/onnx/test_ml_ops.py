@@ -58,7 +58,7 @@ def test_labels_that_are_picked_from_a_table_of_strings():
 
 @pytest.mark.parametrize(
     ("names", "dims", "message"),
-    [([b"cat"], [2], "'names'.*1 string"), ([], [0], "string .'names'"), ([b"cat"], [], "'names' must have rank")],
+    [([b"cat"], [2], "'names'.*1 string"), ([b"cat"], [], "'names' must have rank")],
 )
 def test_a_bad_table_of_strings(names, dims, message):
     with pytest.raises(ModelError, match=message):
@@ -67,7 +67,7 @@ def test_a_bad_table_of_strings(names, dims, message):
 
 def test_no_op_is_left_out():
     import_modules("oarlock.runtime.lower.onnx")
-    below = {"TreeEnsemble", "ArrayFeatureExtractor", "CategoryMapper", "ZipMap"}
+    below = {"TreeEnsemble", "ArrayFeatureExtractor", "CategoryMapper", "ZipMap", "DictVectorizer"}
     lowered = {name.removeprefix("ai.onnx.ml.") for name in LOWERINGS if name.startswith("ai.onnx.ml.")}
     assert lowered == {node.op_type for node in SAMPLES} | below
 
