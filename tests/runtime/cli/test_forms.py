@@ -47,8 +47,11 @@ def test_a_table_of_categories(command, tmp_path):
     assert "the first line must name the columns 'colour', 'size'" in command("run", pipeline(), table)
 
 
-def test_bench_with_strings(command):
-    assert command("bench", pipeline(), "--repeats", 1, "--no-profile")["inputs"] == {"colour": [1, 1], "size": [1, 1]}
+def test_bench_compares_strings_and_dicts(command):
+    made = pipeline()
+    made.graph.output[1].CopyFrom(made.graph.input[0])
+    facts = command("bench", made, "--repeats", 1, "--no-profile", "--against", "onnxruntime")
+    assert facts["runtimes"][1]["difference"] == 0
 
 
 def test_open_ranks_fed_weights_and_rarer_numbers(command, tmp_path):
