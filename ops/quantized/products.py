@@ -75,9 +75,9 @@ def integer_dense(
 
 
 def _conv_bytes(w: Operand, attrs: Attrs) -> int:
-    """Each group's channels are padded to a word, and its outputs to a vector. Spills may double that, and more."""
+    """Each group's channels are padded to a word, and its outputs to a vector. Bounds add up to a quarter."""
     rows, cols, depth, outputs = w.dims
-    return 3 * rows * cols * (depth + 3) * (outputs + 15 * int(attrs["groups"]))
+    return 2 * rows * cols * (depth + 3) * (outputs + 15 * int(attrs["groups"]))
 
 
 @op(
@@ -138,6 +138,10 @@ def _ragged_tiles() -> Iterator[Case]:
     for weight in (127, -128):  # every pair of these products overflows 16 bits
         w = np.full((1000, 40), weight, np.int8)
         yield case(np.full((7, 1000), 255, np.uint8), w, *sample_grid(1, 0), epilogue=Epilogue(), sums=True)
+    x = np.stack(np.meshgrid(np.arange(122, 136), np.arange(122, 136)), -1).astype(np.uint8)  # to either side of it
+    for pair in [(127, 127), (-128, -128), (-128, -127), (127, 126)]:
+        w = np.array(pair, np.int8)[:, None].repeat(9, 1)
+        yield case(x, w, *sample_grid(1, 0), epilogue=Epilogue(), sums=True)
     yield sample_case(u8(2, 64, 384), (384, 1536), (2, 64, 1536), 7)
 
 

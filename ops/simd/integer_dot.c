@@ -6,7 +6,8 @@
 
 #ifdef DOT_FEATURE
 #define VARIANT(name) K(name##_dot_multiplier)
-enum { VARIANT_FEATURES = FEATURES | DOT_FEATURE, SATURATES = 0 };
+enum { VARIANT_FEATURES = FEATURES | DOT_FEATURE };
+#define SATURATES 0
 #define BYTES_SPEED 4
 
 #ifdef ISA_NEON

@@ -1,19 +1,18 @@
 /* The multipliers that sum in 32-bit integers, exactly. The file that includes this defines VARIANT, VARIANT_FEATURES,
- * the speeds, and dot_bytes and dot_shorts, which add each word's four or two products to its sum. SATURATES is explained below, and
- * LEFT_BIAS is what dot_bytes takes off each left byte.
+ * the speeds, and dot_bytes and dot_shorts, which add each word's four or two products to its sum. LEFT_BIAS is what
+ * dot_bytes takes off each left byte. SATURATES is explained below.
  *
  * A word is 32 bits: four bytes or two shorts that lie side by side along the depth. A panel is a row of each column's
- * sum, a row of their scales, the words row by row, and then any spills. */
+ * sum, a row of their scales, the words row by row, and then any bounds. */
 
 enum { MAX_VECS = REGISTERS == 32 ? 4 : SATURATES ? 2 : 3, MAX_ROWS = 8, HEADER_ROWS = 2 };
 #define TILE_ROWS(vecs) (REGISTERS == 32 ? ((vecs) == 4 ? 6 : 8) : (vecs) == 3 ? 4 : (vecs) == 2 ? 6 - 2 * SATURATES : 8)
 
-/* Where dot_bytes saturates, it first adds two products in 16 bits, which overflows if their weights have one sign and
- * add up to more than 128. The second such weight is left out of its word, and spilt into a word of its own. Each vector
- * of a panel has a count of its spills, padded to a vector, and then room for Packed.spills of them. */
-typedef struct { ivec weights; uint32_t word; } Spill;
-
-INLINE int overflows(int first, int second) { return SATURATES && abs(first + second) > 128; }
+/* Where dot_bytes saturates, it first adds two products in 16 bits. That takes two weights of one sign that add up to
+ * more than 128, which are common, and two large left bytes as well, which are rare. So a panel ends with one word of
+ * bounds for each row of words: minus the largest size of each weight, over the columns where its pair could overflow.
+ * A tile finds from these the few words that may have saturated, and adds what they lost. */
+typedef struct { _Alignas(ivec) uint32_t any; _Alignas(ivec) uint32_t words[]; } Bounds;
 
 INLINE size_t per_word(Arithmetic arithmetic) { return arithmetic == NARROW_INT16 ? 2 : 4; }
 
@@ -24,12 +23,9 @@ INLINE size_t words_of(const Packed *w)
     return arithmetic == BYTES ? w->depth : (w->depth + per_word(arithmetic) - 1) / per_word(arithmetic);
 }
 
-INLINE size_t spill_bytes(const Packed *w) { return w->spills ? sizeof(ivec) + w->spills * sizeof(Spill) : 0; }
-
-static void measure(Packed *w)
+INLINE size_t bounds_bytes(const Packed *w)
 {
-    const size_t vector = (HEADER_ROWS + words_of(w)) * sizeof(ivec) + spill_bytes(w);
-    w->panel_bytes = w->width / VLEN * vector, w->bytes = round_up(w->cols, VLEN) / VLEN * vector;
+    return SATURATES && w->multiplier->arithmetic != NARROW_INT16 ? sizeof(Bounds) + round_up(words_of(w), VLEN) * 4 : 0;
 }
 
 static Packed plan(const Multiplier *multiplier, size_t depth, size_t cols)
@@ -39,40 +35,21 @@ static Packed plan(const Multiplier *multiplier, size_t depth, size_t cols)
     Packed w = {multiplier, NULL, multiplier->arithmetic == BYTES ? depth / 4 : depth, cols, each * VLEN, panels};
     w.tile_rows = TILE_ROWS(each);
     if (multiplier->arithmetic != BYTES) w.row_scratch = round_up(words_of(&w) * 4 + sizeof(vec), 64);
-    measure(&w);
+    const size_t vector = (HEADER_ROWS + words_of(&w)) * sizeof(ivec);
+    w.panel_bytes = each * vector + bounds_bytes(&w), w.bytes = vecs * vector + panels * bounds_bytes(&w);
     return w;
 }
 
-/* `source` is [depth][cols] bytes, with the depth padded to whole words. */
-static int word_spills(const int8_t *source, size_t cols, size_t word, size_t first)
+static void find_bounds(const int8_t *source, size_t stride, size_t words, size_t cols, Bounds *bounds)
 {
-    const int8_t *w = source + 4 * word * cols;
-    int found = 0;
-    for (size_t c = first; c < MIN(first + VLEN, cols); c++)
-        found |= overflows(w[c], w[cols + c]) | overflows(w[2 * cols + c], w[3 * cols + c]);
-    return found;
-}
-
-static void make_room(Packed *w, const void *source)
-{
-    for (size_t first = 0; first < w->cols; first += VLEN) {
-        size_t count = 0;
-        for (size_t word = 0; word < words_of(w); word++) count += word_spills(source, w->cols, word, first);
-        w->spills = MAX(w->spills, count);
-    }
-    measure(w);
-}
-
-static void spill(const Packed *w, const int8_t *source, size_t first, ivec *words, size_t vecs, char *room)
-{
-    uint32_t *count = (uint32_t *)room;
-    for (size_t word = 0; word < words_of(w); word++) {
-        if (!word_spills(source, w->cols, word, first)) continue;
-        Spill *entry = (Spill *)(room + sizeof(ivec)) + (*count)++;
-        int8_t *kept = (int8_t *)(words + word * vecs), *spilt = (int8_t *)&entry->weights;
-        entry->word = word;
-        for (size_t i = 1; i < sizeof(ivec); i += 2)
-            if (overflows(kept[i - 1], kept[i])) spilt[i] = kept[i], kept[i] = 0;
+    int8_t *bound = (int8_t *)bounds->words;
+    for (size_t k = 0; k < 4 * words; k += 2, source += 2 * stride) {
+        int16_t first = 0, second = 0;
+        for (size_t c = 0; c < cols; c++) {
+            const int16_t a = source[c], b = source[stride + c], overflows = abs(a + b) > 128;
+            first = MAX(first, overflows * abs(a)), second = MAX(second, overflows * abs(b));
+        }
+        bound[k] = -first, bound[k + 1] = -second, bounds->any |= first;
     }
 }
 
@@ -97,9 +74,7 @@ static void pack(const Packed *w, const Matrix *matrix, char *target)
                 row[c] = packed;
             }
         }
-        for (size_t v = 0; w->spills && v < width / VLEN; v++)
-            spill(w, matrix->numbers, first + v * VLEN, (ivec *)target + HEADER_ROWS * (width / VLEN) + v, width / VLEN,
-                  (char *)row + v * spill_bytes(w));
+        if (bounds_bytes(w)) find_bounds((const int8_t *)matrix->numbers + first, stride, words, cols, (Bounds *)row);
     }
 }
 
@@ -127,18 +102,22 @@ INLINE ivec splat_word(const float *p)
 
 INLINE ivec wrapping_less(ivec sums, int factor, ivec x) { return (ivec)((uvec)sums - (uint32_t)factor * (uvec)x); }
 
-INLINE void add_spills(const int rows, const int vecs, const Pass *s, size_t row, const char *room, ivec *sums)
+INLINE void add_lost(const int rows, const int vecs, const Pass *s, size_t row, const Bounds *bounds, ivec *sums)
 {
-    UNROLLED(v, vecs) {
-        const char *own = room + v * spill_bytes(s->product->weights);
-        const Spill *entry = (const Spill *)(own + sizeof(ivec));
-        for (uint32_t left = *(const uint32_t *)own; left; left--, entry++) {
-            const uint32_t tap = s->taps == 1 ? 0 : entry->word / (uint32_t)s->depth;
-            const float *const *a = s->a + tap * CONV_BLOCK + row;
-            const size_t k = s->skipped + entry->word - tap * s->depth;
-            UNROLLED(r, rows) sums[r * vecs + v] = dot_bytes(sums[r * vecs + v], splat_word(a[r] + k), entry->weights);
-        }
-    }
+#if SATURATES
+    const ivec *weights = (const ivec *)s->panel + HEADER_ROWS * vecs;
+    const float *const *a = s->a + row, *bound = (const float *)bounds->words;
+    for (size_t taps = s->taps; taps; taps--, a += CONV_BLOCK, weights += s->depth * vecs, bound += s->depth)
+        FOR_VECTORS(first, n, s->depth,
+            ivec largest = (ivec)vec_load_part(a[0] + s->skipped + first, n);
+            UNROLLED(r, rows - 1) largest = larger_bytes(largest, (ivec)vec_load_part(a[r + 1] + s->skipped + first, n));
+            for (unsigned found = saturated_words(largest, (ivec)vec_load_part(bound + first, n));
+                 __builtin_expect(found, 0); found &= found - 1) {
+                const size_t k = first + __builtin_ctz(found);
+                UNROLLED(r, rows) UNROLLED(v, vecs)
+                    sums[r * vecs + v] = dot_lost(sums[r * vecs + v], splat_word(a[r] + s->skipped + k), weights[k * vecs + v]);
+            });
+#endif
 }
 
 INLINE void store_results(const int rows, const int vecs, const Pass *s, size_t row, ivec *sums)
@@ -203,7 +182,7 @@ INLINE void tile(const int rows, const int vecs, const int shorts, const Pass *s
         }
     }
     fetch->next = next;
-    if (SATURATES && !shorts && s->product->weights->spills) add_spills(rows, vecs, s, row, (const char *)panel, sums);
+    if (SATURATES && !shorts && ((const Bounds *)panel)->any) add_lost(rows, vecs, s, row, (const Bounds *)panel, sums);
     store_results(rows, vecs, s, row, sums);
 }
 
@@ -277,8 +256,7 @@ static void narrow_and_multiply(const Product *p, size_t first_panel, size_t sto
 
 #define MULTIPLIER(name, arithmetic, speed, multiply)                                                                  \
     static Packed plan_##name(size_t depth, size_t cols) { return plan(&VARIANT(name), depth, cols); }                 \
-    const Multiplier VARIANT(name) = {arithmetic, VARIANT_FEATURES, &K(simd), speed, plan_##name, pack, multiply,      \
-                                      SATURATES && arithmetic != NARROW_INT16 ? make_room : NULL};
+    const Multiplier VARIANT(name) = {arithmetic, VARIANT_FEATURES, &K(simd), speed, plan_##name, pack, multiply};
 MULTIPLIER(bytes, BYTES, BYTES_SPEED, multiply_bytes)
 MULTIPLIER(int8, NARROW_INT8, BYTES_SPEED, narrow_and_multiply)
 MULTIPLIER(int16, NARROW_INT16, SHORTS_SPEED, narrow_and_multiply)
