@@ -460,6 +460,8 @@ cdef class Suppress(Kernel):
             return fail(ctx, "boxes and scores must be float32")
         if count == 3 and self.check_offsets(ctx, x[2], scores) != OK:
             return FAILED
+        if count == 4 and (x[2].rank != 1 or differ(x[2].dim[0], 0) or x[3].dtype != FLOAT32 or x[3].rank != 0):
+            return mismatch(ctx, "the largest overlap must be a float32 scalar, after empty offsets", x[3], x[2])
         y.dtype, y.rank, y.symbol, y.dim[1] = FLOAT64, 2, 0, 4
         if at_load(ctx):
             y.dim[0] = unknown(ctx)
@@ -491,7 +493,10 @@ cdef class Suppress(Kernel):
         return tasks
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job = Job(&self.rules, NULL, volume(x[0], 2, x[0].rank), 4 if x[0].rank == 4 else 0)
+        cdef Rules rules = self.rules
+        if count == 4:
+            rules.max_overlap = (<const float*>x[3].data)[0]
+        cdef Job job = Job(&rules, NULL, volume(x[0], 2, x[0].rank), 4 if x[0].rank == 4 else 0)
         cdef size_t tasks = 0, candidates = 0, i, k
         cdef Task* task
         job.tasks = self.make_tasks(ctx, x, count, &job, &tasks)

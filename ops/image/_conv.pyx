@@ -1,6 +1,7 @@
 """Convolution's shape rule, and its direct kernel."""
 
 from ..base._kernel cimport *
+from ._late_filter cimport await_filter, filter_scratch
 from ._window cimport check_image, count_windows, window_axis, read_slide, rows_under
 
 from ..base.errors import OperandError
@@ -70,13 +71,29 @@ cdef bint is_shallow(const ConvJob* job) noexcept nogil:
     return job.cols.out >= CONV_UNIT and job.cols.stride <= job.cols.size and job.cols.dilation <= 2
 
 
+cdef int pack_in_run(Ctx* ctx, ConvJob* job, const float* w) noexcept nogil:
+    """A matrix for each group, in the step's scratch."""
+    cdef char* packed = filter_scratch(ctx, job, job.groups * job.weights.bytes)
+    cdef size_t group
+    for group in range(job.groups if packed else 0):
+        pack(&job.weights, w + group * job.weights.cols, job.outputs, 1, packed + group * job.weights.bytes)
+    job.weights.data = packed
+    return ctx.status
+
+
 cdef class DirectConv(ConvRule):
     def prepare(self, operands, InstructionSet isa, store):
-        self.pack_filter(operands[1].const, isa, store)
-        self.pack_epilogue(operands[1].dims[3], 1)
+        rows, cols, depth, outputs = operands[1].dims
+        if operands[1].const is None:
+            await_filter(self, isa, rows * cols * depth, outputs // self.groups)
+        else:
+            self.pack_filter(operands[1].const, isa, store)
+            self.pack_epilogue(outputs, 1)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)
+        if job.weights.data == NULL and pack_in_run(ctx, &job, <const float*>x[1].data) != OK:
+            return ctx.status
         if not is_shallow(&job):
             return self.multiply(ctx, &job)
         cdef size_t cost = min(job.cols.out, CONV_BLOCK) * (job.weights.depth + 8) * ceil_div(job.outputs, MAX_VLEN)

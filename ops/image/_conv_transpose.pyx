@@ -9,6 +9,7 @@ from libc.string cimport memset
 from ._conv cimport ConvRule
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
+from ._late_filter cimport await_filter, filter_scratch
 from ._window cimport Slide
 
 from ..base.errors import OperandError
@@ -113,6 +114,23 @@ cdef void sum_blocks(void* arg, int lane, size_t start, size_t stop) noexcept no
         simd.finish(&job.epilogue, outputs.stop - outputs.first, job.outputs, y + outputs.first * job.outputs)
 
 
+cdef int pack_in_run(Ctx* ctx, ConvJob* job, const float* w) noexcept nogil:
+    """A matrix for each row of the filter and each group, in the step's scratch."""
+    cdef size_t count = job.rows.size * job.groups, depth = job.weights.depth, each = job.outputs // job.groups, index, j
+    cdef char* packed = filter_scratch(ctx, job, (count + 1) * job.weights.bytes)
+    if packed == NULL:
+        return ctx.status
+    cdef float* side_by_side = <float*>(packed + count * job.weights.bytes)
+    cdef const float* tap
+    for index in range(count):
+        for j in range(<size_t>job.cols.size):
+            tap = w + (index // job.groups * job.cols.size + j) * depth * job.outputs + index % job.groups * each
+            ctx.simd.copy_rows(depth, each, tap, job.outputs, side_by_side + j * each, job.weights.cols)
+        pack(&job.weights, side_by_side, job.weights.cols, 1, packed + index * job.weights.bytes)
+    job.weights.data = packed
+    return OK
+
+
 cdef int64_t spread(Ctx* ctx, const Slide* s, int64_t extra, int64_t length) noexcept nogil:
     cdef int64_t offset = s.span + extra - s.stride - s.before - s.after
     cdef int64_t count = quotient(ctx, product(ctx, length, s.stride), offset, 1)
@@ -136,7 +154,11 @@ cdef class ConvTranspose(ConvRule):
 
     def prepare(self, operands, InstructionSet isa, store):
         w, groups = operands[1].const, self.groups
-        rows, cols, depth, outputs = w.shape
+        rows, cols, depth, outputs = operands[1].dims
+        if w is None:
+            self.tiles = False  # whose epilogue is repeated for each column of the filter
+            await_filter(self, isa, depth, cols * outputs // groups)
+            return
 
         def as_one(w):
             return w.transpose(2, 0, 1, 3).reshape(1, depth, -1)
@@ -163,6 +185,8 @@ cdef class ConvTranspose(ConvRule):
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef Job job = Job(self.simd, self.window_job(x, 2, y, rows))
+        if job.conv.weights.data == NULL and pack_in_run(ctx, &job.conv, <const float*>x[1].data) != OK:
+            return ctx.status
         job.conv.rows.pad = self.rows.before + rows.first
         cdef size_t lines = y.dim[0] * job.conv.rows.out
         cdef size_t reach = min(x[0].dim[2], CONV_BLOCK + self.cols.span // self.cols.stride + 1)

@@ -1,6 +1,9 @@
 """Convolution with one filter for each channel."""
 
+from libc.string cimport memset
+
 from ._conv cimport ConvRule
+from ._late_filter cimport await_filter, filter_scratch
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
 
@@ -17,6 +20,21 @@ def by_vectors(w):
     return packed
 
 
+cdef int pack_in_run(Ctx* ctx, ConvJob* job, const float* w) noexcept nogil:
+    """As by_vectors does, in the step's scratch."""
+    cdef size_t taps = job.rows.size * job.cols.size, vectors = ceil_div(job.channels, MAX_VLEN), index, first
+    cdef float* packed = <float*>filter_scratch(ctx, job, vectors * taps * MAX_VLEN * sizeof(float))
+    if packed:
+        memset(packed + (vectors - 1) * taps * MAX_VLEN, 0, taps * MAX_VLEN * sizeof(float))
+        for index in range(vectors):
+            first = index * MAX_VLEN
+            ctx.simd.copy_rows(
+                taps, min(job.channels - first, <size_t>MAX_VLEN), w + first, job.channels, packed + first * taps, MAX_VLEN
+            )
+    job.weights.data = <char*>packed
+    return ctx.status
+
+
 cdef int run_depthwise(Ctx* ctx, RangeFn body, ConvJob* job, size_t images) noexcept nogil:
     cdef size_t items = images * ceil_div(job.rows.out, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
     cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
@@ -29,12 +47,17 @@ cdef int run_depthwise(Ctx* ctx, RangeFn body, ConvJob* job, size_t images) noex
 cdef class DepthwiseConv(ConvRule):
     def prepare(self, operands, InstructionSet isa, store):
         w = operands[1].const
-        self.arrays.append(store.get(w, "depthwise", by_vectors))
-        self.weights.data = array_data(self.arrays[-1])
-        self.weight_bytes = w.size * sizeof(float)
+        if w is None:
+            await_filter(self, isa, 1, self.groups)
+        else:
+            self.arrays.append(store.get(w, "depthwise", by_vectors))
+            self.weights.data = array_data(self.arrays[-1])
+            self.weight_bytes = w.size * sizeof(float)
+            self.pack_epilogue(self.groups, 1)
         self.simd = isa.for_width(self.groups)
-        self.pack_epilogue(self.groups, 1)
 
     cdef int run_rows(self, Ctx* ctx, Tensor** x, int count, Tensor* y, Rows rows) noexcept nogil:
         cdef ConvJob job = self.window_job(x, count, y, rows)
+        if job.weights.data == NULL and pack_in_run(ctx, &job, <const float*>x[1].data) != OK:
+            return ctx.status
         return run_depthwise(ctx, self.simd.depthwise, &job, y.dim[0])

@@ -128,6 +128,7 @@ def suppress(
     boxes: np.ndarray,
     scores: np.ndarray,
     offsets: np.ndarray | None = None,
+    max_overlap: np.ndarray | None = None,
     *,
     rules: Suppression,
     classes_last: bool = False,
@@ -137,7 +138,10 @@ def suppress(
     boxes: [images, boxes, 4], or [images, boxes, classes, 4] if each class has its own.
     scores: [images, classes, boxes], or with `classes_last` [images, boxes, classes].
     offsets: divide the boxes of a batch of 1, with classes last, among several images.
+    max_overlap: a scalar that replaces that of the rules. The offsets are then empty.
     """
+    if max_overlap is not None:
+        offsets, rules = None, replace(rules, max_overlap=float(max_overlap))
     scores = scores if classes_last else scores.swapaxes(1, 2)
     if offsets is None:
         images = [(0, *pair) for pair in zip(boxes, scores)]
@@ -167,6 +171,7 @@ def _rules_ties_and_garbage() -> Iterator[Case]:
     ]:
         yield case(boxes, scores, rules=rules)
         yield case(spoiled, tied, rules=rules)
+        yield case(boxes, scores, np.zeros(0, np.int64), np.array(0.25, np.float32), rules=rules)
         yield case(sample_boxes(1, 70, 3), f32(1, 70, 3), np.array([0, 9, 9, 70]), rules=rules, classes_last=True)
     for decay in ("linear", "gaussian"):
         rules = Suppression(min_score=0, decay=decay, min_decayed=0.2, order="score")

@@ -9,11 +9,11 @@ from ..base.registry import (
     Case,
     Dims,
     Operand,
-    always,
     case,
     f32,
     known_elements,
     on_fixed_weights,
+    on_float32,
     op,
     padded_bytes,
 )
@@ -34,10 +34,23 @@ def _packed_bytes(w: Operand, attrs: Attrs) -> int:
     return padded_bytes(w, groups if w.dims[2:] == (1, groups) else w.dims[3] // groups)
 
 
+def _has_fixed_filter(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """Any other would be packed again for each band of rows."""
+    return operands[1].const is not None
+
+
+def _can_pack(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    """At load, or else in each run."""
+    if _has_fixed_filter(operands, attrs):
+        return on_fixed_weights(operands, attrs)
+    is_plain = not (attrs.get("planar") or attrs.get("precision"))
+    return is_plain and on_float32(operands, attrs) and operands[1].dtype == np.float32
+
+
 @op(
     ConvRule,
     weights=(1,),
-    rows=always,
+    rows=_has_fixed_filter,
     keeps_scale=True,
     product=True,
     multiply_adds=_multiply_adds,
@@ -67,10 +80,13 @@ def conv(
     return epilogue(np.reshape(total, (*np.shape(total)[:3], w.shape[3])), residual)
 
 
+def _filters_each_channel(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return _can_pack(operands, attrs) and operands[1].dims[2:] == (1, attrs["groups"]) and not attrs.get("planar")
+
+
 def is_depthwise(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return (
-        on_fixed_weights(operands, attrs) and operands[1].dims[2:] == (1, attrs["groups"]) and not attrs.get("planar")
-    )
+    """With a fixed filter."""
+    return _has_fixed_filter(operands, attrs) and _filters_each_channel(operands, attrs)
 
 
 def _winograd_taps(operands: Sequence[Operand], attrs: Attrs) -> Attrs:
@@ -83,9 +99,9 @@ def _winograd_taps(operands: Sequence[Operand], attrs: Attrs) -> Attrs:
     return {} if taps == (1, 1) else {"taps": taps}
 
 
-conv.kernel("depthwise", DepthwiseConv, is_depthwise, layout="nhwc")
+conv.kernel("depthwise", DepthwiseConv, _filters_each_channel, layout="nhwc")
 conv.kernel("winograd", WinogradConv, _winograd_taps, layout="nhwc")
-conv.kernel("direct", DirectConv, on_fixed_weights, layout="nhwc")
+conv.kernel("direct", DirectConv, _can_pack, layout="nhwc")
 
 
 def _conv_case(shape: tuple[int, ...], outputs: int, window: Window, variant: int, groups: int = 1) -> Case:
@@ -147,10 +163,10 @@ def _transposed_multiply_adds(x: Dims, w: Dims, attrs: Attrs, results: int) -> i
 
 @op(
     ConvTranspose,
-    native=on_fixed_weights,
+    native=_can_pack,
     weights=(1,),
     layout="nhwc",
-    rows=always,
+    rows=_has_fixed_filter,
     keeps_scale=True,
     product=True,
     multiply_adds=_transposed_multiply_adds,

@@ -1,6 +1,6 @@
 """Recurrent layers. A lane takes a batch of sequences through all their steps, the live ones in one product a step."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabsf, tanhf
 from libc.string cimport memcpy, memset
 
 from ..base._kernel cimport *
@@ -19,6 +19,13 @@ cdef enum:
     # each fetch all of them. They share out the columns instead.
     CACHED_WEIGHTS = 1 << 17
     FEW_SEQUENCES = 6
+
+
+cdef enum:  # the codes of RARE_FUNCTIONS
+    AFFINE = -1
+    SCALED_TANH = -2
+    SOFTSIGN = -3
+    THRESHOLDED_RELU = -4
 
 
 cdef struct Layer:
@@ -101,9 +108,29 @@ cdef inline void bound(const Simd* simd, Function clip, size_t n, float* y) noex
         simd.unary(clip, n, y, y)
 
 
+cdef void apply_rare(Function f, size_t n, const float* x, float* y) noexcept nogil:
+    cdef size_t i
+    for i in range(n):
+        if f.kind == AFFINE:
+            y[i] = f.a * x[i] + f.b
+        elif f.kind == SCALED_TANH:
+            y[i] = f.a * tanhf(f.b * x[i])
+        elif f.kind == SOFTSIGN:
+            y[i] = x[i] / (1 + fabsf(x[i]))
+        else:
+            y[i] = x[i] if x[i] > f.a else 0
+
+
+cdef inline void apply(const Simd* simd, Function function, size_t n, const float* x, float* y) noexcept nogil:
+    if function.kind < 0:
+        apply_rare(function, n, x, y)
+    else:
+        simd.unary(function, n, x, y)
+
+
 cdef inline void activate(const Simd* simd, const Direction* d, Function function, size_t n, float* y) noexcept nogil:
     bound(simd, d.clip, n, y)
-    simd.unary(function, n, y, y)
+    apply(simd, function, n, y, y)
 
 
 cdef struct Batch:
@@ -176,11 +203,11 @@ cdef void step_lstm(Job* job, const Direction* d, Batch* b) noexcept nogil:
         if d.peepholes:
             multiply_add(simd, n, d.peepholes + 2 * n, c, out, out)
             activate(simd, d, d.gate, n, out)
-        simd.unary(d.output, n, c, new)
+        apply(simd, d.output, n, c, new)
         combine(simd, BIN_MUL, n, new, out, new if d.has_second else b.h + i * n)
     if d.has_second:
         multiply(job, &d.second, b.live, b.totals, job.gates, b.h, job.state, False)
-        simd.unary(d.projected, b.live * job.state, b.h, b.h)
+        apply(simd, d.projected, b.live * job.state, b.h, b.h)
         bound(simd, d.projection_clip, b.live * job.state, b.h)
 
 
@@ -257,6 +284,18 @@ cdef void run_batches(void* arg, int lane, size_t start, size_t stop) noexcept n
         start += taken
 
 
+cdef inline size_t packed_size(const Layer* layer) noexcept nogil:
+    """Of its weights and then its bias, in whole vectors."""
+    return layer.weights.bytes + (ceil_div(layer.weights.cols, MAX_VLEN) + 1) * MAX_VLEN * sizeof(float)
+
+
+cdef char* pack_columns(Layer* layer, const float* w, size_t w_row, const float* bias, char* room) noexcept nogil:
+    """Returns the room that is left."""
+    pack(&layer.weights, w, w_row, 1, room)
+    layer.epilogue.bias = <float*>memcpy(room + layer.weights.bytes, bias, layer.weights.cols * sizeof(float))
+    return room + packed_size(layer)
+
+
 cdef Function native(function) except *:
     return Function(function.code, function.a, function.b)
 
@@ -271,7 +310,9 @@ cdef class Recur(Kernel):
     cdef Direction directions[2]
     cdef int kind
     cdef int64_t direction_count, gate_count
-    cdef int64_t size, state  # as peepholes or a projection fix them, or else -1
+    cdef int64_t size, state  # as a projection fixes them, or else -1
+    cdef bint has_peepholes
+    cdef bint packs_in_run  # since that computes the weights or the bias
 
     def __init__(self, cells):
         if len(cells) not in (1, 2) or cells[0].kind != cells[-1].kind:
@@ -279,19 +320,14 @@ cdef class Recur(Kernel):
         self.cells, self.arrays, self.direction_count = tuple(cells), [], len(cells)
         self.kind = choose(("rnn", "gru", "lstm"), cells[0].kind)
         self.gate_count = (1, 3, 4)[self.kind]
-        sizes, self.state = set(), -1
+        self.size, self.state, self.has_peepholes = -1, -1, cells[0].peepholes
         for cell in cells:
-            if cell.peepholes is not None:
-                _, size = cell.peepholes.shape
-                sizes |= {size, cell.peepholes.size / 3}
+            if cell.peepholes != (self.has_peepholes and self.kind == LSTM):
+                raise OperandError("only an LSTM can have peepholes, and then in each direction")
             if cell.projection:
                 if len(cells) > 1 or self.kind != LSTM:
                     raise OperandError("only an LSTM of one direction can have a projection")
-                size, self.state = cell.projection.matrix.shape
-                sizes.add(size)
-        if len(sizes) > 1:
-            raise OperandError("the peepholes' and the projection's sizes differ")
-        self.size = int(sizes.pop()) if sizes else -1
+                self.size, self.state = cell.projection.matrix.shape
 
     cdef float* allocate(self, size_t count) except NULL:
         self.arrays.append(aligned_floats(count + MAX_VLEN))
@@ -312,22 +348,51 @@ cdef class Recur(Kernel):
 
     def prepare(self, operands, InstructionSet isa, store):
         cdef Direction* d
-        for index, (cell, w, bias) in enumerate(zip(self.cells, operands[1].const, operands[2].const)):
+        _, state, gates = operands[1].dims
+        self.packs_in_run = operands[1].const is None or operands[2].const is None
+        for index, cell in enumerate(self.cells):
             d = &self.directions[<int>index]
             d.gate, d.candidate, d.output = native(cell.gate), native(cell.candidate), native(cell.output)
             d.clip, d.memory_clip = clamp(cell.clip), clamp(cell.memory_clip)
             d.reverse, d.update_keeps, d.coupled = cell.reverse, cell.update_keeps, cell.coupled
-            first = 2 * len(w) if self.kind == GRU and not cell.linear_before_reset else len(bias)
-            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store)
-            d.has_second = first < len(bias) or cell.projection is not None
-            if first < len(bias):
-                self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
+            first = 2 * state if self.kind == GRU and not cell.linear_before_reset else gates
+            d.has_second = first < gates or cell.projection is not None
             if cell.projection:
-                self.pack_layer(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
+                self.pack_layer(&d.second, cell.projection.matrix, np.zeros(state), isa, store)
                 d.projected, d.projection_clip = native(cell.projection.function), clamp(cell.projection.clip)
-            if cell.peepholes is not None:
-                d.peepholes = self.keep(cell.peepholes)
-        self.absorbed = (1, 2)
+            if self.packs_in_run:
+                d.gates.weights = isa.multiplier("float32", first).plan(state, first)
+                if first < gates:
+                    d.second.weights = isa.multiplier("float32", state).plan(state, state)
+                continue
+            w, bias = operands[1].const[index], operands[2].const[index]
+            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store)
+            if first < gates:
+                self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
+            if self.has_peepholes:
+                d.peepholes = self.keep(bias[gates:])
+        self.absorbed = () if self.packs_in_run else (1, 2)
+
+    cdef const Direction* pack_in_run(self, Ctx* ctx, const Tensor* w, const Tensor* biases) noexcept nogil:
+        """This run's own directions, in the step's scratch."""
+        cdef Direction* own = <Direction*>ctx.scratch(ctx, 2 * sizeof(Direction))
+        cdef size_t gates = w.dim[2], first
+        cdef const float* matrix
+        cdef const float* bias
+        cdef char* room
+        cdef int i
+        for i in range(self.direction_count if own else 0):
+            own[i] = self.directions[i]
+            matrix, bias = <float*>w.data + i * volume(w, 1, 3), <float*>biases.data + i * biases.dim[1]
+            first = own[i].gates.weights.cols
+            room = <char*>ctx.scratch(ctx, packed_size(&own[i].gates) + packed_size(&own[i].second) * (first < gates))
+            if room == NULL:
+                return NULL
+            room = pack_columns(&own[i].gates, matrix, gates, bias, room)
+            if first < gates:
+                pack_columns(&own[i].second, matrix + first, gates, bias + first, room)
+            own[i].peepholes = bias + gates if self.has_peepholes else NULL
+        return own
 
     cdef int check_layer(self, Ctx* ctx, Tensor** x, int count, int rank, int64_t sequences) noexcept nogil:
         cdef Tensor* w = x[1]
@@ -344,7 +409,8 @@ cdef class Recur(Kernel):
             or w.dim[1] != (size if self.state < 0 else self.state) or differ(size, self.size)
         ):
             return refuse(ctx, "the recurrent weights must be [directions, state, gates], all fixed", w)
-        if x[2].rank != 2 or differ(x[2].dim[0], directions) or differ(x[2].dim[1], w.dim[2]):
+        cdef int64_t biases = w.dim[2] + 3 * size * self.has_peepholes
+        if x[2].rank != 2 or differ(x[2].dim[0], directions) or differ(x[2].dim[1], biases):
             return mismatch(ctx, "the bias doesn't fit the recurrent weights", x[2], w)
         if x[0].rank != rank or differ(x[0].dim[rank - 1], directions * w.dim[2]):
             return mismatch(ctx, "the input doesn't fit the recurrent weights", x[0], w)
@@ -362,6 +428,8 @@ cdef class Recur(Kernel):
         cdef Job job
         memset(&job, 0, sizeof(job))
         job.ctx, job.simd, job.directions, job.kind = ctx, ctx.simd, self.directions, self.kind
+        if self.packs_in_run:
+            job.directions = self.pack_in_run(ctx, x[1], x[2])
         job.state, job.gates, job.size = x[1].dim[1], x[1].dim[2], x[1].dim[2] // self.gate_count
         job.x, job.x_row = <const float*>x[0].data, x[0].dim[x[0].rank - 1]
         job.y, job.y_row = <float*>y.data, y.dim[y.rank - 1]
@@ -371,6 +439,8 @@ cdef class Recur(Kernel):
 
     cdef int advance(self, Ctx* ctx, Job* job, size_t rows) noexcept nogil:
         cdef size_t weights = job.state * job.gates
+        if job.directions == NULL:
+            return ctx.status
         job.batch = ceil_div(job.count, max(ctx.lanes // self.direction_count, 1))
         job.batch = min(max(job.batch, <size_t>(FEW_SEQUENCES if weights > CACHED_WEIGHTS else 1)), <size_t>BATCH)
         job.batches = ceil_div(job.count, job.batch)

@@ -3,16 +3,17 @@
 Each takes its input already multiplied by the input weights, which is one dense op for all the time steps. There is one
 Cell for each direction. `x` holds the directions' gates side by side, and the result their states side by side.
 `w` is [directions, state, gates], `bias` [directions, gates], and each initial state [directions, sequences, state].
+An LSTM's peepholes follow its bias: those of the input, forget and output gates.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
 
 from ..base.errors import OperandError
-from ..base.registry import Attrs, Case, Folding, Operand, case, f32, on_fixed_weights, op, padded_bytes
+from ..base.registry import Attrs, Case, Folding, Operand, case, f32, on_float32, op, padded_bytes
 from ..tensor.elementwise import RELU, Function
 from ._recurrent import RecurPacked, RecurPadded
 from .sequences import cut
@@ -20,6 +21,24 @@ from .sequences import cut
 SIGMOID, TANH = Function("sigmoid"), Function("tanh")
 # Each kind's gates, in the order of its columns: candidate, input, forget, output, update (z) and reset.
 GATES = {"rnn": "c", "gru": "zrc", "lstm": "cifo"}
+# Only recurrent layers apply these. In the order of their codes in _recurrent.pyx.
+RARE_FUNCTIONS: dict[str, Callable[[np.ndarray, float, float], np.ndarray]] = {
+    "affine": lambda x, a, b: a * x + b,
+    "scaled_tanh": lambda x, a, b: a * np.tanh(b * x),
+    "softsign": lambda x, a, b: x / (1 + np.abs(x)),
+    "thresholded_relu": lambda x, a, b: np.where(x > a, x, 0),
+}
+
+
+class RareFunction(Function):
+    """One of RARE_FUNCTIONS."""
+
+    @property
+    def code(self) -> int:
+        return -1 - list(RARE_FUNCTIONS).index(self.kind)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(RARE_FUNCTIONS[self.kind](x, self.a, self.b), x.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +62,7 @@ class Cell:
     linear_before_reset: bool = False  # r * (h @ w + bias), not (r * h) @ w + bias
     # LSTM
     output: Function = TANH
-    peepholes: np.ndarray | None = None  # [3, size]: input, forget, output
+    peepholes: bool = False
     coupled: bool = False  # f = 1 - i
     memory_clip: float = inf
     projection: Projection | None = None
@@ -57,7 +76,8 @@ class Cell:
         def gate(total: np.ndarray, function: Function = self.gate) -> np.ndarray:
             return function(np.clip(total, -self.clip, self.clip))
 
-        size, fed_back = len(c), h @ w + bias
+        size, (bias, peepholes) = len(c), np.split(bias, [w.shape[1]])
+        fed_back = h @ w + bias
         totals = (x + fed_back).reshape(-1, size)
         if self.kind == "rnn":
             return [gate(totals[0], self.candidate), c]
@@ -66,10 +86,10 @@ class Cell:
             reset = r * fed_back[-size:] if self.linear_before_reset else ((r * h) @ w + bias)[-size:]
             new = gate(x[-size:] + reset, self.candidate)
             return [new + z * (h - new) if self.update_keeps else h + z * (new - h), c]
-        i, f = gate(totals[1:3] if self.peepholes is None else totals[1:3] + self.peepholes[:2] * c)
+        i, f = gate(totals[1:3] + peepholes.reshape(3, size)[:2] * c if self.peepholes else totals[1:3])
         c = gate(totals[0], self.candidate) * i + c * (1 - i if self.coupled else f)
         c = np.clip(c, -self.memory_clip, self.memory_clip)
-        h = gate(totals[3] if self.peepholes is None else totals[3] + self.peepholes[2] * c) * self.output(c)
+        h = gate(totals[3] + peepholes[-size:] * c if self.peepholes else totals[3]) * self.output(c)
         if narrow := self.projection:
             h = np.clip(narrow.function(h @ narrow.matrix), -narrow.clip, narrow.clip)
         return [h, c]
@@ -92,7 +112,7 @@ def _walk(
 
 
 def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return on_fixed_weights(operands, attrs) and operands[2].const is not None
+    return on_float32(operands, attrs) and 0 not in operands[1].dims  # as after a projection to no columns
 
 
 def _packed_bytes(weights: Operand, attrs: Attrs) -> int:
@@ -145,14 +165,16 @@ def recur_padded(
     return y
 
 
-def _variants(size: int) -> Iterator[Cell]:
+def _variants() -> Iterator[Cell]:
     yield Cell("rnn", candidate=RELU, clip=0.8)
     yield Cell("gru", update_keeps=False)
     yield Cell("gru", clip=0.7, gate=Function("hard_sigmoid", 0.2, 0.5))
     yield Cell("gru", linear_before_reset=True)
     yield Cell("lstm")
-    yield Cell("lstm", peepholes=f32(3, size, scale=0.3), output=SIGMOID, memory_clip=0.6)
+    yield Cell("lstm", peepholes=True, output=SIGMOID, memory_clip=0.6)
     yield Cell("lstm", coupled=True, clip=0.9)
+    yield Cell("lstm", gate=RareFunction("softsign"), output=RareFunction("scaled_tanh", 1.5, 0.7))
+    yield Cell("gru", gate=RareFunction("affine", 0.1, 0.4), candidate=RareFunction("thresholded_relu", 0.2))
 
 
 def _layer(rows: tuple[int, ...], sequences: np.ndarray, count: int, size: int, cell: Cell, variant: int) -> Case:
@@ -161,7 +183,8 @@ def _layer(rows: tuple[int, ...], sequences: np.ndarray, count: int, size: int, 
     cells = [(cell,), (backwards,), (cell, backwards)][variant % 3]
     gates, state = len(GATES[cell.kind]) * size, cell.projection.matrix.shape[1] if cell.projection else size
     initial = [f32(len(cells), count, state), f32(len(cells), count, size)[..., ::-1]][: 1 + (cell.kind == "lstm")]
-    weights = f32(len(cells), state, gates, scale=0.7 / state**0.5), f32(len(cells), gates, scale=0.2)
+    biases = gates + 3 * size * cell.peepholes
+    weights = f32(len(cells), state, gates, scale=0.7 / state**0.5), f32(len(cells), biases, scale=0.2)
     return case(f32(*rows, len(cells) * gates), *weights, sequences, *initial * (variant % 2), cells=cells)
 
 
@@ -171,7 +194,7 @@ def _packed() -> Iterator[Case]:
     for index, (size, lengths) in enumerate(batches):
         offsets, rows = np.cumsum([0, *lengths]), sum(lengths)
         projected = Cell("lstm", projection=Projection(f32(size, 7, scale=0.3), TANH, 0.2))
-        for variant, cell in enumerate([*_variants(size), projected], index):
+        for variant, cell in enumerate([*_variants(), projected], index):
             layer = _layer((rows,), offsets, len(lengths), size, cell, index % 2 if cell.projection else variant)
             yield Case(layer.inputs, layer.attrs | {"with_memory": cell.kind == "lstm" and index < 2})
     yield _layer((6,), np.array([0, 6]), 1, 300, Cell("lstm"), 0)
@@ -181,6 +204,6 @@ def _packed() -> Iterator[Case]:
 def _padded() -> Iterator[Case]:
     batches = [(4, 3, 19, [4, 0, 2]), (5, 2, 32, []), (0, 2, 4, []), (3, 0, 4, [])]
     for index, (steps, count, size, lengths) in enumerate(batches):
-        for variant, cell in enumerate(_variants(size), index):
+        for variant, cell in enumerate(_variants(), index):
             yield _layer((steps, count), np.array(lengths, np.int64), count, size, cell, variant)
     yield _layer((20, 16), np.zeros(0, np.int64), 16, 128, Cell("gru", linear_before_reset=True), 2)

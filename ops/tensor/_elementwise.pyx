@@ -51,11 +51,79 @@ cdef void unary_range(void* arg, int lane, size_t start, size_t stop) noexcept n
     job.simd.unary(job.function, stop - start, job.x + start, job.y + start)
 
 
+cdef enum:  # in the order of FUNCTIONS
+    IDENTITY, CLAMP, HARD_SWISH, HARD_SIGMOID, LEAKY_RELU, SIGMOID, SWISH, TANH, GELU, GELU_TANH, ERF, EXP, ABS, SQRT
+    LOG, FLOOR, CEIL, SIN, COS, ELU, SOFTPLUS
+
+
+cdef inline double clamped(double x, double low, double high) noexcept nogil:
+    """NaN stays."""
+    x = low if x < low else x
+    return high if x > high else x
+
+
+cdef double function_of_double(int kind, double a, double b, double x) noexcept nogil:
+    if kind == CLAMP:
+        return clamped(x, a, b)
+    if kind == HARD_SWISH or kind == HARD_SIGMOID:
+        return clamped(a * x + b, 0, 1) * (x if kind == HARD_SWISH else 1)
+    if kind == LEAKY_RELU:
+        return a * x if x < 0 else x
+    if kind == SIGMOID:
+        return 1 / (1 + math.exp(-x))
+    if kind == SWISH:
+        return x / (1 + math.exp(-a * x))
+    if kind == TANH:
+        return math.tanh(x)
+    if kind == GELU:
+        return 0.5 * clamped(x, -1e4, math.INFINITY) * (1 + math.erf(x * math.M_SQRT1_2))
+    if kind == GELU_TANH:
+        return 0.5 * x * (1 + math.tanh(math.sqrt(math.M_2_PI) * (x + 0.044715 * x * x * x)))
+    if kind == ERF:
+        return math.erf(x)
+    if kind == EXP:
+        return math.exp(x)
+    if kind == ABS:
+        return math.fabs(x)
+    if kind == SQRT:
+        return math.sqrt(x)
+    if kind == LOG:
+        return math.log(x)
+    if kind == FLOOR:
+        return math.floor(x)
+    if kind == CEIL:
+        return math.ceil(x)
+    if kind == SIN:
+        return math.sin(x)
+    if kind == COS:
+        return math.cos(x)
+    if kind == ELU:
+        return a * math.expm1(x) if x < 0 else x
+    if kind == SOFTPLUS:
+        return (x if x > 0 else 0) + math.log1p(math.exp(-math.fabs(x)))
+    return x
+
+
+cdef struct DoublesJob:
+    int kind
+    double a, b
+    const double* x
+    double* y
+
+
+cdef void doubles_range(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    cdef DoublesJob* job = <DoublesJob*>arg
+    cdef size_t i
+    for i in range(start, stop):
+        job.y[i] = function_of_double(job.kind, job.a, job.b, job.x[i])
+
+
 cdef class Unary(Kernel):
     cdef Function function
+    cdef double a, b  # its parameters, not rounded
 
     def __init__(self, function):
-        self.function = Function(function.code, function.a, function.b)
+        self.function, self.a, self.b = Function(function.code, function.a, function.b), function.a, function.b
         self.in_place = True
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
@@ -64,7 +132,12 @@ cdef class Unary(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef UnaryJob job = UnaryJob(ctx.simd, self.function, <float*>x[0].data, <float*>y.data)
-        ctx.parallel_for(ctx, unary_range, &job, elements(y), 1, 64)
+        cdef DoublesJob doubles
+        if y.dtype == FLOAT64:
+            doubles = DoublesJob(self.function.kind, self.a, self.b, <double*>x[0].data, <double*>y.data)
+            ctx.parallel_for(ctx, doubles_range, &doubles, elements(y), 16, 64)
+        else:
+            ctx.parallel_for(ctx, unary_range, &job, elements(y), 1, 64)
         return OK
 
 
@@ -396,10 +469,24 @@ cdef uint16_t nearest_half(float x) noexcept nogil:
     return <uint16_t>(size | bits >> 16 & 0x8000)
 
 
+cdef float rounded_to_odd(double x) noexcept nogil:
+    """Of the two floats around x, the one whose last bit is set. Rounding that again is the same as rounding x once."""
+    cdef float near = <float>x
+    cdef uint32_t bits
+    memcpy(&bits, &near, 4)
+    if near < x or near > x:
+        bits = (bits - (math.fabs(near) > math.fabs(x))) | 1
+    memcpy(&near, &bits, 4)
+    return near
+
+
 cdef void convert_elements(const char* x, int source, char* y, int target, size_t count) noexcept nogil:
     cdef float singles[256]
     cdef size_t i, done = 0, part
-    if target == FLOAT16:  # not from float64, which would be rounded twice
+    if target == FLOAT16 and source == FLOAT64:
+        for i in range(count):
+            (<uint16_t*>y)[i] = nearest_half(rounded_to_odd((<double*>x)[i]))
+    elif target == FLOAT16:
         while done < count:
             part = min(count - done, <size_t>256)
             convert_elements(x + done * item_size(source), source, <char*>singles, FLOAT32, part)
@@ -447,3 +534,12 @@ cdef class Cast(Kernel):
         cdef Walk walk
         broadcast_walk(&walk, ctx, x, 1, y)  # one contiguous row
         return run_walk(&walk, cast_piece, 0)
+
+
+cdef class Reinterpret(Cast):
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        if self.dtype == BOOL or item_size(self.dtype) != item_size(x[0].dtype):
+            return fail(ctx, "bits can only be read as numbers of the same width")
+        copy_type(y, x[0])
+        y.dtype = self.dtype
+        return VIEW

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base.errors import OperandError
 from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
-from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Unary, Where
+from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Reinterpret, Unary, Where
 
 
 def _erf(x: np.ndarray) -> np.ndarray:
@@ -75,9 +75,13 @@ IDENTITY = Function()
 RELU = Function("clamp", 0.0, math.inf)
 
 
+def not_float16(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    return operands[0].dtype != np.float16
+
+
 @op(
     Unary,
-    native=on_float32,
+    native=not_float16,
     folding=Folding.FUNCTION,
     pure=True,
     infallible=True,
@@ -95,13 +99,10 @@ def unary(x: np.ndarray, *, function: Function) -> np.ndarray:
 def _functions() -> Iterator[Case]:
     extremes = np.array([-1e4, -100, -20, -1e-6, 0, 1e-6, 20, 80, np.nan], np.float32)
     for kind in FUNCTIONS:
-        yield case(np.concatenate([f32(70, scale=3), extremes]), function=Function(kind, 0.25, 0.5))
+        for dtype in (np.float32, np.float64):
+            yield case(np.concatenate([f32(70, scale=3), extremes], dtype=dtype), function=Function(kind, 0.25, 0.5))
     yield case(f32(2, 80, 80, 24), function=Function("swish", 1.0))
     yield case(f32(0, 3), function=RELU)
-
-
-def not_float16(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    return operands[0].dtype != np.float16
 
 
 def _log_gamma(x: float) -> float:
@@ -256,8 +257,6 @@ def _each_operand_broadcast() -> Iterator[Case]:
 
 
 def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
-    if attrs["dtype"] == np.float16:
-        return operands[0].dtype not in (np.float16, np.float64)
     return bool(operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
 
 
@@ -279,3 +278,17 @@ def _dtype_pairs() -> Iterator[Case]:
     yield case(np.arange(1 << 16, dtype=np.uint16).view(np.float16), dtype=np.dtype(np.float32))
     yield case(np.array([2**60 + 1, -5], np.int64), dtype=np.dtype(np.int32))
     yield case(f32(50_000, scale=9), dtype=np.dtype(np.int64))
+    ties = np.array([1 + 2**-11, -1 - 3 * 2**-11, 65520, 2**-25, 1e300, np.nan])
+    yield case(np.outer(ties, [1 - 1e-12, 1, 1 + 1e-12]), dtype=np.dtype(np.float16))
+
+
+@op(Reinterpret, native=always, folding=Folding.VIEW, pure=True, infallible=True)
+def reinterpret(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
+    """The same bits, as numbers of another dtype of that width."""
+    return x.view(dtype)
+
+
+@reinterpret.cases
+def _each_width() -> Iterator[Case]:
+    for source, target in [("f4", "i4"), ("i8", "f8"), ("f2", "i2"), ("i1", "u1"), ("?", "i1")]:
+        yield case(f32(3, 5, scale=20).astype(source), dtype=np.dtype(target))

@@ -24,6 +24,7 @@ class Direction:
     input_bias: Value | None = None  # [gates * size]
     state_bias: Value | None = None
     input_scales: Value | None = None  # [gates * size], if the input weights are integer levels
+    peepholes: Value | None = None  # [3, size]: input, forget, output
 
 
 class LayerOutputs(NamedTuple):
@@ -66,6 +67,8 @@ def padded_layer(
     projected = e.add(projected, joined([d.input_bias for d in directions]))
     w = e.transpose(e.reshape(joined([d.state_weights for d in directions]), [len(directions), gates, size]), 0, 2, 1)
     bias = e.reshape(joined([d.state_bias for d in directions]), [len(directions), gates])
+    if peepholes := [e.reshape(d.peepholes, [1, 3 * size]) for d in directions if d.peepholes]:
+        bias = e.concat([bias, e.concat(peepholes, 0)], 1)
     counts = e.reshape(e.cast(lengths, np.int64), [batch]) if lengths else e.pack([])
     if c and not h:
         h = e.full(e.shape(c), 0, c.dtype)

@@ -38,6 +38,8 @@ def _both_directions(g: Rewriter, node: Node) -> Value | None:
     (a, to_a), (b, to_b) = found
     if to_a.inputs[0] is not to_b.inputs[0] or a.inputs[3] is not b.inputs[3] or a.inputs[1].dims != b.inputs[1].dims:
         return None
+    if a.attrs["cells"][0].peepholes != b.attrs["cells"][0].peepholes:
+        return None
     weights = g.add(concat, to_a.inputs[1], to_b.inputs[1], axis=1)
     x = g.like(to_a, to_a.inputs[0], weights, epilogue=Epilogue(np.concatenate([_bias(to_a), _bias(to_b)])))
     w, bias = (g.add(concat, a.inputs[index], b.inputs[index], axis=0) for index in (1, 2))

@@ -301,4 +301,5 @@ def _read_planes_directly(g: Rewriter, node: Node) -> Value | None:
     source = g.sole(x, transpose)
     if not source or source.attrs["order"] != TO_NHWC or node.attrs["groups"] != 1 or node.attrs.get("planar"):
         return None
-    return g.like(node, *source.inputs, *rest, planar=True) if 1 < x.dims[3] <= 4 else None
+    is_fixed = rest[0].const is not None  # only a load reorders a filter for planes
+    return g.like(node, *source.inputs, *rest, planar=True) if is_fixed and 1 < x.dims[3] <= 4 else None

@@ -11,15 +11,16 @@ for family in ("tensor", "linear", "image", "quantized", "sequence"):
 ALL_OPS = dict(sorted(OPS.items()))
 
 
-def case_graph(op: Op, case: Case) -> tuple[Graph, list[np.ndarray]]:
-    """The graph and its inputs. Weights are constants, and every size of the other operands is unknown at load."""
+def case_graph(op: Op, case: Case, fed_weights: bool = False) -> tuple[Graph, list[np.ndarray]]:
+    """The graph and its inputs. Weights are constants, or fed at fixed sizes. The other operands' sizes are unknown."""
     graph, feeds, operands = Graph(), [], []
     graph.origin = op.name
     for index, array in enumerate(case.inputs):
-        if index in op.weights:
+        if index in op.weights and not fed_weights:
             operands.append(graph.constant(array))
         else:
-            operands.append(graph.input(f"x{index}", array.dtype, [-1] * array.ndim))
+            dims = array.shape if index in op.weights else [-1] * array.ndim
+            operands.append(graph.input(f"x{index}", array.dtype, dims))
             feeds.append(array.copy())
     graph.output("y", graph.add(op, *operands, **case.attrs))
     return graph, feeds

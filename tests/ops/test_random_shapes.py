@@ -26,6 +26,18 @@ def test_random_case(name):
         check(ALL_OPS[name], drawn)
 
 
+@pytest.mark.parametrize("name", ["conv", "conv_transpose", "recur_packed", "recur_padded"])
+def test_weights_that_arrive_in_a_run(name):
+    op = ALL_OPS[name]
+    for drawn in draw_cases(name, 100 if name == "conv" else 30):
+        if drawn.inputs[1].dtype == np.float32 and not (drawn.attrs.get("planar") or drawn.attrs.get("precision")):
+            graph, feeds = case_graph(op, drawn, fed_weights=True)
+            for isa in available():
+                model = CpuModel(graph, isa)
+                assert "[GIL]" not in model.lines[0]
+                assert_matches(*model.run(feeds), expected(op, drawn), f"{case_label(op, drawn)} on {isa}")
+
+
 @pytest.mark.parametrize("channels", [1, 19])
 @pytest.mark.parametrize("fill", [-np.inf, np.inf, np.nan])
 def test_pooling_what_is_not_finite(fill, channels):

@@ -4,6 +4,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ....ops.tensor.elementwise import reinterpret
 from ...graph.ir import Value
 from ..emit import Emitter
 from .labelled import Labelled
@@ -79,6 +80,14 @@ def _cast(e: Tracer, op: OnnxOp) -> Value:
     """saturate and round_mode concern 8-bit floats alone."""
     x, dtype = op.input(), op.dtype("to") if op.type == "Cast" else op.input(1).dtype
     return x if x.dtype == dtype else e.cast(e.widened(x), dtype)
+
+
+@lowers("BitCast", attrs="to", since=26, own_types=True)
+def _bit_cast(e: Emitter, op: OnnxOp) -> Value:
+    """A bool is true for any byte but 0, and is then stored as 1."""
+    dtype = op.dtype("to")
+    numbers = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    return e.cast(e.graph.add(reinterpret, op.input(), dtype=numbers), dtype)
 
 
 @lowers("Identity")

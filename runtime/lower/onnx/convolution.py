@@ -11,6 +11,7 @@ from ....ops.linear.epilogue import Epilogue
 from ....ops.quantized.products import integer_conv
 from ...graph.ir import Value
 from ..emit import END, Emitter
+from ..offsets import required
 from ..quantized import StoredWeights
 from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
@@ -107,10 +108,21 @@ def convolve_stored(e: Emitter, op: OnnxOp, x: Value, w: StoredWeights) -> Value
     return e.mul(y, e.along(found[1], 1, y.rank))
 
 
+def _settled(e: Emitter, op: OnnxOp, x: Value, w: Value) -> Value:
+    """The filter, with the sizes that the op's other operands imply, where its own are unknown. A run checks them."""
+    if min(w.dims, default=0) >= 0 or not 3 <= w.rank == x.rank:
+        return w
+    bias, inputs = op.optional(2, rank=1), x.dims[1] // _groups(op)
+    implied = [bias.dims[0] if bias else -1, inputs, *_sides(op, w)]
+    sizes = [size if w.dims[axis] < 0 < size < COUNTS.stop else e.size(w, axis) for axis, size in enumerate(implied)]
+    fits = e.binary("equal", e.pack(e.shape(w)), e.pack(sizes))
+    return e.reshape(required(e, w, fits, "the filter does not fit the input, the bias or kernel_shape"), sizes)
+
+
 @lowers("Conv", attrs=CONV_ATTRS)
 def _conv(e: Tracer, op: OnnxOp) -> Value:
     x, stored = op.input(), op.stored(1)
-    y = convolve_stored(e, op, x, stored) if stored else convolve(e, op, x, op.input(1))
+    y = convolve_stored(e, op, x, stored) if stored else convolve(e, op, x, _settled(e, op, x, op.input(1)))
     e.note_positive(y.dims[2:][-2:])  # the kernel refuses an image that holds no window
     return _biased(e, y, op.optional(2))
 

@@ -20,7 +20,9 @@ _BIN_COUNTS = range(1, 65536 + 1)
 def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
     boxes, scores = e.require_size(op.input(rank=3), 2, 4), op.input(1, rank=3)
     most, least = op.size(2) if op.optional(2) else 0, op.optional(4)
-    rules = Suppression(max_overlap=op.number(3) if op.optional(3) else 0)
+    overlap = op.optional(3)
+    late_overlap = [e.pack([]), e.reshape(overlap, [])] if overlap and overlap.const is None else []
+    rules = Suppression(max_overlap=op.number(3) if overlap and not late_overlap else 0)
     if isinstance(most, int):
         rules = replace(rules, per_class=min(max(most, 0), _MOST_BOXES))
     if least and least.const is not None:
@@ -32,7 +34,8 @@ def _non_max_suppression(e: Emitter, op: OnnxOp) -> Value:
         corners = [e.sub(a, e.mul(b, 0.5)), e.add(a, e.mul(b, 0.5))]
     else:  # any two that are opposite
         corners = [e.binary("min", a, b), e.binary("max", a, b)]
-    found = e.cast(e.slice(e.graph.add(suppress, e.concat(corners, 2), scores, rules=rules), 1, 0, 3), np.int64)
+    table = e.graph.add(suppress, e.concat(corners, 2), scores, *late_overlap, rules=rules)
+    found = e.cast(e.slice(table, 1, 0, 3), np.int64)
     return found if isinstance(most, int) else _best_of_each_class(e, found, most)
 
 

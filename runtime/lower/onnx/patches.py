@@ -2,6 +2,7 @@
 
 from ...graph.ir import Value
 from ..emit import Emitter
+from ..offsets import required
 from .op import OnnxOp, lowers
 from .windows import read_slides
 
@@ -9,15 +10,20 @@ from .windows import read_slides
 @lowers("Col2Im", attrs="dilations pads strides", since=18)
 def _col2im(e: Emitter, op: OnnxOp) -> Value:
     """x is [batch, channels * pixels of a patch, patches]."""
-    x, sides, patch = op.input(rank=3), e.unpack(op.input(1, 1)), op.integers("block_shape", index=2)
-    slides = read_slides(op, e.unsqueeze(x, 2, len(sides) - 1) if sides else x, patch)
+    x, sides, patch = op.input(rank=3), e.unpack(op.input(1, 1)), op.sizes("block_shape", 2)
+    fixed = [size if isinstance(size, int) else 1 for size in patch]
+    slides = read_slides(op, e.unsqueeze(x, 2, len(sides) - 1) if sides else x, fixed)
+    if fixed != patch:
+        patch = e.unpack(required(e, e.pack(patch), e.binary("less", 0, e.pack(patch)), "a block's side is below 1"))
     area, rank = e.product(patch), len(slides)
     batch, channels = e.size(x, 0), e.compute("div", e.size(x, 1), area)
     places, padded, counts = e.tensor(0, "int64"), [], []
-    for axis, (side, slide) in enumerate(zip(sides, slides)):
+    for axis, (side, size, slide) in enumerate(zip(sides, patch, slides)):
         padded.append(e.compute("add", side, e.compute("add", slide.before, slide.after)))
-        counts.append(e.compute("div", e.compute("add", padded[-1], slide.stride - slide.span), slide.stride))
-        within = e.along(e.mul(e.count_up(slide.size), slide.dilation), axis, 2 * rank)
+        reach = e.compute("mul", e.compute("sub", size, 1), slide.dilation)
+        starts = e.compute("sub", padded[-1], reach)
+        counts.append(e.compute("div", e.compute("add", starts, slide.stride - 1), slide.stride))
+        within = e.along(e.mul(e.count_up(size), slide.dilation), axis, 2 * rank)
         corners = e.along(e.mul(e.count_up(counts[-1]), slide.stride), rank + axis, 2 * rank)
         places = e.add(e.mul(places, padded[-1]), e.add(within, corners))
     patches, planes = e.product(counts), e.product([batch, channels])

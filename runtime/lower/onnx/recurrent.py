@@ -1,11 +1,9 @@
 """ONNX's recurrent layers."""
 
 from dataclasses import replace
-from math import inf
+from math import inf, prod
 
-import numpy as np
-
-from ....ops.sequence.recurrent import Cell
+from ....ops.sequence.recurrent import RARE_FUNCTIONS, Cell, RareFunction
 from ....ops.tensor.elementwise import RELU, Function
 from ...graph.ir import Value
 from ..emit import END, Emitter
@@ -28,6 +26,10 @@ _ACTIVATIONS = {
     "leakyrelu": ("leaky_relu", (0.01,)),
     "elu": ("elu", (1.0,)),
     "hardsigmoid": ("hard_sigmoid", (0.2, 0.5)),
+    "affine": ("affine", (1.0, 0.0)),
+    "scaledtanh": ("scaled_tanh", (1.0, 1.0)),
+    "softsign": ("softsign", ()),
+    "thresholdedrelu": ("thresholded_relu", (1.0,)),
 }
 
 
@@ -39,22 +41,24 @@ def _activations(op: OnnxOp, defaults: list[str]) -> list[Function]:
         raise op.refuse("activations")
     for name in names:
         kind, fallbacks = _ACTIVATIONS.get(name, ("", ()))
-        functions.append(Function(kind, *map(next, parameters, fallbacks)) if kind else RELU)
+        family = RareFunction if kind in RARE_FUNCTIONS else Function
+        functions.append(family(kind, *map(next, parameters, fallbacks)) if kind else RELU)
     return functions
 
 
-def _peepholes(op: OnnxOp, directions: int) -> np.ndarray:
-    array, size = op.constant(7), op.input(2, rank=3).dims[2]
-    if array.size != directions * 3 * size:
-        raise op.error(f"needs three peepholes for each unit and direction of {op.input(2)}, got {op.input(7)}")
-    return array.reshape(directions, 3, size)
+def _peepholes(e: Emitter, op: OnnxOp, directions: int) -> Value:
+    """[directions, gate, unit], with the forget gate's before the output gate's."""
+    given, size = op.input(7), op.input(2, rank=3).dims[2]
+    if min(size, *given.dims, 0) >= 0 and prod(given.dims) != directions * 3 * size:
+        raise op.error(f"needs three peepholes for each unit and direction of {op.input(2)}, got {given}")
+    return e.gather(e.reshape(given, [directions, 3, e.size(op.input(2), 2)]), e.pack([0, 2, 1]), 1)
 
 
 def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Direction]:
     senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
     _, roles = _KINDS[op.type]
     functions = iter(_activations(op, list(roles.values()) * len(senses)))
-    peepholes = _peepholes(op, len(senses)) if op.type == "LSTM" and op.optional(7) else None
+    peepholes = _peepholes(e, op, len(senses)) if op.type == "LSTM" and op.optional(7) else None
     if not op.real("clip", inf) > 0:
         raise op.refuse("clip")
 
@@ -69,14 +73,14 @@ def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Dire
             clip=op.real("clip", inf),
             linear_before_reset=op.flag("linear_before_reset"),
             coupled=op.flag("input_forget"),
-            peepholes=None if peepholes is None else peepholes[index, [0, 2, 1]].astype(np.float32),
+            peepholes=peepholes is not None,
             **{role: next(functions) for role in roles},  # type: ignore[arg-type]
         )
         w, r, biases = part(op.input(1, rank=3), index), part(op.input(2, rank=3), index), []
         r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
         if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
-        direction = Direction(cell, w, r, *biases)
+        direction = replace(Direction(cell, w, r, *biases), peepholes=peepholes and part(peepholes, index))
         directions.append(replace(direction, input_scales=input_scales and e.along(part(input_scales, index), 0, 1)))
     return directions
 

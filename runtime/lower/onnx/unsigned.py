@@ -7,10 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ....ops.tensor.elementwise import reinterpret
 from ...errors import ModelError
 from ...formats.onnx.model import NodeDesc
 from ...formats.onnx.tensors import UNSIGNED_DTYPES
 from ...graph.ir import Value
+from ...graph.ports import signed
 from ..emit import Emitter
 from ..quantized import Unexpanded, expanded
 from .unsigned_shorts import MIDDLE, UnsignedShorts
@@ -67,7 +69,7 @@ def is_involved(node: NodeDesc, operands: list[Value | None]) -> bool:
 def cast_target(node: NodeDesc) -> np.dtype | None:
     """The dtype that the node casts to, if that is one of these."""
     code = node.attrs.get("to")
-    return UNSIGNED_DTYPES.get(code) if node.type == "Cast" and isinstance(code, int) else None
+    return UNSIGNED_DTYPES.get(code) if node.type in ("Cast", "BitCast") and isinstance(code, int) else None
 
 
 def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], translate: Translate) -> list[Value]:
@@ -86,6 +88,11 @@ def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
             return [_converted(e, name, x, like.dtype)]
         case "CastLike", [Value() as x, Value() as like] if like.dtype.kind in "biuf":
             return [_converted(e, name, x, like.dtype)]
+        case "BitCast", [Value() as x]:
+            bits = e.cast(x.held, signed(x.dtype)) if isinstance(x, Unsigned) else x
+            if (dtype := cast_target(node)) is None or bits.dtype.kind not in "biuf":
+                return translate(node, [bits])
+            return [wrapped(e, name, dtype, e.graph.add(reinterpret, expanded(e, bits), dtype=signed(dtype)))]
         case "Pow", [Value() as x, Unsigned() as power] if x.dtype.kind == "f":
             return translate(node, [x, _converted(e, name, power, np.dtype(np.float64))])
     data = given[_DATA.get(node.type, slice(0))]

@@ -74,19 +74,15 @@ def _gru_unit(e: Emitter, op: PaddleOp) -> dict[str, Value]:
     return {"Hidden": hidden, "ResetHiddenPrev": reset, "Gate": gates}
 
 
-def _lstm_cell(e: Emitter, op: PaddleOp, size: int) -> Cell:
-    peepholes = None
-    if op.flag("use_peepholes", True):
-        stored = e.slice(e.reshape(op.input("Bias"), [7, size]), 0, 4, END)
-        peepholes = _constant(op, stored, "a bias with peepholes")
+def _lstm_cell(op: PaddleOp) -> Cell:
     gate, candidate = _function(op, "gate_activation", "sigmoid"), _function(op, "candidate_activation", "tanh")
-    output = _function(op, "cell_activation", "tanh")
+    output, peepholes = _function(op, "cell_activation", "tanh"), op.flag("use_peepholes", True)
     return Cell("lstm", op.flag("is_reverse"), gate, candidate, output=output, peepholes=peepholes)
 
 
 def _run_lstm(e: Emitter, op: PaddleOp, cell: Cell, slot: str) -> dict[str, Ragged]:
     w, lod = op.input("Weight", rank=2), op.lod("Input")
-    bias = e.slice(e.reshape(op.input("Bias"), [1, -1]), 1, 0, w.dims[1])
+    bias = e.slice(e.reshape(op.input("Bias"), [1, -1]), 1, 0, END if cell.peepholes else w.dims[1])
     initial = []
     if op.optional("H0") or op.optional("C0"):
         memory = op.input("C0", rank=2)
@@ -111,13 +107,13 @@ def _is_read(e: Emitter, op: PaddleOp, slot: str) -> bool:
 
 @lowers("lstm", output="Hidden")
 def _lstm(e: Emitter, op: PaddleOp) -> dict[str, Ragged]:
-    return _run_lstm(e, op, _lstm_cell(e, op, op.input("Weight", rank=2).dims[0]), "Hidden")
+    return _run_lstm(e, op, _lstm_cell(op), "Hidden")
 
 
 @lowers("lstmp", output="Projection")
 def _lstmp(e: Emitter, op: PaddleOp) -> dict[str, Ragged]:
     matrix = _constant(op, op.input("ProjWeight", rank=2), "ProjWeight")
-    cell = _lstm_cell(e, op, len(matrix))
+    cell = _lstm_cell(op)
     # Paddle applies the cell's activation in place of any but the identity.
     function = IDENTITY if _function(op, "proj_activation", "tanh") == IDENTITY else cell.output
     memory_clip, clip = (limit if limit > 0 else inf for limit in (op.real("cell_clip", 0), op.real("proj_clip", 0)))

@@ -53,11 +53,10 @@ class Sequences(Draws):
         window = [self.noise(length, dtype=dtype)] * self.flag()
         return case(x, self.between(0, 9), length, self.length(), *window, inverse=self.flag(), onesided=self.flag())
 
-    def cell(self, kind, size, projection):
+    def cell(self, kind, peepholes, projection):
         options = {name: self.flag() for name in ("reverse", "update_keeps", "linear_before_reset", "coupled")}
         options |= {name: self.pick([inf, inf, 0.7]) for name in ("clip", "memory_clip")}
         options |= {name: self.pick([SIGMOID, TANH]) for name in ("candidate", "output")}
-        peepholes = self.noise(3, size, scale=0.3) if kind == "lstm" and self.flag() else None
         return Cell(kind, peepholes=peepholes, projection=projection, **options)
 
     def recurrent(self, rows, sequences, count, may_project):
@@ -67,8 +66,10 @@ class Sequences(Draws):
         if may_project and kind == "lstm" and directions == 1 and self.flag():
             state = self.length()
             projection = Projection(self.noise(size, state, scale=size**-0.5), TANH, self.pick([inf, 0.2]))
-        cells = tuple(self.cell(kind, size, projection) for _ in range(directions))
-        w, bias = self.noise(directions, state, gates, scale=0.5 * state**-0.5), self.noise(directions, gates)
+        peepholes = kind == "lstm" and self.flag()
+        cells = tuple(self.cell(kind, peepholes, projection) for _ in range(directions))
+        w = self.noise(directions, state, gates, scale=0.5 * state**-0.5)
+        bias = self.noise(directions, gates + 3 * size * peepholes, scale=0.3 if peepholes else 1)
         initial = [self.noise(directions, count, n) for n in (state, size)][: self.between(0, 1 + (kind == "lstm"))]
         return case(self.noise(*rows, directions * gates), w, bias, sequences, *initial, cells=cells)
 

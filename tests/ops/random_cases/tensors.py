@@ -41,6 +41,10 @@ class Tensors(Draws):
     def cast(self):
         return case(np.asarray(abs(self.anything(*self.shape()))), dtype=np.dtype(self.pick(MOVABLE)))
 
+    def reinterpret(self):
+        source, target = self.pick([("float32", "int32"), ("float64", "int64"), ("int8", "uint8"), ("bool", "int8")])
+        return case(np.asarray(self.noise(*self.shape(), dtype=source)), dtype=np.dtype(target))
+
     def terms(self, shape, kind):
         """Whose sum or product hardly depends on the order of its roundings."""
         dtype = self.pick([*NUMBERS, "float32", "bool"])

@@ -31,18 +31,6 @@ def tensors_in(values):
     return [as_array(x) for items in lists for x in items]
 
 
-def load(model, feeds):
-    """An input becomes an initialiser only when the loader says that it must."""
-    while True:
-        try:
-            return Predictor(model.SerializeToString())
-        except ModelError as error:
-            needed = re.findall("input '(.*)' must be known at load", str(error))
-            if not needed or needed[0] not in feeds:
-                raise
-            model.graph.initializer.append(numpy_helper.from_array(as_array(feeds.pop(needed[0])), needed[0]))
-
-
 def agree(case, outputs, expected):
     return all(np.allclose(a, as_array(b), case.rtol, case.atol, equal_nan=True) for a, b in zip(outputs, expected))
 
@@ -51,7 +39,7 @@ def outcome(case):
     ((inputs, expected),) = case.data_sets
     feeds = {port.name: x for port, x in zip(case.model.graph.input, inputs)}
     try:
-        predictor = load(case.model, feeds)
+        predictor = Predictor(case.model.SerializeToString())
     except ModelError as error:
         unclaimed = re.search("unsupported (ops|types): |uses opset", str(error))
         return "refused" if unclaimed else f"wrongly refused: {error}"
@@ -62,7 +50,7 @@ def outcome(case):
     if any(node.op_type.startswith(("Random", "Bernoulli")) for node in case.model.graph.node):
         return "random"
     if agree(case, outputs, expected):
-        return "passed" if len(feeds) == len(inputs) else "passed with constants"
+        return "passed"
     # An op's expansion may be unable to reach the precision that the op's own case asks for.
     reference = "_expanded" in case.name and ReferenceEvaluator(case.model).run(None, feeds)
     if case.name.startswith("test_dft_inverse"):  # it expects numpy's float32 rounding error, where the answer is 0
@@ -88,9 +76,9 @@ def test_no_case_of_a_claimed_op_fails():
 def test_the_documented_counts():
     """They hold for the release of onnx that the page names."""
     counts = {result: len(names) for result, names in outcomes().items()}
-    rows = ["passed", "passed with constants", "as the reference", "random", "refused"]
+    rows = ["passed", "as the reference", "random", "refused"]
     documented = [int(n) for n in re.findall(r"^\| (\d+) \|", PAGE, re.MULTILINE)]
-    assert f"{documented[0] + documented[1]} of the {sum(documented)} cases" in PAGE
+    assert f"{documented[0]} of the {sum(documented)} cases" in PAGE
     if f"onnx {onnx.__version__}" in PAGE:
         assert documented == [counts[row] for row in rows]
 

@@ -182,6 +182,7 @@ CASES = [
     *each("LpPool", "<kernel_shape = [2, 2], pads = [1, 1, 1, 1]>(x_ACHW)", opset=18),
     *each("GlobalLpPool", "(x_ACHW)", opset=18),
     *each("BitShift", '<direction = "LEFT">(q_AB, q_B)'),
+    *each("BitCast", "<to = 6>(x_AB)", opset=26),
     *each("Col2Im", "(x_A83, strip, square)"),
     *each("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", '<reduction = "sum">(x_AcB, i_AB, w_c)', opset=13),
     *each("Unique:4", "(x_AB) | <axis = 0, sorted = 0>(x_A3)", "float32 int64"),

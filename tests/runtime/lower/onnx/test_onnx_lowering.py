@@ -423,14 +423,16 @@ def test_detection_ops_on_unknown_sizes():
     check(model(text, most=[2**63 - 1], overlap=np.float32([0.3]), two=2, zero=0), feed)
 
 
-def test_suppression_with_a_count_and_a_score_from_the_run():
-    text = """(float[2, N, 4] boxes, float[2, 3, N] scores, int64[1] most, float[1] least) => (y) {
+def test_suppression_with_its_limits_from_the_run():
+    text = """(float[2, N, 4] boxes, float[2, 3, N] scores, int64[1] most, float[1] overlap, float[1] least) => (y) {
         y = NonMaxSuppression(boxes, scores, most, overlap, least)
     }"""
     found = {"boxes": noise(2, 12, 4), "scores": noise(2, 3, 12)}
-    limits = itertools.product([0, 1, 3, 2**63 - 1], [-9, 0.5, 9])
-    feeds = [{**found, "most": np.array([most]), "least": np.float32([least])} for most, least in limits]
-    assert "[GIL]" not in check(model(text, overlap=np.float32([0.2])), *feeds).explain()
+    limits = itertools.product([0, 1, 3, 2**63 - 1], [0, 0.2, 1], [-9, 0.5, 9])
+    feeds = [
+        found | {"most": np.array([n]), "overlap": np.float32([o]), "least": np.float32([s])} for n, o, s in limits
+    ]
+    assert "[GIL]" not in check(model(text), *feeds).explain()
 
 
 def test_an_empty_sequence_ends_in_zeros():
