@@ -22,6 +22,7 @@ _FORMS = [
     ("FusedMatMul x x", {"alpha": 0.5, "transB": 1, "transBatchA": 1, "transBatchB": 1}),
     ("BiasGelu x g", {}),
     ("FastGelu x g", {}),
+    ("Gelu x", {}),
     ("QuickGelu x", {"alpha": 1.0}),
     ("SkipLayerNormalization x x g g g", {"epsilon": 1e-5}),
     ("SkipSimplifiedLayerNormalization x rows g g", {}),

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cases import MODELS, load_case
+from fuzz.dynamic_seeds import dynamic_seeds
 from fuzz.fused_seeds import fused_seeds
 from fuzz.ml_seeds import ml_seeds
 from fuzz.quantized_seeds import quantized_seeds
@@ -154,7 +155,7 @@ def cut_up(models):
 
 def all_seeds():
     sources = recorded_models(MODELS), archived_models(), onnx_node_tests(), exported_onnx_models()
-    written = [*written_seeds(), *quantized_seeds(), *fused_seeds(), *ml_seeds()]
+    written = [*written_seeds(), *quantized_seeds(), *fused_seeds(), *ml_seeds(), *dynamic_seeds()]
     return [*(seed for source in sources for seed in cut_up(source)), *written]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cases import MODELS, load_case
+from fuzz.dynamic_seeds import dynamic_seeds
 from fuzz.edits import Editor
 from fuzz.fused_seeds import fused_seeds
 from fuzz.ml_seeds import ml_seeds
@@ -24,6 +25,7 @@ SOURCES = {
     "quantized": quantized_seeds,
     "fused": fused_seeds,
     "ml": ml_seeds,
+    "dynamic": dynamic_seeds,
 }
 
 
@@ -43,7 +45,9 @@ def test_an_edited_model_is_refused_or_runs(form):
 
 
 @pytest.mark.parametrize(
-    "seed", [*written_seeds(), *quantized_seeds(), *fused_seeds()], ids=lambda seed: seed["graph"]["ops"][-1]["type"]
+    "seed",
+    [*written_seeds(), *quantized_seeds(), *fused_seeds(), *dynamic_seeds()],
+    ids=lambda seed: seed["graph"]["ops"][-1]["type"],
 )
 def test_a_written_seed_runs(seed):
     (y,) = load(seed).run(feeds_of(seed))

@@ -54,6 +54,10 @@ def _onnx_forms():
     reshape["graph"]["variables"]["z"]["dims"] = [-1, -1]
     yield reshape
     yield onnx(_op("LpPool", "0=x", "0=y", kernel_shape=[2, 2], p=3), x=x)
+    yield onnx(_op("Mish", "0=x", "0=y"), x=x)
+    yield onnx(_op("SimplifiedLayerNormalization", "0=x 1=w", "0=y", axis=-1), stored="w", x=x, w=_noise(4))
+    for kind in ("RandomNormalLike", "RandomUniformLike"):
+        yield onnx(_op(kind, "0=x", "0=y", seed=1.0), x=x)
     yield onnx(_op("BitShift", "0=i 1=i", "0=y", direction="RIGHT"), i=np.uint8([1, 200]))
     patches = _op("Col2Im", "0=x 1=sides 2=patch", "0=y", pads=[0, 1, 0, 0])
     yield onnx(patches, stored="patch", x=_noise(1, 8, 3), sides=np.array([2, 3]), patch=np.array([2, 2]))
