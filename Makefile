@@ -74,6 +74,7 @@ check-all: export OARLOCK_TEST_EFFORT = 20
 check-all: lint test sanitize $(VENV)/with-bench
 	for isa in baseline wide; do OARLOCK_ISA=$$isa "$(BIN)/python" -m pytest tests/end_to_end/test_accuracy.py || exit; done
 	"$(BIN)/python" benchmarks/models/race.py --rounds 1
+	"$(BIN)/python" benchmarks/models/known_to_run.py --rounds 0
 	"$(BIN)/python" benchmarks/pool/native_race.py --rounds 1
 	.ci/pythons 3.10 3.11 3.12 3.13 3.14 3.14t
 

@@ -12,6 +12,7 @@ import ppocr_models
 import quantized_models
 from loaders import Feeds, Files
 from pages import text_batch
+from published import PUBLISHED
 from workloads import DET, RESNET, Call
 
 
@@ -30,10 +31,8 @@ def ppocr(name: str) -> Model:
     return Model(files, lambda shape: {"x": text_batch(name, shape[0], *shape[2:])}, ppocr_models.TOLERANCE[name])
 
 
-def minilm(file: str = "model.onnx") -> Files:
-    from huggingface_hub import hf_hub_download
-
-    return Files(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
+def published(name: str) -> Files:
+    return Files(PUBLISHED[name].path())
 
 
 def tokens(shape: tuple[int, ...]) -> Feeds:
@@ -65,7 +64,7 @@ def noise(shape: tuple[int, ...]) -> Feeds:
 
 MODELS = {
     **{name: ppocr(name) for name in ppocr_models.PADDLE},
-    "MiniLM": Model(minilm, tokens, 1e-4),
+    "MiniLM": Model(partial(published, "MiniLM"), tokens, 1e-4),
     "ResNet-50": Model(partial(built, built_models.resnet50), noise, 1e-4),
     "Relu": Model(partial(built, built_models.relu), noise, 0),
 }
@@ -80,7 +79,7 @@ def qdq(name: str, sample: Call) -> Model:
 
 
 MODELS |= {
-    "MiniLM int8": Model(partial(minilm, "model_quantized.onnx"), tokens, 0, "MiniLM"),
+    "MiniLM int8": Model(partial(published, "MiniLM int8"), tokens, 0, "MiniLM"),
     "MiniLM 4-bit": derived("minilm_q4", "MiniLM", quantized_models.four_bits),
     "ResNet-50 QDQ": qdq("resnet50_qdq", RESNET),
     "det QDQ": qdq("det_qdq", DET),

@@ -11,8 +11,9 @@ import pytest
 import ppocr_models
 from builders.onnx_models import noise, peer, steps
 from cases import MODELS
-from hub_files import MINILM, hub_file
+from hub_files import hub_file
 from oarlock.runtime import Predictor
+from published import PUBLISHED
 
 
 def check_file(path, feeds, tolerance=1e-4, python_steps=0):
@@ -68,7 +69,7 @@ def sentences():
 
 
 def test_minilm():
-    counts = Counter(steps(check_file(hub_file(MINILM, "onnx/model.onnx"), sentences())))
+    counts = Counter(steps(check_file(hub_file(*PUBLISHED["MiniLM"]), sentences())))
     assert (counts["layer_norm"], counts["unary"], counts["reduce"]) == (13, 0, 0)
     assert counts["attention"] == 6
 
@@ -76,9 +77,9 @@ def test_minilm():
 def test_quantised_minilm_is_as_near_to_the_float_model_as_the_peer():
     """A float's last bit can round an activation to the next integer, and later layers magnify that, so two right
     answers differ by as much as either does from the float model's."""
-    path = hub_file(MINILM, "onnx/model_quantized.onnx")
+    path = hub_file(*PUBLISHED["MiniLM int8"])
     runners = Predictor(path).run, partial(peer(path).run, None)
-    unquantised = peer(hub_file(MINILM, "onnx/model.onnx"))
+    unquantised = peer(hub_file(*PUBLISHED["MiniLM"]))
     truths = [unquantised.run(None, feed)[0] for feed in sentences()]
     ours, theirs = (
         sum(np.linalg.norm(run(feed)[0] - truth) for feed, truth in zip(sentences(), truths)) for run in runners
@@ -88,7 +89,7 @@ def test_quantised_minilm_is_as_near_to_the_float_model_as_the_peer():
 
 def test_quantised_minilms_integer_products_are_exact():
     """Against numpy, since ONNX Runtime's own sums of bytes saturate on some CPUs."""
-    made = onnx.load(hub_file(MINILM, "onnx/model_quantized.onnx"))
+    made = onnx.load(hub_file(*PUBLISHED["MiniLM int8"]))
     products = [node for node in made.graph.node if node.op_type == "MatMulInteger"]
     tensors = {weight.name: onnx.numpy_helper.to_array(weight) for weight in made.graph.initializer}
     watched = sorted({name for node in products for name in (*node.input, *node.output)} - tensors.keys())
@@ -102,7 +103,7 @@ def test_quantised_minilms_integer_products_are_exact():
 
 
 def test_piper():
-    path = hub_file("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    path = hub_file(*PUBLISHED["Piper"])
     ids, mask = tokens(2, 15)
     quiet = {"input": ids, "input_lengths": mask.sum(1), "scales": np.float32([0, 1, 0])}
     predictor = check_file(path, [quiet], 1e-3, python_steps=2)
