@@ -158,6 +158,13 @@ def _volume(value: Value) -> tuple[int, list[int]]:
     return known_elements(value.dims), sorted(dim for dim in value.dims if dim < 0)
 
 
+def _checks_a_size(node: Node | None) -> bool:
+    """Whether it is a reshape that changes one dim, and so can only fail or do nothing."""
+    if not node or node.inputs[0].rank != node.output.rank:
+        return False
+    return sum(old != new for old, new in zip(node.inputs[0].dims, node.output.dims)) == 1
+
+
 @rule(RULES, reshape)
 def _merge_reshapes(g: Rewriter, node: Node) -> Value | None:
     """Beside a size of 0, a -1 is inferred from the input's other sizes, which the first reshape may have changed."""
@@ -165,6 +172,8 @@ def _merge_reshapes(g: Rewriter, node: Node) -> Value | None:
     first = producer(x, reshape)
     if not first:
         return None
+    if _checks_a_size(first) and (_checks_a_size(node) or _checks_a_size(producer(first.inputs[0], reshape))):
+        return None  # one reshape would check only the product of those sizes
     source, axis = first.inputs[0], next((axis for axis, given in enumerate(sizes) if _is_inferred(given)), None)
     may_be_zero = any(given.const is None or not given.const.item() for given in sizes)
     if axis is not None and may_be_zero and _volume(source) != _volume(x):

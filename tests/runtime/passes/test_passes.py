@@ -12,6 +12,7 @@ from oarlock.ops.tensor.movement import reshape, transpose
 from oarlock.ops.tensor.normalize import layer_norm, softmax
 from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime.cpu.model import CpuModel
+from oarlock.runtime.errors import InputError
 from oarlock.runtime.passes import combine, epilogues, layout, merge, optimize
 
 RULES = {
@@ -477,6 +478,15 @@ def test_a_huge_constant_is_left_to_run_time():
     b = Builder()
     b.check(b.full([1100, 1000], 2, np.int8))
     assert b.ops() == ["expand"]
+
+
+@pytest.mark.parametrize("flattened", [False, True])
+def test_merged_reshapes_still_check_each_size(flattened):
+    b = Builder()
+    x = b.require_size(b.require_size(b.input(3, 4, unknown=(0, 1)), 0, 3), 1, 4)
+    model = b.check(b.reshape(x, [12]) if flattened else x)
+    with pytest.raises(InputError):
+        model.run([b.noise(4, 3)])
 
 
 def test_merged_reshapes_keep_a_known_size():
