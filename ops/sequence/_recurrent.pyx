@@ -63,11 +63,24 @@ cdef struct Job:
     size_t scratch_bytes
 
 
+cdef struct Batch:
+    # The first `live` sequences are still running. Each has a row in each of these.
+    size_t live
+    const float* x[BATCH]
+    float* totals
+    float* h
+    float* c  # a GRU's r * h
+    char* rounded
+    bint at_rest  # h is all zeros
+
+
 cdef struct Product:
     const Layer* matrix
     const float* a
     float* out
     size_t rows, a_row, out_row
+    char* scratch  # for rows that are rounded to integers
+    size_t scratch_bytes  # for each lane
 
 
 cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -75,22 +88,31 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
     cdef Packed panels = some_panels(&p.matrix.weights, start, stop)
     cdef Epilogue epilogue = p.matrix.epilogue
     epilogue.bias += start * panels.width
-    gemm(&panels, &epilogue, p.rows, p.a, p.a_row, p.out + start * panels.width, p.out_row)
+    cdef const float* starts[BATCH]
+    cdef size_t row
+    for row in range(p.rows):
+        starts[row] = p.a + row * p.a_row
+    cdef Multiplication product = Multiplication(
+        &starts[0], p.rows, 1, &panels, &epilogue, NULL, p.out + start * panels.width, p.out_row, NULL, 0,
+        p.scratch + lane * p.scratch_bytes,
+    )
+    panels.multiplier.multiply(&product, 0, panels.panels)
 
 
 cdef inline void multiply(
-    Job* job, const Layer* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
+    Job* job, Batch* b, const Layer* matrix, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
 ) noexcept nogil:
     """`zeros` says that a is all zeros, as before a first step that has no initial state."""
-    cdef Product product = Product(matrix, a, out, rows, a_row, out_row)
-    cdef size_t row, cost = (rows + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_VLEN)
+    cdef Product product = Product(matrix, a, out, b.live, a_row, out_row, b.rounded, job.scratch_bytes)
+    cdef size_t row, cost = (b.live + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_VLEN)
     if zeros:
-        for row in range(rows):
+        for row in range(b.live):
             memcpy(out + row * out_row, matrix.epilogue.bias, matrix.weights.cols * sizeof(float))
     elif job.alone and matrix.weights.bytes // sizeof(float) > CACHED_WEIGHTS:
+        product.scratch = job.scratch
         job.ctx.parallel_for(job.ctx, multiply_panels, &product, matrix.weights.panels, cost, 1)
     else:
-        gemm(&matrix.weights, &matrix.epilogue, rows, a, a_row, out, out_row)
+        multiply_panels(&product, 0, 0, matrix.weights.panels)
 
 
 cdef inline void combine(const Simd* simd, int kind, size_t n, const float* a, const float* b, float* y) noexcept nogil:
@@ -133,16 +155,6 @@ cdef inline void activate(const Simd* simd, const Direction* d, Function functio
     apply(simd, function, n, y, y)
 
 
-cdef struct Batch:
-    # The first `live` sequences are still running. Each has a row in each of these.
-    size_t live
-    const float* x[BATCH]
-    float* totals
-    float* h
-    float* c  # a GRU's r * h
-    bint at_rest  # h is all zeros
-
-
 cdef void step_rnn(Job* job, const Direction* d, Batch* b) noexcept nogil:
     cdef size_t n = job.size, i
     for i in range(b.live):
@@ -163,7 +175,7 @@ cdef void step_gru(Job* job, const Direction* d, Batch* b) noexcept nogil:
         if d.has_second:
             combine(simd, BIN_MUL, n, z + n, b.h + i * n, b.c + i * n)
     if d.has_second:
-        multiply(job, &d.second, b.live, b.c, n, b.totals + 2 * n, job.gates, b.at_rest)
+        multiply(job, b, &d.second, b.c, n, b.totals + 2 * n, job.gates, b.at_rest)
     for i in range(b.live):
         z, h = b.totals + i * job.gates, b.h + i * n
         new = z + 2 * n
@@ -206,7 +218,7 @@ cdef void step_lstm(Job* job, const Direction* d, Batch* b) noexcept nogil:
         apply(simd, d.output, n, c, new)
         combine(simd, BIN_MUL, n, new, out, new if d.has_second else b.h + i * n)
     if d.has_second:
-        multiply(job, &d.second, b.live, b.totals, job.gates, b.h, job.state, False)
+        multiply(job, b, &d.second, b.totals, job.gates, b.h, job.state, False)
         apply(simd, d.projected, b.live * job.state, b.h, b.h)
         bound(simd, d.projection_clip, b.live * job.state, b.h)
 
@@ -224,12 +236,14 @@ cdef inline void start_state(float* state, const float* given, size_t row, size_
         memset(state, 0, width * sizeof(float))
 
 
-cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, float* scratch) noexcept nogil:
+cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, char* room) noexcept nogil:
     cdef const Direction* d = &job.directions[direction]
     cdef size_t order[BATCH]
     cdef size_t rows[BATCH]
     cdef size_t i, at, t = 0, position, column = direction * job.state
     cdef Batch b
+    cdef float* scratch = <float*>(room + count * d.gates.weights.row_scratch)
+    b.rounded = room
     b.totals, b.h, b.c = scratch, scratch + count * job.gates, scratch + count * (job.gates + job.state)
     for i in range(count):  # longest first, so that the live sequences are always the first few
         at = i
@@ -250,7 +264,7 @@ cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, floa
             position = length_of(job, order[i]) - 1 - t if d.reverse else t
             rows[i] = job.offsets[order[i]] + position if job.offsets else position * job.count + order[i]
             b.x[i] = job.x + rows[i] * job.x_row + direction * job.gates
-        multiply(job, &d.gates, b.live, b.h, job.state, b.totals, job.gates, b.at_rest)
+        multiply(job, &b, &d.gates, b.h, job.state, b.totals, job.gates, b.at_rest)
         if job.kind == GRU:
             step_gru(job, d, &b)
         elif job.kind == LSTM:
@@ -279,7 +293,7 @@ cdef void run_batches(void* arg, int lane, size_t start, size_t stop) noexcept n
         taken = min(stop - start, job.batches - start % job.batches, BATCH // job.batch)
         run_batch(
             job, start // job.batches, first, min(taken * job.batch, job.count - first),
-            <float*>(job.scratch + lane * job.scratch_bytes),
+            job.scratch + lane * job.scratch_bytes,
         )
         start += taken
 
@@ -324,6 +338,8 @@ cdef class Recur(Kernel):
         for cell in cells:
             if cell.peepholes != (self.has_peepholes and self.kind == LSTM):
                 raise OperandError("only an LSTM can have peepholes, and then in each direction")
+            if cell.scales is not None and (self.kind != LSTM or cell.projection):
+                raise OperandError("only an LSTM with no projection can have integer weights")
             if cell.projection:
                 if len(cells) > 1 or self.kind != LSTM:
                     raise OperandError("only an LSTM of one direction can have a projection")
@@ -338,10 +354,15 @@ cdef class Recur(Kernel):
         self.arrays[-1][: values.size] = values.ravel()
         return kept
 
-    cdef int pack_layer(self, Layer* matrix, weights, bias, InstructionSet isa, store) except -1:
-        cdef PackedMatrices packed = store.get(
-            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis], "float32", isa)
-        )
+    cdef int pack_layer(self, Layer* matrix, weights, bias, InstructionSet isa, store, scales=None) except -1:
+        def pack(w):
+            if scales is None:
+                return PackedMatrices(w[np.newaxis], "float32", isa)
+            fits_bytes = -128 <= w.min() and w.max() <= 127
+            return PackedMatrices(w[np.newaxis], "int8" if fits_bytes else "int16", isa, np.array(scales, np.float32))
+
+        form = "recurrent", isa.name, isa.features, None if scales is None else scales.tobytes()
+        cdef PackedMatrices packed = store.get(weights, form, pack)
         self.arrays.append(packed)
         matrix.weights, matrix.epilogue.bias = packed.first, self.keep(bias)
         return 0
@@ -366,7 +387,7 @@ cdef class Recur(Kernel):
                     d.second.weights = isa.multiplier("float32", state).plan(state, state)
                 continue
             w, bias = operands[1].const[index], operands[2].const[index]
-            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store)
+            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store, cell.scales)
             if first < gates:
                 self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
             if self.has_peepholes:
@@ -445,7 +466,8 @@ cdef class Recur(Kernel):
         job.batch = min(max(job.batch, <size_t>(FEW_SEQUENCES if weights > CACHED_WEIGHTS else 1)), <size_t>BATCH)
         job.batches = ceil_div(job.count, job.batch)
         job.alone = job.batches * self.direction_count == 1
-        job.scratch_bytes = min(job.count, <size_t>BATCH) * (job.gates + job.state + job.size) * sizeof(float)
+        cdef size_t rounded = max(self.directions[0].gates.weights.row_scratch, self.directions[1].gates.weights.row_scratch)
+        job.scratch_bytes = min(job.count, <size_t>BATCH) * (rounded + (job.gates + job.state + job.size) * sizeof(float))
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         cdef size_t cost = (rows // job.batches + 1) * (job.state + 32) * ceil_div(job.gates, MAX_VLEN)
         if job.scratch:

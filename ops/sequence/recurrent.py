@@ -21,6 +21,7 @@ from .sequences import cut
 SIGMOID, TANH = Function("sigmoid"), Function("tanh")
 # Each kind's gates, in the order of its columns: candidate, input, forget, output, update (z) and reset.
 GATES = {"rnn": "c", "gru": "zrc", "lstm": "cifo"}
+_MOST_LEVELS = 32000  # in a column of integer weights, whose norm then keeps to linear/narrow.py's bound
 # Only recurrent layers apply these. In the order of their codes in _recurrent.pyx.
 RARE_FUNCTIONS: dict[str, Callable[[np.ndarray, float, float], np.ndarray]] = {
     "affine": lambda x, a, b: a * x + b,
@@ -66,6 +67,8 @@ class Cell:
     coupled: bool = False  # f = 1 - i
     memory_clip: float = inf
     projection: Projection | None = None
+    # Of w's columns, if that holds constant levels of 8 bits. The kernel then rounds each h, and multiplies integers.
+    scales: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return self.kind + " reversed" * self.reverse
@@ -77,7 +80,7 @@ class Cell:
             return function(np.clip(total, -self.clip, self.clip))
 
         size, (bias, peepholes) = len(c), np.split(bias, [w.shape[1]])
-        fed_back = h @ w + bias
+        fed_back = h @ w * (1 if self.scales is None else self.scales) + bias
         totals = (x + fed_back).reshape(-1, size)
         if self.kind == "rnn":
             return [gate(totals[0], self.candidate), c]
@@ -112,6 +115,9 @@ def _walk(
 
 
 def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
+    takes_integers = all(x.const is not None for x in operands[1:3]) and operands[1].dims[1] <= _MOST_LEVELS
+    if not takes_integers and any(cell.scales is not None for cell in attrs["cells"]):
+        return False
     return on_float32(operands, attrs) and 0 not in operands[1].dims  # as after a projection to no columns
 
 

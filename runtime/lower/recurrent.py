@@ -1,7 +1,7 @@
 """A recurrent layer over a padded batch, from weights laid out as cuDNN and ONNX keep them. It knows no format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ class Direction:
     input_bias: Value | None = None  # [gates * size]
     state_bias: Value | None = None
     input_scales: Value | None = None  # [gates * size], if the input weights are integer levels
+    state_scales: np.ndarray | None = None  # likewise; the levels are floats here
     peepholes: Value | None = None  # [3, size]: input, forget, output
 
 
@@ -75,7 +76,8 @@ def padded_layer(
     initial = [state for state in (h, c) if state]
     if all(map(is_zeros, initial)):
         initial = []
-    y = e.graph.add(recur_padded, projected, w, bias, counts, *initial, cells=tuple(d.cell for d in directions))
+    cells = [d.cell if d.state_scales is None else replace(d.cell, scales=d.state_scales[rows.const]) for d in directions]
+    y = e.graph.add(recur_padded, projected, w, bias, counts, *initial, cells=tuple(cells))
 
     def final(start: int) -> Value:
         states = e.reshape(e.slice(y, 0, start, start + 1 or END), [batch, len(directions), size])

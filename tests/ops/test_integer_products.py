@@ -12,6 +12,7 @@ from oarlock.ops.linear.epilogue import Epilogue, sample_epilogue
 from oarlock.ops.linear.matmul import dense
 from oarlock.ops.linear.narrow import MOST_DEPTH
 from oarlock.ops.quantized.products import integer_conv, integer_dense
+from oarlock.ops.sequence.recurrent import Cell, recur_padded
 from oarlock.runtime.cpu.model import CpuModel
 from tests.ops.harness import assert_matches, case_graph, case_label, expected
 from tests.ops.random_cases import draw_cases
@@ -97,3 +98,17 @@ def test_any_number_of_threads_gives_the_same_bits(precision):
     x = b.op(dense, b.input(130, 384), b.weights(384, 1536), epilogue=Epilogue(), precision=precision)
     graph = b.finish(b.op(dense, x, b.weights(1536, 384), epilogue=Epilogue(), precision=precision))
     np.testing.assert_array_equal(*(CpuModel(graph, threads=threads).run(b.feeds)[0] for threads in (0, 1)))
+
+
+@every_isa
+@pytest.mark.parametrize(("lowest", "precision"), [(-128, "int8"), (-255, "int16")])
+@pytest.mark.parametrize(("size", "sequences", "directions"), [(19, 5, 2), (7, 60, 1), (400, 2, 1)])
+def test_an_lstm_of_integer_weights_rounds_its_state(isa, lowest, precision, size, sequences, directions):
+    rng, gates = np.random.default_rng(0), 4 * size
+    levels = rng.integers(lowest, lowest + 256, (directions, size, gates)).astype(np.float32)
+    scales = rng.choice([-1, 1], (directions, gates)) * rng.uniform(0.5, 1, (directions, gates)) / 128 / size**0.5
+    cells = tuple(Cell("lstm", bool(index), scales=each.astype(np.float32)) for index, each in enumerate(scales))
+    x, bias = f32(6, sequences, directions * gates), f32(directions, gates, scale=0.2)
+    drawn = case(x, levels, bias, np.zeros(0, np.int64), cells=cells)
+    graph, feeds = case_graph(recur_padded, drawn)
+    assert 2e-6 < relative_error(*CpuModel(graph, isa).run(feeds), expected(recur_padded, drawn)) < TOLERANCE[precision]

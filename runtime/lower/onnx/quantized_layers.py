@@ -138,7 +138,7 @@ def _gemm(e: Tracer, op: OnnxOp) -> Value:
     return _stored(e, op, y, 7) if op.optional(7) else y
 
 
-def _lstm_weights(e: Tracer, op: OnnxOp, index: int, scale_index: int) -> tuple[Value, Value]:
+def _lstm_weights(e: Tracer, op: OnnxOp, index: int, scale_index: int) -> tuple[Value, np.ndarray]:
     """The centred levels, as [directions, gates, inputs], and a scale for each of their rows."""
     w = read_bytes(op, index, 3)
     directions, _, gates = op.constant(index).shape
@@ -148,13 +148,13 @@ def _lstm_weights(e: Tracer, op: OnnxOp, index: int, scale_index: int) -> tuple[
             raise op.unfit(at, f"be a constant with one number for each direction of {w}, or each of its columns")
     scales, zeros = (op.constant(at).reshape(directions, -1, 1) for at in (scale_index, scale_index + 1))
     levels = e.graph.rewritten(centred_levels(op.constant(index).swapaxes(1, 2), zeros))
-    return levels, e.graph.constant(np.broadcast_to(scales, (directions, gates, 1)), np.float32)
+    return levels, np.broadcast_to(scales[..., 0], (directions, gates)).astype(np.float32)
 
 
 @lowers("com.microsoft.DynamicQuantizeLSTM", attrs=LSTM_ATTRS)
 def _lstm(e: Tracer, op: OnnxOp) -> list[Value]:
-    """The inputs are quantised, as one tensor. The state is not, since the recurrent kernel multiplies floats."""
+    """The inputs are quantised, as one tensor. Each sequence's state is rounded by itself, at each step."""
     x, (w, w_scales), (r, r_scales) = op.input(rank=3), _lstm_weights(e, op, 1, 8), _lstm_weights(e, op, 2, 10)
     scale, zero = found_grid(e, x)
-    x, r = dequantize(e, quantize(e, x, scale, zero), scale, zero), e.mul(e.cast(r, np.float32), r_scales)
-    return recurrent_layer(e, op.viewed_as("LSTM", [x, w, r, *map(op.optional, range(3, 8))]), w_scales)
+    x, r = dequantize(e, quantize(e, x, scale, zero), scale, zero), e.cast(r, np.float32)
+    return recurrent_layer(e, op.viewed_as("LSTM", [x, w, r, *map(op.optional, range(3, 8))]), (w_scales, r_scales))

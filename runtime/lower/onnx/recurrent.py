@@ -3,12 +3,16 @@
 from dataclasses import replace
 from math import inf, prod
 
+import numpy as np
+
 from ....ops.sequence.recurrent import RARE_FUNCTIONS, Cell, RareFunction
 from ....ops.tensor.elementwise import RELU, Function
 from ...graph.ir import Value
 from ..emit import END, Emitter
 from ..recurrent import Direction, is_zeros, padded_layer
 from .op import OnnxOp, lowers
+
+Scales = tuple[np.ndarray, np.ndarray]  # [directions, gates], of the input's weights and of the state's
 
 _ATTRS = "activation_alpha activation_beta activations clip direction hidden_size"
 LSTM_ATTRS = f"{_ATTRS} input_forget"
@@ -54,7 +58,7 @@ def _peepholes(e: Emitter, op: OnnxOp, directions: int) -> Value:
     return e.gather(e.reshape(given, [directions, 3, e.size(op.input(2), 2)]), e.pack([0, 2, 1]), 1)
 
 
-def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Direction]:
+def _directions(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Direction]:
     senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
     _, roles = _KINDS[op.type]
     functions = iter(_activations(op, list(roles.values()) * len(senses)))
@@ -81,7 +85,9 @@ def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Dire
         if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
         direction = replace(Direction(cell, w, r, *biases), peepholes=peepholes and part(peepholes, index))
-        directions.append(replace(direction, input_scales=input_scales and e.along(part(input_scales, index), 0, 1)))
+        if scales:
+            direction = replace(direction, input_scales=e.graph.constant(scales[0][index]), state_scales=scales[1][index])
+        directions.append(direction)
     return directions
 
 
@@ -92,13 +98,13 @@ def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
     return recurrent_layer(e, op, None)
 
 
-def recurrent_layer(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Value]:
-    """With `input_scales`, one for each of their rows, the input weights are integer levels."""
+def recurrent_layer(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Value]:
+    """With `scales`, both kinds of weights are integer levels."""
 
     def swapped(x: Value) -> Value:
         return e.transpose(x, 1, 0, 2) if op.flag("layout") else x
 
-    x, directions = swapped(op.input(rank=3)), _directions(e, op, input_scales)
+    x, directions = swapped(op.input(rank=3)), _directions(e, op, scales)
     initial = [op.optional(index, rank=3) for index in range(5, 7 if op.type == "LSTM" else 6)]
     states = [state and swapped(state) for state in initial]
     y, h, c = padded_layer(e, x, directions, _KINDS[op.type][0], op.optional(4), *states)

@@ -122,7 +122,7 @@ def test_dynamic_networks_scale_their_sums_in_the_products(tmp_path, network, si
 
 
 @KINDS
-def test_a_dynamic_lstm_projects_its_inputs_in_integers(tmp_path, signed, per_channel):
+def test_a_dynamic_lstm_multiplies_integers(tmp_path, signed, per_channel):
     plan = plan_that_agrees(*quantized(tmp_path, recurrent, "dynamic", signed, per_channel))
     assert products(plan) == (1, 0) and plan["recur_padded"] == 1
 
