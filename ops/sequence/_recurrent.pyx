@@ -1,6 +1,6 @@
 """Recurrent layers. A lane takes a batch of sequences through all their steps, the live ones in one product a step."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabsf, tanhf
 from libc.string cimport memcpy, memset
 
 from ..base._kernel cimport *
@@ -19,6 +19,13 @@ cdef enum:
     # each fetch all of them. They share out the columns instead.
     CACHED_WEIGHTS = 1 << 17
     FEW_SEQUENCES = 6
+
+
+cdef enum:  # the codes of RARE_FUNCTIONS
+    AFFINE = -1
+    SCALED_TANH = -2
+    SOFTSIGN = -3
+    THRESHOLDED_RELU = -4
 
 
 cdef struct Layer:
@@ -56,11 +63,24 @@ cdef struct Job:
     size_t scratch_bytes
 
 
+cdef struct Batch:
+    # The first `live` sequences are still running. Each has a row in each of these.
+    size_t live
+    const float* x[BATCH]
+    float* totals
+    float* h
+    float* c  # a GRU's r * h
+    char* rounded
+    bint at_rest  # h is all zeros
+
+
 cdef struct Product:
     const Layer* matrix
     const float* a
     float* out
     size_t rows, a_row, out_row
+    char* scratch  # for rows that are rounded to integers
+    size_t scratch_bytes  # for each lane
 
 
 cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -68,22 +88,31 @@ cdef void multiply_panels(void* arg, int lane, size_t start, size_t stop) noexce
     cdef Packed panels = some_panels(&p.matrix.weights, start, stop)
     cdef Epilogue epilogue = p.matrix.epilogue
     epilogue.bias += start * panels.width
-    gemm(&panels, &epilogue, p.rows, p.a, p.a_row, p.out + start * panels.width, p.out_row)
+    cdef const float* starts[BATCH]
+    cdef size_t row
+    for row in range(p.rows):
+        starts[row] = p.a + row * p.a_row
+    cdef Multiplication product = Multiplication(
+        &starts[0], p.rows, 1, &panels, &epilogue, NULL, p.out + start * panels.width, p.out_row, NULL, 0,
+        p.scratch + lane * p.scratch_bytes,
+    )
+    panels.multiplier.multiply(&product, 0, panels.panels)
 
 
 cdef inline void multiply(
-    Job* job, const Layer* matrix, size_t rows, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
+    Job* job, Batch* b, const Layer* matrix, const float* a, size_t a_row, float* out, size_t out_row, bint zeros
 ) noexcept nogil:
     """`zeros` says that a is all zeros, as before a first step that has no initial state."""
-    cdef Product product = Product(matrix, a, out, rows, a_row, out_row)
-    cdef size_t row, cost = (rows + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_VLEN)
+    cdef Product product = Product(matrix, a, out, b.live, a_row, out_row, b.rounded, job.scratch_bytes)
+    cdef size_t row, cost = (b.live + 1) * matrix.weights.depth * ceil_div(matrix.weights.width, MAX_VLEN)
     if zeros:
-        for row in range(rows):
+        for row in range(b.live):
             memcpy(out + row * out_row, matrix.epilogue.bias, matrix.weights.cols * sizeof(float))
     elif job.alone and matrix.weights.bytes // sizeof(float) > CACHED_WEIGHTS:
+        product.scratch = job.scratch
         job.ctx.parallel_for(job.ctx, multiply_panels, &product, matrix.weights.panels, cost, 1)
     else:
-        gemm(&matrix.weights, &matrix.epilogue, rows, a, a_row, out, out_row)
+        multiply_panels(&product, 0, 0, matrix.weights.panels)
 
 
 cdef inline void combine(const Simd* simd, int kind, size_t n, const float* a, const float* b, float* y) noexcept nogil:
@@ -101,19 +130,29 @@ cdef inline void bound(const Simd* simd, Function clip, size_t n, float* y) noex
         simd.unary(clip, n, y, y)
 
 
+cdef void apply_rare(Function f, size_t n, const float* x, float* y) noexcept nogil:
+    cdef size_t i
+    for i in range(n):
+        if f.kind == AFFINE:
+            y[i] = f.a * x[i] + f.b
+        elif f.kind == SCALED_TANH:
+            y[i] = f.a * tanhf(f.b * x[i])
+        elif f.kind == SOFTSIGN:
+            y[i] = x[i] / (1 + fabsf(x[i]))
+        else:
+            y[i] = x[i] if x[i] > f.a else 0
+
+
+cdef inline void apply(const Simd* simd, Function function, size_t n, const float* x, float* y) noexcept nogil:
+    if function.kind < 0:
+        apply_rare(function, n, x, y)
+    else:
+        simd.unary(function, n, x, y)
+
+
 cdef inline void activate(const Simd* simd, const Direction* d, Function function, size_t n, float* y) noexcept nogil:
     bound(simd, d.clip, n, y)
-    simd.unary(function, n, y, y)
-
-
-cdef struct Batch:
-    # The first `live` sequences are still running. Each has a row in each of these.
-    size_t live
-    const float* x[BATCH]
-    float* totals
-    float* h
-    float* c  # a GRU's r * h
-    bint at_rest  # h is all zeros
+    apply(simd, function, n, y, y)
 
 
 cdef void step_rnn(Job* job, const Direction* d, Batch* b) noexcept nogil:
@@ -136,7 +175,7 @@ cdef void step_gru(Job* job, const Direction* d, Batch* b) noexcept nogil:
         if d.has_second:
             combine(simd, BIN_MUL, n, z + n, b.h + i * n, b.c + i * n)
     if d.has_second:
-        multiply(job, &d.second, b.live, b.c, n, b.totals + 2 * n, job.gates, b.at_rest)
+        multiply(job, b, &d.second, b.c, n, b.totals + 2 * n, job.gates, b.at_rest)
     for i in range(b.live):
         z, h = b.totals + i * job.gates, b.h + i * n
         new = z + 2 * n
@@ -176,11 +215,11 @@ cdef void step_lstm(Job* job, const Direction* d, Batch* b) noexcept nogil:
         if d.peepholes:
             multiply_add(simd, n, d.peepholes + 2 * n, c, out, out)
             activate(simd, d, d.gate, n, out)
-        simd.unary(d.output, n, c, new)
+        apply(simd, d.output, n, c, new)
         combine(simd, BIN_MUL, n, new, out, new if d.has_second else b.h + i * n)
     if d.has_second:
-        multiply(job, &d.second, b.live, b.totals, job.gates, b.h, job.state, False)
-        simd.unary(d.projected, b.live * job.state, b.h, b.h)
+        multiply(job, b, &d.second, b.totals, job.gates, b.h, job.state, False)
+        apply(simd, d.projected, b.live * job.state, b.h, b.h)
         bound(simd, d.projection_clip, b.live * job.state, b.h)
 
 
@@ -197,12 +236,14 @@ cdef inline void start_state(float* state, const float* given, size_t row, size_
         memset(state, 0, width * sizeof(float))
 
 
-cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, float* scratch) noexcept nogil:
+cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, char* room) noexcept nogil:
     cdef const Direction* d = &job.directions[direction]
     cdef size_t order[BATCH]
     cdef size_t rows[BATCH]
     cdef size_t i, at, t = 0, position, column = direction * job.state
     cdef Batch b
+    cdef float* scratch = <float*>(room + count * d.gates.weights.row_scratch)
+    b.rounded = room
     b.totals, b.h, b.c = scratch, scratch + count * job.gates, scratch + count * (job.gates + job.state)
     for i in range(count):  # longest first, so that the live sequences are always the first few
         at = i
@@ -223,7 +264,7 @@ cdef void run_batch(Job* job, size_t direction, size_t first, size_t count, floa
             position = length_of(job, order[i]) - 1 - t if d.reverse else t
             rows[i] = job.offsets[order[i]] + position if job.offsets else position * job.count + order[i]
             b.x[i] = job.x + rows[i] * job.x_row + direction * job.gates
-        multiply(job, &d.gates, b.live, b.h, job.state, b.totals, job.gates, b.at_rest)
+        multiply(job, &b, &d.gates, b.h, job.state, b.totals, job.gates, b.at_rest)
         if job.kind == GRU:
             step_gru(job, d, &b)
         elif job.kind == LSTM:
@@ -252,9 +293,21 @@ cdef void run_batches(void* arg, int lane, size_t start, size_t stop) noexcept n
         taken = min(stop - start, job.batches - start % job.batches, BATCH // job.batch)
         run_batch(
             job, start // job.batches, first, min(taken * job.batch, job.count - first),
-            <float*>(job.scratch + lane * job.scratch_bytes),
+            job.scratch + lane * job.scratch_bytes,
         )
         start += taken
+
+
+cdef inline size_t packed_size(const Layer* layer) noexcept nogil:
+    """Of its weights and then its bias, in whole vectors."""
+    return layer.weights.bytes + (ceil_div(layer.weights.cols, MAX_VLEN) + 1) * MAX_VLEN * sizeof(float)
+
+
+cdef char* pack_columns(Layer* layer, const float* w, size_t w_row, const float* bias, char* room) noexcept nogil:
+    """Returns the room that is left."""
+    pack(&layer.weights, w, w_row, 1, room)
+    layer.epilogue.bias = <float*>memcpy(room + layer.weights.bytes, bias, layer.weights.cols * sizeof(float))
+    return room + packed_size(layer)
 
 
 cdef Function native(function) except *:
@@ -271,7 +324,9 @@ cdef class Recur(Kernel):
     cdef Direction directions[2]
     cdef int kind
     cdef int64_t direction_count, gate_count
-    cdef int64_t size, state  # as peepholes or a projection fix them, or else -1
+    cdef int64_t size, state  # as a projection fixes them, or else -1
+    cdef bint has_peepholes
+    cdef bint packs_in_run  # since that computes the weights or the bias
 
     def __init__(self, cells):
         if len(cells) not in (1, 2) or cells[0].kind != cells[-1].kind:
@@ -279,19 +334,16 @@ cdef class Recur(Kernel):
         self.cells, self.arrays, self.direction_count = tuple(cells), [], len(cells)
         self.kind = choose(("rnn", "gru", "lstm"), cells[0].kind)
         self.gate_count = (1, 3, 4)[self.kind]
-        sizes, self.state = set(), -1
+        self.size, self.state, self.has_peepholes = -1, -1, cells[0].peepholes
         for cell in cells:
-            if cell.peepholes is not None:
-                _, size = cell.peepholes.shape
-                sizes |= {size, cell.peepholes.size / 3}
+            if cell.peepholes != (self.has_peepholes and self.kind == LSTM):
+                raise OperandError("only an LSTM can have peepholes, and then in each direction")
+            if cell.scales is not None and (self.kind != LSTM or cell.projection):
+                raise OperandError("only an LSTM with no projection can have integer weights")
             if cell.projection:
                 if len(cells) > 1 or self.kind != LSTM:
                     raise OperandError("only an LSTM of one direction can have a projection")
-                size, self.state = cell.projection.matrix.shape
-                sizes.add(size)
-        if len(sizes) > 1:
-            raise OperandError("the peepholes' and the projection's sizes differ")
-        self.size = int(sizes.pop()) if sizes else -1
+                self.size, self.state = cell.projection.matrix.shape
 
     cdef float* allocate(self, size_t count) except NULL:
         self.arrays.append(aligned_floats(count + MAX_VLEN))
@@ -302,32 +354,66 @@ cdef class Recur(Kernel):
         self.arrays[-1][: values.size] = values.ravel()
         return kept
 
-    cdef int pack_layer(self, Layer* matrix, weights, bias, InstructionSet isa, store) except -1:
-        cdef PackedMatrices packed = store.get(
-            weights, ("recurrent", isa.name), lambda w: PackedMatrices(w[np.newaxis], "float32", isa)
-        )
+    cdef int pack_layer(self, Layer* matrix, weights, bias, InstructionSet isa, store, scales=None) except -1:
+        def pack(w):
+            if scales is None:
+                return PackedMatrices(w[np.newaxis], "float32", isa)
+            fits_bytes = -128 <= w.min() and w.max() <= 127
+            return PackedMatrices(w[np.newaxis], "int8" if fits_bytes else "int16", isa, np.array(scales, np.float32))
+
+        form = "recurrent", isa.name, isa.features, None if scales is None else scales.tobytes()
+        cdef PackedMatrices packed = store.get(weights, form, pack)
         self.arrays.append(packed)
         matrix.weights, matrix.epilogue.bias = packed.first, self.keep(bias)
         return 0
 
     def prepare(self, operands, InstructionSet isa, store):
         cdef Direction* d
-        for index, (cell, w, bias) in enumerate(zip(self.cells, operands[1].const, operands[2].const)):
+        _, state, gates = operands[1].dims
+        self.packs_in_run = operands[1].const is None or operands[2].const is None
+        for index, cell in enumerate(self.cells):
             d = &self.directions[<int>index]
             d.gate, d.candidate, d.output = native(cell.gate), native(cell.candidate), native(cell.output)
             d.clip, d.memory_clip = clamp(cell.clip), clamp(cell.memory_clip)
             d.reverse, d.update_keeps, d.coupled = cell.reverse, cell.update_keeps, cell.coupled
-            first = 2 * len(w) if self.kind == GRU and not cell.linear_before_reset else len(bias)
-            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store)
-            d.has_second = first < len(bias) or cell.projection is not None
-            if first < len(bias):
-                self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
+            first = 2 * state if self.kind == GRU and not cell.linear_before_reset else gates
+            d.has_second = first < gates or cell.projection is not None
             if cell.projection:
-                self.pack_layer(&d.second, cell.projection.matrix, np.zeros(len(w)), isa, store)
+                self.pack_layer(&d.second, cell.projection.matrix, np.zeros(state), isa, store)
                 d.projected, d.projection_clip = native(cell.projection.function), clamp(cell.projection.clip)
-            if cell.peepholes is not None:
-                d.peepholes = self.keep(cell.peepholes)
-        self.absorbed = (1, 2)
+            if self.packs_in_run:
+                d.gates.weights = isa.multiplier("float32", first).plan(state, first)
+                if first < gates:
+                    d.second.weights = isa.multiplier("float32", state).plan(state, state)
+                continue
+            w, bias = operands[1].const[index], operands[2].const[index]
+            self.pack_layer(&d.gates, w[:, :first], bias[:first], isa, store, cell.scales)
+            if first < gates:
+                self.pack_layer(&d.second, w[:, first:], bias[first:], isa, store)
+            if self.has_peepholes:
+                d.peepholes = self.keep(bias[gates:])
+        self.absorbed = () if self.packs_in_run else (1, 2)
+
+    cdef const Direction* pack_in_run(self, Ctx* ctx, const Tensor* w, const Tensor* biases) noexcept nogil:
+        """This run's own directions, in the step's scratch."""
+        cdef Direction* own = <Direction*>ctx.scratch(ctx, 2 * sizeof(Direction))
+        cdef size_t gates = w.dim[2], first
+        cdef const float* matrix
+        cdef const float* bias
+        cdef char* room
+        cdef int i
+        for i in range(self.direction_count if own else 0):
+            own[i] = self.directions[i]
+            matrix, bias = <float*>w.data + i * volume(w, 1, 3), <float*>biases.data + i * biases.dim[1]
+            first = own[i].gates.weights.cols
+            room = <char*>ctx.scratch(ctx, packed_size(&own[i].gates) + packed_size(&own[i].second) * (first < gates))
+            if room == NULL:
+                return NULL
+            room = pack_columns(&own[i].gates, matrix, gates, bias, room)
+            if first < gates:
+                pack_columns(&own[i].second, matrix + first, gates, bias + first, room)
+            own[i].peepholes = bias + gates if self.has_peepholes else NULL
+        return own
 
     cdef int check_layer(self, Ctx* ctx, Tensor** x, int count, int rank, int64_t sequences) noexcept nogil:
         cdef Tensor* w = x[1]
@@ -344,7 +430,8 @@ cdef class Recur(Kernel):
             or w.dim[1] != (size if self.state < 0 else self.state) or differ(size, self.size)
         ):
             return refuse(ctx, "the recurrent weights must be [directions, state, gates], all fixed", w)
-        if x[2].rank != 2 or differ(x[2].dim[0], directions) or differ(x[2].dim[1], w.dim[2]):
+        cdef int64_t biases = w.dim[2] + 3 * size * self.has_peepholes
+        if x[2].rank != 2 or differ(x[2].dim[0], directions) or differ(x[2].dim[1], biases):
             return mismatch(ctx, "the bias doesn't fit the recurrent weights", x[2], w)
         if x[0].rank != rank or differ(x[0].dim[rank - 1], directions * w.dim[2]):
             return mismatch(ctx, "the input doesn't fit the recurrent weights", x[0], w)
@@ -362,6 +449,8 @@ cdef class Recur(Kernel):
         cdef Job job
         memset(&job, 0, sizeof(job))
         job.ctx, job.simd, job.directions, job.kind = ctx, ctx.simd, self.directions, self.kind
+        if self.packs_in_run:
+            job.directions = self.pack_in_run(ctx, x[1], x[2])
         job.state, job.gates, job.size = x[1].dim[1], x[1].dim[2], x[1].dim[2] // self.gate_count
         job.x, job.x_row = <const float*>x[0].data, x[0].dim[x[0].rank - 1]
         job.y, job.y_row = <float*>y.data, y.dim[y.rank - 1]
@@ -371,11 +460,14 @@ cdef class Recur(Kernel):
 
     cdef int advance(self, Ctx* ctx, Job* job, size_t rows) noexcept nogil:
         cdef size_t weights = job.state * job.gates
+        if job.directions == NULL:
+            return ctx.status
         job.batch = ceil_div(job.count, max(ctx.lanes // self.direction_count, 1))
         job.batch = min(max(job.batch, <size_t>(FEW_SEQUENCES if weights > CACHED_WEIGHTS else 1)), <size_t>BATCH)
         job.batches = ceil_div(job.count, job.batch)
         job.alone = job.batches * self.direction_count == 1
-        job.scratch_bytes = min(job.count, <size_t>BATCH) * (job.gates + job.state + job.size) * sizeof(float)
+        cdef size_t rounded = max(self.directions[0].gates.weights.row_scratch, self.directions[1].gates.weights.row_scratch)
+        job.scratch_bytes = min(job.count, <size_t>BATCH) * (rounded + (job.gates + job.state + job.size) * sizeof(float))
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         cdef size_t cost = (rows // job.batches + 1) * (job.state + 32) * ceil_div(job.gates, MAX_VLEN)
         if job.scratch:

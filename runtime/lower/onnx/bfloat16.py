@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....ops.tensor.elementwise import reinterpret
 from ...formats.onnx.model import NodeDesc
 from ...formats.onnx.tensors import BFLOAT16, BFLOAT16_BITS
 from ...graph.ir import Value
@@ -12,7 +13,7 @@ from ..quantized import expanded
 from .held import Held, Translate
 
 DTYPE_ATTRS = ("to", "dtype", "output_dtype")
-_FLOAT32 = 1  # ONNX's number for it
+_FLOAT32, _INT16 = 1, 5  # ONNX's numbers for them
 _TYPED_OTHERWISE = ("Cast", "If", "Loop", "Scan")  # whose results need not have the type of their first float
 
 
@@ -60,7 +61,23 @@ def is_involved(node: NodeDesc, operands: list[Value | None]) -> bool:
     return Bfloats in map(type, operands) or any(map(_names_it, node.attrs, node.attrs.values()))
 
 
+def _bit_cast(e: Emitter, node: NodeDesc, operands: list[Value | None], translate: Translate) -> list[Value]:
+    """By way of int16. A bfloat16 is the upper half of its float32."""
+
+    def bits(x: Bfloats) -> Value:
+        return e.cast(e.div(e.graph.add(reinterpret, expanded(e, x), dtype=np.dtype(np.int32)), 1 << 16), np.int16)
+
+    given = [bits(x) if isinstance(x, Bfloats) else x for x in operands]
+    if _code("to", node.attrs.get("to")) != BFLOAT16:
+        return translate(node, given)
+    (shorts,) = translate(replace(node, attrs={"to": _INT16}), given)
+    floats = e.graph.add(reinterpret, e.mul(e.cast(shorts, np.int32), 1 << 16), dtype=np.dtype(np.float32))
+    return [Bfloats("", floats, True)]
+
+
 def lower_bfloat16(e: Emitter, node: NodeDesc, operands: list[Value | None], translate: Translate) -> list[Value]:
+    if node.type == "BitCast":
+        return _bit_cast(e, node, operands, translate)
     named = {
         name: _widened(value) if isinstance(value, np.ndarray) else _FLOAT32
         for name, value in node.attrs.items()

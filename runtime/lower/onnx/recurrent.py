@@ -1,16 +1,18 @@
 """ONNX's recurrent layers."""
 
 from dataclasses import replace
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
-from ....ops.sequence.recurrent import Cell
+from ....ops.sequence.recurrent import RARE_FUNCTIONS, Cell, RareFunction
 from ....ops.tensor.elementwise import RELU, Function
 from ...graph.ir import Value
 from ..emit import END, Emitter
 from ..recurrent import Direction, is_zeros, padded_layer
 from .op import OnnxOp, lowers
+
+Scales = tuple[np.ndarray, np.ndarray]  # [directions, gates], of the input's weights and of the state's
 
 _ATTRS = "activation_alpha activation_beta activations clip direction hidden_size"
 LSTM_ATTRS = f"{_ATTRS} input_forget"
@@ -28,6 +30,10 @@ _ACTIVATIONS = {
     "leakyrelu": ("leaky_relu", (0.01,)),
     "elu": ("elu", (1.0,)),
     "hardsigmoid": ("hard_sigmoid", (0.2, 0.5)),
+    "affine": ("affine", (1.0, 0.0)),
+    "scaledtanh": ("scaled_tanh", (1.0, 1.0)),
+    "softsign": ("softsign", ()),
+    "thresholdedrelu": ("thresholded_relu", (1.0,)),
 }
 
 
@@ -39,22 +45,24 @@ def _activations(op: OnnxOp, defaults: list[str]) -> list[Function]:
         raise op.refuse("activations")
     for name in names:
         kind, fallbacks = _ACTIVATIONS.get(name, ("", ()))
-        functions.append(Function(kind, *map(next, parameters, fallbacks)) if kind else RELU)
+        family = RareFunction if kind in RARE_FUNCTIONS else Function
+        functions.append(family(kind, *map(next, parameters, fallbacks)) if kind else RELU)
     return functions
 
 
-def _peepholes(op: OnnxOp, directions: int) -> np.ndarray:
-    array, size = op.constant(7), op.input(2, rank=3).dims[2]
-    if array.size != directions * 3 * size:
-        raise op.error(f"needs three peepholes for each unit and direction of {op.input(2)}, got {op.input(7)}")
-    return array.reshape(directions, 3, size)
+def _peepholes(e: Emitter, op: OnnxOp, directions: int) -> Value:
+    """[directions, gate, unit], with the forget gate's before the output gate's."""
+    given, size = op.input(7), op.input(2, rank=3).dims[2]
+    if min(size, *given.dims, 0) >= 0 and prod(given.dims) != directions * 3 * size:
+        raise op.error(f"needs three peepholes for each unit and direction of {op.input(2)}, got {given}")
+    return e.gather(e.reshape(given, [directions, 3, e.size(op.input(2), 2)]), e.pack([0, 2, 1]), 1)
 
 
-def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Direction]:
+def _directions(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Direction]:
     senses = op.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}, "forward")
     _, roles = _KINDS[op.type]
     functions = iter(_activations(op, list(roles.values()) * len(senses)))
-    peepholes = _peepholes(op, len(senses)) if op.type == "LSTM" and op.optional(7) else None
+    peepholes = _peepholes(e, op, len(senses)) if op.type == "LSTM" and op.optional(7) else None
     if not op.real("clip", inf) > 0:
         raise op.refuse("clip")
 
@@ -69,15 +77,17 @@ def _directions(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Dire
             clip=op.real("clip", inf),
             linear_before_reset=op.flag("linear_before_reset"),
             coupled=op.flag("input_forget"),
-            peepholes=None if peepholes is None else peepholes[index, [0, 2, 1]].astype(np.float32),
+            peepholes=peepholes is not None,
             **{role: next(functions) for role in roles},  # type: ignore[arg-type]
         )
         w, r, biases = part(op.input(1, rank=3), index), part(op.input(2, rank=3), index), []
         r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
         if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
-        direction = Direction(cell, w, r, *biases)
-        directions.append(replace(direction, input_scales=input_scales and e.along(part(input_scales, index), 0, 1)))
+        direction = replace(Direction(cell, w, r, *biases), peepholes=peepholes and part(peepholes, index))
+        if scales:
+            direction = replace(direction, input_scales=e.graph.constant(scales[0][index]), state_scales=scales[1][index])
+        directions.append(direction)
     return directions
 
 
@@ -88,13 +98,13 @@ def _recurrent(e: Emitter, op: OnnxOp) -> list[Value]:
     return recurrent_layer(e, op, None)
 
 
-def recurrent_layer(e: Emitter, op: OnnxOp, input_scales: Value | None) -> list[Value]:
-    """With `input_scales`, one for each of their rows, the input weights are integer levels."""
+def recurrent_layer(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Value]:
+    """With `scales`, both kinds of weights are integer levels."""
 
     def swapped(x: Value) -> Value:
         return e.transpose(x, 1, 0, 2) if op.flag("layout") else x
 
-    x, directions = swapped(op.input(rank=3)), _directions(e, op, input_scales)
+    x, directions = swapped(op.input(rank=3)), _directions(e, op, scales)
     initial = [op.optional(index, rank=3) for index in range(5, 7 if op.type == "LSTM" else 6)]
     states = [state and swapped(state) for state in initial]
     y, h, c = padded_layer(e, x, directions, _KINDS[op.type][0], op.optional(4), *states)

@@ -54,6 +54,13 @@ def test_types_and_values(nodes, want):
         np.testing.assert_array_equal(predictor.run(x)[0], want, strict=True)
 
 
+def test_its_bits():
+    text = "(bfloat16[3, 4] x) => (b, y) { b = BitCast<to = 4>(x)  y = BitCast<to = 16>(b) }"
+    bits, y = Predictor(model(text, 26).SerializeToString()).run(X)
+    np.testing.assert_array_equal(bits, X.view(np.uint16), strict=True)
+    np.testing.assert_array_equal(y, X, strict=True)
+
+
 def test_through_a_branch():
     sides = "then_branch = t() => (bfloat16[3, 4] p) { p = Mul(x, x) }, else_branch = e() => (q) { q = Neg(x) }"
     predictor = load(f"(bfloat16[3, 4] x, bool c) => (bfloat16[3, 4] y) {{ y = If(c) <{sides}> }}")
