@@ -24,7 +24,7 @@ class Direction:
     input_bias: Value | None = None  # [gates * size]
     state_bias: Value | None = None
     input_scales: Value | None = None  # [gates * size], if the input weights are integer levels
-    state_scales: np.ndarray | None = None  # likewise; the levels are floats here
+    state_scales: Value | None = None  # likewise, and constant; the levels are floats here
     peepholes: Value | None = None  # [3, size]: input, forget, output
 
 
@@ -76,7 +76,8 @@ def padded_layer(
     initial = [state for state in (h, c) if state]
     if all(map(is_zeros, initial)):
         initial = []
-    cells = [d.cell if d.state_scales is None else replace(d.cell, scales=d.state_scales[rows.const]) for d in directions]
+    scales = [e.gather(d.state_scales, rows, 0).const if d.state_scales else None for d in directions]
+    cells = [replace(d.cell, scales=each) for d, each in zip(directions, scales)]
     y = e.graph.add(recur_padded, projected, w, bias, counts, *initial, cells=tuple(cells))
 
     def final(start: int) -> Value:

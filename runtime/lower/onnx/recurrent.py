@@ -86,7 +86,8 @@ def _directions(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Direction
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
         direction = replace(Direction(cell, w, r, *biases), peepholes=peepholes and part(peepholes, index))
         if scales:
-            direction = replace(direction, input_scales=e.graph.constant(scales[0][index]), state_scales=scales[1][index])
+            of_input, of_state = (e.graph.constant(each[index]) for each in scales)
+            direction = replace(direction, input_scales=of_input, state_scales=of_state)
         directions.append(direction)
     return directions
 
