@@ -1,17 +1,21 @@
 """Turns a graph into something that runs."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from .choices import DEFAULT_PASSES, PRECISIONS
 from .cpu._executor import RunControl
 from .cpu.model import CpuModel
-from .graph.ir import Graph
 from .late_imports import importing
-from .passes import DEFAULT_PASSES, PRECISIONS, optimize
-from .passes.pick import Place
+
+if TYPE_CHECKING:
+    from .graph.ir import Graph
+    from .passes.pick import Place
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Options:
     passes: tuple[str, ...] = DEFAULT_PASSES
     places: tuple[Place, ...] = ()  # most preferred first; none leaves the pick to the device
     data_folder: str | None = None  # of ONNX's external data, if that is not beside the program
+    cache: str | None = None  # the folder of compiled models; or else that in OARLOCK_CACHE, if any
 
 
 class Model(Protocol):
@@ -38,20 +43,27 @@ def prepare_graph(graph: Graph, options: Options) -> None:
     """Runs the passes that the options ask for and their device can use."""
     if options.precision not in PRECISIONS:
         raise ValueError(f"precision is {options.precision!r}; expected one of {', '.join(PRECISIONS)}")
+    with importing():  # a model from the cache needs none
+        from .passes import optimize
     optimize(graph, options.passes, options.precision, on_cpu=str(options.device).strip().lower() == "cpu")
 
 
-def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
+def gpu_of(device: str, fraction_of_gpu_memory: float) -> int | None:
+    """None for the CPU. Raises ValueError if either argument is wrong."""
     named = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,9}))?", str(device).strip().lower())
     if not named:
         raise ValueError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'")
     if not 0 <= fraction_of_gpu_memory <= 1:
         raise ValueError(f"fraction_of_gpu_memory is {fraction_of_gpu_memory!r}; expected a number from 0 to 1")
-    if not named[1]:
+    return int(named[2] or 0) if named[1] else None
+
+
+def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
+    if (gpu := gpu_of(device, fraction_of_gpu_memory)) is None:
         return CpuModel(graph, threads=threads)
     try:
         with importing():
             from .cuda.model import CudaModel
     except ImportError as error:
         raise ImportError(f"device {device!r} needs CuPy, which the extra [cuda] installs: {error}") from error
-    return CudaModel(graph, int(named[2] or 0), float(fraction_of_gpu_memory))
+    return CudaModel(graph, gpu, float(fraction_of_gpu_memory))

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import _bootstrap
 
+FIRST_IMPORTED = time.time_ns()  # a file of ours that changes after this may not be the code that runs
 _PATIENCE = 10  # seconds. Another library's fork handler may hold a lock that an import needs.
 _CALL_PATIENCE = 2  # a call that lasts longer is waiting for the network
 

@@ -15,7 +15,6 @@ import numpy as np
 
 from .errors import ModelError
 from .formats.files import find_program, find_weights, is_on_hub, weight_file
-from .formats.parse import parse_file
 from .graph.allowances import limit_packing, limit_tensors
 from .graph.ir import Graph
 from .late_imports import importing
@@ -51,10 +50,12 @@ def _fetch(source: Source, is_model: bool, with_weights: bool) -> Fetched:
 
 def load_graph(model: Source, params: Source | None = None, data_folder: str | None = None) -> Graph:
     """`model` is a local folder, a program file or its bytes. By default its weights are found beside the program."""
-    source, weights = _normalised(model), None if params is None else _normalised(params)
+    source, weights = normalised(model), None if params is None else normalised(params)
     if isinstance(source, Path):
         with blaming(source):
             source = find_program(source)
+    with importing():  # a model from the cache needs no parser
+        from .formats.parse import parse_file
     with blaming(source):
         program, size = parse_file(source, Path(data_folder) if data_folder else None)
         if program.format == "onnx":
@@ -103,7 +104,7 @@ def _lower(file_bytes: int, lowering: Callable[..., Graph], *parsed: Any) -> Gra
     return graph
 
 
-def _normalised(source: Source) -> Path | bytes:
+def normalised(source: Source) -> Path | bytes:
     return bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source)
 
 

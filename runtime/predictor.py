@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
+import os
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..threadpool import Async, Future
-from .compile import Model, Options, compile_graph, prepare_graph
-from .cpu._executor import KeepingDenormals, RunControl
-from .formats.fingerprints import noting_reads, require_same
-from .graph.allowances import limit_packing
+from .build import build, cache_entry
+from .compile import Options
+from .cpu._executor import RunControl
 from .graph.feeds import Feeds, bind
-from .graph.ir import Graph
-from .graph.ports import TensorSpec, attach_lod, input_specs, output_specs
+from .graph.ports import TensorSpec, attach_lod, is_wide_unsigned
 from .labelled_model import LabelledModel
-from .load import Source, blaming, fetch, load_graph
-from .memory._memory import return_free_memory
-from .memory.limit import require_memory
-from .passes.pick import Place, pick_kernels
+from .load import Source, fetch
 from .recipe import Recipe, compile_once
 from .unsigned_model import UnsignedModel
-from .variants import with_variants
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
 
@@ -42,6 +35,9 @@ class Predictor:
     `precision` is that of a float model's products on the CPU. "float16" halves the large weights, and still computes
     in float32. "int16" and the coarser "int8" multiply integers, with no calibration, in the layers where that is
     faster. `oarlock bench --precisions` shows each one's speed and error. A quantised file needs none of them.
+
+    `cache` is a folder of compiled models, and by default that in OARLOCK_CACHE, if any. A model for the CPU is stored
+    there, and later loads map it, so they are quicker and share its weights with other processes.
 
     It pickles as its options and its source: the bytes, which it therefore keeps, or else the absolute path or the
     address at the commit that was loaded, with a SHA-256 of each file. So each process compiles for its own CPU. It
@@ -60,8 +56,12 @@ class Predictor:
         device: str = "cpu",
         fraction_of_gpu_memory: float = 0.0,
         precision: str = "float32",
+        cache: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._load(model, params, Options(device, fraction_of_gpu_memory, precision))
+        if cache is not None and not os.fspath(cache):
+            raise ValueError("cache is empty; expected a folder, or None")
+        folder = None if cache is None else os.path.abspath(os.fsdecode(cache))
+        self._load(model, params, Options(device, fraction_of_gpu_memory, precision, cache=folder))
 
     @classmethod
     def _with_options(cls, model: Source, params: Source | None, options: Options) -> Predictor:
@@ -76,21 +76,13 @@ class Predictor:
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         """With `like`, the files must still hold what that recipe's load read."""
         program, weights = fetch(model, params)
-        with KeepingDenormals():  # constants are folded and packed on this thread
-            with noting_reads() as files:
-                graph = load_graph(program.local, weights and weights.local, options.data_folder)
-            if like and like.files is not None:
-                require_same(like.files, files)
-            with blaming(model):
-                _prepare(graph, options)
-            self._inputs, self._outputs, self._metadata = input_specs(graph), output_specs(graph), graph.metadata
-            first, self._steps_by_place = _compile(graph, options)
-        self._model = with_variants(first, graph, partial(_build_variant, options))
-        if graph.labels or graph.output_forms:
+        local = program.local, weights and weights.local
+        built = build(model, local, options, cache_entry(*local, options), like and like.files)
+        self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place), files = built
+        if any(spec._labels or spec._form for spec in self._outputs):
             self._model = LabelledModel(self._model, self._outputs)
-        if graph.unsigned:
+        if any(is_wide_unsigned(spec.dtype) for spec in self._inputs + self._outputs):
             self._model = UnsignedModel(self._model, self._outputs)
-        return_free_memory()
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,24 +151,6 @@ class Predictor:
     def explain(self) -> str:
         """The compiled plan, one step a line. It is for reading, and its wording may change."""
         return "\n".join(self._model.lines)
-
-
-def _prepare(graph: Graph, options: Options) -> None:
-    prepare_graph(graph, options)
-    require_memory(limit_packing(graph), "packing the weights")
-
-
-def _compile(graph: Graph, options: Options) -> tuple[Model, Counter[Place]]:
-    """Takes a prepared graph, and frees its nodes. Also gives the number of steps of each place."""
-    steps_by_place = pick_kernels(graph, options.places)
-    model = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads)
-    graph.free_all()
-    return model, steps_by_place
-
-
-def _build_variant(options: Options, graph: Graph) -> Model:
-    _prepare(graph, options)
-    return _compile(graph, options)[0]
 
 
 def _from_recipe(recipe: Recipe) -> Predictor:

@@ -16,9 +16,19 @@ from .graph.ir import OFFSETS, Graph, Value
 _MOST_KEPT = 8  # each packs the weights for itself
 
 
-def with_variants(model: Model, graph: Graph, build: Callable[[Graph], Model]) -> Model:
-    """`model` is what `build` has made of the graph."""
-    return Variants(model, graph, graph.lower_again, build) if graph.lower_again else model
+class Relowering:
+    """Gives a model's graph for other answers, or None if that cannot stand in for the first."""
+
+    def __init__(self, first: Graph) -> None:
+        assert first.lower_again
+        self._lower, self._input_names, self._output_names = first.lower_again, first.input_names, first.output_names
+
+    def __call__(self, answers: Answers) -> Graph | None:
+        graph = self._lower(answers)
+        if graph.input_names != self._input_names:  # it would need LoD
+            return None
+        _fit_levels(graph, self._output_names)
+        return graph
 
 
 def as_last_run(model: Model, graph: Graph) -> Graph:
@@ -31,12 +41,9 @@ def as_last_run(model: Model, graph: Graph) -> Graph:
 class Variants:
     """It takes no lock. Threads that race may compile a variant twice, or start from the wrong one, and no worse."""
 
-    def __init__(
-        self, first: Model, graph: Graph, lower: Callable[[Answers], Graph], build: Callable[[Graph], Model]
-    ) -> None:
+    def __init__(self, first: Model, build: Callable[[Answers], Model | None]) -> None:
         self.lines = first.lines
-        self._first, self._lower, self._build = first, lower, build
-        self._input_names, self._output_names = graph.input_names, graph.output_names
+        self._first, self._build = first, build
         self._others: dict[Answers, Model | None] = {}  # None where the later ops cannot take such a rank
         self._start: Answers = ()  # the variant that a run tries first
         self.last_answers: Answers = ()
@@ -71,17 +78,11 @@ class Variants:
             return kept.get(answers, self._first)
         try:
             with KeepingDenormals():
-                model = self._compile(self._lower(answers))
+                model = self._build(answers)
         except ModelError:
             model = None
         self._others = dict([*self._others.items(), (answers, model)][-_MOST_KEPT:])
         return model
-
-    def _compile(self, graph: Graph) -> Model | None:
-        if graph.input_names != self._input_names:  # it would need LoD
-            return None
-        _fit_levels(graph, self._output_names)
-        return self._build(graph)
 
 
 def _fit_levels(graph: Graph, names: list[str]) -> None:

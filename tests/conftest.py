@@ -7,6 +7,7 @@ import signal
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("OARLOCK_CACHE", None)
 # On busy cores, the threads of OpenBLAS spin on each other, and the references in numpy take many times as long.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.

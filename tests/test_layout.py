@@ -29,13 +29,14 @@ LAYERS = """
     ops/sequence
     ops/cuda
 
-    runtime/errors.py runtime/late_imports.py
+    runtime/choices.py runtime/errors.py runtime/late_imports.py
     runtime/limits.py runtime/memory
     runtime/graph runtime/formats
     runtime/lower runtime/passes runtime/cpu
-    runtime/cuda
+    runtime/cuda runtime/cache
     runtime/compile.py runtime/load.py
     runtime/labelled_model.py runtime/unsigned_model.py runtime/recipe.py runtime/variants.py
+    runtime/build.py
     runtime/predictor.py
     runtime/__init__.py
     runtime/compat

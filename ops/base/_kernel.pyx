@@ -1,6 +1,7 @@
 """The base of every kernel, and its shape rule's use at load."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -27,6 +28,11 @@ cdef class InstructionSet:
     @property
     def name(self):
         return self.simd.name.decode()
+
+    @property
+    def traits(self):
+        """All that the passes and the layout of packed weights may depend on."""
+        return self.name, self.features, self.narrow != NULL, self.simd.cache_bytes()
 
     cdef const Simd* for_width(self, size_t channels) noexcept:
         """The build for vectors that span this many channels: the narrow one, if it leaves a tenth fewer elements empty."""
@@ -75,6 +81,26 @@ cdef class PackedMatrices:
                 matrix.scales = <float*>array_data(scales) + index * self.first.cols
             multiplier.pack(&self.first, &matrix, target + index * self.first.bytes)
         self.first.data = target
+
+    def layout(self, InstructionSet isa):
+        """Its arithmetic, and its plan as bytes with no pointer in them. The memory holds none either."""
+        cdef Packed plan = self.first
+        for arithmetic in ARITHMETICS:
+            if isa.multiplier(arithmetic, plan.cols) == plan.multiplier and plan.data == array_data(self.memory):
+                plan.multiplier, plan.data = NULL, NULL
+                return arithmetic, (<char*>&plan)[: sizeof(plan)]
+        raise ValueError("these matrices were not packed for that instruction set")
+
+    @staticmethod
+    def over(InstructionSet isa, memory, str arithmetic, bytes plan):
+        """The reverse of `layout`, in any process whose instruction set has the same traits. It copies no weights."""
+        cdef PackedMatrices packed = PackedMatrices.__new__(PackedMatrices)
+        if len(plan) != sizeof(Packed):
+            raise ValueError("that is no plan of packed matrices")
+        memcpy(&packed.first, <char*>plan, sizeof(Packed))
+        packed.memory, packed.first.data = memory, array_data(memory)
+        packed.first.multiplier = isa.multiplier(arithmetic, packed.first.cols)
+        return packed
 
 
 cdef class Symbols:
@@ -174,7 +200,11 @@ cdef class Kernel:
         return fail(ctx, "this is only a shape rule")
 
     def prepare(self, operands, InstructionSet isa, store):
-        """Pack what can be packed, through the WeightStore. Called once, before any run."""
+        """Pack what can be packed, through the WeightStore. Called once, before any run.
+
+        For a model from the cache, the store has its answers already, and an absorbed constant that was given to it has
+        only a shape and a dtype. So whatever else is derived from that constant must come through the store too.
+        """
 
     def infer(self, operands, Symbols symbols):
         """The result's dtype and dims, and the unknown size that it holds (or 0)."""

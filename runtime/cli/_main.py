@@ -22,6 +22,7 @@ COMMANDS = {
     "inspect": "._inspect",
     "run": ".run.command",
     "bench": ".bench.command",
+    "compile": "._compile",
     "exec": "._exec",
     "info": "._info",
     "c-flags": "._c_flags",

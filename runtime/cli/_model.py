@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from ..choices import PRECISIONS
 from ..formats.companions import external_files, stored_names
 from ..formats.files import find_program, find_weights, is_on_hub, read_file, weight_file
 from ..formats.hub import download as hub
 from ..formats.identify import is_onnx
 from ..labelled_model import require_numbers
-from ..passes import PRECISIONS
 from ..predictor import Predictor
 from ..unsigned_model import refuse_wide_unsigned
 from ._arguments import not_empty

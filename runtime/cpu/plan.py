@@ -1,38 +1,17 @@
 """Flattens a graph into the executor's steps: picks each kernel, numbers the values, and finds where each dies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...ops.base.registry import Op
+from ...ops.base.weights import WeightStore
 from ..graph.ir import IF, Graph, Node, Region, Value
-from ._executor import Action, Foreign, Reference
+from ._executor import Action
 from .denormals import flushing_nodes
-
-
-@dataclass
-class Step:
-    action: Action
-    inputs: list[int]  # slots; ~i is constant i
-    output: int  # a slot, or the step to jump to
-    origin: str
-    text: str
-    kernel: Any = None
-    node: Node | None = None
-    kernel_name: str = "control"
-    dying: list[int] = field(default_factory=list)
-    result: int = -1
-    by_rows: bool = False  # it can compute any band of an image's rows by itself
-    flushes: bool = False  # denormals to zero
-
-
-class Constant(NamedTuple):
-    dtype: np.dtype
-    dims: tuple[int, ...]
-    array: np.ndarray | None  # None where the kernel holds its own packed copy
+from .steps import Constant, Step, Steps, make_kernel
 
 
 def _assigned_in(region: Region) -> set[Value]:
@@ -55,11 +34,20 @@ def last_reads(region: Region) -> dict[Node, list[Value]]:
     return dying
 
 
-class Plan:
+class _Packings(list[tuple[np.ndarray, Any]]):
+    """Stands between one kernel and the store, and notes what passes."""
+
+    def __init__(self, store: WeightStore) -> None:
+        self._store = store
+
+    def get(self, constant: np.ndarray, form: Hashable, make: Callable[[np.ndarray], Any]) -> Any:
+        self.append((constant, made := self._store.get(constant, form, make)))
+        return made
+
+
+class Plan(Steps):
     def __init__(self, graph: Graph, isa: Any) -> None:
-        self.steps: list[Step] = []
-        self.constants: list[Constant] = []
-        self.input_count = self.slot_count = len(graph.main.params)
+        super().__init__([], [], len(graph.main.params), len(graph.main.params), [])
         self._isa, self._weights, self._flushing = isa, graph.weights, flushing_nodes(graph)
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
@@ -97,19 +85,22 @@ class Plan:
 
     def _emit_kernel(self, node: Node, op: Op) -> None:
         entry = op.pick(node.inputs, node.attrs, "cpu")
+        makers: tuple[Any, Any]
         if entry:
-            kernel, label = entry.build(**node.attrs), f"{entry.name}/{self._isa.name}"
-            kernel.prepare(node.inputs, self._isa, self._weights)
+            makers, label = (partial(entry.build, **node.attrs), None), f"{entry.name}/{self._isa.name}"
         elif op.calls_python:
-            kernel, label = Foreign(partial(op.reference, **node.attrs)), "python [GIL]"
+            makers, label = (None, partial(op.reference, **node.attrs)), "python [GIL]"
         else:
-            kernel, label = Reference(op.rule(**node.attrs), partial(op.reference, **node.attrs)), "numpy [GIL]"
+            makers, label = (partial(op.rule, **node.attrs), partial(op.reference, **node.attrs)), "numpy [GIL]"
+        kernel, packings = make_kernel(*makers), _Packings(self._weights)
+        kernel.prepare(node.inputs, self._isa, packings)
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
-        self.steps.append(Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, kernel, node, label))
+        self.steps.append(step := Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, label))
+        step.makers, step.packings, step.kernel, step.node = makers, packings, kernel, node
         is_image = node.output.rank == 4 and node.output.dtype in (np.float32, np.uint8)
-        self.steps[-1].by_rows = entry is not None and is_image and op.rows(node.inputs, node.attrs)
-        self.steps[-1].flushes = node in self._flushing
+        step.by_rows = entry is not None and is_image and bool(op.rows(node.inputs, node.attrs))
+        step.flushes = node in self._flushing
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:
         """To the next step, until the caller says otherwise."""

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .foreign import Declared
+from ..graph.customs import CUSTOMS, Custom
+from .foreign import Declared, keywords_of
 from .onnx import custom as onnx
 from .paddle import custom as paddle
 
@@ -38,10 +39,13 @@ def custom_op(
     declared = None if results is None else _declared(results)
 
     def register(function: F) -> F:
+        terms = getattr(function, "__name__", None), keywords_of(function), list(inputs), list(outputs), declared
+        custom = Custom(f"{'paddle' if declared is None else 'onnx'} {name}", function, repr(terms))
         if declared is None:
-            paddle.register(name, function, inputs, outputs)
+            paddle.register(name, custom, inputs, outputs)
         else:
-            onnx.register(name, function, declared)
+            onnx.register(name, custom, declared)
+        CUSTOMS[custom.name] = custom
         return function
 
     return register

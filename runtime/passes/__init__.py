@@ -8,6 +8,7 @@ import numpy as np
 from ...ops.base.registry import Op
 from ...ops.image.conv import conv, conv_transpose
 from ...ops.linear.matmul import dense, matmul
+from ..choices import DEFAULT_PASSES
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
@@ -53,8 +54,6 @@ PASSES = {
     "dense_epilogues": _sparing(epilogues.RULES, conv, conv_transpose),
     "conv_epilogues": _sparing(epilogues.RULES, dense),
 }
-DEFAULT_PASSES = ("recognition", "layout", "epilogues", "merge", "attention", "combine")
-PRECISIONS = ("float32", "float16", "int16", "int8")
 
 
 def _is_quantized(node: Node) -> bool:

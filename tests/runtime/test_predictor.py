@@ -34,7 +34,7 @@ def echo(monkeypatch):
     def make(*dtypes):
         b = Builder()
         graph = b.finish(*(b.feed(np.zeros(1, dtype), unknown=(0,)) for dtype in dtypes))
-        monkeypatch.setattr("oarlock.runtime.predictor.load_graph", lambda *sources: graph)
+        monkeypatch.setattr("oarlock.runtime.build.load_graph", lambda *sources: graph)
         return Predictor("echo")
 
     return make
@@ -183,6 +183,6 @@ def test_names_bind_in_any_order(echo):
 def test_an_axis_that_is_too_long(monkeypatch):
     b = Builder()
     graph = b.finish(b.input(1, 1, unknown=(0, 1)))
-    monkeypatch.setattr("oarlock.runtime.predictor.load_graph", lambda *sources: graph)
+    monkeypatch.setattr("oarlock.runtime.build.load_graph", lambda *sources: graph)
     with pytest.raises(InputError, match=r"an input is too large: .* got \[0, 2147483648\]"):
         Predictor("echo").run([np.zeros((0, 2**31), np.float32)])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...passes import PRECISIONS
+from ...choices import PRECISIONS
 from ...predictor import Predictor
 from .._output import print_table, progress
 from .peers import difference

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...passes import DEFAULT_PASSES
+from ...choices import DEFAULT_PASSES
 
 # Those of Paddle's passes that we have too, and the part of our "epilogues" pass that does their work.
 _FUSIONS = {

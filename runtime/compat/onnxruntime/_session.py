@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ....threadpool import Async
+from ...choices import DEFAULT_PASSES
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
 from ...graph.feeds import bind, missing_inputs
 from ...graph.ports import TensorSpec
 from ...labelled_model import require_numbers
-from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
 from ._binding import IOBinding
 from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata

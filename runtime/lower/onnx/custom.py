@@ -1,11 +1,10 @@
 """Lowers the ONNX ops that users write in Python."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
-import numpy as np
-
+from ....ops.tensor.calls import Bound
 from ...formats.onnx.model import GraphDesc
 from ...formats.onnx.tensors import DTYPES
 from ...graph.ir import Value
@@ -29,10 +28,4 @@ def _lower(function: Callable[..., Any], results: Sequence[Declared], e: Tracer,
     for name, value in attributes.items():
         if value is None or isinstance(value, GraphDesc):
             raise op.error(f"attribute {name} is of a kind that a Python function cannot take")
-
-    @wraps(function)
-    def bound(*arrays: np.ndarray) -> Any:
-        remaining = iter(arrays)
-        return function(*(next(remaining) if given else None for given in is_given), **attributes)
-
-    return call(e, bound, [x for x in operands if x], results)
+    return call(e, Bound(function, is_given, attributes), [x for x in operands if x], results)

@@ -1,27 +1,24 @@
 """ONNX's random numbers, which numpy draws on every run."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from ....ops.tensor.calls import Random
 from ...graph.ir import Value
 from ..emit import Emitter
 from ..foreign import noise
 from .op import OnnxOp, lowers
 
-_Draw = Callable[["np.random.Generator", list[int]], np.ndarray]  # quoted, since numpy.random is slow to import
-_NORMAL: _Draw = lambda generator, shape: generator.standard_normal(shape, np.float32)  # noqa: E731
-_UNIFORM: _Draw = lambda generator, shape: generator.random(shape, np.float32)  # noqa: E731
+_NORMAL, _UNIFORM = "standard_normal", "random"
 
 
-def _numbers(e: Emitter, op: OnnxOp, draw: _Draw, like: Value | None) -> Value:
-    """A seed fixes the series of runs that follow a load. Without one, a forked process must not repeat its parent."""
-    seeded = np.random.default_rng(np.float32(op.real("seed", 0)).view(np.uint32)) if op.has("seed") else None
+def _numbers(e: Emitter, op: OnnxOp, draw: str, like: Value | None) -> Value:
+    """A seed fixes the series of runs that follow a load."""
+    seed = int(np.float32(op.real("seed", 0)).view(np.uint32)) if op.has("seed") else None
     sizes = e.shape(like) if like else op.integers("shape")
-    return noise(e, lambda shape: draw(seeded or np.random.default_rng(), shape), sizes, np.float32)
+    return noise(e, Random(draw, {"dtype": np.float32}, np.dtype(np.float32), seed, continues=True), sizes)
 
 
-def _drawn(e: Emitter, op: OnnxOp, draw: _Draw, scale: float, shift: float) -> Value:
+def _drawn(e: Emitter, op: OnnxOp, draw: str, scale: float, shift: float) -> Value:
     like = op.input() if op.type.endswith("Like") else None
     drawn = _numbers(e, op, draw, like)
     return e.cast(e.add(e.mul(drawn, scale), shift), op.dtype("dtype", like.dtype if like else np.float32))
@@ -53,6 +50,6 @@ def _dropout(e: Emitter, op: OnnxOp) -> list[Value]:
         return [x, e.full(e.shape(x), 1, bool if op.opset >= 10 else x.dtype)]
     seed = op.integer("seed") % 2**32 if op.has("seed") else None
     dropped = e.where(training, e.cast(ratio or e.graph.constant(0.5), np.float64), 0)
-    drawn = noise(e, lambda shape: np.random.RandomState(seed).uniform(size=shape), e.shape(x), dropped.dtype)
+    drawn = noise(e, Random("uniform", {}, dropped.dtype, seed, is_legacy=True), e.shape(x))
     kept = e.binary("less_equal", dropped, drawn)
     return [e.mul(e.mul(x, e.cast(kept, x.dtype)), e.cast(e.div(1, e.sub(1, dropped)), x.dtype)), kept]

@@ -1,9 +1,10 @@
 """Lowers the Paddle ops that users write in Python."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any
 
+from ....ops.tensor.calls import Bound
 from ...formats.paddle.program_desc import DTYPES
 from ..emit import Emitter
 from ..foreign import call, wanted
@@ -34,5 +35,5 @@ def _lower(
         if var is None or var.dtype_code not in DTYPES:
             raise op.error(f"the model does not declare the type of {name!r}")
         declared.append((DTYPES[var.dtype_code], var.dims))
-    bound = update_wrapper(partial(function, **wanted(function, op.all_attributes())), function)
+    bound = Bound(function, [True] * len(operands), wanted(function, op.all_attributes()))
     op.scope.update(zip(names, call(e, bound, operands, declared)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ....ops.tensor.calls import Inverse
 from ...graph.ir import Value
 from ..einsum import diagonal
 from ..emit import Emitter, Size
@@ -78,5 +79,5 @@ def _inverse(e: Emitter, op: PaddleOp) -> Value:
             return e.graph.constant(np.linalg.inv(x.const), x.dtype)
         except np.linalg.LinAlgError:
             raise op.error("its matrix is singular") from None
-    (y,) = call(e, np.linalg.inv, [x], [(x.dtype, (-1,) * x.rank)])
+    (y,) = call(e, Inverse(), [x], [(x.dtype, (-1,) * x.rank)])
     return e.reshape(y, e.shape(x))

@@ -9,12 +9,12 @@ import pytest
 from builders.programs import Builder
 from cases import MODELS
 from oarlock.runtime import Predictor
+from oarlock.runtime.choices import PRECISIONS
 from oarlock.runtime.cli.bench import command as bench_command
 from oarlock.runtime.cli.bench import timing
 from oarlock.runtime.cli.bench.peers import difference
 from oarlock.runtime.cli.bench.precisions import errors
 from oarlock.runtime.cli.bench.timing import Schedule, measure
-from oarlock.runtime.passes import PRECISIONS
 
 BRIEFLY = ["--warmup", 1, "--repeats", 3, "--no-profile"]
 RESNET = MODELS / "onnx_exports/resnet_script.onnx"

@@ -16,8 +16,7 @@ import numpy as np
 import psutil
 import pytest
 
-from oarlock.runtime import ModelError, Predictor
-from oarlock.runtime import predictor as predictor_module
+from oarlock.runtime import ModelError, Predictor, build
 from oarlock.runtime.cli.run import command as run_command
 from oarlock.runtime.cli.run import engines
 from oarlock.threadpool import ThreadPool
@@ -32,8 +31,8 @@ LOOPBACK = {  # the scheduler has an HTTP server even with no dashboard
 
 @pytest.fixture
 def loads(monkeypatch):
-    seen, load = [], predictor_module.load_graph
-    monkeypatch.setattr(predictor_module, "load_graph", lambda *source: seen.append(source) or load(*source))
+    seen, load = [], build.load_graph
+    monkeypatch.setattr(build, "load_graph", lambda *source: seen.append(source) or load(*source))
     return seen
 
 

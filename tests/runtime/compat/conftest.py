@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from cases import MODELS, load_case
-from oarlock.runtime import predictor
+from oarlock.runtime import build
 from oarlock.runtime.compat import _gpu
 from processes import run_python
 
@@ -31,14 +31,14 @@ def no_gpu(monkeypatch):
 @pytest.fixture
 def two_gpus(monkeypatch):
     """The list of what was compiled, and for which device. Each is really compiled for the CPU."""
-    compiled, compile_graph = [], predictor.compile_graph
+    compiled, compile_graph = [], build.compile_graph
 
     def record(graph, device, fraction, *rest):
         compiled.append(SimpleNamespace(graph=copy.copy(graph), device=device, fraction=fraction))
         return compile_graph(graph, "cpu", 0.0, *rest)
 
     monkeypatch.setattr(_gpu, "count_gpus", lambda: 2)
-    monkeypatch.setattr(predictor, "compile_graph", record)
+    monkeypatch.setattr(build, "compile_graph", record)
     return compiled
 
 

@@ -12,7 +12,7 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as real_errors
 
 from manual import section
-from oarlock.runtime import predictor
+from oarlock.runtime import build
 from oarlock.runtime.compat import onnxruntime as ours
 from oarlock.runtime.compat.onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -157,8 +157,8 @@ def test_disabling_optimisation_leaves_more_steps_and_the_same_answers(sessions)
 
 
 def test_a_thread_count_caps_the_run(monkeypatch):
-    caps, compile_graph = [], predictor.compile_graph
-    monkeypatch.setattr(predictor, "compile_graph", lambda *given: caps.append(given[3]) or compile_graph(*given))
+    caps, compile_graph = [], build.compile_graph
+    monkeypatch.setattr(build, "compile_graph", lambda *given: caps.append(given[3]) or compile_graph(*given))
     for count in (0, 1, 3):
         ours.InferenceSession(serialised(), options(ours, intra_op_num_threads=count))
     assert caps == [0, 1, 3]

@@ -5,8 +5,9 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ....choices import DEFAULT_PASSES
 from ....compile import Options
-from ....passes import DEFAULT_PASSES, pick
+from ....passes import pick
 from ... import _gpu
 
 

@@ -9,7 +9,7 @@ import pytest
 from builders import pir_programs
 from builders.programs import Builder
 from oarlock.runtime import InputError, LoDTensor, Predictor
-from oarlock.runtime import predictor as loading
+from oarlock.runtime import build as loading
 
 SCALARS = {
     "slice": ({"Input": "x"}, {"axes": [0], "starts": [1], "ends": [2], "decrease_axis": [0]}, 6),

@@ -1,0 +1,57 @@
+"""What a plan is made of, whether it comes from a graph or from the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ._executor import Action, Foreign, Reference
+
+if TYPE_CHECKING:
+    from ..graph.ir import Node
+
+
+@dataclass
+class Step:
+    action: Action
+    inputs: list[int]  # slots; ~i is constant i
+    output: int  # a slot, or the step to jump to
+    origin: str
+    text: str
+    kernel_name: str = "control"
+    dying: list[int] = field(default_factory=list)
+    result: int = -1
+    by_rows: bool = False  # it can compute any band of an image's rows by itself
+    flushes: bool = False  # denormals to zero
+    # The cache stores the fields above as they are, and makes the kernel again from these two.
+    makers: tuple[Any, Any] = (None, None)  # the arguments of make_kernel
+    packings: list[tuple[np.ndarray, Any]] = field(default_factory=list)  # each constant given to the store; its answer
+    kernel: Any = None
+    node: Node | None = None
+
+
+class Constant(NamedTuple):
+    dtype: np.dtype
+    dims: tuple[int, ...]
+    array: np.ndarray | None  # None where the kernel holds its own packed copy
+
+
+@dataclass
+class Steps:
+    """All that the executor needs of a plan."""
+
+    steps: list[Step]
+    constants: list[Constant]
+    input_count: int
+    slot_count: int
+    results: list[int]
+
+
+def make_kernel(build: Callable[[], Any] | None, reference: Callable[..., np.ndarray] | None) -> Any:
+    """Where Python computes the result, `build` makes the shape rule, unless only the call can tell the size."""
+    if build is None:
+        return Foreign(reference)
+    return build() if reference is None else Reference(build(), reference)
