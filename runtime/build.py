@@ -7,20 +7,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache as once
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .compile import Model, Options, compile_graph, gpu_of, prepare_graph
+import numpy as np
+
+from .compile import Model, Options, compile_graph, conversions, gpu_of, prepare_graph, with_forms
 from .cpu._executor import KeepingDenormals
 from .cpu.model import CpuModel, plan_graph
+from .errors import ModelError
 from .formats.fingerprints import Fingerprint, noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.guesses import Answers
-from .graph.ir import Graph
-from .graph.ports import input_specs, output_specs
+from .graph.ir import Call, Graph
+from .graph.ports import InputSpecs, TensorSpec, input_specs, output_specs
 from .late_imports import importing
-from .load import Source, blaming, load_graph, normalised
+from .load import Fetched, Source, blaming, load_again, load_graph, normalised
 from .memory._memory import return_free_memory
 from .memory.limit import require_memory
+from .specialised import Specialised
 from .variants import Relowering, Variants
 
 if TYPE_CHECKING:
@@ -28,13 +32,16 @@ if TYPE_CHECKING:
     from .passes.pick import Place
 
 
+Facts = tuple[InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict["Place", int]]  # the last counts steps
+
+
 class Built(NamedTuple):
     model: Model
-    notes: Any  # all else that a predictor needs of the graph. The cache stores them beside the plan
+    facts: Facts
     files: list[Fingerprint]
 
 
-def cache_entry(program: Source, params: Source | None, options: Options) -> Entry | None:
+def cache_entry(program: Fetched, weights: Fetched | None, options: Options) -> Entry | None:
     """None if no cache is named, or the model is for a GPU."""
     folder = options.cache or os.environ.get("OARLOCK_CACHE")
     if not folder or gpu_of(options.device, options.fraction_of_gpu_memory) is not None:
@@ -42,49 +49,36 @@ def cache_entry(program: Source, params: Source | None, options: Options) -> Ent
     with importing():
         from .cache.entry import Entry
     settings = replace(options, device="cpu", fraction_of_gpu_memory=0.0, threads=0, cache=None)  # none changes a plan
-    return Entry(folder, normalised(program), None if params is None else normalised(params), settings, options.threads)
+    return Entry(folder, normalised(program.local), weights and normalised(weights.local), settings, options.threads)
 
 
 def build(
     name: Source,
-    local: tuple[Source, Source | None],
+    program: Fetched,
+    weights: Fetched | None,
     options: Options,
     entry: Entry | None,
     same_as: Sequence[Fingerprint] | None = None,
 ) -> Built:
-    """Finds the model in its entry, or else compiles it and fills that. The files must hold the `same_as` those did."""
+    """Finds the model in its entry, or else compiles it and fills that. Its files must hold what `same_as` did."""
     with KeepingDenormals():  # constants are folded and packed on this thread
         if entry and (found := entry.find()):
             if same_as is not None:
                 require_same(same_as, found.files)
-            return _from_cache(entry, found, options)
+            return _from_cache(entry, found, program, options)
         with noting_reads() as files:
-            graph = load_graph(*local, options.data_folder)
+            graph = load_graph(program.local, weights and weights.local, options.data_folder)
         if same_as is not None:
             require_same(same_as, files)
         with blaming(name):
             _prepare(graph, options)
-        notes = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options)
-        model, found = _compile(graph, options, entry, notes, files, keep=bool(graph.lower_again))
+        facts = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options)
+        model, found = _compile(graph, options, entry, facts, files)
     return_free_memory()
     if entry and found:
-        return _from_cache(entry, found, options)
-    if graph.lower_again:
-        model = Variants(model, partial(_build_variant, Relowering(graph), options, None))
-    return Built(model, notes, files)
-
-
-def _from_cache(entry: Entry, found: Found, options: Options) -> Built:
-    sources = found.sources
-    if not sources:
-        return Built(found.model, found.notes, found.files)
-    relowering = once(lambda: Relowering(load_graph(*[source.data for source in sources])))
-
-    def variant(answers: Answers) -> Model | None:
-        other = entry.variant(sources, answers)
-        return hit.model if (hit := other.find()) else _build_variant(relowering(), options, other, answers)
-
-    return Built(Variants(found.model, variant), found.notes, found.files)
+        return _from_cache(entry, found, program, options)
+    model = _with_variants(model, graph, options)
+    return Built(_specialised(model, facts[0], graph.lower_for, program, options, files), facts, files)
 
 
 def _prepare(graph: Graph, options: Options) -> None:
@@ -93,31 +87,103 @@ def _prepare(graph: Graph, options: Options) -> None:
 
 
 def _pick(graph: Graph, options: Options) -> dict[Place, int]:
-    """Gives the number of steps of each place."""
     with importing():
         from .passes.pick import pick_kernels
     return dict(pick_kernels(graph, options.places))
 
 
 def _compile(
-    graph: Graph, options: Options, entry: Entry | None, *beside: Any, keep: bool = False
+    graph: Graph, options: Options, entry: Entry | None, facts: Facts | None = None, files: Sequence[Fingerprint] = ()
 ) -> tuple[Model, Found | None]:
-    """Takes a prepared graph, and frees its nodes. An entry is filled with the plan, and what is `beside` it."""
+    """Takes a prepared graph, and frees its nodes. Only the one that a model loads as has `facts`."""
     model: Model
     if entry:
-        found = entry.fill(plan := plan_graph(graph), *beside, keep=keep)
+        notes = {"conversions": conversions(graph), "guesses": bool(graph.lower_again), "facts": facts}
+        is_lowered_again = bool(facts and (graph.lower_again or graph.lower_for))
+        found = entry.fill(plan := plan_graph(graph), notes, files, keep=is_lowered_again)
         model = found.model if found else CpuModel(plan, threads=options.threads)
     else:
         model, found = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads), None
     graph.free_all()
-    return model, found
+    return with_forms(model, conversions(graph)), found
 
 
-def _build_variant(
-    lower: Callable[[Answers], Graph | None], options: Options, entry: Entry | None, answers: Answers
-) -> Model | None:
-    if not (graph := lower(answers)):
-        return None
+def _build_variant(graph: Graph, options: Options, entry: Entry | None = None) -> Model:
     _prepare(graph, options)
     _pick(graph, options)
     return _compile(graph, options, entry)[0]
+
+
+def _with_variants(model: Model, graph: Graph, options: Options) -> Model:
+    if not graph.lower_again:
+        return model
+    lower = Relowering(graph)
+    return Variants(model, lambda answers: _build_variant(other, options) if (other := lower(answers)) else None)
+
+
+def _specialised(
+    model: Model,
+    inputs: InputSpecs,
+    lower_for: Callable[[Call], Graph] | None,
+    program: Fetched,
+    options: Options,
+    files: Sequence[Fingerprint],
+) -> Model:
+    if not _depends_on_calls(inputs):
+        return model
+    lower = lower_for or partial(load_again, program.lasting, options.data_folder, tuple(files))
+
+    def for_call(call: Call) -> Model:
+        graph = lower(call)
+        return _with_variants(_build_variant(graph, options), graph, options)
+
+    return Specialised(model, inputs, for_call)
+
+
+def _depends_on_calls(inputs: InputSpecs) -> bool:
+    return bool(inputs.overridable) or not all(spec.has_rank for spec in inputs)
+
+
+def _from_cache(entry: Entry, found: Found, program: Fetched, options: Options) -> Built:
+    facts: Facts = found.notes["facts"]
+    others = _Others(entry, found.sources, options)
+    model = others.with_variants(_converting(found), (), found.notes["guesses"])
+    if found.sources and _depends_on_calls(facts[0]):
+        return Built(Specialised(model, facts[0], others.for_call), facts, found.files)
+    return Built(_specialised(model, facts[0], None, program, options, found.files), facts, found.files)
+
+
+def _converting(found: Found) -> Model:
+    return with_forms(found.model, found.notes["conversions"])
+
+
+class _Others:
+    """A cached model's other compilations. Each has an entry, and is made from the bytes that the first one kept."""
+
+    def __init__(self, entry: Entry, sources: Sequence[np.ndarray], options: Options) -> None:
+        self._entry, self._sources, self._options = entry, sources, options
+
+    def _lower(self, call: Call) -> Graph:
+        program, *weights = [source.data for source in self._sources]
+        try:
+            return load_graph(program, weights[0] if weights else None, None, call)
+        except ModelError as error:  # the same words as from a model that was kept parsed
+            raise ModelError(str(error).removeprefix("the program in memory: ")) from None
+
+    def for_call(self, call: Call) -> Model:
+        entry = self._entry.variant(self._sources, (call, ()))
+        if found := entry.find():
+            return self.with_variants(_converting(found), call, found.notes["guesses"])
+        graph = self._lower(call)
+        return self.with_variants(_build_variant(graph, self._options, entry), call, bool(graph.lower_again))
+
+    def with_variants(self, model: Model, call: Call, guesses: bool) -> Model:
+        relowering = once(lambda: Relowering(self._lower(call)))
+
+        def variant(answers: Answers) -> Model | None:
+            entry = self._entry.variant(self._sources, (call, answers))
+            if found := entry.find():
+                return _converting(found)
+            return _build_variant(graph, self._options, entry) if (graph := relowering()(answers)) else None
+
+        return Variants(model, variant) if guesses else model

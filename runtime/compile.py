@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from .choices import DEFAULT_PASSES, PRECISIONS
 from .cpu._executor import RunControl
 from .cpu.model import CpuModel
+from .forms.form import ConvertingModel
+from .graph.ports import port_forms
 from .late_imports import importing
 
 if TYPE_CHECKING:
@@ -46,6 +48,19 @@ def prepare_graph(graph: Graph, options: Options) -> None:
     with importing():  # a model from the cache needs none
         from .passes import optimize
     optimize(graph, options.passes, options.precision, on_cpu=str(options.device).strip().lower() == "cpu")
+
+
+def conversions(graph: Graph) -> tuple[Any, ...] | None:
+    """What `with_forms` needs of a graph."""
+    if not (graph.input_forms or graph.output_forms):
+        return None
+    inputs = port_forms(graph.input_names, graph.input_forms)
+    return inputs, port_forms(graph.output_names, graph.output_forms), graph.vocabulary
+
+
+def with_forms(model: Model, conversions: tuple[Any, ...] | None) -> Model:
+    """A graph's compiled model, made to take and give its ports as users see them."""
+    return ConvertingModel(model.run, model.lines, *conversions) if conversions else model
 
 
 def gpu_of(device: str, fraction_of_gpu_memory: float) -> int | None:

@@ -14,11 +14,9 @@ from .build import build, cache_entry
 from .compile import Options
 from .cpu._executor import RunControl
 from .graph.feeds import Feeds, bind
-from .graph.ports import TensorSpec, attach_lod, is_wide_unsigned
-from .labelled_model import LabelledModel
+from .graph.ports import TensorSpec, attach_lod
 from .load import Source, fetch
 from .recipe import Recipe, compile_once
-from .unsigned_model import UnsignedModel
 
 _COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
 
@@ -76,13 +74,8 @@ class Predictor:
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         """With `like`, the files must still hold what that recipe's load read."""
         program, weights = fetch(model, params)
-        local = program.local, weights and weights.local
-        built = build(model, local, options, cache_entry(*local, options), like and like.files)
+        built = build(model, program, weights, options, cache_entry(program, weights, options), like and like.files)
         self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place), files = built
-        if any(spec._labels or spec._form for spec in self._outputs):
-            self._model = LabelledModel(self._model, self._outputs)
-        if any(is_wide_unsigned(spec.dtype) for spec in self._inputs + self._outputs):
-            self._model = UnsignedModel(self._model, self._outputs)
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,6 +107,11 @@ class Predictor:
     def inputs(self) -> list[TensorSpec]:
         """Each input's name, dtype and shape, in order."""
         return list(self._inputs)
+
+    @property
+    def overridable(self) -> list[TensorSpec]:
+        """The weights that an ONNX file lists among its inputs. A dict of inputs may give any of them other values."""
+        return list(self._inputs.overridable.values())
 
     @property
     def outputs(self) -> list[TensorSpec]:

@@ -13,7 +13,7 @@ from .errors import InputError, ModelError
 from .graph.guesses import Answers, correction
 from .graph.ir import OFFSETS, Graph, Value
 
-_MOST_KEPT = 8  # each packs the weights for itself
+MOST_KEPT = 8  # each packs the weights for itself
 
 
 class Relowering:
@@ -81,7 +81,7 @@ class Variants:
                 model = self._build(answers)
         except ModelError:
             model = None
-        self._others = dict([*self._others.items(), (answers, model)][-_MOST_KEPT:])
+        self._others = dict([*self._others.items(), (answers, model)][-MOST_KEPT:])
         return model
 
 

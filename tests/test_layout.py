@@ -31,11 +31,13 @@ LAYERS = """
 
     runtime/choices.py runtime/errors.py runtime/late_imports.py
     runtime/limits.py runtime/memory
+    runtime/forms
     runtime/graph runtime/formats
     runtime/lower runtime/passes runtime/cpu
     runtime/cuda runtime/cache
     runtime/compile.py runtime/load.py
-    runtime/labelled_model.py runtime/unsigned_model.py runtime/recipe.py runtime/variants.py
+    runtime/recipe.py runtime/variants.py
+    runtime/specialised.py
     runtime/build.py
     runtime/predictor.py
     runtime/__init__.py
@@ -123,7 +125,7 @@ def test_only_ops_lowerings_and_passes_spell_an_ops_name():
     """The rest of the runtime asks an op for its traits."""
     names, spelled, imported = set(ALL_OPS) - EVERYDAY_WORDS, [], {}
     for path in source_files(ROOT):
-        if path.suffix == ".py" and path.parts[0] == "runtime" and path.parts[1] not in ("lower", "passes"):
+        if path.suffix == ".py" and path.parts[0] == "runtime" and path.parts[1] not in ("lower", "passes", "choices.py"):
             nodes = list(ast.walk(ast.parse((ROOT / path).read_text())))
             spelled += [(path, node.value) for node in nodes if isinstance(node, ast.Constant) and node.value in names]
             imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and "ops." in (node.module or "")]

@@ -8,6 +8,7 @@ The files are in the page cache. Peak memory is that of the process as the load 
 """
 
 import argparse
+import compileall
 import os
 import pickle
 import subprocess
@@ -111,6 +112,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="of runs in each round; 0 leaves them out")
     parser.add_argument("--scratch", metavar="FOLDER", help="where the cache goes (default: the temporary folder)")
     arguments = parser.parse_args()
+    for package in ("threadpool", "ops", "runtime"):  # as pip does, even under PYTHONDONTWRITEBYTECODE
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     print(machine(), *report({case.name: race(case, arguments) for case in cases(arguments.paths)}), sep="\n\n")
 
 

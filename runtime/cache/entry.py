@@ -44,10 +44,10 @@ class Entry:
         self.was_found = False
         self.failure: str | None = None  # why it was not filled
 
-    def variant(self, sources: Sequence[np.ndarray], answers: object) -> Entry:
-        """That of the same model for other ranks. It names no file, since those may have changed since the load."""
+    def variant(self, sources: Sequence[np.ndarray], case: object) -> Entry:
+        """That of the same model for other ranks or fed weights. It names no file, as those may have changed since."""
         program, params, *_ = *sources, None
-        return Entry(self._folder.path, program, params, (self._settings, answers), self._threads)
+        return Entry(self._folder.path, program, params, (self._settings, case), self._threads)
 
     @cached_property
     def _key(self) -> str:
@@ -127,6 +127,6 @@ class Entry:
         parts = [read_file(Path(file.path)) for file in files]
         data = program if isinstance(program, bytes) else parts.pop(0)
         if parts and is_onnx(data):
-            raise Unstorable("it has both external data and ranks that only a run decides")
+            raise Unstorable("it has external data, and may be compiled again for a call")
         weights = [params] if isinstance(params, bytes) else [b"".join(parts)] if parts else []
         return [np.frombuffer(part, np.uint8) for part in (data, *weights)]

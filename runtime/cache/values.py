@@ -1,7 +1,7 @@
 """Which values can be stored beside the plain ones, and how each is made again.
 
-Ops' attributes and a model's ports need no code here if they are made of these. Reading calls no constructor that an
-entry names: it looks up classes and ops among oarlock's own, and fills in fields.
+Ops' attributes and a model's ports need no code here if they are made of these. An entry holds no code, and can
+name only oarlock's own kernels, ops and records. A record's fields are filled in, with no call to its class.
 """
 
 import sys
@@ -21,7 +21,7 @@ from ..late_imports import importing
 
 ALIGNMENT = 64  # bytes, as kernels need of packed weights
 _ROOT = __name__.removesuffix("runtime.cache.values")
-_HOMES = tuple(_ROOT + home for home in ("ops.", "runtime.graph.", "runtime.passes.pick"))
+_HOMES = tuple(_ROOT + home for home in ("ops.", "runtime.forms.", "runtime.graph.", "runtime.passes.pick"))
 _HEAP_TYPE = 1 << 9  # in a class's __flags__
 
 

@@ -28,10 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     options = Options(precision=arguments.precision, cache=arguments.cache)
     program, weights = fetch(arguments.model, arguments.params)
-    local = program.local, weights and weights.local
-    if not (entry := cache_entry(*local, options)):
+    if not (entry := cache_entry(program, weights, options)):
         raise ValueError("name the cache's folder, with --cache or OARLOCK_CACHE")
-    build(arguments.model, local, options, entry)
+    build(arguments.model, program, weights, options, entry)
     if entry.failure:
         raise ValueError(f"{arguments.model}: was not cached: {entry.failure}")
     size = os.path.getsize(entry.path)

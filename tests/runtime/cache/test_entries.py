@@ -20,6 +20,7 @@ from oarlock.runtime.cache import circumstances, entry, layout, proofs
 from oarlock.runtime.cache._contents import checksum, checksum_of_file
 from oarlock.runtime.compat import onnxruntime
 from oarlock.runtime.compile import Options
+from oarlock.runtime.load import fetch
 from processes import run_python
 
 X = np.ones((1, 300), np.float32)
@@ -52,7 +53,7 @@ def test_with_no_folder_nothing_is_written(path, monkeypatch, tmp_path):
 
 
 def test_a_gpus_model_is_not_cached(path, folder):
-    assert cache_entry(path, None, Options("cuda", cache=str(folder))) is None
+    assert cache_entry(*fetch(path, None), Options("cuda", cache=str(folder))) is None
 
 
 def test_the_variable_serves_other_interfaces(path, folder, load, lowered, monkeypatch):

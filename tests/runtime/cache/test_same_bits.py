@@ -41,7 +41,7 @@ def bits(value):
 
 
 def described(predictor):
-    ports = [(spec, repr(vars(spec))) for spec in predictor.inputs + predictor.outputs]
+    ports = [(spec, vars(spec) | {"_form": type(spec._form)}) for spec in predictor.inputs + predictor.outputs]
     return ports, predictor.metadata, predictor.explain()
 
 
@@ -131,6 +131,30 @@ def test_variants_are_cached_and_outlast_the_files(load, lowered, tmp_path):
         lowered.clear()
         assert [bits(predictor.run(x)) for x in feeds] == [bits([x.squeeze() + 1]) for x in feeds]
         assert len(lowered) == lowerings
+
+
+def test_strings(load):
+    data = model('(string[N] x) => (y, x) { w = Constant<value_strings = ["gnu"]>()  y = Equal(x, w) }', 21)
+    assert_cached(load, [data.SerializeToString()], [np.array(["yak", "gnu"], object)])
+
+
+@pytest.mark.parametrize(
+    ("text", "feeds"),
+    [
+        ("(float[] x) => (y) { s = Squeeze(x)  y = Add(s, w) }", [noise(3), X, noise(1, 3), noise(2, 2, 3)]),
+        ("(float[N, 3] x, float[3] w) => (y) { y = Add(x, w) }", [X, {"x": X, "w": X[0]}]),
+    ],
+    ids=["open ranks", "fed weights"],
+)
+def test_what_is_compiled_for_a_call(text, feeds, load, lowered):
+    data = model(text, w=noise(3)).SerializeToString()
+    fresh = Predictor(data)
+    for hit in (False, True):
+        cached = load(data, hit=hit)
+        lowered.clear()
+        assert [bits(cached.run(x)) for x in feeds] == [bits(fresh.run(x)) for x in feeds]
+        assert described(cached) == described(fresh) and cached.overridable == fresh.overridable
+        assert bool(lowered) != hit
 
 
 @pytest.fixture
