@@ -38,6 +38,7 @@ nav:
       - reference/threadpool-api.md
       - reference/models.md
       - reference/precision.md
+      - reference/cache.md
       - reference/limits.md
       - reference/gpu.md
       - reference/onnx.md

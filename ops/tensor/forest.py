@@ -49,7 +49,7 @@ def forest_scores(x: np.ndarray, *, forest: Forest, kind: str) -> np.ndarray:
     return y if kind == "sum" else np.where(np.isnan(y), 0, y)
 
 
-def sample_forest(rng: np.random.Generator, trees: int, features: int, width: int, dtype: str) -> Forest:
+def sample_forest(rng: "np.random.Generator", trees: int, features: int, width: int, dtype: str) -> Forest:
     """Uneven trees that share nodes, with whole numbers for bounds and up to two votes in a leaf."""
     count = 12 * trees + 1
     own = np.arange(count)[:, None]
