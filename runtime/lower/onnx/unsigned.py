@@ -12,7 +12,6 @@ from ...errors import ModelError
 from ...formats.onnx.model import NodeDesc
 from ...formats.onnx.tensors import UNSIGNED_DTYPES
 from ...graph.ir import Value
-from ...graph.ports import signed
 from ..emit import Emitter
 from ..quantized import expanded
 from .held import MEASURES, MOVES, Held, Translate
@@ -76,10 +75,10 @@ def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
         case "CastLike", [Value() as x, Value() as like] if like.dtype.kind in "biuf":
             return [_converted(e, name, x, like.dtype)]
         case "BitCast", [Value() as x]:
-            bits = e.cast(x.held, signed(x.dtype)) if isinstance(x, Unsigned) else x
+            bits = e.cast(x.held, f"i{x.dtype.itemsize}") if isinstance(x, Unsigned) else x
             if (dtype := cast_target(node)) is None or bits.dtype.kind not in "biuf":
                 return translate(node, [bits])
-            return [wrapped(e, name, dtype, e.graph.add(reinterpret, expanded(e, bits), dtype=signed(dtype)))]
+            return [wrapped(e, name, dtype, e.graph.add(reinterpret, expanded(e, bits), dtype=np.dtype(f"i{dtype.itemsize}")))]
         case "Pow", [Value() as x, Unsigned() as power] if x.dtype.kind == "f":
             return translate(node, [x, _converted(e, name, power, np.dtype(np.float64))])
     data = given[_DATA.get(node.type, slice(0))]

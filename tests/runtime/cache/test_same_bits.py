@@ -133,6 +133,22 @@ def test_variants_are_cached_and_outlast_the_files(load, lowered, tmp_path):
         assert len(lowered) == lowerings
 
 
+@pytest.mark.parametrize("params", ["model.pdiparams", None], ids=["one file", "a file each"])
+def test_variants_of_paddles(params, load, tmp_path):
+    builder = Builder(2_001_000).feed("x", [-1, 3, -1]).weight("w", noise(3)).weight("v", noise(1))
+    builder.op("squeeze2", {"X": "x"}, {"Out": "s"}, axes=[2])
+    builder.op("elementwise_add", {"X": "s", "Y": "w"}, {"Out": "t"}, axis=1)
+    builder.op("elementwise_mul", {"X": "t", "Y": "v"}, {"Out": "y"}).fetch("y")
+    assert_cached(load, [builder.save(tmp_path / "model", params=params)], [noise(2, 3, 1), noise(2, 3, 4)])
+    assert len(list(tmp_path.glob("cache/*"))) == 2
+
+
+def test_what_cannot_be_stored_still_loads(load, folder):
+    pytest.importorskip("ml_dtypes")
+    data = model("(bfloat16[N, 3] x) => (bfloat16[N, 3] y) { y = Abs(x) }").SerializeToString()
+    assert bits(load(data, hit=False).run(X)) == bits(Predictor(data).run(X)) and list(folder.iterdir()) == []
+
+
 def test_strings(load):
     data = model('(string[N] x) => (y, x) { w = Constant<value_strings = ["gnu"]>()  y = Equal(x, w) }', 21)
     assert_cached(load, [data.SerializeToString()], [np.array(["yak", "gnu"], object)])
