@@ -35,7 +35,9 @@ class Options:
 
 
 class Model(Protocol):
-    lines: list[str]  # the plan, for explain()
+    @property
+    def lines(self) -> list[str]:
+        """The plan, for explain()."""
 
     def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
         """Raises TimeoutError or CancelledError if `control` stops it."""

@@ -74,7 +74,8 @@ class Predictor:
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         """With `like`, the files must still hold what that recipe's load read."""
         program, weights = fetch(model, params)
-        built = build(model, program, weights, options, cache_entry(program, weights, options), like and like.files)
+        same_as = like.files if like else None
+        built = build(model, program, weights, options, cache_entry(program, weights, options), same_as)
         self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place), files = built
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 

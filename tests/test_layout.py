@@ -46,6 +46,7 @@ LAYERS = """
     runtime/cli
 """
 HEIGHTS = {part: height for height, line in enumerate(LAYERS.splitlines()) for part in line.split()}
+ABOUT_OPS = {"lower", "passes", "choices.py"}  # the last names the passes
 # Names of ops that are also the everyday words for a field or a setting.
 EVERYDAY_WORDS = {"size", "pool"}
 # A graph adds `size` itself, its ports follow the slices of LoD, and the profile times `unary` for the memory's peak.
@@ -125,7 +126,7 @@ def test_only_ops_lowerings_and_passes_spell_an_ops_name():
     """The rest of the runtime asks an op for its traits."""
     names, spelled, imported = set(ALL_OPS) - EVERYDAY_WORDS, [], {}
     for path in source_files(ROOT):
-        if path.suffix == ".py" and path.parts[0] == "runtime" and path.parts[1] not in ("lower", "passes", "choices.py"):
+        if path.suffix == ".py" and path.parts[0] == "runtime" and path.parts[1] not in ABOUT_OPS:
             nodes = list(ast.walk(ast.parse((ROOT / path).read_text())))
             spelled += [(path, node.value) for node in nodes if isinstance(node, ast.Constant) and node.value in names]
             imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and "ops." in (node.module or "")]

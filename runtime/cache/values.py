@@ -39,7 +39,7 @@ class Dismantler:
         self._offsets: dict[Hashable, int] = {}
 
     def __call__(self, value: Any) -> tuple[Any, ...]:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is np.ndarray and value.dtype == object:
             return "objects", value.shape, value.ravel().tolist()
         if kind is np.ndarray:
@@ -56,7 +56,7 @@ class Dismantler:
             return "partial", value.func, value.keywords
         if kind is PackedMatrices:
             return "packed", value.memory, *value.layout(self._isa)
-        if kind is Custom and CUSTOMS.get(value.name) is value:
+        if kind is Custom and value in CUSTOMS.copy().values():
             return "custom", value.name
         if _is_ours(value):
             return "class", value.__module__, value.__name__

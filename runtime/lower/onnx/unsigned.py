@@ -78,7 +78,8 @@ def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
             bits = e.cast(x.held, f"i{x.dtype.itemsize}") if isinstance(x, Unsigned) else x
             if (dtype := cast_target(node)) is None or bits.dtype.kind not in "biuf":
                 return translate(node, [bits])
-            return [wrapped(e, name, dtype, e.graph.add(reinterpret, expanded(e, bits), dtype=np.dtype(f"i{dtype.itemsize}")))]
+            signed = np.dtype(f"i{dtype.itemsize}")
+            return [wrapped(e, name, dtype, e.graph.add(reinterpret, expanded(e, bits), dtype=signed))]
         case "Pow", [Value() as x, Unsigned() as power] if x.dtype.kind == "f":
             return translate(node, [x, _converted(e, name, power, np.dtype(np.float64))])
     data = given[_DATA.get(node.type, slice(0))]
