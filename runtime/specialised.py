@@ -9,7 +9,7 @@ from .compile import Model
 from .cpu._executor import KeepingDenormals, RunControl
 from .errors import InputError, ModelError
 from .graph.feeds import Overrides, shape_text
-from .graph.ir import LIKELY_RANKS, Call, Graph
+from .graph.ir import LIKELY_RANKS, Call
 from .graph.ports import InputSpecs, TensorSpec
 from .variants import MOST_KEPT
 
@@ -19,10 +19,8 @@ _MOST_REFUSALS_KEPT = 64
 class Specialised:
     """`first` is the model as it loaded, which serves the calls that leave nothing to compile for."""
 
-    def __init__(
-        self, first: Model, specs: InputSpecs, lower: Callable[[Call], Graph], build: Callable[[Graph], Model]
-    ) -> None:
-        self._lower, self._first, self._specs, self._build = lower, first, specs, build
+    def __init__(self, first: Model, specs: InputSpecs, build: Callable[[Call], Model]) -> None:
+        self._first, self._specs, self._build = first, specs, build
         self._unranked = [(index, spec) for index, spec in enumerate(specs) if not spec.has_rank]
         self._models: dict[Call, Model] = {}
         self._refusals: dict[Call, str] = {}
@@ -60,7 +58,7 @@ class Specialised:
                 return known
             try:
                 with KeepingDenormals():
-                    model = self._build(self._lower(call))
+                    model = self._build(call)
             except ModelError as error:
                 self._refusals = dict([*self._refusals.items(), (call, str(error))][-_MOST_REFUSALS_KEPT:])
                 return str(error)

@@ -8,7 +8,7 @@ import pytest
 
 from builders.onnx_models import check, model, noise, peer
 from cases import assert_same_outputs
-from oarlock.runtime import InputError, ModelError, Predictor, load, predictor
+from oarlock.runtime import InputError, ModelError, Predictor, build, load
 from oarlock.runtime.compat.onnxruntime import InferenceSession
 from oarlock.runtime.variants import MOST_KEPT
 
@@ -19,8 +19,8 @@ LAYER = "(float[N, 4] x, float[4, 5] w, float[5] b) => (float[N, 5] y) { p = Mat
 @pytest.fixture
 def builds(monkeypatch):
     """An item for each compilation after a load's own."""
-    made, build = [], predictor._build_variant
-    monkeypatch.setattr(predictor, "_build_variant", lambda *given: made.append(1) or build(*given))
+    made, original = [], build._build_variant
+    monkeypatch.setattr(build, "_build_variant", lambda *given: made.append(1) or original(*given))
     return made
 
 

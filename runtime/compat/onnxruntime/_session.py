@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ....threadpool import Async
+from ...choices import DEFAULT_PASSES
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
@@ -20,7 +21,6 @@ from ...forms.containers import ContainerForm
 from ...forms.labels import DictForm
 from ...graph.feeds import bind, item_spec, missing_inputs
 from ...graph.ports import TensorSpec, require_plain
-from ...passes import DEFAULT_PASSES
 from ...predictor import Predictor
 from ._binding import IOBinding
 from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata
