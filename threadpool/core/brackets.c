@@ -39,6 +39,18 @@ StopCheck thread_swap_stop_check(StopCheck check)
     return before;
 }
 
+PrioritySource thread_follow_priority(PrioritySource source)
+{
+    PrioritySource before = this_thread.priority;
+    this_thread.priority = source;
+    return before;
+}
+
+int thread_priority(void)
+{
+    return priority_at(this_thread.priority);
+}
+
 static void giving_up_permit(Thread *self)
 {
     self->has_permit = false;

@@ -11,6 +11,9 @@ PRIVATE void thread_enter_with_permit(void);
 PRIVATE void thread_leave(void);
 /* Sets this thread's stop check, and returns the previous one for the caller to put back. All zeros is no check. */
 PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
+/* Likewise for where its priority is kept. */
+PRIVATE PrioritySource thread_follow_priority(PrioritySource source);
+PRIVATE int thread_priority(void);
 PRIVATE void thread_checkpoint(void);
 PRIVATE void thread_block_begin(void);
 PRIVATE void thread_block_end(void);

@@ -12,6 +12,12 @@ typedef struct {
     void (*steer_to_this_cpu)(Steering *steering, int busy_cpus);
     int (*likely_wake_cpu)(bool steerable);
     StopCheck (*swap_stop_check)(StopCheck check);
+    /* From now on the calling thread's native work has the priority at `source`, which must outlive that. Returns the
+     * previous source, for the caller to put back. */
+    PrioritySource (*follow_priority)(PrioritySource source);
+    int (*priority)(void);
+    /* How many cores a loop of the calling thread could get now: a guess for planning, from 1 to num_lanes. */
+    int (*likely_lanes)(void);
 } Hooks;
 
 static inline const Hooks *hooks_in(const oarlock_api *api) { return api->internal; }
@@ -20,5 +26,11 @@ static inline StopCheck swap_stop_check(const oarlock_api *api, StopCheck check)
 {
     return hooks_in(api)->swap_stop_check(check);
 }
+static inline PrioritySource follow_priority(const oarlock_api *api, PrioritySource source)
+{
+    return hooks_in(api)->follow_priority(source);
+}
+static inline int current_priority(const oarlock_api *api) { return hooks_in(api)->priority(); }
+static inline int likely_lanes(const oarlock_api *api) { return hooks_in(api)->likely_lanes(); }
 
 #endif

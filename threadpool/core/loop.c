@@ -134,6 +134,13 @@ static bool help_is_possible(void)
     return permits_are_spare() || (!permits_are_wanted() && helpers_count_awake() > 0);
 }
 
+int loop_likely_lanes(void)
+{
+    int limit = permits_limit(), held = limit - PEEK(&permits.free);
+    int callers = held - helpers_count_awake() + PEEK(&permits.waiting) + !this_thread.has_permit;
+    return callers <= 1 ? limit : max(1, limit / callers);
+}
+
 void loop_run(size_t n, size_t grain, oarlock_range_fn body, void *arg)
 {
     if (n == 0)

@@ -2,7 +2,7 @@
 #ifndef OARLOCK_PERMITS_H
 #define OARLOCK_PERMITS_H
 
-#include "platform.h"
+#include "priority.h"
 
 enum { MAX_PERMITS = 256 };
 

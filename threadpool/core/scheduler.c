@@ -27,6 +27,9 @@ static const Hooks hooks = {
     .steer_to_this_cpu = steer_to_this_cpu,
     .likely_wake_cpu = likely_wake_cpu,
     .swap_stop_check = thread_swap_stop_check,
+    .follow_priority = thread_follow_priority,
+    .priority = thread_priority,
+    .likely_lanes = loop_likely_lanes,
 };
 
 const oarlock_api scheduler_api = {

@@ -23,6 +23,7 @@ typedef struct {
     int blocks;                /* open block brackets */
     int unseating_block;       /* which of those gave up a worker's seat, or 0 */
     StopCheck stop_check;
+    PrioritySource priority;
 
     int loops;          /* loop bodies on the stack */
     Board *board;       /* kept from one loop to the next, until the last bracket closes */

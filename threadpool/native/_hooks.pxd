@@ -24,3 +24,12 @@ cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which
         int (*should_stop)(void* arg) noexcept nogil
         void* arg
     StopCheck swap_stop_check(const void* api, StopCheck check)
+
+    enum:
+        PRIORITY_LOW
+        PRIORITY_NORMAL
+        PRIORITY_HIGH
+    ctypedef const void* PrioritySource  # the address of an atomic int, or NULL for normal
+    PrioritySource follow_priority(const void* api, PrioritySource source)
+    int current_priority(const void* api)
+    int likely_lanes(const void* api)

@@ -1,0 +1,17 @@
+/* The priority of native work. Every interface passes one as a plain int. */
+#ifndef OARLOCK_PRIORITY_H
+#define OARLOCK_PRIORITY_H
+
+#include "platform.h"
+
+enum { PRIORITY_LOW = -1, PRIORITY_NORMAL, PRIORITY_HIGH };
+
+/* Where a priority is kept; NULL is normal. Another thread may raise it at any time, so readers look again often. */
+typedef const _Atomic int *PrioritySource;
+
+static inline int priority_at(PrioritySource source)
+{
+    return source ? PEEK(source) : PRIORITY_NORMAL;
+}
+
+#endif
