@@ -141,13 +141,19 @@ class Predictor:
         is a list of dicts. Its sequences are lists of arrays, and an empty optional is None, in inputs as in outputs.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
-        `timeout` seconds after the call. The predictor works as before after any of these.
+        `timeout` seconds after the call. The caller's scope can stop it too. The predictor works as before after any of these.
         """
         return self._run(bind(self._inputs, inputs), _control(timeout))
 
     def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future[list[Any]]:
-        """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays."""
-        return Async(self._run, bind(self._inputs, inputs, copy=True), _control(timeout))
+        """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays.
+
+        Cancelling the future, or an await of it, stops the run even if it has begun.
+        """
+        arrays, control = bind(self._inputs, inputs, copy=True), _control(timeout) or RunControl()
+        future = Async(self._run, arrays, control)
+        future._stop_with(control.cancel)
+        return future
 
     def _run(self, arrays: list[np.ndarray], control: RunControl | None) -> list[Any]:
         return attach_lod(self._outputs, self._model.run(arrays, control))

@@ -2,7 +2,7 @@
 
 import contextlib as _contextlib
 
-from ._pool import Async, AsyncIO, Future, TaskGroup, blocking
+from ._pool import Async, AsyncIO, Future, Overloaded, TaskGroup, blocking, scope
 from .interface.compose import when_all, when_any
 from .interface.loops import parallel_for
 from .interface.thread_pool import ThreadPool
@@ -18,12 +18,14 @@ __all__ = [
     "Async",
     "AsyncIO",
     "Future",
+    "Overloaded",
     "TaskGroup",
     "ThreadPool",
     "ThreadPoolExecutor",
     "blocking",
     "get_include",
     "parallel_for",
+    "scope",
     "trace",
     "when_all",
     "when_any",

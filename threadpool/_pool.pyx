@@ -9,23 +9,31 @@ from cpython.pycapsule cimport PyCapsule_New
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.string cimport memset
 
+from .native._scope cimport SCOPE_CANCELLED, SCOPE_EXPIRED, SCOPE_GOES_ON, ScopeState, ScopeStop
+from .native._scope cimport current_scope, reset_scope, scope_stop, set_scope
 from .tasks._core cimport *
 from .tasks._cpython cimport *
 
 import functools
+import itertools
 import logging
 import math
+import operator
 import sys
 import threading
 import time
 import weakref
 from _thread import RLock  # never gevent's, since our threads take it too
+from bisect import bisect_left, insort
 from concurrent.futures import BrokenExecutor, CancelledError, InvalidStateError
 from concurrent.futures import Future as StandardFuture
 from concurrent.futures import TimeoutError as FutureTimeout
+from heapq import heapify, heappop, heappush
 from threading import Condition
 
+from .native._scope import PRIORITIES
 from .system.cores import count_cores
 from .tasks import greenlets
 from .tasks.stalls import describe_stall
@@ -37,6 +45,11 @@ include "tasks/context.pxi"
 include "tasks/outcome.pxi"
 include "tasks/future.pxi"
 include "tasks/batch.pxi"
+include "tasks/scope.pxi"
+include "tasks/timer.pxi"
+include "tasks/ticket.pxi"
+include "tasks/lending.pxi"
+include "tasks/bound.pxi"
 include "tasks/worker.pxi"
 include "tasks/waiting.pxi"
 include "tasks/standard_waits.pxi"
@@ -52,18 +65,22 @@ cdef class _Pool:
     """The native half of ThreadPool. Each unfinished task holds a reference to it."""
 
     cdef Pool* core
+    cdef _Bound bound  # or None
+    # The critical section guards these three. A task that submits to its own pool needs none of them.
     cdef _Batch batch
     cdef bint closed
+    cdef int64_t backlog  # with each worker's, the number of queued tasks
+    cdef Tally tallies[3]
     cdef object __weakref__
 
     def __dealloc__(self):
         if self.core != NULL:
             pool_abandon(self.core)
 
-    def _open(self, int size):
+    def _open(self, int size, _Bound bound=None):
         if self.core != NULL:
             raise RuntimeError("this pool has already been initialised")
-        self.batch = _Batch()
+        self.batch, self.bound = _Batch(), bound
         self.core = pool_create(size, serve)
         if self.core == NULL:
             raise MemoryError()
@@ -95,60 +112,125 @@ cdef class _Pool:
         if self.batch.generation != scheduler_generation:
             batch = _Batch()
             if self.batch.generation != scheduler_generation:
-                self.batch = batch
+                self.batch, self.backlog = batch, 0
+                memset(self.tallies, 0, sizeof(self.tallies))
         return 0
 
     @cython.final
-    cdef int enqueue(self, _Future future, bint at_the_back) except -1:
+    cdef inline Tally* tally(self, int priority) noexcept:
+        return &self.tallies[priority - PRIORITY_LOW]
+
+    @cython.final
+    cdef inline int submit_task(self, _Future future) except -1:
+        if self.bound is not None:
+            self.bound.admit(future, self)
+        return self.enqueue(future, False)
+
+    @cython.final
+    cdef inline int enqueue(self, _Future future, bint at_the_back) except -1:
+        if future.watchers is None:
+            return self.push(future, at_the_back)
+        try:
+            if not self.push(future, at_the_back) and was_stopped(future):
+                self.count_dropped(future)
+        except BaseException:
+            discharge(future)
+            raise
+        return 0
+
+    @cython.final
+    cdef int push(self, _Future future, bint at_the_back) except -1:
+        """Returns False if the future has ended since it was prepared."""
         cdef Pool* core = self.opened()
         cdef Thread* thread = &this_thread
         cdef bint from_task = thread.worker != NULL and thread.batch != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
         cdef _Batch batch, branch = None
+        cdef _Ticket ticket
+        cdef int priority
+        cdef bint pushed
+        cdef PyObject* guard = <PyObject*>future if from_own_task else <PyObject*>self
         # No Python code runs between testing `closed` and counting the task, so no shutdown or interrupt comes between.
-        with cython.critical_section(ledger, future):
-            self.renew_batch_after_fork()
+        with cython.critical_section(<object>guard, future):
+            if not from_own_task:
+                self.renew_batch_after_fork()
             if from_task and not from_own_task and (<_Batch>thread.batch).holds_up_exit:
                 # Exit must wait for this task, but not for all that other threads submit to this pool meanwhile.
                 branch = _Batch()
                 branch.ended, branch.holds_up_exit = new_future(), True
             if exiting and not from_task:
                 raise RuntimeError("cannot schedule new futures after interpreter shutdown")
-            if self.closed and not from_own_task:
+            if not from_own_task and self.closed:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            if future.state != PENDING:  # cancelled since it was prepared
-                return 0
+            if future.state != PENDING:
+                return False
             if not (pool_is_staffed(core) or pool_staff(core)):
                 raise no_thread()
             batch = <_Batch>thread.batch if from_own_task else self.batch
+            ticket = ticket_of(future)
+            priority = queue_priority(ticket)
             Py_INCREF(future)  # the queue's reference
-            if not (pool_inject(core, <void*>future) if at_the_back else pool_submit(core, <void*>future)):
+            if at_the_back or priority != PRIORITY_NORMAL:
+                pushed = pool_inject(core, <void*>future, priority)
+            else:
+                pushed = pool_submit(core, <void*>future)
+            if not pushed:
                 Py_DECREF(future)
                 raise MemoryError()
-            if branch is not None:
-                batch.size += 1
-                branch.later, batch = batch, branch
-            future.pool, future.batch = self, batch  # a worker needs the future's critical section to start it
             batch.add()
             if branch is not None:
-                exit_awaits.append(branch.ended)
+                branch.later, batch = batch, branch
+            future.pool, future.batch = self, batch  # a worker needs the future's critical section to start it
+            if from_own_task:
+                count(&thread.worker.backlog, 1)
+            else:
+                self.backlog += 1
+                if exiting:
+                    add_shared(&exit_crossings, 1)
+            if ticket is not None and ticket.owner is not None:
+                ticket.queued_at = clock_now()
+                add_shared(&self.tally(ticket.priority).queued, 1)
             if future.awaited and from_own_task:
                 hurry(core, future)
-        return 0
+            if branch is not None:
+                exit_awaits.append(branch.ended)
+        return True
+
+    @cython.final
+    cdef void count_leaving(self) noexcept:
+        """For a queued task that none of this pool's workers will start."""
+        with cython.critical_section(self):
+            self.backlog -= 1
+
+    @cython.final
+    cdef void count_dropped(self, _Future future) noexcept:
+        """For a task that has ended without starting."""
+        cdef _Ticket ticket
+        cdef Tally* tally
+        with cython.critical_section(future):
+            ticket = ticket_of(future)
+            tally = self.tally(PRIORITY_NORMAL if ticket is None else ticket.priority)
+            if ticket is not None and ticket.queued_at:
+                ticket.queued_at = 0
+                add_shared(&tally.queued, -1)
+            if future.state == CANCELLED_AND_NOTIFIED:
+                add_shared(&tally.cancelled, 1)
+            elif ticket is not None and ticket.is_stopped:
+                add_shared(&tally.expired, 1)
 
     def _start(self, _Future future not None):
         """Queues a task that _prepare() made."""
         self.enqueue(future, False)
 
     def _close(self):
-        with cython.critical_section(ledger):
+        with cython.critical_section(self):
             self.closed = True
         pool_close(self.opened())
 
     def _cancel_queued(self):
         cdef void* task
         while (task := pool_withdraw(self.opened())) != NULL:
-            take_from_queue(task).cancel()
+            take_from_queue(task).settle(CANCELLED_AND_NOTIFIED, None)  # a stale entry must not stop a run
 
     def _drain(self):
         """Waits for the tasks submitted so far, and for those that they submit."""
@@ -156,17 +238,16 @@ cdef class _Pool:
         if self.owns_this_thread():
             raise RuntimeError("a task cannot wait for its own pool to shut down")
         cdef _Future ended = new_future()
-        cdef _Batch later = _Batch()
-        with cython.critical_section(ledger):
+        cdef _Batch later = _Batch(), earlier = None
+        with cython.critical_section(self):
             self.renew_batch_after_fork()
-            if not self.batch.size:
-                ended = None
-            else:
-                later.size = 1
-                self.batch.ended, self.batch.later = ended, later
-                self.batch = later
-        if ended is not None:
-            ended.await_outcome(None)
+            if not self.batch.is_empty():
+                later.add()
+                earlier, self.batch = self.batch, later
+                earlier.ended, earlier.later = ended, later
+        if earlier is not None:
+            earlier.remove()
+            ended.await_end(None)
         if gevent_is_loaded():
             greenlets.start_due_callbacks()
 
@@ -181,6 +262,19 @@ cdef class _Pool:
         while worker != NULL:
             rows.append(stats_row(f"worker-{worker.number}", counters_read(&worker.counters)))
             worker = worker_after(worker)
+        return rows
+
+    def _priority_stats(self):
+        cdef Worker* worker = pool_first_worker(self.opened())
+        cdef int64_t queued
+        with cython.critical_section(self):
+            self.renew_batch_after_fork()
+            queued = self.backlog
+        while worker != NULL:
+            queued += read_count(&worker.backlog)
+            worker = worker_after(worker)
+        rows = {name: tally_row(&self.tallies[<int>index]) for index, name in enumerate(PRIORITIES)}
+        rows["normal"]["queued"] = max(queued - rows["low"]["queued"] - rows["high"]["queued"], 0)
         return rows
 
 
@@ -211,6 +305,19 @@ cdef void log_stalls() noexcept with gil:
 
 cdef dict stats_row(str name, Stats stats):
     return dict(name=name, tasks=stats.tasks, steals=stats.steals, chunks=stats.chunks, busy_seconds=stats.busy / 1e9)
+
+
+cdef dict tally_row(Tally* tally):
+    return dict(
+        queued=add_shared(&tally.queued, 0),
+        timed=add_shared(&tally.timed, 0),
+        waiting_seconds=add_shared(&tally.waiting, 0) / 1e9,
+        running_seconds=add_shared(&tally.running, 0) / 1e9,
+        cancelled=add_shared(&tally.cancelled, 0),
+        expired=add_shared(&tally.expired, 0),
+        stopped=add_shared(&tally.stopped, 0),
+        refused=add_shared(&tally.refused, 0),
+    )
 
 
 def _helper_stats():

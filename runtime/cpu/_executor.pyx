@@ -22,6 +22,7 @@ from posix.types cimport clockid_t
 from ...ops.base._kernel cimport *
 from ...ops.base._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
 from ...threadpool.native._hooks cimport TRACE_STEP, Nanos, StopCheck, TraceHooks, swap_stop_check, trace_hooks_in
+from ...threadpool.native._scope cimport ScopeTerms
 from ..memory._memory cimport *
 
 import numpy as np
@@ -114,6 +115,7 @@ cdef struct Frame:
     void* exception  # owned: what Python code raised
     bint interrupted  # the exception, such as KeyboardInterrupt, is raised as it is and not as the cause of our own
     const Stop* stop
+    const ScopeTerms* scope  # or NULL
     double signals_due  # on the coarse clock; infinite on a thread that handles no signals
     double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
@@ -297,8 +299,12 @@ cdef class Program:
                 array = inputs[i]
                 describe_operand(&frame.slots[i].tensor, array.dtype, (<object>array).shape)
                 frame.slots[i].tensor.data = array_data(array)
-            with nogil:
-                self.execute(&frame)
+            if (scope := current_scope()) is None:
+                frame.scope = NULL
+                with nogil:
+                    self.execute(&frame)
+            else:
+                execute_in_scope(self, &frame, scope)
             cause = None
             if frame.exception:
                 cause = <object>frame.exception

@@ -42,6 +42,9 @@ cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t c
         body(job, 0, 0, items)
         return
     cdef size_t grain = ceil_div(ceil_div(CHUNK_COST, cost), unit) * unit, first = 0, each = items
+    cdef Pieces pieces = Pieces(body, job, frame, 0, 0)
+    if needs_pieces(frame, items, cost) and body != run_bands:  # each band looks for itself
+        body, job, pieces.each = run_pieces, &pieces, ceil_div(PIECE_COST, grain * cost) * grain
     cdef double start = now() if frame.records else 0
     cdef Loop loop
     if <double>items * cost > SLICE_COST:  # a slice has several chunks for each core, so that they end together
@@ -52,6 +55,7 @@ cdef void parallel_for(Ctx* ctx, RangeFn body, void* job, size_t items, size_t c
         share(frame, &loop, unit)
         first += each
     set_float_mode(frame.flushes)
+    end_pieces(frame, &pieces)
     if frame.records:
         record_loop(&frame.records[frame.position], now() - start, ceil_div(items, grain))
 

@@ -1,7 +1,10 @@
-# How a run is stopped early: by its deadline, from another thread, or by Ctrl-C.
+# How a run is stopped early: by its deadline, from another thread, by its scope, or by Ctrl-C.
 
 from cpython.exc cimport PyErr_CheckSignals
 from posix.time cimport CLOCK_MONOTONIC_COARSE
+
+from ...threadpool.native._hooks cimport TRACE_SCOPE, swap_priority
+from ...threadpool.native._scope cimport SCOPE_CANCELLED, SCOPE_GOES_ON, ScopeState, ScopeStop, current_scope, scope_stop
 
 import sys
 import threading
@@ -27,18 +30,22 @@ cdef extern from * nogil:
     bint is_main_thread()
 
 cdef double SIGNAL_CHECK = 0.05  # seconds between looks for Ctrl-C, each of which takes the GIL
+cdef size_t PIECE_COST = 1 << 22  # between one thread's looks at a scope or a control, in a loop: about 1 ms
 cdef Stop NEVER_STOP = Stop(INFINITY, 0)
 cdef size_t abandoned = 0  # Ctrl-C is ending the process, which would wait for the runs of its other threads
 
 
 @cython.final
 cdef class RunControl:
-    """Stops the runs that it is given to: with TimeoutError after `timeout` seconds, or with CancelledError."""
+    """Stops the runs that it is given to: with TimeoutError after `timeout` seconds, or with CancelledError.
+
+    A run also heeds the scope of the thread that makes it, with or without one of these.
+    """
 
     cdef Stop stop
 
     def __init__(self, double timeout=INFINITY):
-        self.stop.deadline = now() + timeout
+        self.stop.deadline = INFINITY if timeout == INFINITY else now() + timeout
 
     @property
     def cancelled(self):
@@ -47,6 +54,34 @@ cdef class RunControl:
     @cancelled.setter
     def cancelled(self, bint value):
         __atomic_store_n(&self.stop.cancelled, value, __ATOMIC_RELAXED)
+
+    def cancel(self):
+        self.cancelled = True
+
+
+def raise_if_stopped(RunControl control):
+    """For code outside a program's steps. It heeds `control`, which may be None, and the caller's scope."""
+    cdef ScopeState scope = current_scope()
+    cdef const char* reason = NULL
+    cdef int status = reason_to_stop(
+        &NEVER_STOP if control is None else &control.stop, NULL if scope is None else &scope.terms, &reason
+    )
+    if status != OK:
+        raise error_class(status)(reason.decode())
+
+
+cdef int execute_in_scope(Program program, Frame* frame, ScopeState scope) except -1:
+    scope.require_live()
+    frame.scope = &scope.terms
+    cdef Nanos traced = trace.begin()
+    cdef int outer = swap_priority(pool, scope.terms.priority)
+    with nogil:
+        program.execute(frame)
+    swap_priority(pool, outer)
+    if traced:
+        label = scope.label()
+        trace.end(traced, TRACE_SCOPE, label)
+    return 0
 
 
 def _abandon_runs_after_ctrl_c():
@@ -65,15 +100,64 @@ cdef inline int stop_as(Ctx* ctx, int status, const char* reason) noexcept nogil
     return status
 
 
+cdef inline int reason_to_stop(const Stop* stop, const ScopeTerms* scope, const char** reason) noexcept nogil:
+    """Returns the run's status, and sets `reason` unless that is OK."""
+    cdef ScopeStop verdict = SCOPE_GOES_ON if scope == NULL else scope_stop(scope)
+    if verdict == SCOPE_CANCELLED:
+        reason[0] = "the run's scope was cancelled"
+        return CANCELLED
+    if verdict != SCOPE_GOES_ON:
+        reason[0] = "the run's scope has passed its timeout"
+        return TIMED_OUT
+    if __atomic_load_n(<size_t*>&stop.cancelled, __ATOMIC_RELAXED):
+        reason[0] = "the run was cancelled"
+        return CANCELLED
+    if stop.deadline != INFINITY and now() >= stop.deadline:
+        reason[0] = "the run has passed its timeout"
+        return TIMED_OUT
+    return OK
+
+
 cdef inline int check_stop(Ctx* ctx, const Frame* frame) noexcept nogil:
     """For any thread that works on the run."""
-    if __atomic_load_n(<size_t*>&frame.stop.cancelled, __ATOMIC_RELAXED):
-        return stop_as(ctx, CANCELLED, "the run was cancelled")
+    cdef const char* reason = NULL
+    cdef int status = reason_to_stop(frame.stop, frame.scope, &reason)
+    if status != OK:
+        return stop_as(ctx, status, reason)
     if __atomic_load_n(&abandoned, __ATOMIC_RELAXED) and frame.signals_due == INFINITY:
         return stop_as(ctx, CANCELLED, "the process is ending after Ctrl-C")
-    if frame.stop.deadline != INFINITY and now() >= frame.stop.deadline:
-        return stop_as(ctx, TIMED_OUT, "the run has passed its timeout")
     return OK
+
+
+cdef struct Pieces:  # a long loop's body, as a run that can be stopped calls it
+    RangeFn body
+    void* job
+    const Frame* frame
+    size_t each  # items
+    size_t cut_short  # any lane may set it. The pool's join orders it, so its accesses are relaxed
+
+
+cdef inline bint needs_pieces(const Frame* frame, size_t items, size_t cost) noexcept nogil:
+    return (frame.scope != NULL or frame.stop != &NEVER_STOP) and <double>items * cost > 2 * PIECE_COST
+
+
+cdef void run_pieces(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Unlike the end of a slice, a look between pieces makes no lane wait for another."""
+    cdef Pieces* pieces = <Pieces*>arg
+    cdef const char* reason
+    cdef size_t end
+    while start < stop:
+        if reason_to_stop(pieces.frame.stop, pieces.frame.scope, &reason) != OK:
+            __atomic_store_n(&pieces.cut_short, 1, __ATOMIC_RELAXED)
+            return
+        end = stop if stop - start < 2 * pieces.each else start + pieces.each
+        pieces.body(pieces.job, lane, start, end)
+        start = end
+
+
+cdef void end_pieces(Frame* frame, const Pieces* pieces) noexcept nogil:
+    if pieces.cut_short and frame.ctx.status == OK and check_stop(&frame.ctx, frame) == OK:
+        stop_as(&frame.ctx, CANCELLED, "the run was cancelled")  # and its control has been reset since
 
 
 cdef inline int check_stop_and_signals(Frame* frame) noexcept nogil:

@@ -18,7 +18,7 @@ from ...ops.base.errors import OperandError
 from ...ops.base.registry import Op
 from ...ops.cuda.kernel import GpuKernel, Tensor
 from ...ops.tensor.movement import size
-from ..cpu._executor import RunControl
+from ..cpu._executor import RunControl, raise_if_stopped
 from ..cpu.model import CpuModel
 from ..cpu.plan import describe, last_reads
 from ..errors import InputError
@@ -105,7 +105,9 @@ class CudaModel:
         return step
 
     def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
-        """`control` stops the steps on the CPU, which every loop is among. What the GPU has begun, it finishes."""
+        """`control` and the caller's scope stop the run before it starts, and in its steps on the CPU, which every loop
+        is among. What the GPU has begun, it finishes."""
+        raise_if_stopped(control)
         with self._device.current():
             try:
                 return self._run_on(self._take_stream(), inputs, control)

@@ -16,6 +16,7 @@ typedef struct {
      * previous source, for the caller to put back. */
     PrioritySource (*follow_priority)(PrioritySource source);
     int (*priority)(void);
+    int (*swap_priority)(int priority); /* see thread_swap_priority */
     /* How many cores a loop of the calling thread could get now: a guess for planning, from 1 to num_lanes. */
     int (*likely_lanes)(void);
 } Hooks;
@@ -30,6 +31,7 @@ static inline PrioritySource follow_priority(const oarlock_api *api, PrioritySou
 {
     return hooks_in(api)->follow_priority(source);
 }
+static inline int swap_priority(const oarlock_api *api, int priority) { return hooks_in(api)->swap_priority(priority); }
 static inline int current_priority(const oarlock_api *api) { return hooks_in(api)->priority(); }
 static inline int likely_lanes(const oarlock_api *api) { return hooks_in(api)->likely_lanes(); }
 

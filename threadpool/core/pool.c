@@ -52,6 +52,9 @@ static void pool_free(Pool *pool)
     }
     deque_destroy(&pool->injected);
     deque_destroy(&pool->hurried);
+    deque_destroy(&pool->high);
+    deque_destroy(&pool->low);
+    deque_destroy(&pool->hurried_high);
     pthread_mutex_destroy(&pool->lock);
     pthread_mutex_destroy(&pool->inject_lock);
     free(pool);
@@ -82,7 +85,7 @@ static void *errand_main(void *errand)
 
 bool workers_run_errand(void (*errand)(void))
 {
-    atomic_fetch_add(&all_threads, 1); /* pairs with workers_alive, which the pool's own thread keeps above zero */
+    atomic_fetch_add(&all_threads, 1); /* pairs with workers_alive */
     bool started = thread_start(errand_main, (void *)errand, true);
     if (!started)
         atomic_fetch_sub(&all_threads, 1);
@@ -173,15 +176,21 @@ static Worker *call_worker(Pool *pool)
     return worker;
 }
 
+static inline bool has_free_seat(Pool *pool)
+{
+    int taken = atomic_load(&pool->seats_taken);
+    return taken < pool->size || taken - pool->size < pool_extra_seats(pool, NULL);
+}
+
 void pool_notify(Pool *pool)
 {
     if (atomic_load(&pool->searching) > 0)
         return;
-    if (atomic_load(&pool->seats_taken) < pool->size) {
+    if (has_free_seat(pool)) {
         pthread_mutex_lock(&pool->lock);
         /* By now the task may have been run and the pool shut down. With no task queued, no thread must start. */
         bool covered = atomic_load(&pool->searching) > 0 || !pool_has_tasks(pool);
-        Worker *called = !covered && atomic_load(&pool->seats_taken) < pool->size ? call_worker(pool) : NULL;
+        Worker *called = !covered && has_free_seat(pool) ? call_worker(pool) : NULL;
         pthread_mutex_unlock(&pool->lock);
         if (called)
             futex_wake(&called->called);
@@ -250,21 +259,35 @@ static inline bool push_shared(Pool *pool, Deque *queue, void *task)
     return pushed;
 }
 
-bool pool_hurry(Pool *pool, void *task)
+bool pool_hurry(Pool *pool, void *task, int priority)
 {
-    return push_shared(pool, &pool->hurried, task);
+    if (priority != PRIORITY_HIGH)
+        return push_shared(pool, &pool->hurried, task);
+    pool_note_priorities(pool);
+    return push_shared(pool, &pool->hurried_high, task);
 }
 
-bool pool_inject(Pool *pool, void *task)
+bool pool_inject(Pool *pool, void *task, int priority)
 {
-    return push_shared(pool, &pool->injected, task);
+    if (priority == PRIORITY_NORMAL)
+        return push_shared(pool, &pool->injected, task);
+    pool_note_priorities(pool);
+    return push_shared(pool, priority == PRIORITY_HIGH ? &pool->high : &pool->low, task);
+}
+
+void *pool_take_back(Pool *pool, int priority)
+{
+    pthread_mutex_lock(&pool->inject_lock);
+    void *task = deque_pop(priority == PRIORITY_HIGH ? &pool->high : &pool->low);
+    pthread_mutex_unlock(&pool->inject_lock);
+    return task;
 }
 
 bool pool_submit(Pool *pool, void *task)
 {
     Worker *worker = this_thread.worker;
     if (!worker || worker->pool != pool)
-        return pool_inject(pool, task);
+        return push_shared(pool, &pool->injected, task);
     bool pushed = deque_push(&worker->deque, task);
     if (pushed)
         pool_notify(pool);
@@ -273,12 +296,9 @@ bool pool_submit(Pool *pool, void *task)
 
 bool pool_has_tasks(Pool *pool)
 {
-    if (deque_has_items(&pool->injected) || deque_has_items(&pool->hurried))
+    if (pool_has_normal_tasks(pool) || deque_has_items(&pool->hurried))
         return true;
-    for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
-        if (deque_has_items(&worker->deque))
-            return true;
-    return false;
+    return atomic_load(&pool->has_priorities) && (pool_has_high_tasks(pool) || deque_has_items(&pool->low));
 }
 
 void *pool_withdraw(Pool *pool)
@@ -286,7 +306,7 @@ void *pool_withdraw(Pool *pool)
     void *task = deque_steal(&pool->injected);
     for (Worker *worker = pool_first_worker(pool); worker && !task; worker = worker_after(worker))
         task = deque_steal(&worker->deque);
-    return task;
+    return task || (task = deque_steal(&pool->high)) ? task : deque_steal(&pool->low);
 }
 
 static void *steal(Worker *thief)
@@ -308,10 +328,12 @@ static void *steal(Worker *thief)
     return NULL;
 }
 
-/* Under inject_lock. The oldest task of some queue: by turns the injection queue, and the next worker's. */
+/* Under inject_lock. The oldest task of some queue: by turns the injection queue, and the next worker's; and now and
+ * then the low one. */
 static void *take_in_fairness(Pool *pool)
 {
-    void *task = pool->fair_turns++ % 2 ? NULL : deque_steal(&pool->injected);
+    unsigned turn = pool->fair_turns++;
+    void *task = turn % 2 == 0 ? deque_steal(&pool->injected) : turn % AGEING_PERIOD == 1 ? deque_steal(&pool->low) : NULL;
     Worker *last = pool->fair_victim ? pool->fair_victim : pool_first_worker(pool), *victim = last;
     while (!task) {
         if (!(victim = worker_after(victim)))
@@ -326,30 +348,29 @@ static void *take_in_fairness(Pool *pool)
 
 /* Takes the newest hurried task, so that a recursion goes down one branch at a time and few of its waits are open at
  * once. Ordinary tasks get a turn too, but more rarely as the recursion deepens, since each may open another branch. */
-static void *take_hurried(Worker *worker)
+static void *take_hurried(Pool *pool, Deque *hurried)
 {
-    Pool *pool = worker->pool;
     pthread_mutex_lock(&pool->inject_lock);
-    int64_t length = PEEK(&pool->hurried.bottom) - PEEK(&pool->hurried.top), waiters = PEEK(&pool->waiters);
+    int64_t length = PEEK(&hurried->bottom) - PEEK(&hurried->top), waiters = PEEK(&pool->waiters);
     Nanos now = clock_now(), depth = 1 + (length < waiters ? length : waiters) / pool->size;
     void *task = NULL;
     if (now - pool->last_fair_turn >= HURRY_SLICE * depth * depth) {
         pool->last_fair_turn = now;
-        task = take_in_fairness(pool);
+        task = hurried == &pool->hurried ? take_in_fairness(pool) : deque_steal(&pool->high);
     }
     if (!task)
-        task = deque_pop(&pool->hurried);
+        task = deque_pop(hurried);
     pthread_mutex_unlock(&pool->inject_lock);
     return task;
 }
 
-static void *find_task(Worker *worker)
+static void *take_normal(Worker *worker)
 {
     Deque *injected = &worker->pool->injected;
     int64_t turn = PEEK(&worker->progress) % (2 * FAIRNESS_PERIOD);
     void *task = NULL;
     if (UNLIKELY(deque_has_items(&worker->pool->hurried))) {
-        task = take_hurried(worker);
+        task = take_hurried(worker->pool, &worker->pool->hurried);
     } else if (turn == FAIRNESS_PERIOD - 1) {
         task = deque_steal(injected);
     } else if (turn == 2 * FAIRNESS_PERIOD - 1) {
@@ -359,6 +380,62 @@ static void *find_task(Worker *worker)
     if (task || (task = deque_pop(&worker->deque)) || (task = deque_steal(injected)))
         return task;
     return steal(worker);
+}
+
+static void *take_high(Pool *pool)
+{
+    void *task = deque_has_items(&pool->hurried_high) ? take_hurried(pool, &pool->hurried_high) : NULL;
+    return task ? task : deque_steal(&pool->high);
+}
+
+/* Counts one more pass over a priority's queued tasks, unless their turn has come. Lost counts only delay that. */
+static bool has_aged(Worker *worker, int priority)
+{
+    atomic_int *passes = &worker->pool->passes[priority - PRIORITY_LOW];
+    int passed = PEEK(passes);
+    POKE(passes, passed < AGEING_PERIOD ? passed + 1 : 0);
+    if (passed >= AGEING_PERIOD)
+        worker->aged_turn = passes;
+    return passed >= AGEING_PERIOD;
+}
+
+/* Highest first, but for ageing. A worker on an extra seat takes only the tasks that the seat is for. */
+static void *take_by_priority(Worker *worker, int *priority)
+{
+    Pool *pool = worker->pool;
+    void *task = NULL;
+    worker->aged_turn = NULL;
+    if (PEEK(&pool->seats_taken) > pool->size) {
+        if ((*priority = pool_highest_queued(pool)) == PRIORITY_HIGH)
+            return take_high(pool);
+        if (*priority == PRIORITY_LOW || !pool_count_extra_seats(pool, worker))
+            return NULL;
+        return (task = deque_pop(&worker->deque)) || (task = deque_steal(&pool->injected)) ? task : steal(worker);
+    }
+    bool hurried = deque_has_items(&pool->hurried), high = pool_has_high_tasks(pool);
+    /* While a recursion is being hurried, low tasks get their turns from take_in_fairness. */
+    if ((high || !hurried) && deque_has_items(&pool->low) && has_aged(worker, PRIORITY_LOW) &&
+        (task = deque_steal(&pool->low)))
+        return *priority = PRIORITY_LOW, task;
+    if (high && (hurried || pool_has_normal_tasks(pool)) && has_aged(worker, PRIORITY_NORMAL) && (task = take_normal(worker)))
+        return *priority = PRIORITY_NORMAL, task;
+    if (high && (task = take_high(pool)))
+        return *priority = PRIORITY_HIGH, task;
+    if ((task = take_normal(worker)))
+        return *priority = PRIORITY_NORMAL, task;
+    return *priority = PRIORITY_LOW, deque_steal(&pool->low);
+}
+
+static void *find_task(Worker *worker)
+{
+    int priority = PRIORITY_NORMAL;
+    void *task = UNLIKELY(PEEK(&worker->pool->has_priorities)) ? take_by_priority(worker, &priority) : take_normal(worker);
+    /* Relaxed, and only if they change: nobody lends to a worker until the host has said that it runs the task. */
+    if (task && UNLIKELY(PEEK(&worker->priority) != priority))
+        POKE(&worker->priority, priority);
+    if (UNLIKELY(PEEK(&worker->lent) != PRIORITY_LOW))
+        POKE(&worker->lent, PRIORITY_LOW);
+    return task;
 }
 
 /* A worker's own steps. */
@@ -373,7 +450,8 @@ static void stop_searching(Worker *worker)
 
 static bool is_in_excess(Worker *worker)
 {
-    return PEEK(&worker->pool->seats_taken) > worker->pool->size; /* a hint: worker_sleep's recheck mends an error */
+    int excess = PEEK(&worker->pool->seats_taken) - worker->pool->size; /* a hint: worker_sleep's recheck mends an error */
+    return excess > 0 && excess > pool_extra_seats(worker->pool, worker);
 }
 
 void worker_take_seat_back(Worker *worker)
@@ -508,6 +586,7 @@ static void *worker_main(void *arg)
     worker->searching = true;
     this_thread.worker = worker;
     this_thread.counters = &worker->counters;
+    this_thread.priority = &worker->priority;
 
     pool->serve(worker);
 

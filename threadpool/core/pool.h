@@ -5,7 +5,9 @@
 #ifndef OARLOCK_POOL_H
 #define OARLOCK_POOL_H
 
-#include "pool_records.h"
+#include "precedence.h"
+
+enum { AGEING_PERIOD = 16 }; /* a priority's queued tasks get a turn after this many higher ones */
 
 /* NULL when out of memory. Threads start as tasks arrive. */
 PRIVATE Pool *pool_create(int size, ServeFn serve);
@@ -21,10 +23,13 @@ PRIVATE bool pool_take_stall(Pool *pool);
 
 /* False when out of memory. */
 PRIVATE bool pool_submit(Pool *pool, void *task);
-/* The same, but behind the tasks from outside even when a worker calls it. */
-PRIVATE bool pool_inject(Pool *pool, void *task);
-/* Queues a task once more, ahead of all others. The host must see that only one of its entries runs it. */
-PRIVATE bool pool_hurry(Pool *pool, void *task);
+/* The same, but at the back of its priority's queue even when a worker calls it. */
+PRIVATE bool pool_inject(Pool *pool, void *task, int priority);
+/* Queues a task once more, ahead of the others; only high ones pass it, unless it is high itself. The host must see that
+ * only one of its entries runs it. */
+PRIVATE bool pool_hurry(Pool *pool, void *task, int priority);
+/* Removes the newest entry of the high or the low queue, or returns NULL. */
+PRIVATE void *pool_take_back(Pool *pool, int priority);
 /* Starts the pool's first thread. False if the system refuses, in which case nothing would run a task. */
 PRIVATE bool pool_staff(Pool *pool);
 /* Asks again for any thread that queued tasks lack, and returns whether the system refuses it. */
@@ -39,6 +44,12 @@ PRIVATE void pool_notify(Pool *pool);
 PRIVATE bool worker_await_tasks(Worker *worker);
 /* NULL if no task is queued, or if the pool is over its size and this worker should give up its seat. */
 PRIVATE void *worker_next_task(Worker *worker);
+/* The entry that it has just taken had nothing to run. If that used a turn of the lower tasks, they get another. */
+static inline void worker_skip_entry(Worker *worker)
+{
+    if (worker->aged_turn)
+        POKE(worker->aged_turn, AGEING_PERIOD);
+}
 /* Give up the seat for the length of a wait, and take it back at once, even if that puts the pool over its size. */
 PRIVATE void worker_block_begin(Worker *worker);
 PRIVATE void worker_block_end(Worker *worker);
@@ -51,7 +62,8 @@ PRIVATE void pool_after_fork(Pool *pool);
 /* Over all pools, abandoned ones included. A thread counts until it has returned from its ServeFn. */
 PRIVATE int workers_alive(void);
 PRIVATE void workers_after_fork(void);
-/* Runs `errand` on a new thread, which workers_alive counts. Call it under the lock of a pool that has a thread. */
+/* Runs `errand` on a new thread, which workers_alive counts. Exit must not pass that count meanwhile: hold the lock of
+ * a pool that has a thread, or one that exit takes first. */
 PRIVATE bool workers_run_errand(void (*errand)(void));
 
 static inline bool pool_is_staffed(Pool *pool) { return PEEK(&pool->staffed); }

@@ -4,6 +4,7 @@
 
 #include "backoff.h"
 #include "deque.h"
+#include "priority.h"
 #include "stats.h"
 
 typedef struct Pool Pool;
@@ -45,13 +46,18 @@ struct Worker {
     Sighting sighting;
     int64_t overran; /* its `progress` when the monitor last unseated it for a long stay in native code */
 
+    /* Its task's priority, and the least that a waiter has lent it. Apart, since other threads read them often. */
+    _Alignas(CACHE_LINE) atomic_int priority, lent;
+
     /* Written by its own thread. The atomics are hints for the monitor, so relaxed. */
     _Alignas(CACHE_LINE) Counters counters;
     _Atomic int64_t progress; /* tasks taken */
     atomic_bool in_task, excused;
     _Atomic Nanos native_since; /* when it entered native code, or zero outside it */
     unsigned long host_id;      /* the host's name for the thread */
+    _Atomic int64_t backlog;    /* for the host: the tasks that this worker has queued, less those that it has started */
     bool searching;
+    atomic_int *aged_turn;      /* the count in `passes` that gave it its task, if one did */
     Backoff backoff;
     Worker *victim; /* where the last steal succeeded */
 };
@@ -59,6 +65,9 @@ struct Worker {
 struct Pool {
     Deque injected; /* tasks from outside: pushed under inject_lock, and stolen in order with no lock */
     Deque hurried;  /* second entries for tasks that sleeping workers wait for; both ends are under inject_lock */
+    Deque high, low;    /* as `injected`, for all the tasks of those priorities; workers' deques hold only normal ones */
+    Deque hurried_high; /* as `hurried` */
+    _Alignas(CACHE_LINE) atomic_int passes[2]; /* how often queued low and normal tasks have been passed over; relaxed */
     _Alignas(CACHE_LINE) pthread_mutex_t inject_lock;
     Nanos last_fair_turn; /* when an ordinary task last passed the hurried ones; these three are under inject_lock */
     unsigned fair_turns;
@@ -68,6 +77,7 @@ struct Pool {
     atomic_int seats_taken;                    /* changed under the lock; above size while overdrawn */
     int size;
     atomic_bool staffed; /* it has a thread, and keeps one until it is closed; relaxed, as it orders nothing */
+    atomic_bool has_priorities; /* set before the first push on a queue that is not normal, and never cleared */
     ServeFn serve;
     _Atomic(Worker *) workers;
 
@@ -85,6 +95,27 @@ struct Pool {
 /* These pair with the store in add_worker. */
 static inline Worker *pool_first_worker(Pool *pool) { return atomic_load(&pool->workers); }
 static inline Worker *worker_after(Worker *worker) { return atomic_load(&worker->next); }
+
+static inline void pool_note_priorities(Pool *pool)
+{
+    if (!atomic_load(&pool->has_priorities))
+        atomic_store(&pool->has_priorities, true); /* pairs with pool_has_tasks */
+}
+
+static inline bool pool_has_high_tasks(Pool *pool)
+{
+    return deque_has_items(&pool->high) || deque_has_items(&pool->hurried_high);
+}
+
+static inline bool pool_has_normal_tasks(Pool *pool)
+{
+    if (deque_has_items(&pool->injected))
+        return true;
+    for (Worker *worker = pool_first_worker(pool); worker; worker = worker_after(worker))
+        if (deque_has_items(&worker->deque))
+            return true;
+    return false;
+}
 
 /* Tells the monitor not to take this worker for blocked. It sleeps only until other threads have computed, and a spare
  * that took its seat would have to wait for the same cores. These two accept NULL, for a thread that is no worker. */

@@ -29,6 +29,7 @@ static const Hooks hooks = {
     .swap_stop_check = thread_swap_stop_check,
     .follow_priority = thread_follow_priority,
     .priority = thread_priority,
+    .swap_priority = thread_swap_priority,
     .likely_lanes = loop_likely_lanes,
 };
 

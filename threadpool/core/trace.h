@@ -5,7 +5,7 @@
 #include "../include/oarlock.h"
 #include "platform.h"
 
-typedef enum { TRACE_TASK, TRACE_STEAL, TRACE_STEP, TRACE_LOOP } TraceKind;
+typedef enum { TRACE_TASK, TRACE_STEAL, TRACE_STEP, TRACE_LOOP, TRACE_SCOPE } TraceKind;
 
 typedef struct {
     Nanos start, end; /* no end for an instant */

@@ -3,6 +3,7 @@
 import concurrent.futures
 import threading
 from collections.abc import Callable, Iterable
+from contextvars import Context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,7 +30,8 @@ def _end_from_callback(end: Callable[..., object], *args: object) -> None:
     """Ends a future from another's callback. A long chain goes on in a task, before it can overflow the stack."""
     if _nesting.depth >= MAX_NESTED_CALLBACKS:
         try:
-            AsyncIO(end, *args)  # on the shared pool, shutdown could cancel it and leave the rest of the chain waiting
+            # A scope, or the shared pool's shutdown, could cancel it and leave the rest of the chain waiting.
+            Context().run(AsyncIO, end, *args)
         except RuntimeError:  # there is no thread for it, so it goes on here once the stack has unwound
             _nesting.postponed.append(partial(end, *args))
         return

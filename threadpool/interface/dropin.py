@@ -13,7 +13,7 @@ from concurrent.futures.thread import ThreadPoolExecutor as StandardExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from .._pool import Future, _drain_all, _Fifo, _FifoExecutor
+from .._pool import Future, _drain_all, _Fifo, _FifoExecutor, _leave_scopes
 from ..tasks import greenlets
 from .map_options import check_map_options
 
@@ -29,7 +29,8 @@ class ThreadPoolExecutor(_FifoExecutor, StandardExecutor):
 
     Tasks start in order, on its own `threading` threads and in their contexts, never on a waiter's stack. `max_workers`
     is a hard limit, whatever the cores, so tasks that wait for tasks can deadlock it: ThreadPool is for those. An
-    exception that nobody reads is not logged. It can be asyncio's default executor.
+    exception that nobody reads is not logged. A task is in its submitter's scope, whose priority changes no order here.
+    It can be asyncio's default executor.
     """
 
     __module__ = "oarlock.threadpool"
@@ -121,6 +122,7 @@ class _Crew(_Fifo):
             ended.set_result(None)
 
     def work(self) -> None:
+        _leave_scopes()
         try:
             if self.initializer is not None:
                 self.initializer(*self.initargs)

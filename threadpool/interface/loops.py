@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 
-from .._pool import _CORES, TaskGroup, _core_limit
+from .._pool import _CORES, TaskGroup, _core_limit, scope
 from ..native._pointers import as_loop
 
 RANGES_PER_CORE = 4  # by default: enough to even out the load, and few enough for numpy's cost per call
@@ -19,7 +19,8 @@ def parallel_for(n: int, body: Callable[[int, int], object], grain: int | None =
 
     A Python body gets `grain` items at a time, by default a quarter of one core's share, on at most one thread for each
     core. Its first exception stops further ranges from starting, and is raised once the running ones have finished. A C
-    function pointer from ctypes, cffi or numba runs without the GIL, on whole multiples of `grain`.
+    function pointer from ctypes, cffi or numba runs without the GIL, on whole multiples of `grain`. A scope that
+    stops ends either kind between ranges, and its error is raised.
     """
     n = operator.index(n)
     if n < 0:
@@ -37,7 +38,7 @@ def parallel_for(n: int, body: Callable[[int, int], object], grain: int | None =
 class _Loop:
     def __init__(self, n: int, body: Callable[[int, int], object], grain: int) -> None:
         self.n, self.body, self.grain = n, body, grain
-        self.context = copy_context()
+        self.context, self.scope = copy_context(), scope.current()
         self.counter = itertools.count()  # next() is atomic, and unlike a lock it cannot be left held by an interrupt
         self.stopped = False
 
@@ -57,6 +58,8 @@ class _Loop:
     def take_ranges(self) -> None:
         try:
             while not self.stopped and (start := next(self.counter) * self.grain) < self.n:
+                if self.scope is not None:
+                    self.scope.check()
                 self.context.copy().run(self.body, start, min(start + self.grain, self.n))
         finally:
             self.stopped = True

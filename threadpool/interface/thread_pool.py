@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from .. import _pool
 from ..native import _pointers
@@ -27,15 +27,26 @@ class ThreadPool(_pool._Pool, Executor):
     Tasks from outside start in the order of submission, and those that a task submits usually newest first. Each runs
     in a copy of its submitter's `contextvars`. To `threading` a worker is a daemon, and so by default is a thread that
     a task starts.
+
+    With `max_queued`, a submit that finds that many tasks waiting to start waits for room, or with
+    `when_full="raise"` raises Overloaded.
     """
 
     __module__ = "oarlock.threadpool"
 
-    def __init__(self, num_threads: int | None = None) -> None:
+    def __init__(
+        self,
+        num_threads: int | None = None,
+        *,
+        max_queued: int | None = None,
+        when_full: Literal["block", "raise"] = "block",
+    ) -> None:
         size = _pool._CORES if num_threads is None else operator.index(num_threads)
         if size < 1:
             raise ValueError(f"num_threads must be 1 or more, but it is {size}")
-        self._open(size)
+        if max_queued is None and when_full != "block":
+            raise ValueError(f"when_full is {when_full!r}, but a pool with no max_queued is never full")
+        self._open(size, None if max_queued is None else _pool._Bound(max_queued, when_full))
 
     @staticmethod
     def GetInstance() -> "ThreadPool":
@@ -55,12 +66,14 @@ class ThreadPool(_pool._Pool, Executor):
         timeout: float | None = None,
         chunksize: int = 1,
         buffersize: int | None = None,
+        ordered: bool = True,
     ) -> Iterator[T]:
         """Starts at once, and yields fn's results in order. An exception is raised when its item's turn comes.
+        With `ordered=False`, the turns come in the order in which the items finish.
 
-        That, a timeout, or closing an iterator that has been started, cancels the other items and discards their
-        errors. Workers take one item at a time, with no future, so `chunksize` has no effect and a slow item holds up
-        no other. Each has its own copy of the caller's context. A map takes turns with later tasks about every
+        An exception, a timeout, or closing an iterator that has been started, cancels the other items and discards
+        their errors. Workers take one item at a time, with no future, so `chunksize` has no effect and a slow item holds
+        up no other. Each has its own copy of the caller's context. A map takes turns with later tasks about every
         millisecond.
 
         The input is read whole, unless `buffersize` is given. Then the consumer's thread reads it, at most that far
@@ -72,7 +85,7 @@ class ThreadPool(_pool._Pool, Executor):
         items = list(source if buffersize is None else islice(source, buffersize))
         has_more = len(items) == buffersize
         call = fn if describe(fn) is None else functools.partial(_call, fn)
-        return _pool._Map(self, call, items, unpacks).results(source if has_more else None, end)
+        return _pool._Map(self, call, items, unpacks, ordered).results(source if has_more else None, end)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Refuses tasks from outside the pool, waits for those it has, and ends its threads, as leaving `with` does.
@@ -99,11 +112,18 @@ class ThreadPool(_pool._Pool, Executor):
           while it waits for the GIL or a core, but not in declared blocking. The shared pool also lists each
           `helper-N`.
         - `callers`: `chunks` and `busy_seconds`, summed over the process's other threads, as of their last run's end.
+        - `priorities`: for each of "low", "normal" and "high", [this pool's queue, times and dropped
+          tasks](scopes.md#metrics).
 
         A chunk is one range of a native loop, and a steal is a task or a chunk taken from another thread.
         """
         helpers = _pool._helper_stats() if self is _instance else []
-        return {"cores": _pool._CORES, "workers": self._worker_stats() + helpers, "callers": _pool._caller_stats()}
+        return {
+            "cores": _pool._CORES,
+            "workers": self._worker_stats() + helpers,
+            "callers": _pool._caller_stats(),
+            "priorities": self._priority_stats(),
+        }
 
 
 def _call(fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

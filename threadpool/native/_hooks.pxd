@@ -4,10 +4,12 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which every extension searches
     ctypedef int64_t Nanos
+    const Nanos FOREVER
     Nanos clock_now()
 
     ctypedef enum TraceKind:
         TRACE_STEP
+        TRACE_SCOPE
     ctypedef struct TraceEvent:
         Nanos start, end
         uint64_t thread
@@ -31,5 +33,6 @@ cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which
         PRIORITY_HIGH
     ctypedef const void* PrioritySource  # the address of an atomic int, or NULL for normal
     PrioritySource follow_priority(const void* api, PrioritySource source)
+    int swap_priority(const void* api, int priority)
     int current_priority(const void* api)
     int likely_lanes(const void* api)

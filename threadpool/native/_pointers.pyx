@@ -8,7 +8,8 @@ from libc.stdint cimport INT32_MAX, SIZE_MAX, int32_t, uintptr_t
 
 from oarlock_api cimport *
 
-from ._hooks cimport Nanos, StopCheck, clock_now, swap_stop_check
+from ._hooks cimport FOREVER, Nanos, StopCheck, clock_now, swap_priority, swap_stop_check
+from ._scope cimport SCOPE_GOES_ON, ScopeState, ScopeTerms, current_scope, scope_stop
 
 import sys
 
@@ -46,15 +47,17 @@ ctypedef void (*NarrowBody)(int32_t, int32_t) noexcept nogil
 cdef Nanos SIGNAL_CHECK = 50_000_000  # between looks for Ctrl-C, each of which takes the GIL
 cdef Nanos QUICK_PIECE = 2_000_000
 cdef size_t GROWTH = 16
+cdef size_t GROWTH_IN_SCOPE = 2  # so that no piece outlasts two quick ones
 
 ctypedef struct Job:
     void* body
     bint narrow
-    # The rest serves a loop that Ctrl-C can stop. The first two are shared, through relaxed atomics.
+    # The rest serves a loop that Ctrl-C or a scope can stop. The first two are shared, through relaxed atomics.
     size_t piece  # the most items for one call
     size_t stopped
-    Nanos signals_due
+    Nanos signals_due  # FOREVER on a thread that handles no signals
     PyObject* interruption
+    const ScopeTerms* scope  # or NULL
 
 
 cdef void call_body(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
@@ -65,25 +68,37 @@ cdef void call_body(void* arg, int lane, size_t start, size_t stop) noexcept nog
         (<WideBody>job.body)(start, stop)
 
 
+cdef inline bint has_stopped(Job* job) noexcept nogil:
+    if job.scope != NULL and scope_stop(job.scope) != SCOPE_GOES_ON:
+        __atomic_store_n(&job.stopped, 1, __ATOMIC_RELAXED)
+    return __atomic_load_n(&job.stopped, __ATOMIC_RELAXED)
+
+
 cdef void call_in_pieces(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     """A call cannot be interrupted, so the pieces grow only while they are quick. Lane 0 is the caller's."""
     cdef Job* job = <Job*>arg
-    cdef size_t piece, items
+    cdef size_t piece, items, growth = GROWTH if job.scope == NULL else GROWTH_IN_SCOPE
     cdef Nanos before, now = clock_now()
-    while start < stop and not __atomic_load_n(&job.stopped, __ATOMIC_RELAXED):
+    while start < stop and not has_stopped(job):
         piece = __atomic_load_n(&job.piece, __ATOMIC_RELAXED)
         items = min(piece, stop - start)
         call_body(job, lane, start, start + items)
         start += items
         before, now = now, clock_now()
         if items == piece and now - before < QUICK_PIECE and piece <= SIZE_MAX // GROWTH:
-            __atomic_store_n(&job.piece, piece * GROWTH, __ATOMIC_RELAXED)
+            __atomic_store_n(&job.piece, piece * growth, __ATOMIC_RELAXED)
         if lane == 0 and now >= job.signals_due:
             pool.block_begin()
             check_signals(job)
             pool.block_end()
             now = clock_now()
             job.signals_due = now + SIGNAL_CHECK
+
+
+cdef int should_stop(void* arg) noexcept nogil:
+    """Asked while the caller waits for a permit."""
+    cdef Job* job = <Job*>arg
+    return has_stopped(job) or (job.signals_due != FOREVER and check_signals(job))
 
 
 cdef int check_signals(void* arg) noexcept with gil:
@@ -111,19 +126,30 @@ cdef class _Loop:
         if n > limit:
             raise OverflowError(f"the body's start and stop hold {limit} at most, but n is {n}")
         cdef size_t items = n, least = min(grain, limit)
-        cdef Job job = Job(self.body, self.narrow, least, 0, clock_now() + SIGNAL_CHECK, NULL)
-        cdef bint takes_signals = on_main_thread()
+        cdef Job job = Job(self.body, self.narrow, least, 0, FOREVER, NULL, NULL)
+        cdef ScopeState scope = current_scope()
+        cdef int outer_priority = 0
+        if on_main_thread():
+            job.signals_due = clock_now() + SIGNAL_CHECK
+        cdef bint can_stop = job.signals_due != FOREVER or scope is not None
         cdef StopCheck check = StopCheck(NULL, &job)
-        if takes_signals:
-            check.should_stop = check_signals
+        if can_stop:
+            check.should_stop = should_stop
+        if scope is not None:
+            scope.require_live()
+            job.scope, outer_priority = &scope.terms, swap_priority(pool, scope.terms.priority)
         cdef StopCheck outer = swap_stop_check(pool, check)
         with nogil:
-            pool.parallel_for(items, least, call_in_pieces if takes_signals else call_body, &job)
+            pool.parallel_for(items, least, call_in_pieces if can_stop else call_body, &job)
         swap_stop_check(pool, outer)
+        if scope is not None:
+            swap_priority(pool, outer_priority)
         if job.interruption != NULL:
             error = <object>job.interruption
             Py_DECREF(error)
             raise error
+        if job.stopped:
+            raise scope.error()
 
 
 @cython.final

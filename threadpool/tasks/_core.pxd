@@ -24,12 +24,15 @@ cdef extern from "core/stats.h" nogil:
         int64_t tasks, steals, chunks
         Nanos busy
     void count(void* counter, int64_t amount)
+    int64_t read_count "PEEK"(void* counter)
     Stats counters_read(Counters* counters)
 
 cdef extern from "core/pool.h" nogil:
     ctypedef struct Deque:
         pass
     void* deque_pop(Deque* deque)
+
+    enum: PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH
 
     ctypedef struct Pool:
         int size
@@ -40,13 +43,15 @@ cdef extern from "core/pool.h" nogil:
         Counters counters
         Backoff backoff
         unsigned long host_id
+        int64_t backlog
     Pool* pool_create(int size, void (*serve)(Worker*) noexcept nogil)
     void pool_close(Pool* pool)
     void pool_abandon(Pool* pool)
     int pool_count_threads(Pool* pool)
     bint pool_submit(Pool* pool, void* task)
-    bint pool_inject(Pool* pool, void* task)
-    bint pool_hurry(Pool* pool, void* task)
+    bint pool_inject(Pool* pool, void* task, int priority)
+    bint pool_hurry(Pool* pool, void* task, int priority)
+    void* pool_take_back(Pool* pool, int priority)
     bint pool_staff(Pool* pool)
     bint pool_is_staffed(Pool* pool)
     bint pool_is_starved(Pool* pool)
@@ -59,7 +64,15 @@ cdef extern from "core/pool.h" nogil:
     bint worker_await_tasks(Worker* worker)
     void* worker_next_task(Worker* worker)
     void worker_take_seat_back(Worker* worker)
+    void worker_skip_entry(Worker* worker)
     int workers_alive()
+    bint workers_run_errand(void (*errand)() noexcept nogil)
+
+cdef extern from "core/precedence.h" nogil:
+    int thread_swap_priority(int priority)
+    void worker_lend_priority(Worker* worker, int priority)
+    int worker_lent_priority(Worker* worker)
+    void worker_restore_lent_priority(Worker* worker, int lent)
 
 cdef extern from "core/inspection.h" nogil:
     void monitor_on_stall(void (*report)() noexcept nogil)
@@ -67,6 +80,7 @@ cdef extern from "core/inspection.h" nogil:
 cdef extern from "core/trace.h" nogil:
     ctypedef enum TraceKind:
         TRACE_TASK
+        TRACE_SCOPE
     Nanos trace_begin()
     void trace_end(Nanos start, TraceKind kind, const char* name)
 
@@ -95,6 +109,7 @@ cdef extern from "core/helpers.h" nogil:
     Counters* helper_counters(int lane)
 
 cdef extern from "core/platform.h" nogil:
+    void thread_set_up(const char* kind, int number)
     void threads_confine(const int* cpus, int count)
 
 cdef extern from "core/permits.h" nogil:

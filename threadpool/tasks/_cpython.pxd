@@ -1,6 +1,7 @@
 # The parts of CPython's C API that the pool uses, and a few shorthands over them.
 
 from cpython.object cimport PyObject, PyTypeObject
+from libc.stdint cimport int64_t
 
 cdef extern from "Python.h":
     """
@@ -9,6 +10,14 @@ cdef extern from "Python.h":
     #else
     #define HAS_GIL 1
     #endif
+
+    /* For a count that threads share, which the GIL guards where there is one. Returns the new value. */
+    static inline int64_t add_shared(int64_t *count, int64_t change)
+    {
+        return HAS_GIL ? (*count += change) : __atomic_add_fetch(count, change, __ATOMIC_SEQ_CST);
+    }
+
+    static inline void store_relaxed(int *word, int value) { __atomic_store_n(word, value, __ATOMIC_RELAXED); }
 
     static inline PyObject *allocate_as(PyTypeObject *base, PyObject *type, PyObject *no_args)
     {
@@ -69,6 +78,8 @@ cdef extern from "Python.h":
     }
     """
     const bint HAS_GIL
+    int64_t add_shared(int64_t* count, int64_t change)
+    void store_relaxed(int* word, int value)
     object allocate_as(PyTypeObject* base, object type, tuple no_args)
     PyObject* current_context()  # borrowed, and NULL until the thread first needs one
     bint belongs_to_cffi(object builtin)

@@ -31,13 +31,18 @@ def await_future(future: Any) -> Generator[Any, None, Any]:
                 ended.set_result(None)
 
         wake = OnRunningLoop(resume)
-        future._when_done(wake)
+        watched = future._begin_await()
+        watched._when_done(wake)
         try:
             yield from ended
         except asyncio.CancelledError:
-            future._remove_done_callback(wake)
+            watched._remove_done_callback(wake)
+            watched.cancel()
             future.cancel()
             raise
+        if not future.done():  # the awaiter's scope has stopped
+            future = watched
+        del watched
     if future.cancelled():
         raise asyncio.CancelledError
     try:

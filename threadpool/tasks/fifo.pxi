@@ -38,6 +38,7 @@ cdef class _Fifo:
         future.hide_from_collector()
         with cython.critical_section(self):
             if self.refusal is not None:
+                discharge(future)
                 raise self.refusal()
             self.arriving.append(future)
             if self.sleepers:
@@ -93,9 +94,12 @@ cdef class _Fifo:
                 await_latch(&sleeper.latch, True, FOREVER)
             elif future is None:
                 sleeper.alarm.wait(None)
-            elif future.start():
+            elif start_task(future):
                 runs_bytecode = PyFunction_Check(future.fn)
-                future.settle(FINISHED, future.call())
+                if future.watchers is None:
+                    future.settle(FINISHED, future.call())
+                else:
+                    run_in_its_scope(future)
                 if not runs_bytecode:
                     offer_gil()
             future = None
@@ -116,6 +120,18 @@ cdef class _Fifo:
     def _forget_parent(self):
         self.threads.clear()
         self.arriving, self.leaving, self.sleepers = [], [], []
+
+
+cdef int run_in_its_scope(_Future future) except -1:
+    """The scope is all that such a task takes from its submitter's context."""
+    cdef scope owner = scope_of(future)
+    if owner is None:
+        return future.settle(FINISHED, future.call())
+    token = set_scope(owner)
+    try:
+        return run_with_ticket(future, ticket_for(future), None)
+    finally:
+        reset_scope(token)
 
 
 cdef class _FifoExecutor:

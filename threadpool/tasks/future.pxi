@@ -6,6 +6,10 @@
 
 cdef enum:
     PENDING, RUNNING, CANCELLED, CANCELLED_AND_NOTIFIED, FINISHED
+    INTERRUPTED  # only for settle(): cancels a task that may be running, and leaves its thread to call release()
+
+cdef enum:
+    RUNS_ELSEWHERE = 0xFFFF
 
 cdef tuple STATE_NAMES = ("PENDING", "RUNNING", "CANCELLED", "CANCELLED_AND_NOTIFIED", "FINISHED")
 
@@ -24,6 +28,8 @@ cdef class _Watchers:
     cdef list inputs  # the futures that this one waits for, until it ends
     cdef _Needs needs
     cdef Worker* sleeper  # a worker that has given up its seat to wait for this future
+    cdef _Ticket ticket
+    cdef object stopper  # what cancel() calls if the task is running
 
     def __cinit__(self):
         self.callbacks = []
@@ -39,6 +45,7 @@ cdef class _Future:
     cdef unsigned char lone_argument  # `args` is the one argument itself
     cdef unsigned char awaited  # a worker has gone to sleep for it
     cdef unsigned char nesting  # how many waits for when_all lead to its task, counted up to RECURSION_NESTING
+    cdef unsigned short runner  # from runner_number, once a worker has started it
     cdef object outcome  # the result, or a _Failure; fixed once the state is FINISHED
     cdef _Watchers watchers
     # The call, until it starts.
@@ -62,8 +69,11 @@ cdef class _Future:
         PyObject_GenericSetAttr(self, name, value)
 
     def wait(self, timeout=None):
-        """Waits until the task has finished or been cancelled, and returns whether it has. Never raises its error."""
-        return self.await_outcome(timeout)
+        """Waits until the task has finished or been cancelled, and returns whether it has. Never raises its error.
+
+        Unlike the other waits it outlasts the caller's scope, so it can wait for cancelled work to wind up.
+        """
+        return self.await_end(timeout)
 
     def get(self, timeout=None):
         """The same as result()."""
@@ -91,9 +101,14 @@ cdef class _Future:
         return self.current_state() in (CANCELLED, CANCELLED_AND_NOTIFIED)
 
     def cancel(self):
-        """Cancels the task unless it has started, and returns whether it is now cancelled."""
+        """Cancels the task unless it has started, or stops a model's run. Returns whether it is now cancelled."""
+        cdef bint is_stoppable
         # A user's own Future() tells its waiters only in set_running_or_notify_cancel, as the standard one does.
-        self.settle(CANCELLED_AND_NOTIFIED if self.managed else CANCELLED, None)
+        if not self.settle(CANCELLED_AND_NOTIFIED if self.managed else CANCELLED, None):
+            with cython.critical_section(self):
+                is_stoppable = self.watchers is not None and self.watchers.stopper is not None
+            if is_stoppable:
+                self.settle(INTERRUPTED, None)
         return self.current_state() in (CANCELLED, CANCELLED_AND_NOTIFIED)
 
     def add_done_callback(self, fn):
@@ -138,6 +153,24 @@ cdef class _Future:
             if self.state < CANCELLED:
                 watchers.inputs, watchers.needs = inputs, needs
 
+    def _stop_with(self, stopper):
+        """Lets cancel() succeed while the task runs. It then calls stopper(), which must make the task end soon."""
+        cdef _Watchers watchers = self.watched()
+        with cython.critical_section(self):
+            if self.state < CANCELLED:
+                watchers.stopper = stopper
+
+    def _begin_await(self):
+        """Returns the future that an await should wait for: this one, or in a scope one that also ends if that stops."""
+        cdef scope owner = this_scope()
+        cdef int priority = priority_to_lend(owner)
+        if priority > PRIORITY_LOW:
+            lend(self, priority)
+        return self if owner is None else follow_in_scope(self, owner)
+
+    def _wake(self, ended):
+        self.settle(FINISHED, None)
+
     def set_running_or_notify_cancel(self):
         cdef int found
         with self._condition:
@@ -162,7 +195,13 @@ cdef class _Future:
 
     def _finish(self, result, error=None):
         """Sets the error if there is one, or else the result. Returns False if the future has already ended."""
-        return self.settle(FINISHED, result if error is None else failure(error, self.logs_unread))
+        if error is None:
+            return self.settle(FINISHED, result)
+        cdef _Failure outcome = failure(error, self.logs_unread)
+        cdef scope owner = scope_of(self)
+        if owner is not None and owner.has_caused(outcome):
+            outcome.read()
+        return self.settle(FINISHED, outcome)
 
     # The attributes that concurrent.futures reads, and that code which builds futures by hand writes.
 
@@ -239,7 +278,7 @@ cdef class _Future:
 
     @cython.final
     cdef inline void hide_from_collector(self) noexcept:
-        if HAS_GIL:
+        if HAS_GIL and self.watchers is None:
             PyObject_GC_UnTrack(<void*>self)
 
     @cython.final
@@ -291,11 +330,14 @@ cdef class _Future:
             if ended and watchers is not None:
                 with cython.critical_section(self):
                     callbacks, watchers.callbacks = watchers.callbacks, []
-                    watchers.inputs = None
+                    stopper, watchers.stopper, watchers.inputs = watchers.stopper, None, None
+                if state == INTERRUPTED and stopper is not None:
+                    stopper()
+                discharge(self)  # first, since a callback may submit, and so need the room
                 for callback in callbacks:
                     self.call_back(callback)
         finally:  # even after an interrupt, or shutdown would wait for this task for ever
-            if ended:
+            if ended and state != INTERRUPTED:
                 self.release()
             elif is_failure(outcome):
                 (<_Failure>outcome).unread = False
@@ -303,9 +345,9 @@ cdef class _Future:
 
     @cython.final
     cdef inline bint record(self, int state, outcome) noexcept:
-        if self.state > (RUNNING if state == FINISHED else PENDING):
+        if self.state > (RUNNING if state >= FINISHED else PENDING):
             return False
-        self.outcome, self.state = outcome, state
+        self.outcome, self.state = outcome, CANCELLED_AND_NOTIFIED if state == INTERRUPTED else state
         if PyObject_IS_GC(outcome):
             self.show_to_collector()
         if self.watchers is not None and self.watchers.sleeper != NULL:
@@ -316,11 +358,17 @@ cdef class _Future:
     @cython.final
     cdef inline int release(self) except -1:
         cdef _Batch batch
+        cdef _Pool left = None
         with cython.critical_section(self):
             batch, self.batch = self.batch, None
+            if not self.runner and batch is not None and batch.generation == scheduler_generation:
+                left = self.pool
             self.pool = None
             if self.fn is not None or self.args is not None:
                 self.fn = self.args = self.names = self.context = None
+        if left is not None:
+            left.count_leaving()
+            left.count_dropped(self)
         return 0 if batch is None else batch.remove()
 
     @cython.final
@@ -353,6 +401,14 @@ cdef class _Future:
             return True
 
     @cython.final
+    cdef int fail_unstarted(self, _Failure outcome) except -1:
+        if not self.start():
+            outcome.read()
+        elif not self.settle(FINISHED, outcome):
+            self.release()
+        return 0
+
+    @cython.final
     cdef inline object take_context(self):
         with cython.critical_section(self):
             context, self.context = self.context, None
@@ -365,7 +421,7 @@ cdef class _Future:
         with cython.critical_section(self):
             fn, args, names = self.fn, self.args, self.names
             self.fn = self.args = self.names = None
-            if self.state != RUNNING:  # someone has called set_result()
+            if self.state != RUNNING:  # someone has called set_result(), or stopped it
                 return None
         cdef Nanos start = trace_begin()
         cdef PyObject* returned = call_with_one(fn, args) if self.lone_argument else call_with_tuple(fn, args, names)
@@ -376,7 +432,12 @@ cdef class _Future:
 
     @cython.final
     cdef inline bint await_outcome(self, timeout) except -1:
-        return self.current_state() >= CANCELLED or run_or_sleep(self, timeout)
+        """Raises if the caller's scope stops first."""
+        return self.current_state() >= CANCELLED or run_or_sleep(self, timeout, True)
+
+    @cython.final
+    cdef inline bint await_end(self, timeout) except -1:
+        return self.current_state() >= CANCELLED or run_or_sleep(self, timeout, False)
 
     @cython.final
     cdef inline int require_outcome(self, timeout) except -1:
@@ -391,9 +452,9 @@ class Future(_Future, StandardFuture):
     """The outcome of a task: a concurrent.futures.Future that is also awaitable.
 
     The standard library's waits take it as it is, and so do asyncio's. Ctrl-C interrupts a wait, and leaves the task
-    running. `cancel()`, or cancelling an await, stops only a task that has not started; waiters then wake, and the
-    arguments are freed, at once. A done callback runs on the thread that ends the task, and its errors go to the
-    `concurrent.futures` logger.
+    running. `cancel()`, or cancelling an await, stops a task that has not started, or a predictor's run at any time.
+    Waiters then wake at once, and a queued task's arguments are freed. A done callback runs on the thread that ends the
+    task, and its errors go to the `concurrent.futures` logger.
 
     Dropping a future leaves its task to run. If nobody has read its exception by then, that is logged as an error on
     the `oarlock.threadpool` logger.
@@ -430,10 +491,16 @@ cdef inline _Future new_future():
 
 
 def _promise():
-    """A future that other futures' callbacks will end."""
+    """A future in the caller's scope, which other futures' callbacks will end."""
     cdef _Future future = new_future()
     future.logs_unread = True
+    join_scope(future)
     return future
+
+
+cdef inline int join_scope(_Future future) except -1:
+    cdef scope owner = this_scope()
+    return 0 if owner is None else owner.enrol(future)
 
 
 cdef void trace_task(Nanos start, fn) noexcept:

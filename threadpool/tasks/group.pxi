@@ -12,7 +12,7 @@ cdef class TaskGroup:
     submitted later. Once the running ones have finished it is raised, not in an ExceptionGroup; the block's own comes
     before a task's. Other failures stay in their futures. Ctrl-C does the same, and a second one stops the wait.
 
-    The group's tasks may submit more to it.
+    The group's tasks may submit more to it. A task that its scope drops is a failure too, with the scope's error.
     """
 
     # The critical section guards these.
@@ -51,21 +51,21 @@ cdef class TaskGroup:
                 failed, self.first_failed = self.first_failed, None
         # A block that waited for a task which the group then cancelled should hear why.
         if failed is not None and (error is None or isinstance(error, CancelledError)):
-            raise failed.exception()
+            failed.result()
 
     cdef _Future add(self, _Future future):
-        future.watched().callbacks.append(self._task_ended)
         cdef bint stopped
-        with cython.critical_section(self):
-            if self.phase != OPEN:
-                raise RuntimeError("a TaskGroup takes tasks only while its `with` block is open")
-            self.unfinished[future] = None
-            stopped = self.stopped
         try:
+            with cython.critical_section(self):
+                if self.phase != OPEN:
+                    raise RuntimeError("a TaskGroup takes tasks only while its `with` block is open")
+                self.unfinished[future] = None
+                stopped = self.stopped
+            future._when_done(self._task_ended)
             if stopped:
                 future.cancel()
             else:
-                self.pool.enqueue(future, False)
+                self.pool.submit_task(future)
         except BaseException:
             future.cancel()
             raise
@@ -73,8 +73,9 @@ cdef class TaskGroup:
 
     def _task_ended(self, _Future future):
         cdef bint is_first = False
+        cdef bint failed = is_failure(future.outcome) or (future.state != FINISHED and was_stopped(future))
         with cython.critical_section(self):
-            if is_failure(future.outcome) and self.first_failed is None and self.phase == OPEN:
+            if failed and self.first_failed is None and self.phase == OPEN:
                 self.first_failed, is_first = future, True
             self.unfinished.pop(future, None)
         if is_first:
@@ -99,5 +100,5 @@ cdef class TaskGroup:
                 for future in futures:
                     run_in_place(future)
             for future in futures:
-                (<_Future>future).await_outcome(None)
+                (<_Future>future).await_end(None)
                 self._task_ended(future)  # a waiter can wake before the callbacks have run

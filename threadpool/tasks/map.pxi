@@ -10,36 +10,42 @@ cdef int MAX_STRIDE = 64
 
 @cython.final
 cdef class _Map:
-    """Item i lives in slot i % capacity, where its outcome replaces it. The critical section guards every field."""
+    """Item i lives in slot i % capacity, and so does the ith outcome: its own, or if unordered the ith to be made.
+
+    The critical section guards every field.
+    """
 
     cdef _Pool pool
     cdef object fn, context
     cdef bint unpacks  # each item is a tuple of arguments
+    cdef bint ordered
+    cdef scope owner
     cdef unsigned generation
     cdef list slots
     cdef PyObject** cells  # the array inside `slots`
     cdef char* finished  # for each slot
-    cdef Py_ssize_t capacity, added, claimed
+    cdef Py_ssize_t capacity, added, claimed, made
     cdef bint runner_queued, cancelled, abandoned
     cdef Py_ssize_t awaited  # the item that the consumer sleeps for, or -1
     cdef _Future signal  # the future that the consumer sleeps on
-    cdef list next_runner  # the runner that is queued, if any
+    cdef list runners  # those that are queued or running
 
-    def __init__(self, _Pool pool not None, fn, list items not None, bint unpacks):
+    def __init__(self, _Pool pool not None, fn, list items not None, bint unpacks, bint ordered):
+        self.ordered, self.owner = ordered, this_scope()
         self.pool, self.fn, self.slots, self.unpacks = pool, fn, items, unpacks
         self.context, self.generation = PyContext_CopyCurrent(), scheduler_generation
         self.added = self.capacity = len(items)
         self.finished = <char*>PyMem_Calloc(self.capacity, 1)
         if self.finished == NULL:
             raise MemoryError()
-        self.cells, self.awaited, self.next_runner = PySequence_Fast_ITEMS(items), -1, []
+        self.cells, self.awaited, self.runners = PySequence_Fast_ITEMS(items), -1, []
         self.queue_runner()
 
     def __dealloc__(self):
         PyMem_Free(self.finished)
 
     def results(self, source, end):
-        """Yields the results in order until the time.monotonic() `end`, topping up from `source` if there is one."""
+        """Yields the results until the time.monotonic() `end`, topping up from `source` if there is one."""
         cdef Py_ssize_t index = 0
         input_error = None
         try:
@@ -101,19 +107,20 @@ cdef class _Map:
 
     cdef int wait_for(self, Py_ssize_t index, end) except -1:
         cdef _Future signal
-        if end is None and may_run_in_place(self.pool) and self.generation == scheduler_generation:
+        cdef scope waiter = this_scope()
+        if end is None and may_run_in_place(self.pool) and (waiter is None or may_run_within(waiter, self.owner)):
             self.run_in_place(index)
         while not self.is_ready(index):
             if self.generation != scheduler_generation:
                 raise left_in_parent()
             signal = new_future()
-            if this_thread.worker != NULL:
-                signal._depend_on(self.next_runner, ANY)
+            if this_thread.worker != NULL or waiter is not None:
+                signal._depend_on(self.runners, ANY)
             with cython.critical_section(self):
                 if self.flag(index)[0]:
                     break
                 if self.cancelled and index >= self.claimed:
-                    raise CancelledError()
+                    raise (self.owner is not None and self.owner.error()) or CancelledError()
                 self.awaited, self.signal = index, signal
             if not signal.await_outcome(None if end is None else end - time.monotonic()):
                 raise FutureTimeout()
@@ -145,30 +152,31 @@ cdef class _Map:
             if self.runner_queued or self.cancelled or self.claimed == self.added:
                 return 0
             self.runner_queued = True
-        cdef _Future runner = _promise()
-        runner.fn, runner.args = self._run, ()
+        cdef _Future runner = new_future()
+        runner.fn, runner.args, runner.logs_unread = self._run, (), True
         runner.watched().callbacks.append(self._runner_ended)
-        self.next_runner.append(runner)
+        self.runners.append(runner)
+        if self.owner is not None:
+            self.owner.enrol(runner)
+        if self.awaited >= 0:  # the consumer's loan to this runner must reach the one that will run its item
+            raise_task(runner, priority_to_lend(None))
         return self.pool.enqueue(runner, True)
 
     def _runner_ended(self, _Future runner):
-        if runner.cancelled() or is_failure(runner.outcome):  # by shutdown, or for want of a thread
-            del self.next_runner[:]
+        self.runners.remove(runner)
+        if runner.cancelled() or is_failure(runner.outcome):  # by shutdown or its scope, or for want of a thread
             self.cancel()
 
     def _run(self):
-        cdef Py_ssize_t index
         cdef Nanos now = clock_now(), end = now + RUNNER_SLICE, before
         cdef int stride = 1, left = 1
         cdef void* variables = variables_of(self.context)
         with cython.critical_section(self):
-            del self.next_runner[:]
             self.runner_queued = False
         self.queue_runner()
         context = renew_context(None, self.context)
         try:
-            while (index := self.claim()) >= 0:
-                self.run_item(index)
+            while self.run_next_item(-1):
                 if variables_of(context) != variables:  # no item may see what another has set
                     context = renew_context(context, self.context)
                 left -= 1
@@ -181,43 +189,47 @@ cdef class _Map:
         finally:
             PyContext_Exit(context)
 
-    cdef inline Py_ssize_t claim(self) noexcept:
-        with cython.critical_section(self):
-            if self.claimed == self.added or self.cancelled or self.generation != scheduler_generation:
-                return -1
-            self.claimed += 1
-            return self.claimed - 1
-
     cdef int run_in_place(self, Py_ssize_t index) except -1:
         with cython.critical_section(self):
-            if self.claimed != index or self.cancelled:
+            if self.claimed != index:
                 return 0
-            self.claimed += 1
         context = renew_context(None, self.context)
         this_thread.task_depth += 1
         cdef HandledExceptions blank
         cdef HandledExceptions* hidden = hide_handled_exceptions(&blank)
         try:
-            return self.run_item(index)
+            return self.run_next_item(index)
         finally:
             show_handled_exceptions(hidden)
             this_thread.task_depth -= 1
             PyContext_Exit(context)
 
-    cdef inline int run_item(self, Py_ssize_t index) except -1:
+    cdef inline int run_next_item(self, Py_ssize_t only) except -1:
+        """Returns whether there was one. Unless `only` is negative, it must be that item."""
         cdef _Future signal = None
         cdef PyObject* returned
+        cdef Py_ssize_t index
+        if self.owner is not None and scope_stop(&self.owner.terms) != SCOPE_GOES_ON:
+            self.cancel()
         with cython.critical_section(self):
+            index = self.claimed
+            if index == self.added or self.cancelled or self.generation != scheduler_generation or 0 <= only != index:
+                return False
+            self.claimed += 1
             item = self.exchange(index, None)
         returned = call_with_tuple(self.fn, item, None) if self.unpacks else call_with_one(self.fn, item)
         outcome = outcome_of(returned, True)
         item = None
         with cython.critical_section(self):
-            if self.abandoned and is_failure(outcome):
+            if is_failure(outcome) and (self.abandoned or (self.owner is not None and self.owner.has_caused(outcome))):
                 (<_Failure>outcome).read()
+            if not self.ordered:
+                index, self.made = self.made, self.made + 1
             self.exchange(index, outcome)
             outcome = None
             self.flag(index)[0] = True
             if self.awaited == index:
                 signal, self.awaited = self.signal, -1
-        return 0 if signal is None else signal.settle(FINISHED, None)
+        if signal is not None:
+            signal.settle(FINISHED, None)
+        return True

@@ -18,6 +18,8 @@ cdef class _Waiters:
         if type(waiter).__module__ == "concurrent.futures._base":
             if type(waiter.event) is not _WaitersEvent:
                 waiter.event, waiter.lock = _WaitersEvent(getattr(waiter, "stop_on_exception", None)), RLock()
+            if type(waiter).__name__ != "_AsCompletedWaiter" and this_scope() is not None:
+                (<_WaitersEvent>waiter.event).watched.append(self)
             if self.future.current_state() < CANCELLED:
                 (<_WaitersEvent>waiter.event).inputs.append(self.future)
         self.waiters.append(waiter)
@@ -41,10 +43,11 @@ cdef class _WaitersEvent:
 
     cdef _Future signal
     cdef list inputs  # until the first wait, which hurries them once and for all
+    cdef list watched  # the views that concurrent.futures.wait would leave its waiter in, if a scope made it raise
     cdef _Needs needs
 
     def __cinit__(self, stop_on_exception):
-        self.signal, self.inputs = new_future(), []
+        self.signal, self.inputs, self.watched = new_future(), [], []
         self.needs = ANY if stop_on_exception is None else EVERY_UNLESS_ONE_FAILS if stop_on_exception else EVERY
 
     def set(self):
@@ -57,10 +60,18 @@ cdef class _WaitersEvent:
 
     def wait(self, timeout=None):
         cdef _Future signal = self.current()
+        cdef _Waiters view
         inputs, self.inputs = self.inputs, []
-        if inputs and this_thread.worker != NULL:
+        watched, self.watched = self.watched, []
+        if inputs and (this_thread.worker != NULL or this_scope() is not None):
             signal._depend_on(inputs, self.needs)
-        return signal.await_outcome(timeout)
+        try:
+            return signal.await_outcome(timeout)
+        except BaseException:
+            for view in watched:
+                with view.future._condition:
+                    view.waiters[:] = [waiter for waiter in view.waiters if getattr(waiter, "event", None) is not self]
+            raise
 
     cdef _Future current(self):
         with cython.critical_section(self):

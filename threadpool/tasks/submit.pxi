@@ -67,13 +67,15 @@ cdef inline _Future pack_task(PyObject** args, Py_ssize_t count, PyObject* names
         if (task := as_native_task(future.fn, (future.args,) if future.lone_argument else future.args)) is not None:
             future.fn, future.args, future.lone_argument = task, (), False
     future.context = snapshot_context()
+    if future.context is not None:
+        join_scope(future)
     return future
 
 
 cdef object submit_to_pool(PyObject* pool, PyObject** args, Py_ssize_t count, PyObject* names):
     cdef _Future future = pack_task(args, count, names)
     future.hide_from_collector()
-    (<_Pool>pool).enqueue(future, False)
+    (<_Pool>pool).submit_task(future)
     return future
 
 
@@ -97,7 +99,9 @@ cdef object submit_in_order(PyObject* executor, PyObject** args, Py_ssize_t coun
     cdef _Fifo fifo = (<_FifoExecutor>executor)._fifo
     if fifo is None:
         raise RuntimeError("ThreadPoolExecutor.__init__ has not been called")
-    return fifo.push(pack(args, count, names))
+    cdef _Future future = pack(args, count, names)
+    join_scope(future)
+    return fifo.push(future)
 
 
 add_method(_Pool, define("submit", submit_to_pool, b"""submit($self, fn, /, *args, **kwargs)\n--\n

@@ -15,26 +15,61 @@ cdef inline bint gevent_is_loaded() except -1:
     return "gevent.monkey" in loaded_modules
 
 
-cdef int run_or_sleep(_Future future, timeout) except -1:
+cdef int run_or_sleep(_Future future, timeout, bint heeds_scope) except -1:
     cdef bint in_task = this_thread.worker != NULL and this_thread.future != NULL
+    cdef scope owner = this_scope()
+    cdef Nanos end = deadline(timeout)
+    cdef bint only_looks = timeout is not None and end <= clock_now()
+    cdef int priority = priority_to_lend(owner)
+    if priority > PRIORITY_LOW and not only_looks:
+        lend(future, priority)
+    if not heeds_scope:
+        owner = None
     if in_task and timeout is None:
-        if run_in_place(future):
+        if may_run_for(owner, future) and run_in_place(future):
             return True
         for task in tasks_behind(future, True):
-            if run_in_place(task) and future.current_state() >= CANCELLED:
+            if may_run_for(owner, task) and run_in_place(task) and future.current_state() >= CANCELLED:
                 return True
-    cdef Nanos end = deadline(timeout)
-    if timeout is not None and end <= clock_now():
-        return False
-    if in_task:
-        hurry_all(tasks_behind(future, False))
-    alarm = greenlets.alarm_for_this_thread() if gevent_is_loaded() else None
-    if alarm is not None:
-        future._when_done(alarm)
+    if owner is None:
+        return not only_looks and sleep_for(future, end, in_task, timeout is None, priority)
+    cdef _Future signal = follow_in_scope(future, owner)
     try:
-        while (task := sleep_until(future, end, alarm, in_task and timeout is None)) is not None:
+        if not only_looks:
+            sleep_for(signal, min(end, owner.terms.deadline), in_task, timeout is None, priority)
+    finally:
+        signal.cancel()
+    return future.current_state() >= CANCELLED or owner.require_live()
+
+
+cdef inline bint may_run_for(scope waiter, _Future task) except -1:
+    return waiter is None or may_run_within(waiter, scope_of(task))
+
+
+cdef bint may_run_within(scope waiter, scope work) except -1:
+    """A task that is run in place cannot be left when a scope stops. So the code that opened a scope runs none, and
+    the scope's tasks run only work that stops when they do."""
+    return waiter is scope_of(<_Future>this_thread.future) and waiter.holds(work)
+
+
+cdef int sleep_for(_Future future, Nanos end, bint in_task, bint is_patient, int lent) except -1:
+    """`lent` is the priority that the caller has lent to the future already."""
+    cdef size_t worker = <size_t>this_thread.worker
+    cdef int priority
+    alarm = greenlets.alarm_for_this_thread() if gevent_is_loaded() else None
+    try:
+        if in_task:
+            awaited_by_worker[worker] = future  # before the look for a new loan, which its lender makes in reverse
+            if (priority := priority_to_lend(None)) > lent:
+                lend(future, priority)
+            hurry_all(tasks_behind(future, False))
+        if alarm is not None:
+            future._when_done(alarm)
+        while (task := sleep_until(future, end, alarm, in_task and is_patient)) is not None:
             rescue(task)
     finally:
+        if in_task:
+            awaited_by_worker.pop(worker, None)
         if alarm is not None:
             future._remove_done_callback(alarm)
     if in_task:
@@ -123,7 +158,7 @@ cdef int hurry_all(list tasks) except -1:
 
 cdef inline void hurry(Pool* core, _Future task) noexcept:
     Py_INCREF(task)  # the queue's reference
-    if not pool_hurry(core, <void*>task):  # out of memory, but its first entry still runs it
+    if not pool_hurry(core, <void*>task, queue_priority(ticket_of(task))):  # out of memory, but its first entry still runs it
         Py_DECREF(task)
 
 
@@ -156,7 +191,7 @@ cdef int rescue(_Future task) except -1:
         return 0
     if this_thread.task_depth < MAX_RESCUE_DEPTH and recursion_depth() < limit - limit // WAITERS_SHARE:
         return run_here(task, pool)
-    return task.start() and task.settle(FINISHED, failure(no_thread(), True))
+    return task.fail_unstarted(failure(no_thread(), True))
 
 
 cdef inline void await_latch(Latch* latch, bint spins, Nanos timeout) noexcept:

@@ -45,26 +45,44 @@ cdef inline _Future take_from_queue(void* task):
 
 cdef inline object run_queued(_Future future, Thread* thread, context):
     """Takes and returns the context that the worker is in."""
-    if future.start():  # or else it was cancelled, or run by a task that waited for it
+    if start_task(future):
         context = switch_context(context, future.take_context())
         run_started(future, thread, True)
+    elif thread.worker != NULL:  # it was dropped, or run by a task that waited for it
+        worker_skip_entry(thread.worker)
     return context
+
+
+cdef inline unsigned short runner_number(Worker* worker) noexcept:
+    return min(worker.number + 1, <int>RUNS_ELSEWHERE)
 
 
 cdef void run_started(_Future future, Thread* thread, bint on_own_pool) noexcept:
     cdef void* outer_batch = thread.batch
     cdef void* outer_future = thread.future
     cdef _Batch batch
+    cdef _Ticket ticket
+    cdef _Pool pool = None  # only where it is needed, since its reference count is shared by all the workers
     cdef bint runs_bytecode, blocks
     with cython.critical_section(future):
         batch, runs_bytecode, blocks = future.batch, PyFunction_Check(future.fn), future.pool is io_pool
+        future.runner = runner_number(thread.worker) if on_own_pool else RUNS_ELSEWHERE
+        if (ticket := ticket_of(future)) is not None or not on_own_pool:
+            pool = future.pool
+    if on_own_pool and batch is not None:
+        count(&thread.worker.backlog, -1)
+    elif pool is not None:
+        pool.count_leaving()
     count(&thread.worker.counters.tasks, 1)
     thread.batch, thread.future = <void*>batch if on_own_pool else outer_batch, <void*>future
     thread.task_depth += 1
     if blocks:
         thread_block_begin()
     try:
-        future.settle(FINISHED, future.call())
+        if ticket is not None:
+            run_with_ticket(future, ticket, pool)
+        elif not future.settle(FINISHED, future.call()):
+            future.release()
     finally:
         if blocks:
             thread_block_end()
@@ -99,8 +117,8 @@ cdef inline _Pool queued_on(_Future future):
 
 
 cdef int run_here(_Future future, _Pool pool) except -1:
-    if not future.start():
-        return False
+    if not start_task(future):
+        return future.current_state() >= CANCELLED
     future.nesting = max(future.nesting, (<_Future>this_thread.future).nesting)
     context = renew_context(None, future.take_context())
     cdef HandledExceptions blank
@@ -109,6 +127,8 @@ cdef int run_here(_Future future, _Pool pool) except -1:
     show_handled_exceptions(hidden)
     PyContext_Exit(context)
     drop_ended_tasks()
+    if future.watchers is not None:
+        drop_ended_entries(pool, future)
     return True
 
 
@@ -119,6 +139,21 @@ cdef int drop_ended_tasks() except -1:
     while (worker := this_thread.worker) != NULL and (task := deque_pop(&worker.deque)) != NULL:
         if (<_Future>task).current_state() == PENDING:
             pool_submit(worker.pool, task)  # cannot fail: the deque held it a moment ago
+            break
+        take_from_queue(task)
+    return 0
+
+
+cdef int drop_ended_entries(_Pool pool, _Future ended) except -1:
+    """The same for the queue of a high or a low task that was run in place."""
+    cdef int priority
+    cdef void* task
+    with cython.critical_section(ended):
+        priority = queue_priority(ticket_of(ended))
+    while priority != PRIORITY_NORMAL and (task := pool_take_back(pool.core, priority)) != NULL:
+        if (<_Future>task).current_state() == PENDING:
+            while not pool_inject(pool.core, task, priority):  # others have filled its slot, and memory has run out
+                pass
             break
         take_from_queue(task)
     return 0

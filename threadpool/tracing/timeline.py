@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from ._recording import Recording
 
 CAPACITY = 500_000  # events of 128 bytes
-CATEGORIES = ("task", "steal", "step", "loop")  # TraceKind, in core/trace.h
+CATEGORIES = ("task", "steal", "step", "loop", "scope")  # TraceKind, in core/trace.h
 
 
 @contextlib.contextmanager
@@ -23,6 +23,7 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
       if it was stolen. Those of `then`, `RunAndGetException` and `parallel_for` have the name of our wrapper.
     - `step`: a model's step on the CPU, by the model's own op and variable.
     - `loop`: a thread's run through its share of a native loop. A loop that runs alone has none.
+    - `scope`: a span round each task and each run that belongs to a scope, by the scope's name and priority.
     - `steal`: the instant at which a thread took work from another.
 
     Times are in microseconds from the block's start, a span is kept only if it lies inside the block, and names are cut

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ....threadpool import Async
+from ....threadpool import Async, scope
 from ...compile import Options
 from ...errors import InputError, ModelError
 from ...formats.files import read_file
@@ -156,7 +156,7 @@ class InferenceSession:
         wanted, arrays = self._wanted(output_names), [array.copy() for array in self._bound(input_feed)]
 
         def finished(future: Any) -> None:
-            error = future.exception()
+            error = CancelledError("the run's scope was cancelled") if future.cancelled() else future.exception()
             callback([] if error else future.result(), user_data, (str(error) or repr(error)) if error else "")
 
         Async(self._run, wanted, arrays, run_options).add_done_callback(finished)
@@ -167,6 +167,8 @@ class InferenceSession:
             outputs = self._predictor._run(arrays, None if run_options is None else run_options._control)
         except (InputError, CancelledError) as error:
             _check_not_terminated(run_options)
+            if isinstance(error, CancelledError) and (own := scope.current()) is not None and own.cancelled:
+                raise
             raise errors.Fail(str(error)) from error
         _check_not_terminated(run_options)
         return [outputs[position] for position in wanted] if wanted else outputs

@@ -1,0 +1,5 @@
+PRIORITIES: tuple[str, str, str]
+
+class ScopeState:
+    @property
+    def name(self) -> str: ...
