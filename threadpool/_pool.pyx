@@ -324,6 +324,11 @@ def _helper_stats():
     return [stats_row(f"helper-{n}", counters_read(helper_counters(n))) for n in range(1, permits.total)]
 
 
+def _thread_priority():
+    """That of the calling thread's work, with any loan."""
+    return PRIORITIES[thread_priority() - PRIORITY_LOW]
+
+
 def _core_limit():
     """The cores, or fewer under threadpoolctl."""
     return permits_limit()

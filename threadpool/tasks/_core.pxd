@@ -98,6 +98,7 @@ cdef extern from "core/brackets.h" nogil:
         void* future
         int task_depth
     Thread this_thread
+    int thread_priority()
     void thread_block_begin()
     void thread_block_end()
     void thread_wait_begin()

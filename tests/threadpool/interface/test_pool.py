@@ -255,7 +255,7 @@ def test_stats_count_tasks_and_steals():
     with ThreadPool(2) as pool:
         pool.submit(parent).result()
     stats = pool.stats()
-    assert stats.keys() == {"cores", "workers", "callers"}
+    assert stats.keys() == {"cores", "workers", "callers", "priorities"}
     assert stats["callers"].keys() == {"chunks", "busy_seconds"}
     assert all(row.keys() == {"name", "tasks", "steals", "chunks", "busy_seconds"} for row in stats["workers"])
     assert sorted((row["tasks"], row["steals"]) for row in stats["workers"] if row["tasks"]) == [(1, 0), (1, 1)]
