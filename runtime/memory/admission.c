@@ -10,8 +10,9 @@ enum { PASSES_PER_CORE = 2 }; /* so being passed delays a run by the length of a
 /* One lock will do: a run takes it twice, and only runs of a millisecond or more come here. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ticket *first; /* running and waiting, in order of arrival */
+static Ticket *watcher; /* the one waiter that wakes every slice, to see whether any waiter's priority has been raised */
 
-static void forget_runs(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER, first = NULL; }
+static void forget_runs(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER, first = watcher = NULL; }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_runs); }
 
@@ -24,7 +25,7 @@ static Ticket **link_to(const Ticket *ticket)
 
 static int are_peers(const Ticket *a, const Ticket *b)
 {
-    return a->work <= b->work * PEER_RATIO && b->work <= a->work * PEER_RATIO;
+    return a->priority == b->priority && a->work <= b->work * PEER_RATIO && b->work <= a->work * PEER_RATIO;
 }
 
 /* Whether the run could start if it stood where `position` does. */
@@ -54,35 +55,74 @@ static void prefer_run_on(int cpu, Ticket **link)
     }
 }
 
-static void sleep_briefly(pthread_cond_t *woken)
+static void sleep_briefly(pthread_cond_t *woken, Nanos span)
 {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until); /* if the clock is set, the wait still ends when the run is admitted */
-    const Nanos nanoseconds = until.tv_nsec + POLL;
+    const Nanos nanoseconds = until.tv_nsec + span;
     until = (struct timespec){until.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
     pthread_cond_timedwait(woken, &lock, &until);
+}
+
+static void follow_priorities(void)
+{
+    int changed = 0;
+    for (Ticket *t = first; t; t = t->next) {
+        const int priority = t->admitted ? t->priority : priority_at(t->source);
+        changed |= priority != t->priority;
+        t->priority = priority;
+    }
+    for (Ticket *t = first; changed && t; t = t->next)
+        if (!t->admitted && may_start(t)) t->admitted = 1, pthread_cond_signal(t->woken);
+}
+
+/* The latest arrival is likely to wait longest. */
+static void pass_on_watch(void)
+{
+    watcher = NULL;
+    for (Ticket *t = first; t; t = t->next)
+        if (!t->admitted && t->source) watcher = t;
+    if (watcher) pthread_cond_signal(watcher->woken);
+}
+
+/* Peers that higher work has kept from the cores are slow and not stuck, so their waiters go on only one at a time. */
+static void lose_patience(Ticket *ticket)
+{
+    for (Ticket *t = first; t; t = t->next)
+        if (t->higher_finished && are_peers(t, ticket)) t->higher_finished = 0, t->peer_finished = 1;
 }
 
 static void wait_for_turn(const Hooks *hooks, Ticket *ticket, int (*should_stop)(void *), void *arg)
 {
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     ticket->woken = &woken;
-    for (Nanos last_progress = clock_now(); !ticket->admitted && clock_now() - last_progress < PATIENCE;) {
+    for (Nanos last_progress = clock_now(), last_asked = last_progress; !ticket->admitted;) {
+        if (!watcher && ticket->source) watcher = ticket;
         ticket->cpu = hooks->likely_wake_cpu(ticket->steering.allowed);
-        sleep_briefly(&woken);
+        sleep_briefly(&woken, watcher == ticket ? TIME_SLICE : POLL);
+        if (watcher == ticket) follow_priorities();
         if (ticket->admitted) break;
+        if (watcher == ticket && clock_now() - last_asked < POLL) continue;
         pthread_mutex_unlock(&lock);
         const int stops = should_stop(arg);
         pthread_mutex_lock(&lock);
         if (stops) break;
-        if (ticket->peer_finished) ticket->peer_finished = 0, last_progress = clock_now();
+        last_asked = clock_now();
+        if (ticket->peer_finished) ticket->peer_finished = 0, last_progress = last_asked;
+        if (last_asked - last_progress >= PATIENCE) {
+            lose_patience(ticket);
+            break;
+        }
     }
+    ticket->admitted = 1;
+    if (watcher == ticket) pass_on_watch();
     pthread_cond_destroy(&woken);
 }
 
 void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int (*should_stop)(void *), void *arg)
 {
-    *ticket = (Ticket){.work = work, .limit = limit};
+    const PrioritySource source = hooks_in(pool)->priority_source();
+    *ticket = (Ticket){.work = work, .limit = limit, .source = source, .priority = priority_at(source)};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
     const int waits = !may_start(ticket);
@@ -100,6 +140,8 @@ void dismiss(const oarlock_api *pool, Ticket *ticket)
     pthread_mutex_lock(&lock);
     Ticket **link = link_to(ticket);
     if (*link) *link = ticket->next; /* a forked child has forgotten the ticket */
+    if (ticket->priority > PRIORITY_NORMAL || watcher) /* with no watcher, no waiter is low */
+        for (Ticket *t = first; t; t = t->next) t->higher_finished |= ticket->priority > t->priority;
     int woken = 0;
     for (Ticket *t; (t = *link); link = &t->next) {
         if (!woken && !t->admitted && may_start(t)) { /* the first to be woken gets the CPU that this run is leaving */

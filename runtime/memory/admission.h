@@ -2,7 +2,8 @@
  * since they would only take turns, and each would hold its memory meanwhile.
  *
  * A run waits only for its peers: those with no more than a few times its work, or less. So a short run never waits
- * for a long one, and a stream of short ones never keeps a long one out. */
+ * for a long one, and a stream of short ones never keeps a long one out. Peers also have the same priority:
+ * between priorities the permits decide. */
 #ifndef OARLOCK_ADMISSION_H
 #define OARLOCK_ADMISSION_H
 
@@ -13,7 +14,9 @@ typedef struct Ticket {
     struct Ticket *next;
     double work;
     int limit; /* it may start once fewer peers than this are ahead of it */
-    int admitted, peer_finished;
+    PrioritySource source;
+    int priority; /* follows the source until the run is admitted */
+    int admitted, peer_finished, higher_finished;
     int cpu;          /* where it is likely to wake, or negative if that does not matter */
     int times_passed; /* by later peers, which would wake on the CPU that had come free */
     pthread_cond_t *woken;

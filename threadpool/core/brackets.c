@@ -3,26 +3,68 @@
 
 #include "helpers.h"
 #include "pool.h"
+#include "preemption.h"
 #include "spawn_queues.h"
 
 #define WAIT_SPIN (150 * MICROSECOND) /* longer than a wake-up, for the reason given at SPIN in pool.c */
 #define STOP_CHECK_EVERY (100 * MILLISECOND)
+#define LONGEST_WAIT_IN_LOOP (100 * MILLISECOND)
 
 /* The stats of all outside threads, each of which adds to them as it gives up a permit. Relaxed: they order nothing. */
 static struct {
     _Alignas(CACHE_LINE) _Atomic int64_t chunks, busy;
 } callers;
 
+int thread_note_priority(Thread *self)
+{
+    int priority = priority_at(self->priority);
+    if (self->has_permit && priority != self->counted_priority) {
+        holders_move(self->helper_lane, self->counted_priority, priority);
+        self->counted_priority = priority;
+    }
+    if (self->spawn_queue)
+        spawn_queue_note_priority(self->spawn_queue, priority);
+    return priority;
+}
+
+static void count_as_holder(Thread *self)
+{
+    if (permits_are_prioritised())
+        thread_note_priority(self);
+    if (topology.spreads)
+        self->core = core_occupy(self->helper_lane);
+}
+
+static void stop_counting_as_holder(Thread *self)
+{
+    if (permits_are_prioritised()) {
+        if (!self->helper_lane)
+            helpers_withdraw_request(self->counted_priority);
+        holders_move(self->helper_lane, self->counted_priority, PRIORITY_NORMAL);
+        self->counted_priority = PRIORITY_NORMAL;
+    }
+    if (self->core)
+        core_vacate(self->core);
+    self->core = 0;
+}
+
 static void took_permit(Thread *self)
 {
     self->has_permit = true;
     self->permit_since = clock_now();
+    self->owes_turn = false;
+    count_as_holder(self);
 }
 
-static void wait_for_permit(Thread *self, bool preempted)
+static Turn turn_of(Thread *self, bool rests)
+{
+    return (Turn){.rests = rests, .steerable = self->worker != NULL, .priority = self->priority};
+}
+
+static void wait_for_permit(Thread *self, bool rests)
 {
     StopCheck check = self->stop_check;
-    Turn turn = {.rests = preempted, .steerable = self->worker != NULL};
+    Turn turn = turn_of(self, rests);
     worker_excuse(self->worker, true);
     while (!permit_wait(&turn, check.should_stop ? STOP_CHECK_EVERY : FOREVER))
         if (check.should_stop(check.arg)) {
@@ -30,6 +72,8 @@ static void wait_for_permit(Thread *self, bool preempted)
             break;
         }
     worker_excuse(self->worker, false);
+    if (turn.aged)
+        self->sheltered_until = clock_now() + TIME_SLICE;
 }
 
 StopCheck thread_swap_stop_check(StopCheck check)
@@ -43,7 +87,16 @@ PrioritySource thread_follow_priority(PrioritySource source)
 {
     PrioritySource before = this_thread.priority;
     this_thread.priority = source;
+    if (source && !permits_are_prioritised())
+        POKE(&permits.prioritised, true);
+    if (source != before)
+        thread_note_priority(&this_thread);
     return before;
+}
+
+PrioritySource thread_priority_source(void)
+{
+    return this_thread.priority;
 }
 
 int thread_priority(void)
@@ -54,6 +107,7 @@ int thread_priority(void)
 static void giving_up_permit(Thread *self)
 {
     self->has_permit = false;
+    stop_counting_as_holder(self);
     if (self->counters)
         return;
     atomic_fetch_add_explicit(&callers.busy, clock_now() - self->permit_since, RELAXED);
@@ -77,7 +131,7 @@ static void close_bracket(Thread *self)
         self->flips--;
         if (self->has_permit) {
             giving_up_permit(self);
-            permit_release();
+            permit_release_as(priority_at(self->priority));
             worker_set_native(self->worker, 0);
         } else {
             permit_force(); /* never waits: this thread may hold a lock that the permits' holders want */
@@ -94,6 +148,11 @@ static void close_bracket(Thread *self)
     self->spawn_queue = NULL;
 }
 
+static bool is_outranked(Thread *self)
+{
+    return permits_are_prioritised() && permits_waiting_from(priority_at(self->priority) + 1) > 0;
+}
+
 void thread_enter(void)
 {
     Thread *self = &this_thread;
@@ -102,7 +161,7 @@ void thread_enter(void)
     helpers_start();
     if (self->helper_lane)
         permit_force(); /* a helper never waits in line: its loop's owner holds a permit and waits for it */
-    else if (!permit_try())
+    else if (is_outranked(self) || !permit_try())
         wait_for_permit(self, false);
     took_permit(self);
     worker_set_native(self->worker, self->permit_since);
@@ -119,17 +178,79 @@ void thread_leave(void)
     close_bracket(&this_thread);
 }
 
+/* A helper never waits in line. It gives way between chunks and between tasks instead. */
+static bool may_give_way(Thread *self)
+{
+    return self->has_permit && !self->helper_lane;
+}
+
+/* Hands the permit to a higher waiter, or to a helper that higher work has asked for. Returns whether it did. */
+static bool give_way_to_higher(Thread *self, int priority)
+{
+    permits_review_line();
+    if (!may_give_way(self) || priority == PRIORITY_HIGH || permits_are_spare())
+        return false;
+    if (self->sheltered_until && clock_now() < self->sheltered_until)
+        return false;
+    self->sheltered_until = 0;
+    if (!permit_yield_to_higher(priority)) {
+        int requester = helpers_take_request(priority);
+        if (requester == priority || !helpers_hand_permit(requester))
+            return false;
+    }
+    giving_up_permit(self);
+    return true;
+}
+
+static __attribute__((noinline)) void checkpoint_slowly(Thread *self)
+{
+    int priority = PRIORITY_NORMAL;
+    bool gave_way = false;
+    if (permits_are_prioritised()) {
+        priority = thread_note_priority(self);
+        if (self->spawn_queue && deque_has_items(self->spawn_queue))
+            thieves_request(priority);
+        gave_way = give_way_to_higher(self, priority);
+    }
+    if (!gave_way) {
+        if (!may_give_way(self) || !permit_is_due(self->owes_turn ? 0 : self->permit_since, priority))
+            return;
+        giving_up_permit(self);
+        permit_hand_on();
+    }
+    if (self->board && !self->loops) { /* or helpers would go round the boards of the whole line */
+        board_release(self->board);
+        self->board = NULL;
+    }
+    wait_for_permit(self, !gave_way);
+    took_permit(self);
+}
+
 void thread_checkpoint(void)
 {
-    if (!permits_are_wanted())
-        return;
-    Thread *self = &this_thread;
-    if (!self->has_permit || self->helper_lane || !permit_is_due(self->permit_since))
-        return;
-    giving_up_permit(self);
-    permit_hand_on();
-    wait_for_permit(self, true);
+    if (permits_are_wanted() || permits_are_prioritised())
+        checkpoint_slowly(&this_thread);
+}
+
+int thread_between_chunks(Thread *self)
+{
+    int priority = thread_note_priority(self);
+    if (!give_way_to_higher(self, priority))
+        return priority;
+    /* Unlike one that calls checkpoint, this thread may hold a lock that the higher work wants. So its wait has a limit,
+     * and runs no stop check. It goes ahead of its equals, so that few threads are ever in such a wait. */
+    Turn turn = turn_of(self, false);
+    turn.due = 1;
+    worker_excuse(self->worker, true);
+    bool served = permit_wait(&turn, LONGEST_WAIT_IN_LOOP);
+    worker_excuse(self->worker, false);
+    if (!served)
+        permit_force();
     took_permit(self);
+    self->owes_turn = true;
+    if (turn.aged || !served)
+        self->sheltered_until = self->permit_since + TIME_SLICE;
+    return self->counted_priority;
 }
 
 /* A worker that blocks inside `enter` gives up its permit but keeps its seat, unless it waits for a task. A model's run
@@ -203,6 +324,18 @@ bool thread_spin_on(Latch *latch)
            backoff_record(backoff, latch_spin(latch, WAIT_SPIN));
 }
 
+void thread_begin_helping(Thread *self, int priority)
+{
+    self->priority = fixed_priority(priority);
+    count_as_holder(self);
+    lane_note_place(self->helper_lane);
+}
+
+void thread_end_helping(Thread *self)
+{
+    stop_counting_as_holder(self);
+}
+
 Stats callers_stats(void)
 {
     return (Stats){.chunks = PEEK(&callers.chunks), .busy = PEEK(&callers.busy)};
@@ -215,6 +348,8 @@ void thread_after_fork(void)
     self->counters = NULL;
     self->board = NULL;
     self->spawn_queue = NULL;
+    self->counted_priority = PRIORITY_NORMAL;
+    self->core = 0;
     self->chunks = 0;
     POKE(&callers.chunks, 0);
     POKE(&callers.busy, 0);

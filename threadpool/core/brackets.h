@@ -13,8 +13,13 @@ PRIVATE void thread_leave(void);
 PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
 /* Likewise for where its priority is kept. */
 PRIVATE PrioritySource thread_follow_priority(PrioritySource source);
+PRIVATE PrioritySource thread_priority_source(void);
 PRIVATE int thread_priority(void);
+/* The same, for a holder: also brings the census and its spawn queue up to date, since the priority may have been raised. */
+PRIVATE int thread_note_priority(Thread *self);
 PRIVATE void thread_checkpoint(void);
+/* For a loop's owner between chunks, once permits_are_prioritised: gives way to higher work. Returns its priority. */
+PRIVATE int thread_between_chunks(Thread *self);
 PRIVATE void thread_block_begin(void);
 PRIVATE void thread_block_end(void);
 
@@ -27,6 +32,10 @@ PRIVATE void thread_admission_begin(Steering *steering);
 PRIVATE void thread_admission_end(Steering *steering);
 /* Spins briefly for another task, if a core is spare and spinning has been paying. Returns whether the latch opened. */
 PRIVATE bool thread_spin_on(Latch *latch);
+
+/* For a helper, which has its permit from one to the other without any bracket. */
+PRIVATE void thread_begin_helping(Thread *self, int priority);
+PRIVATE void thread_end_helping(Thread *self);
 
 /* The sum over outside threads. */
 PRIVATE Stats callers_stats(void);

@@ -4,6 +4,7 @@
 #include "brackets.h"
 #include "helpers.h"
 #include "loop.h"
+#include "preemption.h"
 #include "spawn_queues.h"
 #include "spawning.h"
 #include "stand_ins.h"
@@ -13,24 +14,33 @@
 #define STAND_IN_SPIN (20 * MICROSECOND)
 
 /* Returns whether the helper was idle: it stopped for want of work, having found one loop or task at most. */
-static bool help_while_useful(Thread *self)
+static bool help_while_useful(Thread *self, Lookout *lookout)
 {
     uint64_t found = 0;
     Nanos now = clock_now(), give_up = now + HELPER_SPIN, next_search = now;
-    for (unsigned polls = 0; !permits_are_wanted(); polls++) {
+    for (unsigned polls = 0;; polls++) {
+        if ((permits_are_wanted() || permits_are_prioritised() || self->evicted) && helper_is_called_away(self)) {
+            if (self->evicted)
+                return false;
+            next_search = 0; /* for the higher work that asked for it */
+            polls = 0;
+            give_up = clock_now() + HELPER_SPIN;
+        }
         bool search = false;
         if (polls % 8 == 0) {
             now = clock_now();
-            if (now >= give_up)
+            if (now >= give_up) {
+                helpers_withdraw_request(self->counted_priority);
                 return found <= 1;
+            }
             if ((search = now >= next_search))
                 next_search = now + SEARCH_EVERY;
         }
-        Board *board = board_with_work(self->helper_lane, search);
+        Board *board = (search ? boards_search : boards_poll)(lookout, self->counted_priority);
         if (board) {
             busy_begin(self->counters, now); /* `now` is a little stale, but a fresh reading would delay every loop */
             thieves_call_answered();
-            board_help(board, self);
+            board_help(board, lookout, self);
         } else if (!search || !task_steal_and_run(self)) {
             cpu_relax();
             continue;
@@ -42,7 +52,6 @@ static bool help_while_useful(Thread *self)
         next_search = board ? now + SEARCH_EVERY : now; /* where there was one task there are often more, */
         polls |= board ? 0 : 7;                         /* so the very next poll is a search */
     }
-    return false;
 }
 
 void *helper_main(void *arg)
@@ -52,14 +61,19 @@ void *helper_main(void *arg)
     /* A body runs as if inside enter, and any loop that it starts is a nested one. */
     *self = (Thread){.helper_lane = lane, .counters = helper_counters(lane), .has_permit = true, .depth = 1, .loops = 1};
     thread_set_up("helper", lane);
-    for (;;) {
-        helper_await_call(lane);
-        bool must_nap = helper_hand_back_permit(lane, help_while_useful(self));
+    for (Lookout lookout = {lane};;) {
+        thread_begin_helping(self, helper_await_call(lane));
+        bool was_idle = help_while_useful(self, &lookout);
+        thread_end_helping(self);
+        bool must_nap = helper_hand_back_permit(lane, was_idle);
+        if (self->evicted)
+            eviction_end();
+        self->evicted = false;
         thieves_call_answered();
         if (must_nap)
             helper_nap(lane);
         /* Work that was posted while this helper could not be called gets its call now. */
-        if (permits_are_spare() && board_with_work(lane, true))
+        if (permits_are_spare() && boards_search(&lookout, PRIORITY_LOW))
             helpers_recruit(1);
         thieves_call_if_needed();
     }
@@ -74,6 +88,7 @@ static void steal_while_useful(Thread *self)
         if (task_steal_and_run(self))
             give_up = clock_now() + STAND_IN_SPIN;
     thread_leave();
+    thread_follow_priority(NULL);
     thieves_call_answered();
 }
 

@@ -16,6 +16,7 @@ typedef struct {
      * previous source, for the caller to put back. */
     PrioritySource (*follow_priority)(PrioritySource source);
     int (*priority)(void);
+    PrioritySource (*priority_source)(void);
     /* How many cores a loop of the calling thread could get now: a guess for planning, from 1 to num_lanes. */
     int (*likely_lanes)(void);
 } Hooks;

@@ -7,6 +7,7 @@
 #include "brackets.h"
 #include "helpers.h"
 #include "permits.h"
+#include "preemption.h"
 #include "trace.h"
 
 #define JOIN_SPIN (100 * MICROSECOND)
@@ -14,6 +15,7 @@
 enum {
     MAX_UNITS = 1 << 30, /* a latch must be able to count them */
     FAN_OUT = 2,         /* helpers that one thread wakes at a time; they wake the rest */
+    LOW_CHUNKS = 8,      /* a thread's part of a low loop is cut at least this fine, as it gives way only between chunks */
 };
 
 static size_t min(size_t a, size_t b) { return a < b ? a : b; }
@@ -32,42 +34,81 @@ static void run_units(const Job *job, Thread *self, int lane, size_t first, size
     job->body(job->arg, lane, first * job->grain, stop);
 }
 
-/* Runs chunks from the front of the lane's own share, or from the back of another's. */
-static void drain(Share *share, bool own, Thread *self, int lane)
+bool helper_is_called_away(Thread *self)
 {
+    if (self->evicted)
+        return true;
+    int priority = self->counted_priority;
+    if (permits_are_wanted() && eviction_begin(priority))
+        return self->evicted = true;
+    int requester = permits_are_prioritised() ? helpers_take_request(priority) : priority;
+    if (requester == priority)
+        return false;
+    thread_follow_priority(fixed_priority(requester));
+    return true;
+}
+
+/* Between chunks, whether a helper should go on. It keeps up with the board's priority, but never steps down to it. */
+static bool helper_stays(Board *board, Thread *self)
+{
+    if (!permits_are_prioritised())
+        return !permits_are_wanted() || !helper_is_called_away(self);
+    int priority = board_priority(board);
+    if (priority > self->counted_priority)
+        thread_follow_priority(fixed_priority(priority));
+    return priority == self->counted_priority && !helper_is_called_away(self);
+}
+
+static void call_helpers(int wanted, Thread *self)
+{
+    if (permits_are_spare())
+        helpers_recruit(min(wanted, FAN_OUT));
+    else if (permits_are_prioritised())
+        helpers_request(self->counted_priority, wanted);
+}
+
+/* Runs chunks from the front of the lane's own share, or from the back of another's. False if a helper must go. */
+static bool drain(Board *board, int dealt_to, Thread *self, int lane)
+{
+    Share *share = share_of(board, dealt_to);
+    bool own = dealt_to == lane, stays = true;
     unsigned finished = 0;
     Nanos start = trace_begin();
     uint64_t range = PEEK(&share->unclaimed);
-    for (unsigned left; (left = units_in(range)) && !(lane && permits_are_wanted());) {
+    for (unsigned left; (left = units_in(range)) && (!lane || (stays = helper_stays(board, self)));) {
         unsigned guided = left / max(PEEK(&share->divisor), 1);
         unsigned units = min(left, max(1, max(PEEK(&share->least), min(guided, PEEK(&share->most)))));
         uint64_t rest = own ? range + units : range - ((uint64_t)units << 32);
         /* Pairs with deal. If a later loop has posted the very same range, the claim is a good one on that loop. */
         if (!atomic_compare_exchange_weak_explicit(&share->unclaimed, &range, rest, ACQUIRE, RELAXED))
             continue;
-        if (left > units && permits_are_spare())
-            helpers_recruit(min(left - units, FAN_OUT));
+        if (left > units)
+            call_helpers(min(left - units, FAN_OUT), self);
         if (!own && self->counters)
             count(&self->counters->steals, 1);
         if (!own && !finished)
             trace_mark(TRACE_STEAL, "chunks");
         run_units(&share->job, self, lane, own ? (unsigned)range : rest >> 32, units);
         finished += units;
+        if (!lane && permits_are_prioritised())
+            board_note_priority(board, thread_between_chunks(self));
         range = PEEK(&share->unclaimed);
     }
     if (finished) {
         trace_end(start, TRACE_LOOP, "parallel_for");
         latch_count_down(&share->unfinished, finished);
     }
+    return stays;
 }
 
-void board_help(Board *board, Thread *self)
+void board_help(Board *board, const Lookout *lookout, Thread *self)
 {
-    int lane = self->helper_lane;
-    for (int step = 0; step < permits.total; step++) {
-        int victim = lane - step;
-        drain(share_of(board, victim < 0 ? victim + permits.total : victim), step == 0, self, lane);
-    }
+    int lane = lookout->lane, victims[MAX_VICTIMS];
+    if (!drain(board, lane, self, lane))
+        return;
+    for (int i = 0, count = board_list_victims(board, lookout, victims); i < count; i++)
+        if (!drain(board, victims[i], self, lane))
+            return;
 }
 
 /* Splits units [first, end) evenly over the listed lanes. */
@@ -76,13 +117,16 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
     /* Helpers that were dealt no share may still wake and steal, so chunks are smaller the more of those there are. */
     unsigned divisor = 2 * ((permits.total + dealt - 1) / dealt);
     unsigned each = (end - first) / dealt, extra = (end - first) % dealt;
+    bool is_low = board_priority(board) == PRIORITY_LOW;
+    board_note_lanes(board, lanes, dealt);
     for (unsigned i = dealt; i-- > 0;) { /* the owner's share is posted last: helpers take longer to start */
         unsigned units = each + (i < extra);
         Share *share = share_of(board, lanes[i]);
         share->job = *job;
         POKE(&share->divisor, divisor);
         POKE(&share->least, units / (16 * divisor));
-        POKE(&share->most, max(64, units / 8)); /* a helper hands its permit on only between chunks */
+        /* A helper hands its permit on only between chunks. */
+        POKE(&share->most, is_low ? divide_up(units, LOW_CHUNKS) : max(64, units / 8));
         latch_reset(&share->unfinished, units);
         atomic_store_explicit(&share->unclaimed, (uint64_t)end << 32 | (end - units), RELEASE); /* pairs with drain */
         end -= units;
@@ -108,10 +152,13 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     if (!nested)
         self->board = board;
 
+    board_note_priority(board, self->counted_priority);
     int useful = min(end - first, permits.total) - 1;
     if (permits_are_spare()) { /* the helpers that are awake may be busy on other boards */
         int available = helpers_count_awake() / max(1, boards_in_use());
         helpers_recruit(useful - available < FAN_OUT ? useful - available : FAN_OUT);
+    } else if (permits_are_prioritised()) {
+        helpers_request(self->counted_priority, useful - helpers_from(self->counted_priority));
     }
     /* Helpers are likely to be busy with the outer loop, so a nested one is a single share that idle ones search out. */
     int lanes[MAX_PERMITS];
@@ -119,9 +166,9 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     int dealt = 1 + (nested ? 0 : helpers_list_awake(lanes + 1, useful));
     deal(board, job, first, end, lanes, dealt);
 
-    drain(share_of(board, 0), true, self, 0);
+    drain(board, 0, self, 0);
     for (int i = dealt - 1; i > 0; i--)
-        drain(share_of(board, lanes[i]), false, self, 0);
+        drain(board, lanes[i], self, 0);
     for (int i = 0; i < dealt; i++)
         await_share(share_of(board, lanes[i]), self);
     if (nested)
@@ -129,16 +176,22 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     return true;
 }
 
-static bool help_is_possible(void)
+static bool help_is_possible(int priority)
 {
-    return permits_are_spare() || (!permits_are_wanted() && helpers_count_awake() > 0);
+    if (permits_are_spare())
+        return true;
+    if (permits_are_prioritised() && holders_below(priority) > 0)
+        return true;
+    int awake = helpers_count_awake();
+    return awake > 0 && awake > permits_owed(priority);
 }
 
 int loop_likely_lanes(void)
 {
-    int limit = permits_limit(), held = limit - PEEK(&permits.free);
-    int callers = held - helpers_count_awake() + PEEK(&permits.waiting) + !this_thread.has_permit;
-    return callers <= 1 ? limit : max(1, limit / callers);
+    Thread *self = &this_thread;
+    int priority = thread_note_priority(self), limit = permits_limit();
+    int rivals = callers_from(priority) + permits_waiting_from(priority) + !self->has_permit;
+    return rivals <= 1 ? limit : max(1, limit / rivals);
 }
 
 void loop_run(size_t n, size_t grain, oarlock_range_fn body, void *arg)
@@ -158,9 +211,12 @@ void loop_run(size_t n, size_t grain, oarlock_range_fn body, void *arg)
     self->loops++;
     /* Alone, a loop touches nothing shared, but looks up a few times to see whether a core has come free. */
     for (size_t done = 0, left; (left = units - done);) {
-        if (left > 1 && help_is_possible() && run_shared(&job, self, done, units))
+        int priority = permits_are_prioritised() ? thread_between_chunks(self) : PRIORITY_NORMAL;
+        if (left > 1 && help_is_possible(priority) && run_shared(&job, self, done, units))
             break;
         size_t chunk = permits.total == 1 ? left : min(left, max(left / 4, (units + 7) / 8));
+        if (priority == PRIORITY_LOW)
+            chunk = min(chunk, divide_up(units, LOW_CHUNKS));
         run_units(&job, self, 0, done, chunk);
         done += chunk;
     }

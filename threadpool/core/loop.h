@@ -8,7 +8,9 @@
 PRIVATE void loop_run(size_t n, size_t grain, oarlock_range_fn body, void *arg);
 /* See likely_lanes in hooks.h. */
 PRIVATE int loop_likely_lanes(void);
-/* Runs chunks until none is left or the helper's permit is wanted. */
-PRIVATE void board_help(Board *board, Thread *self);
+/* Runs chunks until none is left within the helper's reach, or it is called away. */
+PRIVATE void board_help(Board *board, const Lookout *lookout, Thread *self);
+/* Whether a helper must drop what it is doing. Either it is now `evicted`, or it has taken on a higher priority. */
+PRIVATE bool helper_is_called_away(Thread *self);
 
 #endif

@@ -129,6 +129,11 @@ int process_cpu_count(void)
     return cpu_count;
 }
 
+bool process_has_cpu(int cpu)
+{
+    return CPU_ISSET(cpu, &process_cpus);
+}
+
 /* A forked child often pins itself, and means that for all of its threads, so a child reads the mask anew. */
 static void take_process_cpus(void)
 {
@@ -182,10 +187,9 @@ int current_cpu(void)
     return sched_getcpu();
 }
 
-void steer_to_this_cpu(Steering *steering, int busy_cpus)
+static void steer_to_cpu(Steering *steering, int cpu, int busy_cpus)
 {
     cpu_set_t allowed, here;
-    int cpu = sched_getcpu();
     if (!steering->allowed || cpu < 0 || pthread_getaffinity_np(steering->thread, sizeof allowed, &allowed))
         return;
     if (!CPU_ISSET(cpu, &allowed) || CPU_COUNT(&allowed) == 1 || CPU_COUNT(&allowed) > busy_cpus)
@@ -196,6 +200,19 @@ void steer_to_this_cpu(Steering *steering, int busy_cpus)
     CPU_SET(cpu, &here);
     if (pthread_setaffinity_np(steering->thread, sizeof here, &here) == 0)
         steering->cpu = cpu + 1;
+}
+
+void steer_to_this_cpu(Steering *steering, int busy_cpus)
+{
+    steer_to_cpu(steering, sched_getcpu(), busy_cpus);
+}
+
+bool move_to_cpu(int cpu)
+{
+    Steering self = {pthread_self(), true};
+    steer_to_cpu(&self, cpu, CPU_SETSIZE);
+    steering_undo(&self);
+    return self.cpu;
 }
 
 void steering_undo(Steering *steering)
@@ -270,6 +287,8 @@ void thread_set_up(const char *kind, int number) {}
 void threads_confine(const int *cpus, int count) {}
 int current_cpu(void) { return -1; }
 int process_cpu_count(void) { return 0; }
+bool process_has_cpu(int cpu) { return false; }
+bool move_to_cpu(int cpu) { return false; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }

@@ -67,6 +67,9 @@ PRIVATE void threads_confine(const int *cpus, int count);
 PRIVATE int current_cpu(void);
 /* How many CPUs the process had at platform_init; zero where the system does not tell. */
 PRIVATE int process_cpu_count(void);
+PRIVATE bool process_has_cpu(int cpu);
+/* Moves the calling thread, which must be one of ours, and leaves it free to move on. False if it may not run there. */
+PRIVATE bool move_to_cpu(int cpu);
 
 /* Has a sleeping thread wake on the waker's CPU. With every CPU busy, Linux often queues it on another, and the one
  * that the waker then leaves stands idle: for 0.9 ms a hand-over, on two virtual Zen 4 cores. */

@@ -14,4 +14,11 @@ static inline int priority_at(PrioritySource source)
     return source ? PEEK(source) : PRIORITY_NORMAL;
 }
 
+/* A source that never changes, for a thread that runs another's work. */
+static inline PrioritySource fixed_priority(int priority)
+{
+    static const _Atomic int low = PRIORITY_LOW, high = PRIORITY_HIGH;
+    return priority == PRIORITY_NORMAL ? NULL : priority < PRIORITY_NORMAL ? &low : &high;
+}
+
 #endif

@@ -9,6 +9,7 @@
 #include "loop.h"
 #include "monitor.h"
 #include "pool.h"
+#include "preemption.h"
 #include "spawn_queues.h"
 #include "spawning.h"
 #include "stand_ins.h"
@@ -29,6 +30,7 @@ static const Hooks hooks = {
     .swap_stop_check = thread_swap_stop_check,
     .follow_priority = thread_follow_priority,
     .priority = thread_priority,
+    .priority_source = thread_priority_source,
     .likely_lanes = loop_likely_lanes,
 };
 
@@ -57,6 +59,8 @@ static void after_fork_in_child(void)
     permits_reset(permits.total, this_thread.has_permit);
     thread_after_fork();
     helpers_reset();
+    preemption_reset();
+    topology_after_fork();
     boards_reset();
     spawn_queues_reset();
     stand_ins_reset();
@@ -75,6 +79,8 @@ bool scheduler_init(int cores)
     stand_ins_init(stand_in_main);
     monitor_init(pool_inspect);
     permits_reset(cores < MAX_PERMITS ? cores : MAX_PERMITS, 0);
+    if (permits.total > 2) /* with fewer, there is no choice of core or of victim */
+        topology_read("/sys/devices/system/cpu");
     if (boards_reset() && pthread_atfork(monitor_before_fork, monitor_after_fork_in_parent, after_fork_in_child) == 0)
         return true;
     permits.total = 0;

@@ -13,11 +13,15 @@ typedef struct {
 PRIVATE extern Thieves thieves;
 
 /* NULL if all are in use. */
-PRIVATE Deque *spawn_queue_take(void);
+PRIVATE Deque *spawn_queue_take(int priority);
 /* The queue must be empty. */
 PRIVATE void spawn_queue_release(Deque *queue);
-/* A queue that seems to hold a task. The search starts at `own`, which may be NULL, so that thieves spread out. */
-PRIVATE Deque *spawn_queue_with_work(const Deque *own);
+/* A queue that seems to hold a task. The search starts at `own`, which may be NULL, so that thieves spread out.
+ * It picks the highest priority, and then a queue that was taken in this thread's cache. */
+PRIVATE Deque *spawn_queue_with_work(const Deque *own, int least_priority);
+/* A queue's tasks have the priority that its owner last noted. */
+PRIVATE void spawn_queue_note_priority(Deque *queue, int priority);
+PRIVATE int spawn_queue_priority(const Deque *queue);
 PRIVATE void spawn_queues_reset(void);
 
 static inline bool thieves_can_be_called(void)
@@ -29,6 +33,8 @@ static inline bool thieves_can_be_called(void)
 PRIVATE void thieves_call(void);
 /* The same, if any task is queued and a permit is spare. */
 PRIVATE void thieves_call_if_needed(void);
+/* Asks lower work for its permits, for thieves. */
+PRIVATE void thieves_request(int priority);
 /* A thief that was called has found work or given up, so another may be called. */
 PRIVATE void thieves_call_answered(void);
 

@@ -26,7 +26,9 @@ _Static_assert(sizeof(Spawned) <= sizeof(oarlock_task), "a spawned task must fit
 
 static inline Deque *queue_of(Thread *self)
 {
-    return UNLIKELY(!self->spawn_queue) ? self->spawn_queue = spawn_queue_take() : self->spawn_queue;
+    if (UNLIKELY(!self->spawn_queue))
+        self->spawn_queue = spawn_queue_take(priority_at(self->priority));
+    return self->spawn_queue;
 }
 
 /* The thief's side. A thread steals only while its own queue is empty, so every task that appears on that queue until
@@ -49,11 +51,16 @@ static void run_stolen(Spawned *spawned, Thread *self)
 
 bool task_steal_and_run(Thread *self)
 {
-    Deque *victim = spawn_queue_with_work(self->spawn_queue);
+    Deque *victim = spawn_queue_with_work(self->spawn_queue, self->helper_lane ? priority_at(self->priority) : PRIORITY_LOW);
     Spawned *spawned = victim ? deque_steal(victim) : NULL;
     if (!spawned)
         return false;
     thieves_call_answered();
+    if (permits_are_prioritised()) {
+        thread_follow_priority(fixed_priority(spawn_queue_priority(victim)));
+        if (deque_has_items(victim))
+            thieves_request(self->counted_priority);
+    }
     if (self->counters)
         busy_begin(self->counters, clock_now());
     run_stolen(spawned, self);
@@ -112,7 +119,8 @@ static Spawned *steal_descendant(Spawned *awaited)
 
 static void await_stolen(Spawned *spawned, Thread *self)
 {
-    for (Nanos give_up = clock_now() + JOIN_SPIN; self->has_permit && !permits_are_wanted() && clock_now() < give_up;) {
+    Nanos give_up = clock_now() + JOIN_SPIN;
+    while (self->has_permit && permits_owed(priority_at(self->priority)) <= 0 && clock_now() < give_up) {
         if (latch_is_open(&spawned->unfinished))
             return;
         if (deque_has_items(spawned->queue)) { /* this join may not run later tasks, so it parks for one who may */

@@ -7,7 +7,8 @@
 
 PRIVATE void task_spawn(oarlock_task *task, oarlock_task_fn fn, void *arg);
 PRIVATE void task_join(oarlock_task *task);
-/* For a thread with a permit and an empty spawn queue: steals and runs one task. False if there was none. */
+/* For a thread with a permit and an empty spawn queue: steals and runs one task. False if there was none.
+ * The thread takes on the task's priority, and keeps it. A helper takes no task below its own. */
 PRIVATE bool task_steal_and_run(Thread *self);
 
 #endif

@@ -24,6 +24,11 @@ typedef struct {
     int unseating_block;       /* which of those gave up a worker's seat, or 0 */
     StopCheck stop_check;
     PrioritySource priority;
+    int counted_priority;  /* as the census of holders has it */
+    Nanos sheltered_until; /* having aged in line, it does not give way till then */
+    bool owes_turn;        /* it went ahead of its equals in line, so its slice is over at its next checkpoint */
+    int core;              /* the receipt from core_occupy, or 0 */
+    bool evicted;          /* a helper, between eviction_begin and eviction_end */
 
     int loops;          /* loop bodies on the stack */
     Board *board;       /* kept from one loop to the next, until the last bracket closes */

@@ -14,7 +14,9 @@ static void begin(Steering *steering) { queued++; }
 static void end(Steering *steering) { steered -= steering->cpu, queued--; }
 static _Thread_local int own_cpu;
 static int wake_cpu(bool steerable) { return own_cpu; }
-static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer, wake_cpu}};
+static _Thread_local PrioritySource own_source;
+static PrioritySource source(void) { return own_source; }
+static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer, wake_cpu, .priority_source = source}};
 
 static int never(void *unused) { return 0; }
 
@@ -87,9 +89,46 @@ static void a_run_on_the_freed_cpu_passes_but_only_a_few_times(void)
     assert(near[NEAR - 1].admitted && !first);
 }
 
+static void *run_once(void *priority)
+{
+    Ticket ticket;
+    own_source = priority;
+    admit(&pool, &ticket, 1, 1, never, NULL);
+    assert(ticket.priority == PRIORITY_HIGH); /* and not out of patience */
+    dismiss(&pool, &ticket);
+    return NULL;
+}
+
+static void higher_runs_pass_and_so_do_raised_ones(void)
+{
+    enum { WAITERS = 3 };
+    _Atomic int priorities[WAITERS];
+    pthread_t threads[WAITERS];
+    Ticket low, passing;
+    own_source = fixed_priority(PRIORITY_LOW);
+    admit(&pool, &low, 1, 1, never, NULL);
+    for (int i = 0; i < WAITERS; i++) {
+        priorities[i] = PRIORITY_LOW;
+        pthread_create(&threads[i], NULL, run_once, &priorities[i]);
+        while (queued <= i) usleep(100);
+    }
+    for (int priority = PRIORITY_NORMAL; priority <= PRIORITY_HIGH; priority++) {
+        own_source = fixed_priority(priority);
+        admit(&pool, &passing, 1, 1, when_asked_twice, NULL), dismiss(&pool, &passing);
+    }
+    for (int i = 0; i < WAITERS; i++) { /* the watcher, and then one that is not its successor */
+        priorities[i] = PRIORITY_HIGH;
+        pthread_join(threads[i], NULL);
+        assert(queued == WAITERS - 1 - i);
+    }
+    dismiss(&pool, &low);
+    assert(!first && !watcher);
+}
+
 int main(void)
 {
     peers_take_turns();
     others_pass_a_full_queue();
     a_run_on_the_freed_cpu_passes_but_only_a_few_times();
+    higher_runs_pass_and_so_do_raised_ones();
 }

@@ -3,21 +3,15 @@
  * Whatever the core claims to order is plain memory here, so that a missing order is a reported race. */
 #define _GNU_SOURCE
 #include <sched.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "brackets.h"
 #include "latch.h"
 #include "permits.h"
 #include "pool.h"
-#include "scheduler.h"
+#include "preemption.h"
+#include "stress.h"
 #include "trace.h"
 
-#define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1)))
-#define ADD(word, amount) (atomic_fetch_add_explicit(word, amount, RELAXED) + (amount)) /* orders nothing */
-
-static const oarlock_api *api = &scheduler_api;
 static Nanos run_length = 200 * MILLISECOND, end_of_run;
 
 static bool time_remains(void) { return clock_now() < end_of_run; }
@@ -81,6 +75,7 @@ static void test_deque(void)
 
 enum { MAX_ITEMS = 600 };
 static atomic_int computing, helped;
+static bool may_overdraw; /* or wait in the middle of a body, which `computing` does not see */
 static _Thread_local int bodies_open;
 
 typedef struct {
@@ -96,7 +91,7 @@ static void checked_body(void *arg, int lane, size_t start, size_t stop)
 {
     Loop *loop = arg;
     if (bodies_open++ == 0)
-        CHECK(ADD(&computing, 1) <= api->num_lanes());
+        CHECK(ADD(&computing, 1) <= api->num_lanes() || may_overdraw);
     CHECK(0 <= lane && lane < api->num_lanes() && loop->lane_in_use[lane]++ == 0);
     CHECK(start < stop && stop <= loop->n && start % loop->grain == 0 && (stop % loop->grain == 0 || stop == loop->n));
     (void)ADD(&helped, lane > 0);
@@ -358,6 +353,35 @@ static void test_controls(void)
     on_threads(3, control_thread);
 }
 
+/* priorities: loops and spawns of every priority, which another thread keeps changing. The census comes out even. */
+
+enum { RANKED_THREADS = 9 };
+static _Atomic int priorities[RANKED_THREADS];
+
+static void *ranked_thread(void *index)
+{
+    if (index) {
+        thread_follow_priority(&priorities[(intptr_t)index]);
+        return (intptr_t)index % 2 ? caller_thread(index) : forest_thread(index);
+    }
+    for (unsigned seed = 1; time_remains(); usleep(300))
+        POKE(&priorities[rand_r(&seed) % RANKED_THREADS], PRIORITY_LOW + rand_r(&seed) % 3);
+    return NULL;
+}
+
+static void test_priorities(void)
+{
+    may_overdraw = true;
+    for (int threads = 3; threads <= RANKED_THREADS; threads += 3) {
+        end_of_run = clock_now() + run_length / 2;
+        on_threads(threads, ranked_thread);
+    }
+    while (permits_held())
+        usleep(100);
+    CHECK(!holders_below(PRIORITY_NORMAL) && !holders_below(PRIORITY_HIGH));
+    CHECK(!PEEK(&permits.waiters.low) && !PEEK(&permits.waiters.high));
+}
+
 /* Pools. */
 
 typedef struct Task {
@@ -519,7 +543,7 @@ static int cpu_served_first(int here, int there, Nanos due)
             usleep(100);
     }
     usleep(5000); /* more than a slice */
-    CHECK(permit_is_due(0) == (due < clock_now()));
+    CHECK(permit_is_due(0, PRIORITY_NORMAL) == (due < clock_now()));
     permit_hand_on();
     while (!last_served)
         usleep(100);
@@ -539,7 +563,10 @@ static void test_nearby(void)
         if (CPU_ISSET(cpu, &allowed))
             cpus[found++] = cpu;
     CHECK(found == 2);
+    cpu_set_t after;
+    CHECK(move_to_cpu(cpus[1]) && sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&allowed, &after));
     pin(cpus[0]);
+    CHECK(!move_to_cpu(cpus[1]) && current_cpu() == cpus[0]);
     while (permit_try()) {}
     CHECK(cpu_served_first(cpus[0], cpus[1], clock_now() + 1000 * SECOND) == cpus[0]);
     CHECK(cpu_served_first(cpus[0], cpus[1], clock_now()) == cpus[1]);
@@ -552,7 +579,9 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
+    } scenarios[] = {{"priorities", test_priorities}, {"line_order", test_line_order}, {"giving_way", test_giving_way},
+                     {"ageing", test_ageing}, {"lock_in_loop", test_lock_in_loop}, {"search_order", test_search_order},
+                     {"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"spawns", test_spawns},
                      {"stand_in", test_stand_in}, {"controls", test_controls}, {"nearby", test_nearby}};
     CHECK(argc == 4 && scheduler_init(atoi(argv[1])));

@@ -1,4 +1,4 @@
-"""Model-checks the real deque, sleep protocol and join under Relacy, and shows that a weakened order fails."""
+"""Model-checks the real deque, sleep protocol, join and permits under Relacy, and shows that a weakened order fails."""
 
 import os
 import subprocess
@@ -13,6 +13,7 @@ CORE = Path(__file__).parents[3] / "threadpool" / "core"
 EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # `make check-all` searches further
 DEQUE = ["last_items", "two_thieves", "wrap_and_grow"]
 SLEEP = ["going_to_sleep", "searcher_leaves", "worker_blocks"]
+CORES = ["one_helper_leaves", "raised_in_line", "low_gives_way", "racks_grow"]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_every_execution_with_few_preemptions(check, scenario, preemptions):
     assert verdict == "SUCCESS", history
 
 
-@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, "join_meets_thief"])
+@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *CORES, "join_meets_thief"])
 def test_seeded_executions_with_any_number(check, scenario):
     verdict, history = check(scenario, "random", 20_000 * EFFORT)
     assert verdict == "SUCCESS", history
@@ -69,6 +70,10 @@ def test_seeded_executions_with_any_number(check, scenario):
         ("searcher_leaves", "stop_searching update acq_rel", "DEADLOCK"),
         ("going_to_sleep", "deque_has_items load acq_rel", "DEADLOCK"),
         ("worker_blocks", "deque_has_items load acq_rel", "DEADLOCK"),
+        ("raised_in_line", "put_back load acq_rel", "DEADLOCK"),
+        ("one_helper_leaves", "eviction_end update relaxed", "USER ASSERT FAILED"),
+        ("racks_grow", "rack_at load relaxed", "DATA RACE"),
+        ("low_gives_way", "deal store relaxed", None),
         ("going_to_sleep", "latch_count_down update relaxed", "DATA RACE"),
         ("join_meets_thief", "latch_is_open load relaxed", None),
     ],

@@ -29,6 +29,10 @@ CASES = [
     ),
     *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks", "spawns")),
     *((build, CPUS, "nearby") for build in ("plain", "tsan") if 2 <= CPUS <= 256),
+    *((build, permits, "priorities") for build in ("plain", "tsan") for permits in (2, 16)),
+    *((build, permits, "giving_way") for build, permits in (("plain", 2), ("plain", 8), ("tsan", 3))),
+    *((build, 2, scenario) for build in ("plain", "tsan") for scenario in ("line_order", "ageing", "lock_in_loop")),
+    ("plain", 2, "search_order"),
     ("posix", 2, "loops"),
     ("posix", 2, "tasks"),
 ]
@@ -43,7 +47,7 @@ def program(tmp_path_factory):
         if not target.exists():
             if name == "tsan":
                 require_tsan(folder)
-            sources = [HERE / "stress.c", *sorted(CORE.glob("*.c"))]
+            sources = [HERE / "stress.c", HERE / "priorities.c", *sorted(CORE.glob("*.c"))]
             subprocess.run([*COMPILER, *BUILDS[name], f"-I{CORE}", *sources, "-lm", "-o", target], check=True)
         return target
 

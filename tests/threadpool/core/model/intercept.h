@@ -35,25 +35,7 @@
         (*(expected) = MODEL(COMPARE_EXCHANGE, word, value, wanted_, order)) == wanted_; \
     })
 
-#undef atomic_load
-#undef atomic_store
-#undef atomic_exchange
-#undef atomic_fetch_add
-#undef atomic_fetch_sub
-#undef atomic_fetch_and
-#undef atomic_fetch_or
-#undef atomic_compare_exchange_strong
-#undef atomic_compare_exchange_weak
-#define atomic_load(word) atomic_load_explicit(word, __ATOMIC_SEQ_CST)
-#define atomic_store(word, value) atomic_store_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_exchange(word, value) atomic_exchange_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_fetch_add(word, value) atomic_fetch_add_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_fetch_sub(word, value) atomic_fetch_sub_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_fetch_and(word, value) atomic_fetch_and_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_fetch_or(word, value) atomic_fetch_or_explicit(word, value, __ATOMIC_SEQ_CST)
-#define atomic_compare_exchange_weak atomic_compare_exchange_strong
-#define atomic_compare_exchange_strong(word, expected, value) \
-    atomic_compare_exchange_strong_explicit(word, expected, value, __ATOMIC_SEQ_CST, 0)
+#include "../implicit_orders.h"
 
 #define pthread_mutex_lock model_lock
 #define pthread_mutex_unlock model_unlock
@@ -62,3 +44,4 @@
 #define clock_gettime(clock, now) (*(now) = (struct timespec){1, model_time()})
 
 #define DEQUE_FIRST_CAPACITY 2
+#define BOARDS_IN_RACK 1

@@ -1,6 +1,9 @@
 /* Small uses of the real core, for the checker to run in every order; and platform.h, on the checker's threads. */
 #include "brackets.h"
+#include "helpers.h"
+#include "loop.h"
 #include "pool.h"
+#include "preemption.h"
 #include "spawning.h"
 
 void *allocate_lines(size_t size) { return model_allocate(size); }
@@ -9,6 +12,8 @@ void futex_wake(atomic_uint *word) { model_wake(word); }
 void thread_set_up(const char *kind, int number) {}
 int current_cpu(void) { return -1; }
 int process_cpu_count(void) { return 0; }
+bool process_has_cpu(int cpu) { return false; }
+bool move_to_cpu(int cpu) { return false; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}
 Probe probe_self(void) { return (Probe){0}; }
@@ -17,12 +22,16 @@ bool probe_is_runnable(Probe probe) { return false; }
 void platform_init(void) {}
 void platform_after_fork(void) {}
 
-/* Only workers start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
+static void *help_until_stopped(void *lane);
+
+/* Only workers start, and the helper of one scenario.
+ * With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
 bool thread_start(void *(*main)(void *), void *arg, bool takes_signals)
 {
-    if (takes_signals)
+    bool starts = takes_signals || main == help_until_stopped;
+    if (starts)
         model_start(main, arg);
-    return takes_signals;
+    return starts;
 }
 
 void *thread_state(size_t *size)
@@ -180,9 +189,170 @@ static void join_meets_thief(void)
     model_await_threads();
 }
 
+/* Eviction: of the helpers that see one permit owed, one leaves. */
+
+static int evicted;
+
+static void *look_for_debts(void *unused)
+{
+    for (int looks = 0; looks < 2; looks++)
+        if (eviction_begin(PRIORITY_NORMAL)) {
+            evicted++;
+            permit_hand_on();
+            eviction_end();
+            break;
+        }
+    return NULL;
+}
+
+static void one_helper_leaves(void)
+{
+    evicted = 0;
+    permits_reset(4, 4);
+    permit_force();
+    for (int helper = 0; helper < 3; helper++)
+        model_start(look_for_debts, NULL);
+    model_await_threads();
+    model_check(evicted == 1);
+}
+
+/* The line: a waiter is moved up while the one permit changes hands. Nobody is forgotten, and no two hold it. */
+
+static _Atomic int levels[3];
+
+static void *take_a_turn(void *level)
+{
+    thread_follow_priority(level);
+    thread_enter();
+    model_write(&permits.total);
+    thread_leave();
+    return NULL;
+}
+
+static void raised_in_line(void)
+{
+    permits_reset(1, 1);
+    POKE(&levels[0], PRIORITY_LOW);
+    POKE(&levels[1], PRIORITY_LOW);
+    thread_follow_priority(&levels[0]);
+    thread_enter_with_permit();
+    model_start(take_a_turn, &levels[1]);
+    model_start(take_a_turn, &levels[2]);
+    model_write(&permits.total);
+    POKE(&levels[1], PRIORITY_HIGH);
+    thread_checkpoint();
+    model_write(&permits.total);
+    thread_leave();
+    model_await_threads();
+    model_check(PEEK(&permits.free) == 1 && !PEEK(&permits.waiters.low) && !PEEK(&permits.waiters.high));
+}
+
+/* Giving way: a low caller's permit goes to a helper of a higher loop, and comes back. Each item runs once. */
+
+static int item_runs[3];
+static atomic_uint helper_rounds;
+static atomic_bool helper_must_stop, helper_stopped;
+static Latch loop_done;
+
+static void run_items(void *unused, int lane, size_t start, size_t stop)
+{
+    for (size_t i = start; i < stop; i++) {
+        item_runs[i]++;
+        model_write(&item_runs[i]);
+    }
+}
+
+static void *help_until_stopped(void *lane)
+{
+    Thread *self = &this_thread;
+    *self = (Thread){.helper_lane = 1, .has_permit = true, .depth = 1, .loops = 1};
+    for (Lookout lookout = {1}; !atomic_load(&helper_stopped);) {
+        thread_begin_helping(self, helper_await_call(1));
+        if (atomic_load(&helper_must_stop)) {
+            atomic_store(&helper_stopped, true); /* it keeps its permit */
+        } else {
+            for (int looks = 0; looks < 3 && !self->evicted; looks++) {
+                Board *board = boards_search(&lookout, self->counted_priority);
+                if (board)
+                    board_help(board, &lookout, self);
+            }
+            thread_end_helping(self);
+            helper_hand_back_permit(1, false);
+            if (self->evicted)
+                eviction_end();
+            self->evicted = false;
+        }
+        atomic_fetch_add(&helper_rounds, 1);
+        futex_wake(&helper_rounds);
+    }
+    return NULL;
+}
+
+static void *run_higher_loop(void *unused)
+{
+    thread_enter_with_permit();
+    for (int i = 0; i < 3; i++)
+        model_write(&item_runs[i]);
+    loop_run(3, 1, run_items, NULL);
+    for (int i = 0; i < 3; i++) {
+        model_read(&item_runs[i]);
+        model_check(item_runs[i] == 1);
+    }
+    thread_leave();
+    latch_count_down(&loop_done, 1);
+    return NULL;
+}
+
+static void low_gives_way(void)
+{
+    memset(item_runs, 0, sizeof item_runs);
+    permits_reset(2, 2);
+    boards_reset();
+    latch_reset(&loop_done, 1);
+    POKE(&levels[0], PRIORITY_LOW);
+    thread_follow_priority(&levels[0]);
+    thread_enter_with_permit();
+    helpers_init(help_until_stopped);
+    helpers_start();
+    model_start(run_higher_loop, NULL);
+    for (int steps = 0; steps < 12; steps++)
+        thread_checkpoint();
+    thread_leave();
+    while (!latch_sleep(&loop_done, FOREVER)) {}
+    atomic_store(&helper_must_stop, true);
+    for (unsigned seen; seen = atomic_load(&helper_rounds), !atomic_load(&helper_stopped) && !helpers_recruit(1);)
+        futex_wait(&helper_rounds, seen, FOREVER);
+    model_await_threads();
+    model_check(PEEK(&permits.free) == 1);
+}
+
+/* Boards: threads that find every rack full add one, and each gets a board of its own. */
+
+static void *use_a_board(void *unused)
+{
+    Board *board = board_take();
+    model_write(&board->index);
+    board_release(board);
+    return NULL;
+}
+
+static void racks_grow(void)
+{
+    permits_reset(1, 0);
+    boards_reset();
+    for (int thread = 0; thread < 3; thread++)
+        model_start(use_a_board, NULL);
+    model_await_threads();
+    model_check(boards_in_use() == 0);
+}
+
 Scenario scenario_named(const char *name)
 {
 #define OFFER(scenario) if (strcmp(name, #scenario) == 0) return scenario
+    OFFER(one_helper_leaves);
+    OFFER(raised_in_line);
+    OFFER(low_gives_way);
+    OFFER(racks_grow);
     OFFER(last_items);
     OFFER(two_thieves);
     OFFER(wrap_and_grow);
