@@ -17,6 +17,7 @@ typedef struct {
     PrioritySource (*follow_priority)(PrioritySource source);
     int (*priority)(void);
     int (*swap_priority)(int priority); /* see thread_swap_priority */
+    PrioritySource (*priority_source)(void);
     /* How many cores a loop of the calling thread could get now: a guess for planning, from 1 to num_lanes. */
     int (*likely_lanes)(void);
 } Hooks;
