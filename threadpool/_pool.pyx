@@ -11,8 +11,8 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memset
 
-from .native._scope cimport SCOPE_CANCELLED, SCOPE_EXPIRED, SCOPE_GOES_ON, ScopeState, ScopeStop
-from .native._scope cimport current_scope, reset_scope, scope_stop, set_scope
+from .native._hooks cimport SCOPE_CANCELLED, SCOPE_EXPIRED, SCOPE_GOES_ON, ScopeStop, scope_cancel, scope_stop
+from .native._scope cimport ScopeState, current_scope, reset_scope, set_scope
 from .tasks._core cimport *
 from .tasks._cpython cimport *
 

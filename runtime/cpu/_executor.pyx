@@ -22,7 +22,7 @@ from posix.types cimport clockid_t
 from ...ops.base._kernel cimport *
 from ...ops.base._rows cimport MAX_ROW_OPERANDS, RowKernel, Rows, run_on_slices
 from ...threadpool.native._hooks cimport TRACE_STEP, Nanos, StopCheck, TraceHooks, swap_stop_check, trace_hooks_in
-from ...threadpool.native._scope cimport ScopeTerms
+from ...threadpool.native._hooks cimport ScopeTerms
 from ..memory._memory cimport *
 
 import numpy as np
@@ -36,7 +36,7 @@ cnp.import_array()
 cdef extern from "memory/admission.h" nogil:
     ctypedef struct Ticket:
         pass
-    void admit(const oarlock_api*, Ticket*, double, int, int (*)(void*) noexcept nogil, void*)
+    void admit(const oarlock_api*, Ticket*, double, int, StopCheck)
     void dismiss(const oarlock_api*, Ticket*)
 
 cdef extern from * nogil:
@@ -340,8 +340,8 @@ cdef class Program:
         cdef bint large = forecast(&self.memory, input_bytes) >= LARGE_RUN
         cdef Ticket ticket
         if large and self.is_bounded:
-            admit(pool, &ticket, forecast(&self.work, input_bytes), ctx.lanes, should_stop, frame)
-        cdef StopCheck outer = swap_stop_check(pool, StopCheck(should_stop, frame))
+            admit(pool, &ticket, forecast(&self.work, input_bytes), ctx.lanes, StopCheck(should_stop, frame, frame.scope))
+        cdef StopCheck outer = swap_stop_check(pool, StopCheck(should_stop, frame, frame.scope))
         pool.enter()
         frame.arena, frame.work = arena_take(large), 0
         if frame.arena == NULL:

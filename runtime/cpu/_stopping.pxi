@@ -3,8 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from posix.time cimport CLOCK_MONOTONIC_COARSE
 
-from ...threadpool.native._hooks cimport TRACE_SCOPE, swap_priority
-from ...threadpool.native._scope cimport SCOPE_CANCELLED, SCOPE_GOES_ON, ScopeState, ScopeStop, current_scope, scope_stop
+from ...threadpool.native._hooks cimport SCOPE_CANCELLED, SCOPE_GOES_ON, TRACE_SCOPE, ScopeStop, scope_stop, swap_priority
+from ...threadpool.native._scope cimport ScopeState, current_scope
 
 import sys
 import threading
@@ -102,7 +102,7 @@ cdef inline int stop_as(Ctx* ctx, int status, const char* reason) noexcept nogil
 
 cdef inline int reason_to_stop(const Stop* stop, const ScopeTerms* scope, const char** reason) noexcept nogil:
     """Returns the run's status, and sets `reason` unless that is OK."""
-    cdef ScopeStop verdict = SCOPE_GOES_ON if scope == NULL else scope_stop(scope)
+    cdef ScopeStop verdict = scope_stop(scope)
     if verdict == SCOPE_CANCELLED:
         reason[0] = "the run's scope was cancelled"
         return CANCELLED
@@ -189,7 +189,7 @@ cdef int should_stop(void* arg) noexcept nogil:
 
 cdef inline StopCheck suspend_stop_check() noexcept nogil:
     """Before Python code, which may switch greenlets and so move the frame that the check points to."""
-    return swap_stop_check(pool, StopCheck(NULL, NULL))
+    return swap_stop_check(pool, StopCheck(NULL, NULL, NULL))
 
 
 cdef void handle_signals(Frame* frame) noexcept with gil:

@@ -10,7 +10,7 @@ enum { PASSES_PER_CORE = 2 }; /* so being passed delays a run by the length of a
 /* One lock will do: a run takes it twice, and only runs of a millisecond or more come here. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ticket *first; /* running and waiting, in order of arrival */
-static Ticket *watcher; /* the one waiter that wakes every slice, to see whether any waiter's priority has been raised */
+static Ticket *watcher; /* the one waiter that wakes every slice, to see if any has been raised or its scope has stopped */
 
 static void forget_runs(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER, first = watcher = NULL; }
 
@@ -76,12 +76,20 @@ static void follow_priorities(void)
         if (!t->admitted && may_start(t)) t->admitted = 1, pthread_cond_signal(t->woken);
 }
 
+static void let_stopped_runs_go(void)
+{
+    for (Ticket *t = first; t; t = t->next)
+        if (!t->admitted && scope_stop(t->scope)) t->admitted = 1, pthread_cond_signal(t->woken);
+}
+
+static int needs_watching(const Ticket *ticket) { return ticket->source || ticket->scope; }
+
 /* The latest arrival is likely to wait longest. */
 static void pass_on_watch(void)
 {
     watcher = NULL;
     for (Ticket *t = first; t; t = t->next)
-        if (!t->admitted && t->source) watcher = t;
+        if (!t->admitted && needs_watching(t)) watcher = t;
     if (watcher) pthread_cond_signal(watcher->woken);
 }
 
@@ -92,19 +100,19 @@ static void lose_patience(Ticket *ticket)
         if (t->higher_finished && are_peers(t, ticket)) t->higher_finished = 0, t->peer_finished = 1;
 }
 
-static void wait_for_turn(const Hooks *hooks, Ticket *ticket, int (*should_stop)(void *), void *arg)
+static void wait_for_turn(const Hooks *hooks, Ticket *ticket, StopCheck check)
 {
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     ticket->woken = &woken;
     for (Nanos last_progress = clock_now(), last_asked = last_progress; !ticket->admitted;) {
-        if (!watcher && ticket->source) watcher = ticket;
+        if (!watcher && needs_watching(ticket)) watcher = ticket;
         ticket->cpu = hooks->likely_wake_cpu(ticket->steering.allowed);
         sleep_briefly(&woken, watcher == ticket ? TIME_SLICE : POLL);
-        if (watcher == ticket) follow_priorities();
+        if (watcher == ticket) follow_priorities(), let_stopped_runs_go();
         if (ticket->admitted) break;
         if (watcher == ticket && clock_now() - last_asked < POLL) continue;
         pthread_mutex_unlock(&lock);
-        const int stops = should_stop(arg);
+        const int stops = check.should_stop(check.arg);
         pthread_mutex_lock(&lock);
         if (stops) break;
         last_asked = clock_now();
@@ -119,16 +127,16 @@ static void wait_for_turn(const Hooks *hooks, Ticket *ticket, int (*should_stop)
     pthread_cond_destroy(&woken);
 }
 
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int (*should_stop)(void *), void *arg)
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, StopCheck check)
 {
     const PrioritySource source = hooks_in(pool)->priority_source();
-    *ticket = (Ticket){.work = work, .limit = limit, .source = source, .priority = priority_at(source)};
+    *ticket = (Ticket){.work = work, .limit = limit, .source = source, .priority = priority_at(source), .scope = check.scope};
     pthread_mutex_lock(&lock);
     *link_to(NULL) = ticket;
     const int waits = !may_start(ticket);
     if (waits) {
         hooks_in(pool)->admission_begin(&ticket->steering);
-        wait_for_turn(hooks_in(pool), ticket, should_stop, arg);
+        wait_for_turn(hooks_in(pool), ticket, check);
     }
     ticket->admitted = 1;
     pthread_mutex_unlock(&lock);

@@ -16,6 +16,7 @@ typedef struct Ticket {
     int limit; /* it may start once fewer peers than this are ahead of it */
     PrioritySource source;
     int priority; /* follows the source until the run is admitted */
+    const ScopeTerms *scope; /* or NULL */
     int admitted, peer_finished, higher_finished;
     int cpu;          /* where it is likely to wake, or negative if that does not matter */
     int times_passed; /* by later peers, which would wake on the CPU that had come free */
@@ -24,9 +25,10 @@ typedef struct Ticket {
 } Ticket;
 
 /* Waits until fewer than `limit` peers are ahead. It goes on regardless if no peer has finished for a while, so that
- * a run which is stuck holds nobody up for long; and once should_stop(arg) is true, which it asks about every 20 ms
- * with no lock held. In every case, the pool's `enter` and then `dismiss` must follow. */
-void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, int (*should_stop)(void *), void *arg);
+ * a run which is stuck holds nobody up for long; once the check says to stop, which it asks about every 20 ms
+ * with no lock held; and within a slice if the check's scope stops. In every case, the pool's `enter` and then
+ * `dismiss` must follow. */
+void admit(const oarlock_api *pool, Ticket *ticket, double work, int limit, StopCheck check);
 void dismiss(const oarlock_api *pool, Ticket *ticket);
 
 #endif

@@ -18,11 +18,13 @@ from oarlock.runtime import ModelError, Predictor
 from oarlock.threadpool import (
     Async,
     AsyncIO,
+    Overloaded,
     TaskGroup,
     ThreadPool,
     ThreadPoolExecutor,
     blocking,
     parallel_for,
+    scope,
     when_all,
     when_any,
 )
@@ -137,6 +139,41 @@ def cancel(caller):
                 future.result()
         else:
             case.check(future.result)
+
+
+@kind(60)
+def scoped(caller):
+    """Each run is right or was stopped by its scope, and each task ran once or was dropped."""
+    ran, priorities = [], ["low", "normal", "high"]
+    with scope(caller.choice([None, None, 1e-4, 1e-3, 1e-2, 100]), caller.choice(priorities)) as request:
+        runs = [(case, case.model.predictor.submit(case.feeds)) for case in caller.cases(3)]
+        futures = [Async(ran.append, number) for number in range(caller.randint(1, 20))]
+    if caller.random() < 0.3:
+        runs[0][1].wait(caller.choice([0, 1e-3]))
+        request.cancel()
+    with scope(priority=caller.choice(priorities)):
+        concurrent.futures.wait([*futures, *(future for _, future in runs)])
+    for case, future in runs:
+        try:
+            case.check(future.result)
+        except (TimeoutError, concurrent.futures.CancelledError):
+            require(request.cancelled or request.expired, "a run was stopped in a scope that goes on")
+            caller.seen["runs stopped by a scope"] += 1
+    kept = [number for number, future in enumerate(futures) if not (future.cancelled() or future.exception())]
+    require(len(kept) == len(futures) or request.cancelled or request.expired, "a scope that goes on dropped a task")
+    require_once_each(ran, kept)
+
+
+@kind(10)
+def bounded_pool(caller):
+    ran, accepted, when_full = [], [], caller.choice(["block", "raise"])
+    with ThreadPool(caller.randint(1, 2), max_queued=caller.randint(1, 4), when_full=when_full) as pool:
+        for number in range(30):
+            with contextlib.suppress(Overloaded):
+                pool.submit(ran.append, number)
+                accepted.append(number)
+    require(when_full == "raise" or len(accepted) == 30, "a pool that should block refused a task")
+    require_once_each(ran, accepted)
 
 
 @kind(30)

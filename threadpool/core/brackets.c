@@ -58,7 +58,8 @@ static void took_permit(Thread *self)
 
 static Turn turn_of(Thread *self, bool rests)
 {
-    return (Turn){.rests = rests, .steerable = self->worker != NULL, .priority = self->priority};
+    return (Turn){.rests = rests, .steerable = self->worker != NULL, .priority = self->priority,
+                  .scope = self->stop_check.scope};
 }
 
 static void wait_for_permit(Thread *self, bool rests)
@@ -94,9 +95,20 @@ PrioritySource thread_follow_priority(PrioritySource source)
     return before;
 }
 
+int thread_swap_priority(int priority)
+{
+    Thread *self = &this_thread;
+    int before = priority_at(self->priority);
+    if (self->worker)
+        worker_set_priority(self->worker, priority);
+    else
+        thread_follow_priority(fixed_priority(priority)); /* greenlets may put these back out of order */
+    return before;
+}
+
 PrioritySource thread_priority_source(void)
 {
-    return this_thread.priority;
+    return permits_are_prioritised() ? this_thread.priority : NULL; /* a worker always has one, which nobody need watch yet */
 }
 
 int thread_priority(void)

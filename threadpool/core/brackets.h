@@ -15,6 +15,8 @@ PRIVATE StopCheck thread_swap_stop_check(StopCheck check);
 PRIVATE PrioritySource thread_follow_priority(PrioritySource source);
 PRIVATE PrioritySource thread_priority_source(void);
 PRIVATE int thread_priority(void);
+/* Sets the priority itself, and returns the previous one. A worker's stays at or above what its task has been lent. */
+PRIVATE int thread_swap_priority(int priority);
 /* The same, for a holder: also brings the census and its spawn queue up to date, since the priority may have been raised. */
 PRIVATE int thread_note_priority(Thread *self);
 PRIVATE void thread_checkpoint(void);

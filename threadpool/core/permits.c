@@ -236,6 +236,8 @@ bool permit_wait(Turn *turn, Nanos patience)
         return true;
     }
     Nanos now = clock_now(), end = patience == FOREVER ? FOREVER : now + patience;
+    if (turn->scope && turn->scope->deadline < end)
+        end = turn->scope->deadline;
     Waiter self = {.turn = turn, .steering = {pthread_self(), turn->steerable}};
     self.cpu = likely_wake_cpu(turn->steerable);
     bool served = true;
@@ -253,7 +255,7 @@ bool permit_wait(Turn *turn, Nanos patience)
             serve(&self);
             break;
         }
-        if (signal == ASLEEP) {
+        if (signal == ASLEEP || scope_stop(turn->scope)) { /* the lock orders this against permits_recall_stopped */
             leave_line(&self);
             served = false;
             break;
@@ -276,6 +278,15 @@ bool permit_wait(Turn *turn, Nanos patience)
     wake(next);
     steering_undo(&self.steering); /* if it was served just as it gave up */
     return served;
+}
+
+void permits_recall_stopped(void)
+{
+    pthread_mutex_lock(&line.lock);
+    for (Waiter *waiter = line.first; waiter; waiter = waiter->next)
+        if (scope_stop(waiter->turn->scope))
+            wake(tell(waiter, NUDGED));
+    pthread_mutex_unlock(&line.lock);
 }
 
 static void put_back(void)

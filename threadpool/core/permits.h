@@ -3,6 +3,7 @@
 #define OARLOCK_PERMITS_H
 
 #include "census.h"
+#include "scope_terms.h"
 
 enum { MAX_PERMITS = 256 };
 #define TIME_SLICE (2 * MILLISECOND) /* a holder is left alone by its equals for this long */
@@ -26,6 +27,7 @@ typedef struct {
     Nanos due;      /* within a priority, the line is sorted by this; zero until it first joins */
     Nanos joined;   /* when it first did */
     PrioritySource priority;
+    const ScopeTerms *scope; /* it leaves the line as soon as this stops; or NULL */
     bool aged; /* higher work has kept it waiting so long that it stands as high, and is owed a whole slice */
 } Turn;
 
@@ -33,6 +35,7 @@ typedef struct {
 typedef struct {
     int (*should_stop)(void *arg);
     void *arg;
+    const ScopeTerms *scope; /* or NULL. It is also asked as soon as this stops, and must then say yes */
 } StopCheck;
 
 /* Hints, so relaxed: whoever acts on one checks again, and whoever misses one looks again soon. */
@@ -93,6 +96,8 @@ PRIVATE int likely_wake_cpu(bool steerable);
 PRIVATE bool permit_try(void);
 /* Waits in line, or leaves it and returns false after `patience`. Given the same turn again, it loses no ground. */
 PRIVATE bool permit_wait(Turn *turn, Nanos patience);
+/* Ends the waits of those whose scope has been cancelled. */
+PRIVATE void permits_recall_stopped(void);
 /* Takes a permit at once, overdrawing if there is none. */
 PRIVATE void permit_force(void);
 

@@ -1,12 +1,15 @@
 /* A worker's thread follows the priority in its record for life, so another thread can raise it in mid-run. */
 #include "precedence.h"
 
-#include "thread.h"
+#include "permits.h"
 
 enum { MOST_EXTRA_PER_SEAT = 2 }; /* one for each priority that can be outranked */
 
-/* What other threads follow. These last for ever, so greenlets that put them back out of order leave none dangling. */
-static const _Atomic int fixed[] = {PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH};
+static void note_priority(int priority)
+{
+    if (priority != PRIORITY_NORMAL && !permits_are_prioritised())
+        POKE(&permits.prioritised, true);
+}
 
 static void raise_to(atomic_int *word, int least)
 {
@@ -18,23 +21,20 @@ static void raise_to(atomic_int *word, int least)
  * comes first, the loan holds. */
 void worker_lend_priority(Worker *worker, int priority)
 {
+    note_priority(priority);
     raise_to(&worker->lent, priority);
     raise_to(&worker->priority, priority);
 }
 
-int thread_swap_priority(int priority)
+void worker_set_priority(Worker *worker, int priority)
 {
-    Worker *worker = this_thread.worker;
-    int before = priority_at(this_thread.priority);
-    if (!worker) {
-        this_thread.priority = &fixed[priority - PRIORITY_LOW];
-    } else if (priority != before) {
-        if (priority == PRIORITY_LOW)
-            pool_note_priorities(worker->pool);
+    note_priority(priority);
+    if (priority == PRIORITY_LOW)
+        pool_note_priorities(worker->pool);
+    if (priority != PEEK(&worker->priority)) {
         atomic_store(&worker->priority, priority);
         raise_to(&worker->priority, atomic_load(&worker->lent));
     }
-    return before;
 }
 
 int pool_highest_queued(Pool *pool)

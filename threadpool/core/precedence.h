@@ -4,9 +4,8 @@
 
 #include "pool_records.h"
 
-/* Sets the priority of the calling thread's work, and returns the previous one for the caller to put back. A worker's
- * stays at or above what its task has been lent. */
-PRIVATE int thread_swap_priority(int priority);
+/* For the worker itself. It stays at or above what its task has been lent. */
+PRIVATE void worker_set_priority(Worker *worker, int priority);
 /* From any thread: the worker's task has at least this priority until it ends. The caller keeps it from ending meanwhile. */
 PRIVATE void worker_lend_priority(Worker *worker, int priority);
 /* For the worker itself. These pair with worker_lend_priority. */

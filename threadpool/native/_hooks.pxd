@@ -22,9 +22,20 @@ cdef extern from "../core/hooks.h" nogil:  # from the folder of oarlock.h, which
         size_t (*close)() noexcept nogil
     const TraceHooks* trace_hooks_in(const void* api)
 
+    ctypedef struct ScopeTerms:
+        Nanos deadline
+        int priority
+    ctypedef enum ScopeStop:
+        SCOPE_GOES_ON
+        SCOPE_CANCELLED
+        SCOPE_EXPIRED
+    ScopeStop scope_stop(const ScopeTerms* terms)
+    void scope_cancel(ScopeTerms* terms)
+
     ctypedef struct StopCheck:
         int (*should_stop)(void* arg) noexcept nogil
         void* arg
+        const ScopeTerms* scope
     StopCheck swap_stop_check(const void* api, StopCheck check)
 
     enum:

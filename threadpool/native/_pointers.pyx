@@ -8,8 +8,8 @@ from libc.stdint cimport INT32_MAX, SIZE_MAX, int32_t, uintptr_t
 
 from oarlock_api cimport *
 
-from ._hooks cimport FOREVER, Nanos, StopCheck, clock_now, swap_priority, swap_stop_check
-from ._scope cimport SCOPE_GOES_ON, ScopeState, ScopeTerms, current_scope, scope_stop
+from ._hooks cimport FOREVER, SCOPE_GOES_ON, Nanos, ScopeTerms, StopCheck, clock_now, scope_stop, swap_priority, swap_stop_check
+from ._scope cimport ScopeState, current_scope
 
 import sys
 
@@ -69,7 +69,7 @@ cdef void call_body(void* arg, int lane, size_t start, size_t stop) noexcept nog
 
 
 cdef inline bint has_stopped(Job* job) noexcept nogil:
-    if job.scope != NULL and scope_stop(job.scope) != SCOPE_GOES_ON:
+    if scope_stop(job.scope) != SCOPE_GOES_ON:
         __atomic_store_n(&job.stopped, 1, __ATOMIC_RELAXED)
     return __atomic_load_n(&job.stopped, __ATOMIC_RELAXED)
 
@@ -132,12 +132,13 @@ cdef class _Loop:
         if on_main_thread():
             job.signals_due = clock_now() + SIGNAL_CHECK
         cdef bint can_stop = job.signals_due != FOREVER or scope is not None
-        cdef StopCheck check = StopCheck(NULL, &job)
+        cdef StopCheck check = StopCheck(NULL, &job, NULL)
         if can_stop:
             check.should_stop = should_stop
         if scope is not None:
             scope.require_live()
-            job.scope, outer_priority = &scope.terms, swap_priority(pool, scope.terms.priority)
+            job.scope = check.scope = &scope.terms
+            outer_priority = swap_priority(pool, scope.terms.priority)
         cdef StopCheck outer = swap_stop_check(pool, check)
         with nogil:
             pool.parallel_for(items, least, call_in_pieces if can_stop else call_body, &job)

@@ -3,7 +3,7 @@
 
 from cpython.contextvars cimport get_value
 
-from ._hooks cimport PRIORITY_LOW
+from ._hooks cimport PRIORITY_LOW, SCOPE_CANCELLED, SCOPE_GOES_ON, ScopeStop, scope_stop
 
 from concurrent.futures import CancelledError
 from contextvars import ContextVar

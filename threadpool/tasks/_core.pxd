@@ -69,7 +69,6 @@ cdef extern from "core/pool.h" nogil:
     bint workers_run_errand(void (*errand)() noexcept nogil)
 
 cdef extern from "core/precedence.h" nogil:
-    int thread_swap_priority(int priority)
     void worker_lend_priority(Worker* worker, int priority)
     int worker_lent_priority(Worker* worker)
     void worker_restore_lent_priority(Worker* worker, int lent)
@@ -99,6 +98,7 @@ cdef extern from "core/brackets.h" nogil:
         int task_depth
     Thread this_thread
     int thread_priority()
+    int thread_swap_priority(int priority)
     void thread_block_begin()
     void thread_block_end()
     void thread_wait_begin()
@@ -120,6 +120,7 @@ cdef extern from "core/permits.h" nogil:
     int permits_limit()
     void permits_set_limit(int limit)
     void permits_stop_waiting()
+    void permits_recall_stopped()
 
 cdef extern from "core/scheduler.h" nogil:
     const char* OARLOCK_API_CAPSULE

@@ -17,8 +17,6 @@ cdef extern from "Python.h":
         return HAS_GIL ? (*count += change) : __atomic_add_fetch(count, change, __ATOMIC_SEQ_CST);
     }
 
-    static inline void store_relaxed(int *word, int value) { __atomic_store_n(word, value, __ATOMIC_RELAXED); }
-
     static inline PyObject *allocate_as(PyTypeObject *base, PyObject *type, PyObject *no_args)
     {
         return base->tp_new((PyTypeObject *)type, no_args, NULL);
@@ -79,7 +77,6 @@ cdef extern from "Python.h":
     """
     const bint HAS_GIL
     int64_t add_shared(int64_t* count, int64_t change)
-    void store_relaxed(int* word, int value)
     object allocate_as(PyTypeObject* base, object type, tuple no_args)
     PyObject* current_context()  # borrowed, and NULL until the thread first needs one
     bint belongs_to_cffi(object builtin)

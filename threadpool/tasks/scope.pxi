@@ -93,10 +93,11 @@ cdef class scope(ScopeState):
         for each in found:  # every flag comes first, so that no callback can hold up the stopping of a run
             with cython.critical_section(each):
                 if scope_stop(&each.terms) == SCOPE_GOES_ON:
-                    store_relaxed(&each.terms.cancelled, True)
+                    scope_cancel(&each.terms)
                 children = each.children
             if children:
                 found += [child for reference in children.copy() if (child := reference()) is not None]
+        permits_recall_stopped()
         for each in found:
             each.drop_members()
 
@@ -113,7 +114,7 @@ cdef class scope(ScopeState):
         children.add(weakref.ref(self, children.discard))
         with cython.critical_section(parent):  # so either cancel() finds this child, or this finds the flag
             if scope_stop(&parent.terms) == SCOPE_CANCELLED:
-                store_relaxed(&self.terms.cancelled, True)
+                scope_cancel(&self.terms)
         return 0
 
     cdef int enrol(self, _Future future) except -1:

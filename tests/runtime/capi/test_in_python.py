@@ -20,6 +20,7 @@ from cases import MODELS, assert_same_outputs, load_case
 from oarlock.runtime.capi import get_include, get_library
 from oarlock.runtime.compat._paddle.engine import Engine
 from oarlock.runtime.cpu.model import CpuModel
+from oarlock.threadpool import scope
 from tests.runtime.capi.c_programs import build, write_case
 
 SEGMENTATION = MODELS / "fluid/human_segmentation"
@@ -78,6 +79,12 @@ def test_threads_load_a_shared_config_once_with_or_without_the_gil(kind, config,
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check_run, [opened(kind)] * 3, [config] * 3))
     assert len(loaded) == 1
+
+
+def test_a_run_is_in_its_callers_scope(api, config):
+    check_run(api, config)
+    with scope(timeout=0, name="the request"), pytest.raises(AssertionError, match="the request has passed its timeout"):
+        check_run(api, config)
 
 
 def test_a_run_computes_without_the_gil(config):

@@ -1,5 +1,7 @@
 """A run that would not end for hours can be stopped, and the predictor works afterwards."""
 
+import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -22,6 +24,8 @@ from oarlock.ops.tensor.elementwise import Function, unary
 from oarlock.runtime import Predictor
 from oarlock.runtime.cpu._executor import RunControl
 from oarlock.runtime.cpu.model import CpuModel
+from oarlock.threadpool import ThreadPool, scope, trace
+from oarlock.threadpool._pool import _thread_priority
 
 pytestmark = pytest.mark.timeout(30)
 FOLDER = MODELS / "paddle2" / "while_if"
@@ -105,6 +109,58 @@ def test_another_thread_stops_any_run(long_run):
     threading.Timer(0.1, setattr, [control, "cancelled", True]).start()
     with pytest.raises(CancelledError, match="the op: the run was cancelled"):
         long_run(control)
+
+
+def test_a_scope_stops_any_run(long_run):
+    with scope(timeout=0.1), pytest.raises(TimeoutError, match="has passed its timeout"):
+        long_run()
+    with scope(priority="low") as request, pytest.raises(CancelledError, match="was cancelled"):
+        threading.Timer(0.1, request.cancel).start()
+        long_run(RunControl())
+    assert _thread_priority() == "normal"
+
+
+def test_a_scope_stops_its_submitted_runs_after_its_block(endless):
+    predictor, inputs = endless
+    with scope() as request:
+        futures = [predictor.submit(inputs) for _ in range(20)]
+    assert not futures[0].wait(0.05)
+    request.cancel()
+    ThreadPool.GetInstance().shutdown()
+    assert all(future.cancelled() for future in futures)
+
+
+def test_cancelling_a_runs_future_or_its_await_stops_it(endless):
+    predictor, inputs = endless
+
+    def running():
+        future = predictor.submit(inputs)
+        while not future.running():
+            time.sleep(0.001)
+        return future
+
+    async def hang_up(future):
+        async def request():
+            await future
+
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(request(), 0.01)
+
+    assert (first := running()).cancel() and first.cancelled()
+    asyncio.run(hang_up(second := running()))
+    assert second.cancelled()
+    ThreadPool.GetInstance().shutdown()  # which waits for both runs to end
+
+
+def test_a_loop_that_is_cut_into_pieces_gives_the_same_bits(tmp_path):
+    b, rng = Builder(), np.random.default_rng(0)
+    x = b.feed(rng.standard_normal((1100, 900), np.float32))
+    model = CpuModel(b.finish(b.op(matmul, x, b.feed(rng.standard_normal((900, 700), np.float32)))))
+    with trace(tmp_path / "trace.json"), scope(name="request"):
+        (in_scope,) = model.run(b.feeds)
+    assert np.array_equal(in_scope, model.run(b.feeds)[0])
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events if event.get("cat") == "scope"] == ["request (normal)"]
 
 
 WAITING_FOR_RUNS = """

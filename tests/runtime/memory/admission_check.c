@@ -32,7 +32,7 @@ static void *run_often(void *cpu)
     own_cpu = (intptr_t)cpu;
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, LIMIT, never, NULL);
+        admit(&pool, &ticket, 100 + turn, LIMIT, (StopCheck){never, NULL});
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -53,15 +53,15 @@ static void peers_take_turns(void)
 static void others_pass_a_full_queue(void)
 {
     Ticket stuck[LIMIT], passing;
-    for (int i = 0; i < LIMIT; i++) admit(&pool, &stuck[i], 1000, LIMIT, never, NULL);
-    admit(&pool, &passing, 10, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
-    admit(&pool, &passing, 100000, LIMIT, when_asked_twice, NULL), dismiss(&pool, &passing);
+    for (int i = 0; i < LIMIT; i++) admit(&pool, &stuck[i], 1000, LIMIT, (StopCheck){never, NULL});
+    admit(&pool, &passing, 10, LIMIT, (StopCheck){when_asked_twice, NULL}), dismiss(&pool, &passing);
+    admit(&pool, &passing, 100000, LIMIT, (StopCheck){when_asked_twice, NULL}), dismiss(&pool, &passing);
     int times = 0;
-    admit(&pool, &passing, 1000, LIMIT, when_asked_twice, &times), dismiss(&pool, &passing);
+    admit(&pool, &passing, 1000, LIMIT, (StopCheck){when_asked_twice, &times}), dismiss(&pool, &passing);
     assert(times == 2);
     const pid_t child = fork();
     if (!child) {
-        admit(&pool, &passing, 1000, LIMIT, never, NULL);
+        admit(&pool, &passing, 1000, LIMIT, (StopCheck){never, NULL});
         dismiss(&pool, &stuck[0]), dismiss(&pool, &passing);
         _exit(first != NULL);
     }
@@ -76,7 +76,7 @@ static void a_run_on_the_freed_cpu_passes_but_only_a_few_times(void)
     enum { NEAR = PASSES_PER_CORE + 1 };
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
     Ticket running, far = {.work = 1, .limit = 1, .cpu = 1, .woken = &woken}, near[NEAR], *last = &running;
-    admit(&pool, &running, 1, 1, never, NULL);
+    admit(&pool, &running, 1, 1, (StopCheck){never, NULL});
     *link_to(NULL) = &far;
     for (int i = 0; i < NEAR; i++) near[i] = (Ticket){.work = 1, .limit = 1, .woken = &woken}, *link_to(NULL) = &near[i];
     for (int i = 0; i < PASSES_PER_CORE; last = &near[i++]) {
@@ -93,7 +93,7 @@ static void *run_once(void *priority)
 {
     Ticket ticket;
     own_source = priority;
-    admit(&pool, &ticket, 1, 1, never, NULL);
+    admit(&pool, &ticket, 1, 1, (StopCheck){never, NULL});
     assert(ticket.priority == PRIORITY_HIGH); /* and not out of patience */
     dismiss(&pool, &ticket);
     return NULL;
@@ -106,7 +106,7 @@ static void higher_runs_pass_and_so_do_raised_ones(void)
     pthread_t threads[WAITERS];
     Ticket low, passing;
     own_source = fixed_priority(PRIORITY_LOW);
-    admit(&pool, &low, 1, 1, never, NULL);
+    admit(&pool, &low, 1, 1, (StopCheck){never, NULL});
     for (int i = 0; i < WAITERS; i++) {
         priorities[i] = PRIORITY_LOW;
         pthread_create(&threads[i], NULL, run_once, &priorities[i]);
@@ -114,7 +114,7 @@ static void higher_runs_pass_and_so_do_raised_ones(void)
     }
     for (int priority = PRIORITY_NORMAL; priority <= PRIORITY_HIGH; priority++) {
         own_source = fixed_priority(priority);
-        admit(&pool, &passing, 1, 1, when_asked_twice, NULL), dismiss(&pool, &passing);
+        admit(&pool, &passing, 1, 1, (StopCheck){when_asked_twice, NULL}), dismiss(&pool, &passing);
     }
     for (int i = 0; i < WAITERS; i++) { /* the watcher, and then one that is not its successor */
         priorities[i] = PRIORITY_HIGH;
@@ -125,10 +125,49 @@ static void higher_runs_pass_and_so_do_raised_ones(void)
     assert(!first && !watcher);
 }
 
+/* Keeps the run from losing patience, so that only its scope can end its wait. */
+static int patient(void *ticket)
+{
+    pthread_mutex_lock(&lock);
+    ((Ticket *)ticket)->peer_finished = 1;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
+static void *run_in_scope(void *terms)
+{
+    Ticket ticket;
+    admit(&pool, &ticket, 1, 1, (StopCheck){patient, &ticket, terms});
+    assert(scope_stop(terms));
+    dismiss(&pool, &ticket);
+    return NULL;
+}
+
+static void a_run_leaves_when_its_scope_stops(void)
+{
+    ScopeTerms scopes[2] = {{FOREVER}, {FOREVER}};
+    pthread_t threads[2];
+    Ticket running;
+    own_source = NULL;
+    admit(&pool, &running, 1, 1, (StopCheck){never, NULL});
+    for (int i = 0; i < 2; i++) {
+        pthread_create(&threads[i], NULL, run_in_scope, &scopes[i]);
+        while (queued <= i) usleep(100);
+    }
+    for (int i = 1; i >= 0; i--) { /* one that is not the watcher, and then the watcher */
+        scope_cancel(&scopes[i]);
+        pthread_join(threads[i], NULL);
+        assert(queued == i);
+    }
+    dismiss(&pool, &running);
+    assert(!first && !watcher);
+}
+
 int main(void)
 {
     peers_take_turns();
     others_pass_a_full_queue();
     a_run_on_the_freed_cpu_passes_but_only_a_few_times();
     higher_runs_pass_and_so_do_raised_ones();
+    a_run_leaves_when_its_scope_stops();
 }

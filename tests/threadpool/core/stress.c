@@ -457,6 +457,87 @@ static void test_tasks(void)
     with_pool(api->num_lanes(), 3, fib_thread);
 }
 
+/* ranked: tasks of every priority, each queued twice, whose workers are lent to and change priority as they run. */
+
+typedef struct {
+    Task task;
+    atomic_int entries, runs;
+} Ranked;
+
+static int any_priority(unsigned *seed) { return PRIORITY_LOW + rand_r(seed) % 3; }
+
+static void run_ranked(Task *task)
+{
+    unsigned seed = task->input;
+    int outer = thread_swap_priority(any_priority(&seed));
+    if (atomic_fetch_sub(&((Ranked *)task)->entries, 1) == 2 && ADD(&((Ranked *)task)->runs, 1) && seed % 8 == 0)
+        checked_loop(&seed, 0);
+    thread_swap_priority(outer);
+}
+
+static void *queue_twice_thread(void *index)
+{
+    enum { TASKS = 40 };
+    unsigned seed = (uintptr_t)index;
+    do {
+        Ranked tasks[TASKS] = {0};
+        for (Ranked *each = tasks; each < tasks + TASKS; each++) {
+            each->task = (Task){run_ranked, rand_r(&seed)};
+            POKE(&each->entries, 2);
+            latch_reset(&each->task.done, 2);
+            CHECK(pool_inject(pool, each, any_priority(&seed)) && pool_hurry(pool, each, any_priority(&seed)));
+            int priority = rand_r(&seed) % 2 ? PRIORITY_HIGH : PRIORITY_LOW;
+            void *newest = pool_take_back(pool, priority);
+            CHECK(!newest || pool_inject(pool, newest, priority));
+            if (pool_first_worker(pool))
+                worker_lend_priority(pool_first_worker(pool), any_priority(&seed));
+        }
+        for (Ranked *each = tasks; each < tasks + TASKS; each++) {
+            await(&each->task);
+            CHECK(PEEK(&each->runs) == 1 && PEEK(&each->entries) == 0);
+        }
+    } while (time_remains());
+    return NULL;
+}
+
+static void test_ranked(void)
+{
+    with_pool(api->num_lanes(), 3, queue_twice_thread);
+}
+
+/* recall: with every permit held, waiters leave the line when their scope is cancelled or expires, and others stay. */
+
+static void *wait_in_scope(void *terms)
+{
+    return permit_wait(&(Turn){.scope = terms, .steerable = true}, FOREVER) ? terms : NULL;
+}
+
+static void *outcome_of(pthread_t thread)
+{
+    void *outcome;
+    CHECK(pthread_join(thread, &outcome) == 0);
+    return outcome;
+}
+
+static void test_recall(void)
+{
+    ScopeTerms lasting = {FOREVER};
+    while (permit_try()) {}
+    pthread_t stays = start(wait_in_scope, &lasting);
+    do {
+        ScopeTerms cancelled = {FOREVER}, expiring = {clock_now() + 200 * MICROSECOND};
+        pthread_t first = start(wait_in_scope, &cancelled), second = start(wait_in_scope, &expiring);
+        usleep(clock_now() % 200);
+        scope_cancel(&cancelled);
+        permits_recall_stopped();
+        CHECK(!outcome_of(first) && !outcome_of(second));
+    } while (time_remains());
+    permit_release();
+    CHECK(outcome_of(stays) == &lasting);
+    for (int i = 0; i < permits.total; i++)
+        permit_release();
+}
+
 /* wakeups: one task at a time, arriving at every point of a worker's way to sleep. A missed wake-up hangs. */
 
 static void echo(Task *task) { task->output = task->input; }
@@ -581,6 +662,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"priorities", test_priorities}, {"line_order", test_line_order}, {"giving_way", test_giving_way},
                      {"ageing", test_ageing}, {"lock_in_loop", test_lock_in_loop}, {"search_order", test_search_order},
+                     {"ranked", test_ranked}, {"recall", test_recall},
                      {"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"spawns", test_spawns},
                      {"stand_in", test_stand_in}, {"controls", test_controls}, {"nearby", test_nearby}};

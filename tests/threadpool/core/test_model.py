@@ -13,6 +13,7 @@ CORE = Path(__file__).parents[3] / "threadpool" / "core"
 EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # `make check-all` searches further
 DEQUE = ["last_items", "two_thieves", "wrap_and_grow"]
 SLEEP = ["going_to_sleep", "searcher_leaves", "worker_blocks"]
+SCOPES = ["first_low_task", "high_taken_back", "seat_beside_low", "loan_meets_change", "cancelled_in_line"]
 CORES = ["one_helper_leaves", "raised_in_line", "low_gives_way", "racks_grow"]
 
 
@@ -48,7 +49,7 @@ def test_every_execution_with_few_preemptions(check, scenario, preemptions):
     assert verdict == "SUCCESS", history
 
 
-@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *CORES, "join_meets_thief"])
+@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *SCOPES, *CORES, "join_meets_thief"])
 def test_seeded_executions_with_any_number(check, scenario):
     verdict, history = check(scenario, "random", 20_000 * EFFORT)
     assert verdict == "SUCCESS", history
@@ -74,6 +75,7 @@ def test_seeded_executions_with_any_number(check, scenario):
         ("one_helper_leaves", "eviction_end update relaxed", "USER ASSERT FAILED"),
         ("racks_grow", "rack_at load relaxed", "DATA RACE"),
         ("low_gives_way", "deal store relaxed", None),
+        ("first_low_task", "pool_note_priorities store relaxed", "DEADLOCK"),
         ("going_to_sleep", "latch_count_down update relaxed", "DATA RACE"),
         ("join_meets_thief", "latch_is_open load relaxed", None),
     ],

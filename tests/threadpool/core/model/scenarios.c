@@ -139,6 +139,127 @@ static void going_to_sleep(void) { run_two(1, false, false); }
 static void searcher_leaves(void) { run_two(2, true, false); }
 static void worker_blocks(void) { run_two(1, true, true); }
 
+/* The queues of other priorities: no wake-up is missed, each entry is taken once, and a higher task gets a seat. */
+
+typedef struct Entry {
+    struct Entry *needs;
+    int takers;
+    Latch started, done;
+} Entry;
+
+static Entry entries[3];
+
+static void await_latch(Latch *latch)
+{
+    while (!latch_sleep(latch, FOREVER)) {}
+}
+
+static void run_entry(Entry *entry)
+{
+    model_write(entry);
+    model_check(++entry->takers == 1);
+    latch_count_down(&entry->started, 1);
+    if (entry->needs)
+        await_latch(&entry->needs->done);
+    latch_count_down(&entry->done, 1);
+}
+
+static void serve_entries(Worker *worker)
+{
+    while (worker_await_tasks(worker))
+        for (Entry *entry; (entry = worker_next_task(worker));)
+            run_entry(entry);
+}
+
+static Pool *pool_for_entries(int seats)
+{
+    for (int i = 0; i < 3; i++) {
+        entries[i] = (Entry){0};
+        latch_reset(&entries[i].started, 1);
+        latch_reset(&entries[i].done, 1);
+    }
+    permits_reset(1, 0);
+    return pool_create(seats, serve_entries);
+}
+
+static void finish_entries(Pool *pool, int count)
+{
+    while (count--)
+        await_latch(&entries[count].done);
+    pool_abandon(pool);
+    model_await_threads();
+}
+
+static void first_low_task(void)
+{
+    Pool *pool = pool_for_entries(1);
+    pool_submit(pool, &entries[0]);
+    await_latch(&entries[0].done);
+    pool_inject(pool, &entries[1], PRIORITY_LOW);
+    finish_entries(pool, 2);
+}
+
+static void high_taken_back(void)
+{
+    Pool *pool = pool_for_entries(1);
+    pool_inject(pool, &entries[0], PRIORITY_LOW);
+    pool_inject(pool, &entries[1], PRIORITY_HIGH);
+    pool_hurry(pool, &entries[2], PRIORITY_HIGH);
+    Entry *newest = pool_take_back(pool, PRIORITY_HIGH);
+    if (newest)
+        pool_inject(pool, newest, PRIORITY_HIGH);
+    finish_entries(pool, 3);
+}
+
+static void seat_beside_low(void)
+{
+    Pool *pool = pool_for_entries(1);
+    entries[0].needs = &entries[1];
+    pool_inject(pool, &entries[0], PRIORITY_LOW);
+    await_latch(&entries[0].started);
+    pool_inject(pool, &entries[1], PRIORITY_HIGH);
+    finish_entries(pool, 2);
+}
+
+/* A loan holds, however it falls against the worker's own change of priority. */
+
+static void *lend_high(void *worker)
+{
+    worker_lend_priority(worker, PRIORITY_HIGH);
+    return NULL;
+}
+
+static void loan_meets_change(void)
+{
+    Worker *worker = allocate_lines(sizeof *worker);
+    worker->pool = allocate_lines(sizeof *worker->pool);
+    worker_restore_lent_priority(worker, PRIORITY_LOW);
+    model_start(lend_high, worker);
+    worker_set_priority(worker, PRIORITY_LOW);
+    model_await_threads();
+    model_check(PEEK(&worker->priority) == PRIORITY_HIGH);
+}
+
+/* A waiter for a permit that never comes is recalled, whenever its scope is cancelled. */
+
+static void *wait_in_scope(void *terms)
+{
+    model_check(!permit_wait(&(Turn){.scope = terms}, FOREVER));
+    return NULL;
+}
+
+static void cancelled_in_line(void)
+{
+    static ScopeTerms terms = {.deadline = FOREVER};
+    POKE(&terms.cancelled, false);
+    permits_reset(1, 1);
+    model_start(wait_in_scope, &terms);
+    scope_cancel(&terms);
+    permits_recall_stopped();
+    model_await_threads();
+    model_check(PEEK(&permits.waiting) == 0);
+}
+
 /* Spawn and join: each task runs once, and a join that waits runs only what descends from its own task. */
 
 enum { PARENT, CHILD, STRANGER, TASKS };
@@ -359,6 +480,11 @@ Scenario scenario_named(const char *name)
     OFFER(going_to_sleep);
     OFFER(searcher_leaves);
     OFFER(worker_blocks);
+    OFFER(first_low_task);
+    OFFER(high_taken_back);
+    OFFER(seat_beside_low);
+    OFFER(loan_meets_change);
+    OFFER(cancelled_in_line);
     OFFER(join_meets_thief);
     return NULL;
 }
