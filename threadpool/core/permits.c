@@ -237,6 +237,7 @@ bool permit_wait(Turn *turn, Nanos patience)
     }
     Nanos now = clock_now(), end = patience == FOREVER ? FOREVER : now + patience;
     Waiter self = {.turn = turn, .steering = {pthread_self(), turn->steerable}};
+    POKE(&self.signal, WAITING); /* the model checker sees no initializer */
     self.cpu = likely_wake_cpu(turn->steerable);
     bool served = true;
     pthread_mutex_lock(&line.lock);
