@@ -44,6 +44,7 @@ TOP_FOLDERS = ("threadpool", "ops", "runtime")
 # Plain C that is linked into an extension, beside its Cython source.
 C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/system/state_list.c"],
+    "oarlock.threadpool.adoption._bridges": ["threadpool/adoption/*.c"],
     "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
     "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
 }

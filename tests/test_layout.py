@@ -17,7 +17,7 @@ LAYERS = """
     threadpool/system threadpool/native
     threadpool/tasks threadpool/tracing
     threadpool/_pool.pyx
-    threadpool/interface
+    threadpool/interface threadpool/adoption
     threadpool/__init__.py
 
     ops/__init__.py ops/simd

@@ -3,6 +3,8 @@
 import contextlib as _contextlib
 
 from ._pool import Async, AsyncIO, Future, TaskGroup, blocking
+from .adoption.entry import adopt
+from .adoption.report import Library
 from .interface.compose import when_all, when_any
 from .interface.loops import parallel_for
 from .interface.thread_pool import ThreadPool
@@ -18,9 +20,11 @@ __all__ = [
     "Async",
     "AsyncIO",
     "Future",
+    "Library",
     "TaskGroup",
     "ThreadPool",
     "ThreadPoolExecutor",
+    "adopt",
     "blocking",
     "get_include",
     "parallel_for",
@@ -30,7 +34,7 @@ __all__ = [
 ]
 
 # A pickle names a function by its module, and must not depend on which file defines it.
-for _function in (get_include, parallel_for, trace, when_all, when_any):
+for _function in (Library, adopt, get_include, parallel_for, trace, when_all, when_any):
     _function.__module__ = __name__
 
 _threadpoolctl.install()

@@ -1,8 +1,9 @@
 """Show what oarlock will use on this machine.
 
 That is the CPU, the instruction set of the kernels, the pool's size with the
-reason for it, and the GPUs. OARLOCK_ISA caps the instruction set, and
-OARLOCK_NUM_THREADS caps the pool.
+reason for it, the GPUs, and what adopt() would do with each installed library
+that has threads. OARLOCK_ISA caps the instruction set, and OARLOCK_NUM_THREADS
+caps the pool.
 """
 
 import argparse
@@ -13,7 +14,8 @@ from importlib import metadata
 from pathlib import Path
 
 from ...ops.base._isa import available, chosen
-from ...threadpool import ThreadPool
+from ...threadpool import Library, ThreadPool
+from ...threadpool.adoption.survey import survey
 from ...threadpool.system.cores import _requested, cgroup_limits
 from ..compat._gpu import count_gpus
 from ._arguments import add_json_argument
@@ -36,9 +38,11 @@ def run(arguments: argparse.Namespace) -> None:
     limited_by = min(limits, key=limits.__getitem__)
     isa, isas = chosen().name, [name for name in available() if name != "wide"]  # which is only for tests
     python, cpu, gpus = platform.python_version(), _cpu_name(), count_gpus()
+    libraries = survey()
     if arguments.json:
         facts = {"version": version(), "python": python, "cpu": cpu, "isa": isa, "available_isas": isas}
-        print_json({**facts, "threads": threads, "limited_by": limited_by, "thread_limits": limits, "gpus": gpus})
+        pool = {"threads": threads, "limited_by": limited_by, "thread_limits": limits}
+        print_json({**facts, **pool, "gpus": gpus, "libraries": [library._asdict() for library in libraries]})
         return
     print_table(
         [
@@ -47,6 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
             ("Instruction set", isa if isa == isas[0] else f"{isa}: capped by OARLOCK_ISA, from {isas[0]}"),
             ("Threads", f"{threads}: {_REASONS[limited_by]}"),
             ("GPUs", gpus or "none: they need a CUDA device, and CuPy, which the extra [cuda] installs"),
+            *map(_describe, libraries),
         ]
     )
 
@@ -56,6 +61,11 @@ def version() -> str:
         return metadata.version("oarlock")
     except metadata.PackageNotFoundError:
         return "(not installed)"
+
+
+def _describe(library: Library) -> tuple[str, str]:
+    verdict = "after adopt()" if library.adopted else "left alone by adopt()"
+    return f"{library.name} {library.version}", f"In {Path(library.path).parent.name}; {verdict}: {library.detail}"
 
 
 def _thread_limits() -> dict[str, int]:

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn
 from rich.table import Table
 
 from oarlock.runtime.recipe import KEPT
+from oarlock.threadpool import adopt
 from soak.catalogue import load_models
 from soak.crowd import Crowd
 from soak.faults import FAULTS
@@ -22,6 +23,7 @@ REST = 3.2  # seconds, after which spare threads have retired, and the next run 
 
 class Soak:
     def __init__(self, options):
+        adopt()
         self.options, self.seconds = options, 60 * options.minutes
         self.rounds = int(np.clip(self.seconds / SHORTEST_ROUND, FEWEST_ROUNDS, MOST_ROUNDS))
         self.rests = self.seconds >= FEWEST_ROUNDS * SHORTEST_ROUND

@@ -12,6 +12,7 @@ import time
 import traceback
 from collections import Counter
 
+import cv2
 import numpy as np
 
 from oarlock.runtime import ModelError, Predictor
@@ -306,6 +307,25 @@ def passing_thread(caller):
     thread = threading.Thread(target=caller.do, args=[caller.choice([run, submit, loop, tasks])])
     thread.start()
     thread.join()
+
+
+@kind(20)
+def adopted_product(caller):
+    """Of small whole numbers, so that it is exact. Not LU, since OpenBLAS hangs if a fork comes during one."""
+    rng = np.random.default_rng(caller.getrandbits(32))
+    size = caller.randint(110, 200)
+    a, b, probe = (rng.integers(-9, 10, shape) for shape in [(size, 150), (150, size), size])
+    dtype = caller.choice([np.float32, np.float64])
+    multiply = functools.partial(np.matmul, a.astype(dtype), b.astype(dtype))
+    product = multiply() if caller.random() < 0.5 else Async(multiply).result()
+    require((product.astype(np.int64) @ probe == a @ (b @ probe)).all(), "an adopted product is wrong")
+
+
+@kind(20)
+def adopted_resize(caller):
+    image = np.random.default_rng(caller.getrandbits(32)).integers(0, 256, (caller.randint(200, 400), 300), np.uint8)
+    doubled = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    require((doubled == image.repeat(2, 0).repeat(2, 1)).all(), "an adopted resize is wrong")
 
 
 def fork_and_wait(seed, models):

@@ -121,7 +121,7 @@ void thread_leave(void)
 
 void thread_checkpoint(void)
 {
-    if (!permits_are_wanted())
+    if (!permits_are_wanted() || this_thread.teams) /* the rest of a team would wait for a member that yielded */
         return;
     Thread *self = &this_thread;
     if (!self->has_permit || self->helper_lane || !permit_is_due(self->permit_since))

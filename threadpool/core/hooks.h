@@ -18,6 +18,11 @@ typedef struct {
     int (*priority)(void);
     /* How many cores a loop of the calling thread could get now: a guess for planning, from 1 to num_lanes. */
     int (*likely_lanes)(void);
+    /* See team.h. */
+    int (*team_run_within)(Nanos patience, int size, oarlock_member_fn fn, void *arg);
+    void (*team_enter)(int size, Nanos patience);
+    void (*team_leave)(int size);
+    void (*team_take_part)(oarlock_task_fn fn, void *arg);
 } Hooks;
 
 static inline const Hooks *hooks_in(const oarlock_api *api) { return api->internal; }

@@ -12,6 +12,7 @@
 #include "spawn_queues.h"
 #include "spawning.h"
 #include "stand_ins.h"
+#include "team.h"
 
 unsigned scheduler_generation;
 
@@ -30,6 +31,10 @@ static const Hooks hooks = {
     .follow_priority = thread_follow_priority,
     .priority = thread_priority,
     .likely_lanes = loop_likely_lanes,
+    .team_run_within = team_run_within,
+    .team_enter = team_enter,
+    .team_leave = team_leave,
+    .team_take_part = team_take_part,
 };
 
 const oarlock_api scheduler_api = {
@@ -44,6 +49,7 @@ const oarlock_api scheduler_api = {
     .spawn = task_spawn,
     .join = task_join,
     .internal = &hooks,
+    .team = team_run,
 };
 
 /* Not hidden: threadpoolctl knows a library by its symbols. */
@@ -60,6 +66,7 @@ static void after_fork_in_child(void)
     boards_reset();
     spawn_queues_reset();
     stand_ins_reset();
+    teams_reset();
     trace_after_fork();
     workers_after_fork();
     monitor_after_fork_in_child(pool_after_fork);

@@ -31,6 +31,9 @@ typedef struct {
 
     Backoff backoff; /* for thread_spin_on */
 
+    int teams;            /* parts of teams on the stack */
+    Backoff team_backoff; /* for the wait until a team's overdraft is repaid */
+
     /* For the pool's host; the core never reads them. */
     void *batch, *future; /* the innermost running task's */
     int task_depth;       /* how many tasks are on the stack */

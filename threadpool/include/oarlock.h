@@ -1,5 +1,5 @@
 /* The table through which native code reaches the process's one pool. No function here needs the GIL, and those
- * that can wait (enter, checkpoint, parallel_for, join) must be called without it.
+ * that can wait (enter, checkpoint, parallel_for, join, team) must be called without it.
  *
  * The table only grows, and OARLOCK_API_VERSION counts the additions, so an extension works with every later oarlock.
  * Include Python.h first to get oarlock_import. */
@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define OARLOCK_API_VERSION 2
+#define OARLOCK_API_VERSION 3
 #define OARLOCK_API_CAPSULE "oarlock.threadpool._pool._C_API"
 
 /* Runs items [start, stop) of a loop. `lane` is below num_lanes(), and no two threads hold the same lane of one loop
@@ -21,6 +21,9 @@ extern "C" {
 typedef void (*oarlock_range_fn)(void *arg, int lane, size_t start, size_t stop);
 
 typedef void (*oarlock_task_fn)(void *arg);
+
+/* Does one member's part of a team's work. */
+typedef void (*oarlock_member_fn)(void *arg, int member);
 
 /* Room for one spawned task, usually on the spawner's stack. It must not move between spawn and join. */
 typedef struct oarlock_task {
@@ -55,6 +58,12 @@ typedef struct oarlock_api {
     void (*join)(oarlock_task *task);
 
     const void *internal; /* not for extensions: it changes with any release */
+
+    /* Since version 3. Calls fn for members 0 to size - 1, each on a thread of its own and all at once, so they may
+     * wait for one another. The caller is member 0. The team holds `size` permits, which it takes from other work, so
+     * use parallel_for where that will do. Nestable. Returns 0 once all have finished; or -1, with nothing run, if
+     * size is not from 1 to 256 or the system refuses a thread. */
+    int (*team)(int size, oarlock_member_fn fn, void *arg);
 } oarlock_api;
 
 #ifdef Py_PYTHON_H

@@ -10,6 +10,8 @@ cdef extern from "oarlock.h" nogil:
 
     ctypedef void (*oarlock_task_fn)(void* arg) noexcept nogil
 
+    ctypedef void (*oarlock_member_fn)(void* arg, int member) noexcept nogil
+
     ctypedef struct oarlock_task:
         pass
 
@@ -24,6 +26,7 @@ cdef extern from "oarlock.h" nogil:
         void (*parallel_for)(size_t n, size_t grain, oarlock_range_fn body, void* arg) noexcept nogil
         void (*spawn)(oarlock_task* task, oarlock_task_fn fn, void* arg) noexcept nogil
         void (*join)(oarlock_task* task) noexcept nogil
+        int (*team)(int size, oarlock_member_fn fn, void* arg) noexcept nogil
 
 cdef extern from "oarlock.h":
     const oarlock_api* oarlock_import() except NULL

@@ -83,6 +83,14 @@ def test_inspect_names_a_file_that_is_no_model(oarlock, tmp_path, contents, caus
     assert printed.out == "" and printed.err.startswith(f"oarlock inspect: {tmp_path / 'file'}: {cause}")
 
 
+def test_info_shows_what_adopt_would_do_without_doing_it(oarlock):
+    finders = list(sys.meta_path)
+    libraries = json.loads(oarlock("info", "--json").out)["libraries"]
+    assert {"OpenBLAS", "OpenCV", "joblib"} <= {library["name"] for library in libraries}
+    assert 'after adopt(): has the back end "oarlock"' in " ".join(oarlock("info").out.split())
+    assert sys.meta_path == finders
+
+
 def test_info_gives_the_pools_size_and_its_reason(oarlock, monkeypatch):
     facts = json.loads(oarlock("info", "--json").out)
     assert facts["threads"] == ThreadPool.GetInstance().num_threads == facts["thread_limits"][facts["limited_by"]]

@@ -358,6 +358,73 @@ static void test_controls(void)
     on_threads(3, control_thread);
 }
 
+/* teams: members that wait for one another, led from outside, from loops and from other teams, among models. */
+
+enum { MAX_MEMBERS = 5 };
+
+typedef struct {
+    int size, levels_below, parts[MAX_MEMBERS];
+    pthread_t threads[MAX_MEMBERS];
+    atomic_int arrived;
+} Meeting;
+
+static void hold_meeting(unsigned *seed, int levels_below);
+
+static void attend(void *arg, int member)
+{
+    Meeting *meeting = arg;
+    CHECK(0 <= member && member < meeting->size && meeting->parts[member]++ == 1 && this_thread.has_permit);
+    meeting->threads[member] = pthread_self();
+    for ((void)ADD(&meeting->arrived, 1); PEEK(&meeting->arrived) < meeting->size; usleep(20))
+        api->checkpoint();
+    unsigned seed = clock_now();
+    atomic_size_t total = 0;
+    api->parallel_for(300, 3, add_length, &total);
+    CHECK(total == 300);
+    if (meeting->levels_below && rand_r(&seed) % 8 == 0)
+        hold_meeting(&seed, meeting->levels_below - 1);
+}
+
+static void hold_meeting(unsigned *seed, int levels_below)
+{
+    Meeting meeting = {1 + rand_r(seed) % MAX_MEMBERS, levels_below, {1, 1, 1, 1, 1}};
+    CHECK(api->team(meeting.size, attend, &meeting) == 0 && pthread_equal(meeting.threads[0], pthread_self()));
+    for (int i = 0; i < MAX_MEMBERS; i++)
+        CHECK(meeting.parts[i] == 1 + (i < meeting.size));
+}
+
+static void hold_meetings(void *seed, int lane, size_t start, size_t stop)
+{
+    hold_meeting(&(unsigned){*(unsigned *)seed + start}, 0);
+}
+
+static void *leader_thread(void *index)
+{
+    unsigned seed = (intptr_t)index;
+    do {
+        hold_meeting(&seed, 2);
+        api->parallel_for(rand_r(&seed) % 4, 1, hold_meetings, &seed);
+        api->parallel_for(rand_r(&seed) % 2, 1, grow_trees, &seed);
+        if (rand_r(&seed) % 4 == 0)
+            usleep(rand_r(&seed) % 600);
+    } while (time_remains());
+    return NULL;
+}
+
+static void test_teams(void)
+{
+    CHECK(api->team(0, attend, NULL) == -1 && api->team(MAX_PERMITS + 1, attend, NULL) == -1);
+    for (int leaders = 1; leaders <= 9; leaders *= 3) {
+        end_of_run = clock_now() + run_length / 2;
+        on_threads(leaders, leader_thread);
+    }
+    for (int i = 0; i < permits.total; i++) /* as if their holders waited for a lock of the leader's */
+        permit_force();
+    hold_meeting(&(unsigned){1}, 0);
+    for (int i = 0; i < permits.total; i++)
+        permit_release();
+}
+
 /* Pools. */
 
 typedef struct Task {
@@ -554,6 +621,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"spawns", test_spawns},
+                     {"teams", test_teams},
                      {"stand_in", test_stand_in}, {"controls", test_controls}, {"nearby", test_nearby}};
     CHECK(argc == 4 && scheduler_init(atoi(argv[1])));
     run_length *= atoi(argv[3]);

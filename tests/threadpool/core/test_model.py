@@ -1,4 +1,4 @@
-"""Model-checks the real deque, sleep protocol and join under Relacy, and shows that a weakened order fails."""
+"""Model-checks the real deque, sleep protocol, join and teams under Relacy, and shows that a weakened order fails."""
 
 import os
 import subprocess
@@ -13,6 +13,7 @@ CORE = Path(__file__).parents[3] / "threadpool" / "core"
 EFFORT = int(os.environ.get("OARLOCK_TEST_EFFORT", "1"))  # `make check-all` searches further
 DEQUE = ["last_items", "two_thieves", "wrap_and_grow"]
 SLEEP = ["going_to_sleep", "searcher_leaves", "worker_blocks"]
+TEAMS = ["teammate_sleeps", "teammate_retires", "two_leaders"]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_every_execution_with_few_preemptions(check, scenario, preemptions):
     assert verdict == "SUCCESS", history
 
 
-@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, "join_meets_thief"])
+@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *TEAMS, "join_meets_thief"])
 def test_seeded_executions_with_any_number(check, scenario):
     verdict, history = check(scenario, "random", 20_000 * EFFORT)
     assert verdict == "SUCCESS", history
@@ -71,6 +72,9 @@ def test_seeded_executions_with_any_number(check, scenario):
         ("worker_blocks", "deque_has_items load acq_rel", "DEADLOCK"),
         ("going_to_sleep", "latch_count_down update relaxed", "DATA RACE"),
         ("join_meets_thief", "latch_is_open load relaxed", None),
+        ("teammate_sleeps", "call update relaxed", "DATA RACE"),
+        ("teammate_sleeps", "await_call load relaxed", "DATA RACE"),
+        ("two_leaders", "team_leave load acq_rel", "DEADLOCK"),
     ],
 )
 def test_a_weakened_order_is_caught(check, scenario, weakening, failure):

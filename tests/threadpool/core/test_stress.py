@@ -25,10 +25,11 @@ CASES = [
         (build, permits, scenario)
         for build in ("plain", "tsan")
         for permits in (2, 16)
-        for scenario in ("loops", "turns", "tasks", "wakeups", "spawns", "controls")
+        for scenario in ("loops", "turns", "tasks", "wakeups", "spawns", "controls", "teams")
     ),
     *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks", "spawns")),
     *((build, CPUS, "nearby") for build in ("plain", "tsan") if 2 <= CPUS <= 256),
+    ("plain", 1, "teams"),
     ("posix", 2, "loops"),
     ("posix", 2, "tasks"),
 ]

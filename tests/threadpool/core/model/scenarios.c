@@ -2,9 +2,11 @@
 #include "brackets.h"
 #include "pool.h"
 #include "spawning.h"
+#include "team.h"
+
+static bool teammates_start;
 
 void *allocate_lines(size_t size) { return model_allocate(size); }
-void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout) { model_wait(word, expected); }
 void futex_wake(atomic_uint *word) { model_wake(word); }
 void thread_set_up(const char *kind, int number) {}
 int current_cpu(void) { return -1; }
@@ -17,12 +19,19 @@ bool probe_is_runnable(Probe probe) { return false; }
 void platform_init(void) {}
 void platform_after_fork(void) {}
 
-/* Only workers start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
+/* A wait times out only on a thread that a scenario has marked in `batch`, and there at once. */
+void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout)
+{
+    if (timeout == FOREVER || !this_thread.batch)
+        model_wait(word, expected);
+}
+
+/* Only workers and teammates start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
 bool thread_start(void *(*main)(void *), void *arg, bool takes_signals)
 {
-    if (takes_signals)
+    if (takes_signals || teammates_start)
         model_start(main, arg);
-    return takes_signals;
+    return takes_signals || teammates_start;
 }
 
 void *thread_state(size_t *size)
@@ -180,6 +189,87 @@ static void join_meets_thief(void)
     model_await_threads();
 }
 
+/* Teams: the members run at once, each sees what the leader wrote, and the leader sees what they wrote. */
+
+typedef struct {
+    Latch arrived;
+    int input, outputs[2];
+    bool lets_retire;
+} Meeting;
+
+static int meetings_open;
+
+static void attend(void *arg, int member)
+{
+    Meeting *meeting = arg;
+    model_read(&meeting->input);
+    model_check(member || ++meetings_open == 1);
+    latch_count_down(&meeting->arrived, 1);
+    while (!latch_sleep(&meeting->arrived, FOREVER)) {}
+    meetings_open -= !member;
+    model_write(&meeting->outputs[member]);
+    if (member && meeting->lets_retire)
+        this_thread.batch = meeting;
+}
+
+static void meet(int number, bool lets_retire)
+{
+    static Meeting meetings[3];
+    Meeting *meeting = &meetings[number];
+    meeting->lets_retire = lets_retire;
+    latch_reset(&meeting->arrived, 2);
+    model_write(&meeting->input);
+    model_check(team_run_within(SECOND, 2, attend, meeting) == 0);
+    model_read(&meeting->outputs[1]);
+}
+
+static void begin_meetings(void)
+{
+    permits_reset(1, 0); /* nobody spins, and no helper starts */
+    teams_reset();
+    teammates_start = true;
+    meetings_open = 0;
+}
+
+static void end_meetings(void)
+{
+    meet(2, true);
+    model_await_threads();
+    model_check(atomic_load(&permits.free) == 1);
+}
+
+static void teammate_sleeps(void)
+{
+    begin_meetings();
+    meet(0, false);
+    end_meetings();
+}
+
+static void teammate_retires(void)
+{
+    begin_meetings();
+    meet(0, true);
+    end_meetings();
+}
+
+static void *lead_meeting(void *done)
+{
+    meet(1, false);
+    latch_count_down(done, 1);
+    return NULL;
+}
+
+static void two_leaders(void)
+{
+    static Latch done;
+    begin_meetings();
+    latch_reset(&done, 1);
+    model_start(lead_meeting, &done);
+    meet(0, false);
+    while (!latch_sleep(&done, FOREVER)) {}
+    end_meetings();
+}
+
 Scenario scenario_named(const char *name)
 {
 #define OFFER(scenario) if (strcmp(name, #scenario) == 0) return scenario
@@ -190,5 +280,8 @@ Scenario scenario_named(const char *name)
     OFFER(searcher_leaves);
     OFFER(worker_blocks);
     OFFER(join_meets_thief);
+    OFFER(teammate_sleeps);
+    OFFER(teammate_retires);
+    OFFER(two_leaders);
     return NULL;
 }

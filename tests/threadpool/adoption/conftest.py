@@ -1,0 +1,29 @@
+"""An adoption cannot be undone, so each test has a process of its own."""
+
+import functools
+import os
+
+import pytest
+
+PRELUDE = """
+import os, sys, threading, time
+from pathlib import Path
+from oarlock.threadpool import *
+
+def found(name):
+    return [library for library in adopt() if library.name == name]
+
+def threads_named(prefix):
+    return [task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text().startswith(prefix)]
+
+def on_threads(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(work, range(count)))
+"""
+
+
+@pytest.fixture
+def adopting(script):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("on one CPU, no library uses threads")
+    return functools.partial(script, prelude=PRELUDE)

@@ -1,0 +1,94 @@
+"""OpenMP's regions, and numba's, hold permits."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.timeout(120)
+
+LOAD = """
+        import ctypes
+        library = ctypes.CDLL("./regions.so")
+        def each_thread(threads, callback):
+            return library.each_thread(threads, ctypes.CFUNCTYPE(None, ctypes.c_int)(callback))
+"""
+
+
+@pytest.fixture
+def regions(tmp_path):
+    def build(*flags):
+        source = Path(__file__).with_name("regions.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-fopenmp", *flags, source, "-o", tmp_path / "regions.so"], check=True)
+
+    return build
+
+
+@pytest.mark.parametrize("flags", [[], ["-fno-plt", "-Wl,-z,relro,-z,now"]], ids=["lazy", "read-only"])
+def test_a_region_holds_a_permit_for_each_thread(adopting, regions, flags):
+    regions(*flags)
+    code = f"""
+        {LOAD}
+        [runtime] = found("OpenMP")
+        task, inside, ran_meanwhile = [], threading.Barrier(2), []
+
+        def callback(number):
+            if inside.wait() == 0:
+                task.append(Async(ctypes.CDLL(None).getpid))  # native, so it needs a permit
+                time.sleep(0.2)
+                ran_meanwhile.append(task[0].done())
+            inside.wait()
+
+        assert each_thread(2, callback) == 2 and task[0].result() == os.getpid()
+        print(ran_meanwhile, runtime.adopted, runtime.detail)
+    """
+    printed = adopting(code, OARLOCK_NUM_THREADS="2")
+    assert printed == "[False] True regions in 1 library take permits, and idle threads soon sleep"
+
+
+def test_regions_keep_their_size_and_may_call_the_pool_and_blas(adopting, regions):
+    regions()
+    adopting(f"""
+        {LOAD}
+        import numpy as np
+        adopt()
+        a, getpid, right = np.ones((150, 150)), ctypes.CDLL(None).getpid, []
+
+        def callback(number):
+            nested = each_thread(2, lambda number: None)
+            right.append(((a @ a) == 150).all() and Async(getpid).result() == os.getpid() and nested in (1, 2))
+
+        def lead(number):
+            for _ in range(3):
+                assert each_thread(1 + number, callback) == 1 + number
+
+        on_threads(2, lead), lead(4)
+        assert right == [True] * 24
+    """)
+
+
+def test_a_chosen_wait_policy_stands(adopting, regions):
+    regions()
+    assert "spin as OMP_WAIT_POLICY" in adopting(f"{LOAD}\n        print(adopt()[0].detail)", OMP_WAIT_POLICY="active")
+
+
+def test_a_later_runtime_keeps_to_the_pools_size(adopting, regions):
+    regions()
+    code = f"""
+        adopt()
+        {LOAD}
+        on_threads(1, lambda _: print(library.omp_get_max_threads()))
+    """
+    assert adopting(code, OARLOCK_NUM_THREADS="1") == "1"
+
+
+@pytest.mark.parametrize(("layer", "adopted"), [("omp", True), ("workqueue", False)])
+def test_numba_is_adopted_through_openmp(adopting, layer, adopted):
+    pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    code = """
+        adopt()
+        import numba
+        numba.get_num_threads()
+        print(found("numba")[0].adopted, any("in 1 library" in runtime.detail for runtime in found("OpenMP")))
+    """
+    assert adopting(code, NUMBA_THREADING_LAYER=layer) == f"{adopted} {adopted}"

@@ -1,0 +1,1 @@
+"""Makes the other libraries of the process compute on our permits."""

@@ -1,0 +1,58 @@
+# cython: freethreading_compatible=True
+"""The native side of adoption, for the Python that finds the libraries. Addresses pass as integers."""
+
+from libc.stdint cimport uint64_t, uintptr_t
+
+from oarlock_api cimport *
+
+cdef extern from "adoption/bridges.h":
+    """
+    const oarlock_api *bridge_pool;
+    """
+    const oarlock_api* bridge_pool
+    int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+
+    enum: OPENBLAS_MAX_THREADS
+    void openblas_run_jobs()
+    void openblas_after_fork() noexcept
+
+    void opencv_expect(unsigned major)
+    bint opencv_has_taken_plugin()
+
+    void* openmp_wrap(void* parallel, void* max_threads, void* in_parallel)
+
+    list loaded_paths()
+    int loaded_redirect(const char* path, void* original, void* replacement)
+    uint64_t* loaded_find_variable(const char* path, uint64_t value, uint64_t beside)
+
+bridge_pool = oarlock_import()
+if pthread_atfork(NULL, NULL, openblas_after_fork):
+    raise MemoryError
+
+LANES = bridge_pool.num_lanes()
+OPENBLAS_THREADS = OPENBLAS_MAX_THREADS
+OPENBLAS_HOOK = <uintptr_t>&openblas_run_jobs
+
+
+def expect_opencv(unsigned major):
+    opencv_expect(major)
+
+
+def opencv_is_adopted():
+    return opencv_has_taken_plugin()
+
+
+def wrap_openmp(uintptr_t parallel, uintptr_t max_threads, uintptr_t in_parallel):
+    return <uintptr_t>openmp_wrap(<void*>parallel, <void*>max_threads, <void*>in_parallel)
+
+
+def library_paths():
+    return loaded_paths()
+
+
+def redirect(bytes path, uintptr_t original, uintptr_t replacement):
+    return loaded_redirect(path, <void*>original, <void*>replacement)
+
+
+def find_variable(bytes path, uint64_t value, uint64_t beside):
+    return <uintptr_t>loaded_find_variable(path, value, beside)

@@ -1,0 +1,38 @@
+/* The functions that other libraries call, in place of their own threads. _bridges.pyx hands them to Python. */
+#ifndef OARLOCK_BRIDGES_H
+#define OARLOCK_BRIDGES_H
+
+#include <Python.h>
+
+#include "../core/hooks.h"
+
+PRIVATE extern const oarlock_api *bridge_pool;
+
+/* How long a call may wait for its permits. Not at all with the GIL, which the permits' holders may want. */
+static inline Nanos patience_unless_gil(Nanos patience)
+{
+    return PyGILState_Check() ? 0 : patience;
+}
+
+enum { OPENBLAS_MAX_THREADS = 64 };
+typedef void (*OpenblasRunJob)(int slot, void *job, int unused);
+/* For openblas_set_threads_callback_function, in a library that was built for OPENBLAS_MAX_THREADS. */
+PRIVATE void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused);
+PRIVATE void openblas_after_fork(void);
+
+/* The plugin must claim the major version of the OpenCV that loads it. */
+PRIVATE void opencv_expect(unsigned major);
+PRIVATE bool opencv_has_taken_plugin(void);
+
+/* Takes three functions of one copy of GNU's OpenMP runtime, and returns what to call in place of the first; or NULL,
+ * if there are too many copies. Calls must not overlap. */
+PRIVATE void *openmp_wrap(void *parallel, void *max_threads, void *in_parallel);
+
+/* The paths of the shared libraries in the process, as bytes. */
+PRIVATE PyObject *loaded_paths(void);
+/* Makes a library call `replacement` where it has imported `original`. Returns at how many places. */
+PRIVATE int loaded_redirect(const char *path, void *original, void *replacement);
+/* The only 64-bit variable of a library that holds `value` and has one that holds `beside` near it; or NULL. */
+PRIVATE uint64_t *loaded_find_variable(const char *path, uint64_t value, uint64_t beside);
+
+#endif

@@ -1,0 +1,93 @@
+"""joblib's back end "oarlock", which runs its batches as tasks of the shared pool."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from .._pool import Async, _core_limit, blocking
+from .binaries import version_numbers
+from .report import Library
+
+OLDEST, TOO_NEW = (1, 5), (2,)
+Outcome = tuple[Any, BaseException | None]
+
+
+class Batches:
+    """The batches of one Parallel, of which it queues more than may run at once."""
+
+    def __init__(self, most: int) -> None:
+        self._free, self._lock = most, threading.Lock()
+        self._queued: deque[tuple[Callable[[], Any], Callable[[Outcome], None]]] = deque()
+
+    def submit(self, batch: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
+        with self._lock:
+            self._queued.append((batch, callback))
+            if self._free:
+                Async(self._run_one)
+                self._free -= 1
+
+    def drop_queued(self) -> None:
+        with self._lock:
+            self._queued.clear()
+
+    def _run_one(self) -> None:
+        """One for each task, so that the pool's other tasks get their turns."""
+        with self._lock:
+            if not self._queued:
+                self._free += 1
+                return
+            batch, callback = self._queued.popleft()
+        try:
+            outcome: Outcome = batch(), None
+        except BaseException as error:
+            outcome = None, error
+        try:
+            callback(outcome)
+        finally:
+            Async(self._run_one)
+
+
+def adopt(joblib: Any) -> Library:
+    if not OLDEST <= version_numbers(joblib.__version__)[:2] < TOO_NEW:
+        return Library("joblib", joblib.__version__, joblib.__file__, False, "this version is not known")
+
+    class OarlockBackend(joblib.ParallelBackendBase):
+        supports_retrieve_callback = uses_threads = supports_sharedmem = True
+
+        def effective_n_jobs(self, n_jobs: int | None) -> int:
+            if n_jobs == 0:
+                raise ValueError("n_jobs must not be 0")
+            return 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(_core_limit() + 1 + n_jobs, 1)
+
+        def configure(self, n_jobs: int | None = 1, parallel: Any = None, **_: Any) -> int:
+            self.parallel, most = parallel, self.effective_n_jobs(n_jobs)
+            self._batches = Batches(most)
+            return most
+
+        def submit(self, func: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
+            self._batches.submit(func, callback)
+
+        def retrieve_result_callback(self, out: Outcome) -> Any:
+            result, error = out
+            if error is not None:
+                raise error
+            return result
+
+        def abort_everything(self, ensure_ready: bool = True) -> None:
+            self._batches.drop_queued()
+
+        def retrieval_context(self) -> contextlib.AbstractContextManager[Any]:
+            # A generator keeps the context open while its consumer computes, and may end on another thread.
+            return contextlib.nullcontext() if self.parallel.return_generator else blocking()
+
+        def get_nested_backend(self) -> tuple[Any, None]:
+            if self.nesting_level:
+                return super().get_nested_backend()
+            return OarlockBackend(nesting_level=1), None
+
+    joblib.register_parallel_backend("oarlock", OarlockBackend)
+    joblib.parallel.DEFAULT_THREAD_BACKEND = "oarlock"
+    detail = 'has the back end "oarlock", which prefer="threads" also gets'
+    return Library("joblib", joblib.__version__, joblib.__file__, True, detail)

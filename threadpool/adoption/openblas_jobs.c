@@ -1,0 +1,123 @@
+/* Runs the jobs of one OpenBLAS call as a team, since they may spin on one another.
+ *
+ * OpenBLAS runs a job in a numbered slot, which picks a scratch buffer and a mailbox that it overwrites. Its own threads
+ * still use the low slots for LU, and a fork frees the buffers of all. So every job here takes the last slot, which no
+ * thread of OpenBLAS ever has, and brings scratch of ours. */
+#include "bridges.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#define PATIENCE (20 * MILLISECOND)       /* short, as the caller holds locks that a permit's holder may wait for */
+#define SCRATCH_BYTES ((size_t)129 << 20) /* past the largest BUFFER_SIZE. Only the pages that are used take memory */
+
+enum { SLOT = OPENBLAS_MAX_THREADS - 1, MAX_JOB_BYTES = 512 };
+
+/* How OpenBLAS's record of a job begins. */
+typedef struct {
+    void (*routine)(void);
+    long position, assigned;
+    void *arguments, *rows, *columns;
+    void *scratch_a, *scratch_b; /* OpenBLAS finds the second from the first, and the first from the slot, if NULL */
+    void *next;
+} BlasJob;
+
+typedef struct {
+    OpenblasRunJob run_job;
+    char *jobs;
+    size_t job_size;
+    int count;
+} Call;
+
+/* One call at a time, over all copies of the library, so that one set of scratch will do. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *scratch[OPENBLAS_MAX_THREADS];
+
+static BlasJob *job_at(const Call *call, int index)
+{
+    return (BlasJob *)(call->jobs + index * call->job_size);
+}
+
+static void run_member(void *arg, int member)
+{
+    Call *call = arg;
+    call->run_job(SLOT, job_at(call, member), 0);
+}
+
+static void do_nothing(void) {}
+
+/* OpenBLAS gives a slot a buffer if it has none, even for a job that needs none. Members that did so at once would
+ * each take one, and leak all but the last. */
+static void fill_slot(const Call *call)
+{
+    union {
+        BlasJob job;
+        char bytes[MAX_JOB_BYTES];
+    } empty;
+    memcpy(&empty, call->jobs, call->job_size);
+    empty.job.routine = do_nothing;
+    call->run_job(SLOT, &empty, 0);
+}
+
+static bool map_scratch(const Call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (!scratch[i] && !job_at(call, i)->scratch_a) {
+            int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+            void *memory = mmap(NULL, SCRATCH_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+            if (memory == MAP_FAILED)
+                return false;
+            scratch[i] = memory;
+        }
+    return true;
+}
+
+static bool run_as_team(Call *call)
+{
+    if (call->job_size > MAX_JOB_BYTES || !map_scratch(call))
+        return false;
+    fill_slot(call);
+    for (int i = 0; i < call->count; i++)
+        if (!job_at(call, i)->scratch_a)
+            job_at(call, i)->scratch_a = scratch[i];
+    return hooks_in(bridge_pool)->team_run_within(patience_unless_gil(PATIENCE), call->count, run_member, call) == 0;
+}
+
+/* The call has no way to fail, so without a thread or memory it goes where it would have gone without us. */
+static void run_on_own_threads(Call *call)
+{
+    Dl_info place;
+    dladdr(call->run_job, &place);
+    void *library = dlopen(place.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    int (*start)(long position, void *jobs) = dlsym(library, "exec_blas_async");
+    int (*await)(long count, void *jobs) = dlsym(library, "exec_blas_async_wait");
+    if (call->count > 1)
+        start(1, job_at(call, 1));
+    run_member(call, 0);
+    await(call->count - 1, job_at(call, 1));
+    dlclose(library);
+}
+
+void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused)
+{
+    Call call = {run_job, jobs, job_size, count};
+    void *given[OPENBLAS_MAX_THREADS][2];
+    for (int i = 0; i < count; i++) {
+        given[i][0] = job_at(&call, i)->scratch_a;
+        given[i][1] = job_at(&call, i)->scratch_b;
+    }
+    pthread_mutex_lock(&lock);
+    if (!run_as_team(&call))
+        run_on_own_threads(&call);
+    pthread_mutex_unlock(&lock);
+    /* A wide product submits the same records again, and they must not point at scratch that is no longer theirs. */
+    for (int i = 0; i < count; i++) {
+        job_at(&call, i)->scratch_a = given[i][0];
+        job_at(&call, i)->scratch_b = given[i][1];
+    }
+}
+
+void openblas_after_fork(void)
+{
+    pthread_mutex_init(&lock, NULL);
+}
