@@ -46,6 +46,7 @@ nav:
       - reference/hub.md
       - reference/tasks.md
       - reference/native.md
+      - reference/adopt.md
       - reference/dask.md
       - reference/cli.md
       - reference/onnxruntime.md

@@ -26,6 +26,7 @@ def main():
     if TUNABLES not in (tunables := os.environ.get("GLIBC_TUNABLES", "")):
         os.environ["GLIBC_TUNABLES"] = f"{tunables}:{TUNABLES}".lstrip(":")
         os.execv(sys.executable, sys.orig_argv)
+    os.environ.pop("OPENBLAS_NUM_THREADS", None)  # the test suite's, with which no product would need a team
     sys.path[:1] = [str(ROOT / "tests"), str(ROOT / "benchmarks/models")]
     from soak.faults import FAULTS
     from soak.rounds import Soak

@@ -44,7 +44,9 @@ def adopt(path: str, library: ctypes.CDLL) -> Library:
     set_hook(ctypes.c_void_p(_bridges.OPENBLAS_HOOK))
     detail = "runs on our threads, except for LU"
     if not _tame_own_threads(path, library):
-        detail += ", after which its own threads spin: the file has no symbols"
+        detail += ", after which its own threads spin, as the file has no symbols"
+    if (threads := function("get_num_threads")()) < _bridges.LANES:
+        detail += f"; its own setting keeps it to {threads} of them"
     return Library("OpenBLAS", version, path, True, detail)
 
 

@@ -38,7 +38,7 @@ def adopt() -> list[Library]:
             after_import(_may_bring_threads, lambda _: _search())
         _search()
         runtimes = [runtime.report() for runtime in _runtimes]
-        found = [*_reports.values(), *runtimes]
+        found = [library._replace(path=os.path.normpath(library.path)) for library in [*_reports.values(), *runtimes]]
     if hasattr(numba := sys.modules.get("numba"), "threading_layer"):
         only_gnu = all(library.adopted for library in found if library.name == "OpenMP")
         found.append(openmp.report_numba(numba, only_gnu))

@@ -22,8 +22,14 @@ def on_threads(count, work):
 """
 
 
-@pytest.fixture
-def adopting(script):
+@pytest.fixture(autouse=True)
+def libraries_have_threads(monkeypatch):
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OARLOCK_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("on one CPU, no library uses threads")
+
+
+@pytest.fixture
+def adopting(script):
     return functools.partial(script, prelude=PRELUDE)

@@ -72,7 +72,7 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
         ]
         rounds = {min(effort, 4) * (2 if blas_threads else 8)}
         on_threads(len(kinds), lambda kind: [kinds[kind](seed) for seed in range(rounds)])
-        assert len(finished) == 2 * rounds
+        assert len(finished) == 2 * rounds and threads_named("oarlock-t")
     """)
 
 
