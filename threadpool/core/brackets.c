@@ -178,10 +178,11 @@ void thread_leave(void)
     close_bracket(&this_thread);
 }
 
-/* A helper never waits in line. It gives way between chunks and between tasks instead. */
+/* A helper never waits in line. It gives way between chunks and between tasks instead. The rest of a team would
+ * wait for a member that gave way. */
 static bool may_give_way(Thread *self)
 {
-    return self->has_permit && !self->helper_lane;
+    return self->has_permit && !self->helper_lane && !self->teams;
 }
 
 /* Hands the permit to a higher waiter, or to a helper that higher work has asked for. Returns whether it did. */

@@ -13,6 +13,7 @@
 #include "spawn_queues.h"
 #include "spawning.h"
 #include "stand_ins.h"
+#include "team.h"
 
 unsigned scheduler_generation;
 
@@ -32,6 +33,10 @@ static const Hooks hooks = {
     .priority = thread_priority,
     .priority_source = thread_priority_source,
     .likely_lanes = loop_likely_lanes,
+    .team_run_within = team_run_within,
+    .team_enter = team_enter,
+    .team_leave = team_leave,
+    .team_take_part = team_take_part,
 };
 
 const oarlock_api scheduler_api = {
@@ -46,6 +51,7 @@ const oarlock_api scheduler_api = {
     .spawn = task_spawn,
     .join = task_join,
     .internal = &hooks,
+    .team = team_run,
 };
 
 /* Not hidden: threadpoolctl knows a library by its symbols. */
@@ -64,6 +70,7 @@ static void after_fork_in_child(void)
     boards_reset();
     spawn_queues_reset();
     stand_ins_reset();
+    teams_reset();
     trace_after_fork();
     workers_after_fork();
     monitor_after_fork_in_child(pool_after_fork);

@@ -25,7 +25,7 @@ CASES = [
         (build, permits, scenario)
         for build in ("plain", "tsan")
         for permits in (2, 16)
-        for scenario in ("loops", "turns", "tasks", "wakeups", "spawns", "controls")
+        for scenario in ("loops", "turns", "tasks", "wakeups", "spawns", "controls", "teams")
     ),
     *(("plain", permits, scenario) for permits in (1, 70) for scenario in ("loops", "huge", "tasks", "spawns")),
     *((build, CPUS, "nearby") for build in ("plain", "tsan") if 2 <= CPUS <= 256),
@@ -33,6 +33,7 @@ CASES = [
     *((build, permits, "giving_way") for build, permits in (("plain", 2), ("plain", 8), ("tsan", 3))),
     *((build, 2, scenario) for build in ("plain", "tsan") for scenario in ("line_order", "ageing", "lock_in_loop")),
     ("plain", 2, "search_order"),
+    ("plain", 1, "teams"),
     ("posix", 2, "loops"),
     ("posix", 2, "tasks"),
 ]
