@@ -11,18 +11,18 @@
 #include "trace.h"
 
 #define JOIN_SPIN (100 * MICROSECOND)
+#define LOW_CHUNK (250 * MICROSECOND) /* low work gives way only between chunks, so it aims at chunks this long */
 
 enum {
     MAX_UNITS = 1 << 30, /* a latch must be able to count them */
     FAN_OUT = 2,         /* helpers that one thread wakes at a time; they wake the rest */
-    LOW_CHUNKS = 8,      /* a thread's part of a low loop is cut at least this fine, as it gives way only between chunks */
 };
 
 static size_t min(size_t a, size_t b) { return a < b ? a : b; }
 static size_t max(size_t a, size_t b) { return a > b ? a : b; }
 static size_t divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
 
-static void run_units(const Job *job, Thread *self, int lane, size_t first, size_t units)
+static inline void run_units(const Job *job, Thread *self, int lane, size_t first, size_t units)
 {
     size_t stop;
     if (__builtin_mul_overflow(first + units, job->grain, &stop) || stop > job->n)
@@ -32,6 +32,14 @@ static void run_units(const Job *job, Thread *self, int lane, size_t first, size
     else
         self->chunks++;
     job->body(job->arg, lane, first * job->grain, stop);
+}
+
+/* For low work. Returns the most units for its next chunk, by the pace of this one. The first is one unit. */
+static size_t run_units_timed(const Job *job, Thread *self, int lane, size_t first, size_t units)
+{
+    Nanos start = clock_now();
+    run_units(job, self, lane, first, units);
+    return max(1, min(16 * units, units * LOW_CHUNK / max(1, clock_now() - start)));
 }
 
 bool helper_is_called_away(Thread *self)
@@ -73,11 +81,15 @@ static bool drain(Board *board, int dealt_to, Thread *self, int lane)
     Share *share = share_of(board, dealt_to);
     bool own = dealt_to == lane, stays = true;
     unsigned finished = 0;
+    size_t most_if_low = 1;
     Nanos start = trace_begin();
     uint64_t range = PEEK(&share->unclaimed);
     for (unsigned left; (left = units_in(range)) && (!lane || (stays = helper_stays(board, self)));) {
         unsigned guided = left / max(PEEK(&share->divisor), 1);
         unsigned units = min(left, max(1, max(PEEK(&share->least), min(guided, PEEK(&share->most)))));
+        bool is_low = UNLIKELY(self->counted_priority == PRIORITY_LOW);
+        if (is_low)
+            units = min(units, most_if_low);
         uint64_t rest = own ? range + units : range - ((uint64_t)units << 32);
         /* Pairs with deal. If a later loop has posted the very same range, the claim is a good one on that loop. */
         if (!atomic_compare_exchange_weak_explicit(&share->unclaimed, &range, rest, ACQUIRE, RELAXED))
@@ -88,7 +100,11 @@ static bool drain(Board *board, int dealt_to, Thread *self, int lane)
             count(&self->counters->steals, 1);
         if (!own && !finished)
             trace_mark(TRACE_STEAL, "chunks");
-        run_units(&share->job, self, lane, own ? (unsigned)range : rest >> 32, units);
+        size_t first = own ? (unsigned)range : rest >> 32;
+        if (is_low)
+            most_if_low = run_units_timed(&share->job, self, lane, first, units);
+        else
+            run_units(&share->job, self, lane, first, units);
         finished += units;
         if (!lane && permits_are_prioritised())
             board_note_priority(board, thread_between_chunks(self));
@@ -117,7 +133,6 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
     /* Helpers that were dealt no share may still wake and steal, so chunks are smaller the more of those there are. */
     unsigned divisor = 2 * ((permits.total + dealt - 1) / dealt);
     unsigned each = (end - first) / dealt, extra = (end - first) % dealt;
-    bool is_low = board_priority(board) == PRIORITY_LOW;
     board_note_lanes(board, lanes, dealt);
     for (unsigned i = dealt; i-- > 0;) { /* the owner's share is posted last: helpers take longer to start */
         unsigned units = each + (i < extra);
@@ -125,8 +140,7 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
         share->job = *job;
         POKE(&share->divisor, divisor);
         POKE(&share->least, units / (16 * divisor));
-        /* A helper hands its permit on only between chunks. */
-        POKE(&share->most, is_low ? divide_up(units, LOW_CHUNKS) : max(64, units / 8));
+        POKE(&share->most, max(64, units / 8)); /* a helper hands its permit on only between chunks */
         latch_reset(&share->unfinished, units);
         atomic_store_explicit(&share->unclaimed, (uint64_t)end << 32 | (end - units), RELEASE); /* pairs with drain */
         end -= units;
@@ -210,14 +224,17 @@ void loop_run(size_t n, size_t grain, oarlock_range_fn body, void *arg)
         thread_enter();
     self->loops++;
     /* Alone, a loop touches nothing shared, but looks up a few times to see whether a core has come free. */
-    for (size_t done = 0, left; (left = units - done);) {
+    for (size_t done = 0, most_if_low = 1, left; (left = units - done);) {
         int priority = permits_are_prioritised() ? thread_between_chunks(self) : PRIORITY_NORMAL;
         if (left > 1 && help_is_possible(priority) && run_shared(&job, self, done, units))
             break;
         size_t chunk = permits.total == 1 ? left : min(left, max(left / 4, (units + 7) / 8));
-        if (priority == PRIORITY_LOW)
-            chunk = min(chunk, divide_up(units, LOW_CHUNKS));
-        run_units(&job, self, 0, done, chunk);
+        if (UNLIKELY(priority == PRIORITY_LOW)) {
+            chunk = min(chunk, most_if_low);
+            most_if_low = run_units_timed(&job, self, 0, done, chunk);
+        } else {
+            run_units(&job, self, 0, done, chunk);
+        }
         done += chunk;
     }
     self->loops--;

@@ -149,6 +149,25 @@ void test_giving_way(void)
         }
 }
 
+/* low_chunks: a low loop of slow items runs them singly, alone or shared, and one of quick items does not. */
+
+static void slow_items(void *unused, int lane, size_t start, size_t stop)
+{
+    CHECK(stop - start == 1);
+    usleep(300);
+}
+
+static void quick_items(void *chunks, int lane, size_t start, size_t stop) { (void)ADD((atomic_int *)chunks, 1); }
+
+void test_low_chunks(void)
+{
+    thread_follow_priority(fixed_priority(PRIORITY_LOW));
+    api->parallel_for(100, 1, slow_items, NULL);
+    atomic_int chunks = 0;
+    api->parallel_for(1 << 24, 1, quick_items, &chunks);
+    CHECK(chunks < 1000);
+}
+
 /* ageing: high work always waits, yet each lower thread gets turns, even one that never reaches a checkpoint. */
 
 static void *high_thread(void *unused)

@@ -648,6 +648,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"priorities", test_priorities}, {"line_order", test_line_order}, {"giving_way", test_giving_way},
                      {"ageing", test_ageing}, {"lock_in_loop", test_lock_in_loop}, {"search_order", test_search_order},
+                     {"low_chunks", test_low_chunks},
                      {"deque", test_deque}, {"loops", test_loops},     {"huge", test_huge},    {"turns", test_turns},
                      {"tasks", test_tasks}, {"wakeups", test_wakeups}, {"spares", test_spares}, {"spawns", test_spawns},
                      {"teams", test_teams},

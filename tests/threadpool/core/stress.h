@@ -18,4 +18,5 @@ static inline pthread_t start(void *(*main)(void *), void *arg)
 }
 
 /* In priorities.c. */
-void test_line_order(void), test_giving_way(void), test_ageing(void), test_lock_in_loop(void), test_search_order(void);
+void test_line_order(void), test_giving_way(void), test_low_chunks(void);
+void test_ageing(void), test_lock_in_loop(void), test_search_order(void);

@@ -32,6 +32,7 @@ CASES = [
     *((build, permits, "priorities") for build in ("plain", "tsan") for permits in (2, 16)),
     *((build, permits, "giving_way") for build, permits in (("plain", 2), ("plain", 8), ("tsan", 3))),
     *((build, 2, scenario) for build in ("plain", "tsan") for scenario in ("line_order", "ageing", "lock_in_loop")),
+    *(("plain", permits, "low_chunks") for permits in (1, 2)),
     ("plain", 2, "search_order"),
     ("plain", 1, "teams"),
     ("posix", 2, "loops"),
