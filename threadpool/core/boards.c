@@ -82,16 +82,6 @@ int boards_in_use(void)
     return boards;
 }
 
-void board_note_lanes(Board *board, const int *lanes, int count)
-{
-    Lanes dealt = {0};
-    for (int i = 0; i < count; i++)
-        dealt.words[lanes[i] / 64] |= lane_bit(lanes[i]);
-    for (int word = 0; word < lane_words_in_use(); word++)
-        if (PEEK(&board->dealt[word]) != dealt.words[word])
-            POKE(&board->dealt[word], dealt.words[word]);
-}
-
 /* Moves to `victims` the lanes of `from` that are 1, 2, 4... behind `lane`, or are the next after those. */
 static int pick_at_doubling_steps(Lanes *from, int lane, int *victims)
 {

@@ -52,6 +52,18 @@ static inline void board_note_priority(Board *board, int priority)
         POKE(&board->priority, priority);
 }
 
+/* The lanes are in rising order. */
+static inline void board_note_lanes(Board *board, const int *lanes, int count)
+{
+    for (int word = 0, i = 0; 64 * word < permits.total; word++) {
+        uint64_t dealt = 0;
+        for (; i < count && lanes[i] < 64 * (word + 1); i++)
+            dealt |= lane_bit(lanes[i]);
+        if (PEEK(&board->dealt[word]) != dealt)
+            POKE(&board->dealt[word], dealt);
+    }
+}
+
 static inline unsigned units_in(uint64_t range)
 {
     return (unsigned)(range >> 32) - (unsigned)range;
@@ -63,7 +75,6 @@ PRIVATE bool boards_reset(void);
 PRIVATE Board *board_take(void);
 PRIVATE void board_release(Board *board);
 PRIVATE int boards_in_use(void);
-PRIVATE void board_note_lanes(Board *board, const int *lanes, int count);
 
 /* Each returns a board with work of this priority or a higher one, or NULL. A poll reads the helper's own share of two
  * boards. A search reads its victims' shares too, on a few boards, and picks the highest. Both go round all in time. */

@@ -27,15 +27,15 @@ int thread_note_priority(Thread *self)
     return priority;
 }
 
-static void count_as_holder(Thread *self)
+static inline void count_as_holder(Thread *self)
 {
     if (permits_are_prioritised())
         thread_note_priority(self);
-    if (topology.spreads)
+    if (UNLIKELY(topology.spreads))
         self->core = core_occupy(self->helper_lane);
 }
 
-static void stop_counting_as_holder(Thread *self)
+static inline void stop_counting_as_holder(Thread *self)
 {
     if (permits_are_prioritised()) {
         if (!self->helper_lane)
@@ -43,12 +43,13 @@ static void stop_counting_as_holder(Thread *self)
         holders_move(self->helper_lane, self->counted_priority, PRIORITY_NORMAL);
         self->counted_priority = PRIORITY_NORMAL;
     }
-    if (self->core)
+    if (UNLIKELY(self->core)) {
         core_vacate(self->core);
-    self->core = 0;
+        self->core = 0;
+    }
 }
 
-static void took_permit(Thread *self)
+static inline void took_permit(Thread *self)
 {
     self->has_permit = true;
     self->permit_since = clock_now();

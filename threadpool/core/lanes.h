@@ -10,7 +10,7 @@ typedef struct {
     uint64_t words[LANE_WORDS];
 } Lanes;
 
-static inline uint64_t lane_bit(int lane) { return (uint64_t)1 << lane % 64; }
+static inline uint64_t lane_bit(int lane) { return (uint64_t)1 << (lane & 63); }
 static inline int lane_words_in_use(void) { return (permits.total + 63) / 64; }
 
 /* Removes and returns the first lane of the set from `start` on, going round; negative if the set is empty. */

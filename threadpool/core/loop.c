@@ -67,16 +67,9 @@ static bool helper_stays(Board *board, Thread *self)
     return priority == self->counted_priority && !helper_is_called_away(self);
 }
 
-static void call_helpers(int wanted, Thread *self)
-{
-    if (permits_are_spare())
-        helpers_recruit(min(wanted, FAN_OUT));
-    else if (permits_are_prioritised())
-        helpers_request(self->counted_priority, wanted);
-}
-
-/* Runs chunks from the front of the lane's own share, or from the back of another's. False if a helper must go. */
-static bool drain(Board *board, int dealt_to, Thread *self, int lane)
+/* Runs chunks from the front of the lane's own share, or from the back of another's. False if a helper must go.
+ * `prioritised` is a constant in each copy, so that a process with no priorities tests for none at each chunk. */
+static inline __attribute__((always_inline)) bool drain_as(bool prioritised, Board *board, int dealt_to, Thread *self, int lane)
 {
     Share *share = share_of(board, dealt_to);
     bool own = dealt_to == lane, stays = true;
@@ -87,15 +80,17 @@ static bool drain(Board *board, int dealt_to, Thread *self, int lane)
     for (unsigned left; (left = units_in(range)) && (!lane || (stays = helper_stays(board, self)));) {
         unsigned guided = left / max(PEEK(&share->divisor), 1);
         unsigned units = min(left, max(1, max(PEEK(&share->least), min(guided, PEEK(&share->most)))));
-        bool is_low = UNLIKELY(self->counted_priority == PRIORITY_LOW);
+        bool is_low = prioritised && self->counted_priority == PRIORITY_LOW;
         if (is_low)
             units = min(units, most_if_low);
         uint64_t rest = own ? range + units : range - ((uint64_t)units << 32);
         /* Pairs with deal. If a later loop has posted the very same range, the claim is a good one on that loop. */
         if (!atomic_compare_exchange_weak_explicit(&share->unclaimed, &range, rest, ACQUIRE, RELAXED))
             continue;
-        if (left > units)
-            call_helpers(min(left - units, FAN_OUT), self);
+        if (left > units && permits_are_spare())
+            helpers_recruit(min(left - units, FAN_OUT));
+        else if (left > units && prioritised)
+            helpers_request(self->counted_priority, min(left - units, FAN_OUT));
         if (!own && self->counters)
             count(&self->counters->steals, 1);
         if (!own && !finished)
@@ -106,7 +101,7 @@ static bool drain(Board *board, int dealt_to, Thread *self, int lane)
         else
             run_units(&share->job, self, lane, first, units);
         finished += units;
-        if (!lane && permits_are_prioritised())
+        if (prioritised && !lane)
             board_note_priority(board, thread_between_chunks(self));
         range = PEEK(&share->unclaimed);
     }
@@ -115,6 +110,13 @@ static bool drain(Board *board, int dealt_to, Thread *self, int lane)
         latch_count_down(&share->unfinished, finished);
     }
     return stays;
+}
+
+static bool drain(Board *board, int dealt_to, Thread *self, int lane)
+{
+    if (permits_are_prioritised())
+        return drain_as(true, board, dealt_to, self, lane);
+    return drain_as(false, board, dealt_to, self, lane);
 }
 
 void board_help(Board *board, const Lookout *lookout, Thread *self)
@@ -133,7 +135,6 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
     /* Helpers that were dealt no share may still wake and steal, so chunks are smaller the more of those there are. */
     unsigned divisor = 2 * ((permits.total + dealt - 1) / dealt);
     unsigned each = (end - first) / dealt, extra = (end - first) % dealt;
-    board_note_lanes(board, lanes, dealt);
     for (unsigned i = dealt; i-- > 0;) { /* the owner's share is posted last: helpers take longer to start */
         unsigned units = each + (i < extra);
         Share *share = share_of(board, lanes[i]);
@@ -178,6 +179,7 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     int lanes[MAX_PERMITS];
     lanes[0] = 0;
     int dealt = 1 + (nested ? 0 : helpers_list_awake(lanes + 1, useful));
+    board_note_lanes(board, lanes, dealt);
     deal(board, job, first, end, lanes, dealt);
 
     drain(board, 0, self, 0);

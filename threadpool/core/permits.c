@@ -345,6 +345,10 @@ void permits_set_limit(int limit)
 
 void permit_release_as(int priority)
 {
+    if (PEEK(&permits.waiting) == 0) {
+        put_back();
+        return;
+    }
     permits_review_line();
     /* Handing on every time would make a convoy: each short run would idle a core for the length of a wake-up. */
     if (permits_waiting_from(priority) > 0 &&

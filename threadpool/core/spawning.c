@@ -24,11 +24,14 @@ typedef struct __attribute__((may_alias)) Spawned {
 
 _Static_assert(sizeof(Spawned) <= sizeof(oarlock_task), "a spawned task must fit the caller's storage");
 
+static __attribute__((noinline)) Deque *take_queue(Thread *self)
+{
+    return self->spawn_queue = spawn_queue_take(priority_at(self->priority));
+}
+
 static inline Deque *queue_of(Thread *self)
 {
-    if (UNLIKELY(!self->spawn_queue))
-        self->spawn_queue = spawn_queue_take(priority_at(self->priority));
-    return self->spawn_queue;
+    return UNLIKELY(!self->spawn_queue) ? take_queue(self) : self->spawn_queue;
 }
 
 /* The thief's side. A thread steals only while its own queue is empty, so every task that appears on that queue until
