@@ -46,9 +46,9 @@ class Runtime:
     def report(self) -> Library:
         if not self._wrapper:
             return Library("OpenMP", "", self._path, False, self._refusal)
-        users = "1 library" if self._users == 1 else f"{self._users} libraries"
         idle = "soon sleep" if self._spins else "spin as OMP_WAIT_POLICY and GOMP_SPINCOUNT say"
-        return Library("OpenMP", "", self._path, True, f"regions in {users} take permits, and idle threads {idle}")
+        detail = f"regions take permits, and idle threads {idle} (libraries that use it so far: {self._users})"
+        return Library("OpenMP", "", self._path, True, detail)
 
 
 def limit_later_runtimes() -> None:

@@ -18,8 +18,8 @@ LOAD = """
 @pytest.fixture
 def regions(tmp_path):
     def build(*flags):
-        source = Path(__file__).with_name("regions.c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-fopenmp", *flags, source, "-o", tmp_path / "regions.so"], check=True)
+        source, target = Path(__file__).with_name("regions.c"), tmp_path / "regions.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-fopenmp", *flags, source, "-o", target], check=True)
 
     return build
 
@@ -43,7 +43,7 @@ def test_a_region_holds_a_permit_for_each_thread(adopting, regions, flags):
         print(ran_meanwhile, runtime.adopted, runtime.detail)
     """
     printed = adopting(code, OARLOCK_NUM_THREADS="2")
-    assert printed == "[False] True regions in 1 library take permits, and idle threads soon sleep"
+    assert printed == "[False] True regions take permits, and idle threads soon sleep (libraries that use it so far: 1)"
 
 
 def test_regions_keep_their_size_and_may_call_the_pool_and_blas(adopting, regions):
@@ -89,6 +89,6 @@ def test_numba_is_adopted_through_openmp(adopting, layer, adopted):
         adopt()
         import numba
         numba.get_num_threads()
-        print(found("numba")[0].adopted, any("in 1 library" in runtime.detail for runtime in found("OpenMP")))
+        print(found("numba")[0].adopted, any("so far: 1" in runtime.detail for runtime in found("OpenMP")))
     """
     assert adopting(code, NUMBA_THREADING_LAYER=layer) == f"{adopted} {adopted}"

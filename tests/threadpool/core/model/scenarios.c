@@ -22,8 +22,12 @@ void platform_after_fork(void) {}
 /* A wait times out only on a thread that a scenario has marked in `batch`, and there at once. */
 void futex_wait(atomic_uint *word, unsigned expected, Nanos timeout)
 {
-    if (timeout == FOREVER || !this_thread.batch)
+    if (timeout == FOREVER)
         model_wait(word, expected);
+    else if (!this_thread.batch)
+        do /* a spurious wake-up would pass for a timeout, and use up the checker's threads */
+            model_wait(word, expected);
+        while (PEEK(word) == expected);
 }
 
 /* Only workers and teammates start. With no monitor and no timeouts, nothing can mend a missed wake-up: it is a deadlock. */
