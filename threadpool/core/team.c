@@ -60,7 +60,7 @@ static void wait_for_turn(Thread *self, int size, Nanos patience)
     if (!passed && !wait_at_gate(size, start, end))
         atomic_fetch_add(&gate.members, size);
     Nanos left = end - clock_now();
-    Turn turn = {.steerable = self->worker != NULL};
+    Turn turn = {.steerable = self->worker != NULL, .priority = self->priority};
     if (!permit_try() && !(left > 0 && permit_wait(&turn, left)))
         permit_force();
     worker_excuse(self->worker, false);
