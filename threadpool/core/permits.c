@@ -239,6 +239,7 @@ bool permit_wait(Turn *turn, Nanos patience)
     if (turn->scope && turn->scope->deadline < end)
         end = turn->scope->deadline;
     Waiter self = {.turn = turn, .steering = {pthread_self(), turn->steerable}};
+    POKE(&self.signal, WAITING); /* the model checker sees no initializer */
     self.cpu = likely_wake_cpu(turn->steerable);
     bool served = true;
     pthread_mutex_lock(&line.lock);
@@ -355,6 +356,10 @@ void permits_set_limit(int limit)
 
 void permit_release_as(int priority)
 {
+    if (PEEK(&permits.waiting) == 0) {
+        put_back();
+        return;
+    }
     permits_review_line();
     /* Handing on every time would make a convoy: each short run would idle a core for the length of a wake-up. */
     if (permits_waiting_from(priority) > 0 &&

@@ -1,4 +1,4 @@
-"""Model-checks the real deque, sleep protocol, join and permits under Relacy, and shows that a weakened order fails."""
+"""Model-checks the real deque, sleep protocol, join, permits and teams under Relacy. A weakened order must fail."""
 
 import os
 import subprocess
@@ -15,6 +15,7 @@ DEQUE = ["last_items", "two_thieves", "wrap_and_grow"]
 SLEEP = ["going_to_sleep", "searcher_leaves", "worker_blocks"]
 SCOPES = ["first_low_task", "high_taken_back", "seat_beside_low", "loan_meets_change", "cancelled_in_line"]
 CORES = ["one_helper_leaves", "raised_in_line", "low_gives_way", "racks_grow"]
+TEAMS = ["teammate_sleeps", "teammate_retires", "two_leaders"]
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def test_every_execution_with_few_preemptions(check, scenario, preemptions):
     assert verdict == "SUCCESS", history
 
 
-@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *SCOPES, *CORES, "join_meets_thief"])
+@pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *SCOPES, *CORES, *TEAMS, "join_meets_thief"])
 def test_seeded_executions_with_any_number(check, scenario):
     verdict, history = check(scenario, "random", 20_000 * EFFORT)
     assert verdict == "SUCCESS", history
@@ -78,6 +79,9 @@ def test_seeded_executions_with_any_number(check, scenario):
         ("first_low_task", "pool_note_priorities store relaxed", "DEADLOCK"),
         ("going_to_sleep", "latch_count_down update relaxed", "DATA RACE"),
         ("join_meets_thief", "latch_is_open load relaxed", None),
+        ("teammate_sleeps", "call update relaxed", "DATA RACE"),
+        ("teammate_sleeps", "await_call load relaxed", "DATA RACE"),
+        ("two_leaders", "team_leave load acq_rel", "DEADLOCK"),
     ],
 )
 def test_a_weakened_order_is_caught(check, scenario, weakening, failure):
