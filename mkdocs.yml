@@ -45,6 +45,7 @@ nav:
       - reference/paddle-ops.md
       - reference/hub.md
       - reference/tasks.md
+      - reference/scopes.md
       - reference/native.md
       - reference/adopt.md
       - reference/dask.md

@@ -141,7 +141,8 @@ class Predictor:
         is a list of dicts. Its sequences are lists of arrays, and an empty optional is None, in inputs as in outputs.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
-        `timeout` seconds after the call. The caller's scope can stop it too. The predictor works as before after any of these.
+        `timeout` seconds after the call. The caller's scope can stop it too. The predictor works as before after any
+        of these.
         """
         return self._run(bind(self._inputs, inputs), _control(timeout))
 

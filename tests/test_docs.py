@@ -23,7 +23,7 @@ from processes import run_python
 
 # The pages whose Python is run from top to bottom.
 RUN = ["README.md", "first-steps.md", "serving.md", "moving-over.md", "models.md", "paddle.md", "hub.md", "tasks.md"]
-RUN += ["adopt.md"]
+RUN += ["adopt.md", "scopes.md"]
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from typing import Any
 
-from .._pool import Async, _core_limit, blocking
+from .._pool import Async, _core_limit, blocking, scope
 from .binaries import version_numbers
 from .report import Library
 
@@ -19,34 +20,46 @@ class Batches:
 
     def __init__(self, most: int) -> None:
         self._free, self._lock = most, threading.Lock()
-        self._queued: deque[tuple[Callable[[], Any], Callable[[Outcome], None]]] = deque()
+        self._queued: deque[tuple[Callable[[], Any], Callable[[Outcome], None], Context]] = deque()
 
     def submit(self, batch: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
         with self._lock:
-            self._queued.append((batch, callback))
+            self._queued.append((batch, callback, copy_context()))
             if self._free:
-                Async(self._run_one)
+                self._start_one()
                 self._free -= 1
 
     def drop_queued(self) -> None:
         with self._lock:
             self._queued.clear()
 
-    def _run_one(self) -> None:
+    def _start_one(self) -> None:
+        """joblib waits for ever for a batch that never calls back. So a task that its scope drops is replaced by one in
+        no scope, which reports that."""
+        started: list[bool] = []
+        Async(self._run_one, started)._when_done(lambda _: started or Context().run(self._start_one))
+
+    def _run_one(self, started: list[bool]) -> None:
         """One for each task, so that the pool's other tasks get their turns."""
+        started.append(True)
         with self._lock:
             if not self._queued:
                 self._free += 1
                 return
-            batch, callback = self._queued.popleft()
+            batch, callback, context = self._queued.popleft()
+        context.run(self._run, batch, callback)
+
+    def _run(self, batch: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
         try:
+            if (own := scope.current()) is not None:
+                own.check()
             outcome: Outcome = batch(), None
         except BaseException as error:
             outcome = None, error
         try:
             callback(outcome)
         finally:
-            Async(self._run_one)
+            self._start_one()
 
 
 def adopt(joblib: Any) -> Library:

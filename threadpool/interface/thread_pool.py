@@ -72,8 +72,8 @@ class ThreadPool(_pool._Pool, Executor):
         With `ordered=False`, the turns come in the order in which the items finish.
 
         An exception, a timeout, or closing an iterator that has been started, cancels the other items and discards
-        their errors. Workers take one item at a time, with no future, so `chunksize` has no effect and a slow item holds
-        up no other. Each has its own copy of the caller's context. A map takes turns with later tasks about every
+        their errors. Workers take one item at a time, with no future, so `chunksize` has no effect and a slow item
+        holds up no other. Each has its own copy of the caller's context. A map takes turns with later tasks about every
         millisecond.
 
         The input is read whole, unless `buffersize` is given. Then the consumer's thread reads it, at most that far

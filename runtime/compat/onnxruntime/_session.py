@@ -156,7 +156,7 @@ class InferenceSession:
         wanted, arrays = self._wanted(output_names), [array.copy() for array in self._bound(input_feed)]
 
         def finished(future: Any) -> None:
-            error = CancelledError("the run's scope was cancelled") if future.cancelled() else future.exception()
+            error = CancelledError("the run was cancelled") if future.cancelled() else future.exception()
             callback([] if error else future.result(), user_data, (str(error) or repr(error)) if error else "")
 
         Async(self._run, wanted, arrays, run_options).add_done_callback(finished)

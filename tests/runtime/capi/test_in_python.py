@@ -83,7 +83,7 @@ def test_threads_load_a_shared_config_once_with_or_without_the_gil(kind, config,
 
 def test_a_run_is_in_its_callers_scope(api, config):
     check_run(api, config)
-    with scope(timeout=0, name="the request"), pytest.raises(AssertionError, match="the request has passed its timeout"):
+    with scope(timeout=0, name="upload"), pytest.raises(AssertionError, match="upload has passed its timeout"):
         check_run(api, config)
 
 

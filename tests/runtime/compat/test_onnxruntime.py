@@ -3,7 +3,7 @@
 import queue
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -15,6 +15,7 @@ from manual import section
 from oarlock.runtime import predictor
 from oarlock.runtime.compat import onnxruntime as ours
 from oarlock.runtime.compat.onnxruntime.capi import onnxruntime_pybind11_state as errors
+from oarlock.threadpool import scope
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 MODEL = """
@@ -201,6 +202,20 @@ def test_run_async_calls_back_with_outputs_or_an_error(sessions):
     sessions[0].run_async(None, {"x": X, "n": np.ones((5, 3), np.int64)}, lambda *given: calls.put(given), "bad")
     outputs, tag, error = calls.get(timeout=30)
     assert (outputs, tag) == ([], "bad") and "Add" in error
+
+
+def test_a_scope_stops_runs_and_run_async_still_calls_back(sessions):
+    messages = queue.Queue()
+    with scope() as cancelled:
+        cancelled.cancel()
+        sessions[0].run_async(None, FEED, lambda outputs, tag, error: messages.put(error), None)
+        with pytest.raises(CancelledError):
+            sessions[0].run(None, FEED)
+    with scope(timeout=0):
+        sessions[0].run_async(None, FEED, lambda outputs, tag, error: messages.put(error), None)
+        with pytest.raises(TimeoutError):
+            sessions[0].run(None, FEED)
+    assert "cancelled" in messages.get(timeout=30) and "timeout" in messages.get(timeout=30)
 
 
 def test_threads_share_a_session(sessions):

@@ -50,3 +50,19 @@ def test_nesting_errors_and_the_number_of_jobs(sized_script):
                 parallel(map(delayed(visit), range(9)))
         assert max(most) == 3
     """)
+
+
+def test_a_scope_that_stops_ends_the_call(sized_script):
+    sized_script("""
+        adopt()
+        import itertools
+        from joblib import Parallel, delayed
+
+        for timeout in (0, 0.05):
+            try:
+                with scope(timeout):
+                    Parallel(2, backend="oarlock")(map(delayed(abs), itertools.count()))
+                sys.exit("nothing was raised")
+            except TimeoutError:
+                pass
+    """)

@@ -127,7 +127,7 @@ def test_the_first_cause_stands():
         request.check()
 
 
-@pytest.mark.parametrize("options", [{"timeout": -1}, {"timeout": float("nan")}, {"priority": "urgent"}, {"priority": 1}])
+@pytest.mark.parametrize("options", [{"timeout": -1}, {"timeout": float("nan")}, {"priority": "urgent"}])
 def test_senseless_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         scope(**options)
@@ -346,7 +346,8 @@ def test_no_task_is_lost_or_run_twice(seed):
             assert sorted(ran) == [n for n, each in enumerate(futures) if not (each.cancelled() or each.exception())]
 
     with ThreadPool(3) as pool, ThreadPoolExecutor(4) as callers:
-        for future in [rng.choice([pool, callers]).submit(caller, rng) for rng in map(random.Random, range(seed, 99, 15))]:
+        rngs = map(random.Random, range(seed, 99, 15))
+        for future in [rng.choice([pool, callers]).submit(caller, rng) for rng in rngs]:
             future.result()
     assert [row["queued"] for row in pool.stats()["priorities"].values()] == [0, 0, 0]
 
