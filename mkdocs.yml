@@ -46,7 +46,9 @@ nav:
       - reference/paddle-ops.md
       - reference/hub.md
       - reference/tasks.md
+      - reference/scopes.md
       - reference/native.md
+      - reference/adopt.md
       - reference/dask.md
       - reference/cli.md
       - reference/onnxruntime.md

@@ -12,17 +12,20 @@ import time
 import traceback
 from collections import Counter
 
+import cv2
 import numpy as np
 
 from oarlock.runtime import ModelError, Predictor
 from oarlock.threadpool import (
     Async,
     AsyncIO,
+    Overloaded,
     TaskGroup,
     ThreadPool,
     ThreadPoolExecutor,
     blocking,
     parallel_for,
+    scope,
     when_all,
     when_any,
 )
@@ -137,6 +140,41 @@ def cancel(caller):
                 future.result()
         else:
             case.check(future.result)
+
+
+@kind(60)
+def scoped(caller):
+    """Each run is right or was stopped by its scope, and each task ran once or was dropped."""
+    ran, priorities = [], ["low", "normal", "high"]
+    with scope(caller.choice([None, None, 1e-4, 1e-3, 1e-2, 100]), caller.choice(priorities)) as request:
+        runs = [(case, case.model.predictor.submit(case.feeds)) for case in caller.cases(3)]
+        futures = [Async(ran.append, number) for number in range(caller.randint(1, 20))]
+    if caller.random() < 0.3:
+        runs[0][1].wait(caller.choice([0, 1e-3]))
+        request.cancel()
+    with scope(priority=caller.choice(priorities)):
+        concurrent.futures.wait([*futures, *(future for _, future in runs)])
+    for case, future in runs:
+        try:
+            case.check(future.result)
+        except (TimeoutError, concurrent.futures.CancelledError):
+            require(request.cancelled or request.expired, "a run was stopped in a scope that goes on")
+            caller.seen["runs stopped by a scope"] += 1
+    kept = [number for number, future in enumerate(futures) if not (future.cancelled() or future.exception())]
+    require(len(kept) == len(futures) or request.cancelled or request.expired, "a scope that goes on dropped a task")
+    require_once_each(ran, kept)
+
+
+@kind(10)
+def bounded_pool(caller):
+    ran, accepted, when_full = [], [], caller.choice(["block", "raise"])
+    with ThreadPool(caller.randint(1, 2), max_queued=caller.randint(1, 4), when_full=when_full) as pool:
+        for number in range(30):
+            with contextlib.suppress(Overloaded):
+                pool.submit(ran.append, number)
+                accepted.append(number)
+    require(when_full == "raise" or len(accepted) == 30, "a pool that should block refused a task")
+    require_once_each(ran, accepted)
 
 
 @kind(30)
@@ -306,6 +344,25 @@ def passing_thread(caller):
     thread = threading.Thread(target=caller.do, args=[caller.choice([run, submit, loop, tasks])])
     thread.start()
     thread.join()
+
+
+@kind(20)
+def adopted_product(caller):
+    """Of small whole numbers, so that it is exact. Not LU, since OpenBLAS hangs if a fork comes during one."""
+    rng = np.random.default_rng(caller.getrandbits(32))
+    size = caller.randint(110, 200)
+    a, b, probe = (rng.integers(-9, 10, shape) for shape in [(size, 150), (150, size), size])
+    dtype = caller.choice([np.float32, np.float64])
+    multiply = functools.partial(np.matmul, a.astype(dtype), b.astype(dtype))
+    product = multiply() if caller.random() < 0.5 else Async(multiply).result()
+    require((product.astype(np.int64) @ probe == a @ (b @ probe)).all(), "an adopted product is wrong")
+
+
+@kind(20)
+def adopted_resize(caller):
+    image = np.random.default_rng(caller.getrandbits(32)).integers(0, 256, (caller.randint(200, 400), 300), np.uint8)
+    doubled = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    require((doubled == image.repeat(2, 0).repeat(2, 1)).all(), "an adopted resize is wrong")
 
 
 def fork_and_wait(seed, models):

@@ -23,12 +23,21 @@ typedef struct {
     int blocks;                /* open block brackets */
     int unseating_block;       /* which of those gave up a worker's seat, or 0 */
     StopCheck stop_check;
+    PrioritySource priority;
+    int counted_priority;  /* as the census of holders has it */
+    Nanos sheltered_until; /* having aged in line, it does not give way till then */
+    bool owes_turn;        /* it went ahead of its equals in line, so its slice is over at its next checkpoint */
+    int core;              /* the receipt from core_occupy, or 0 */
+    bool evicted;          /* a helper, between eviction_begin and eviction_end */
 
     int loops;          /* loop bodies on the stack */
     Board *board;       /* kept from one loop to the next, until the last bracket closes */
     Deque *spawn_queue; /* kept likewise, from the thread's first spawn or steal */
 
     Backoff backoff; /* for thread_spin_on */
+
+    int teams;            /* parts of teams on the stack */
+    Backoff team_backoff; /* for the wait until a team's overdraft is repaid */
 
     /* For the pool's host; the core never reads them. */
     void *batch, *future; /* the innermost running task's */
