@@ -7,14 +7,15 @@ from .errors import InputError, ModelError
 from .graph.lod import LoDTensor
 from .late_imports import importing as _importing
 
-__all__ = ["InputError", "LoDTensor", "ModelError", "Predictor", "custom_op"]
+__all__ = ["InputError", "LoDTensor", "MetricsCollector", "ModelError", "Predictor", "custom_op"]
 
 if _typing.TYPE_CHECKING:
     from .lower.custom import custom_op
     from .predictor import Predictor
+    from .serving.metrics import MetricsCollector
 else:
     # These import the pool, which refuses a bad environment. The command has to be running by then, to report it.
-    _HOMES = {"Predictor": ".predictor", "custom_op": ".lower.custom"}
+    _HOMES = {"MetricsCollector": ".serving.metrics", "Predictor": ".predictor", "custom_op": ".lower.custom"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -18,7 +18,7 @@ from .errors import ModelError
 from .formats.fingerprints import Fingerprint, noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.guesses import Answers
-from .graph.ir import Call, Graph
+from .graph.ir import LOOP, Call, Graph
 from .graph.ports import InputSpecs, TensorSpec, input_specs, output_specs
 from .late_imports import importing
 from .load import Fetched, Source, blaming, load_again, load_graph, normalised
@@ -32,7 +32,11 @@ if TYPE_CHECKING:
     from .passes.pick import Place
 
 
-Facts = tuple[InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict["Place", int]]  # the last counts steps
+# After the ports and the metadata: the steps at each place, whether a run's time follows from its size, and with
+# batching the axis along which each output is stacked.
+Facts = tuple[
+    InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict["Place", int], bool, tuple[int | None, ...] | None
+]
 
 
 class Built(NamedTuple):
@@ -49,6 +53,7 @@ def cache_entry(program: Fetched, weights: Fetched | None, options: Options) -> 
     with importing():
         from .cache.entry import Entry
     settings = replace(options, device="cpu", fraction_of_gpu_memory=0.0, threads=0, cache=None)  # none changes a plan
+    settings = replace(settings, max_queued=None, when_full="block")
     return Entry(folder, normalised(program.local), weights and normalised(weights.local), settings, options.threads)
 
 
@@ -72,7 +77,8 @@ def build(
             require_same(same_as, files)
         with blaming(name):
             _prepare(graph, options)
-        facts = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options)
+            axes = _joined_axes(graph) if options.batching else None
+        facts = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options), _is_steady(graph), axes
         model, found = _compile(graph, options, entry, facts, files)
     return_free_memory()
     if entry and found:
@@ -84,6 +90,17 @@ def build(
 def _prepare(graph: Graph, options: Options) -> None:
     prepare_graph(graph, options)
     require_memory(limit_packing(graph), "packing the weights")
+
+
+def _joined_axes(graph: Graph) -> tuple[int | None, ...]:
+    with importing():
+        from .serving.independence import output_axes
+    return output_axes(graph)
+
+
+def _is_steady(graph: Graph) -> bool:
+    is_open = (node.op is LOOP or getattr(node.op, "calls_python", False) for node in graph.main.walk())
+    return not (graph.unranked_inputs or any(is_open))
 
 
 def _pick(graph: Graph, options: Options) -> dict[Place, int]:

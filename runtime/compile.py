@@ -32,6 +32,9 @@ class Options:
     places: tuple[Place, ...] = ()  # most preferred first; none leaves the pick to the device
     data_folder: str | None = None  # of ONNX's external data, if that is not beside the program
     cache: str | None = None  # the folder of compiled models; or else that in OARLOCK_CACHE, if any
+    batching: bool = False
+    max_queued: int | None = None
+    when_full: str = "block"
 
 
 class Model(Protocol):

@@ -5,20 +5,22 @@ from __future__ import annotations
 import copy
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..threadpool import Async, Future
+from ..threadpool import Future
+from ..threadpool._pool import _Bound
 from .build import build, cache_entry
-from .compile import Options
+from .compile import Options, gpu_of
 from .cpu._executor import RunControl
 from .graph.feeds import Feeds, bind
-from .graph.ports import TensorSpec, attach_lod
+from .graph.ports import TensorSpec
 from .load import Source, fetch
 from .recipe import Recipe, compile_once
+from .serving._line import Line
 
-_COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
+_COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model", "_line")  # what a pickle leaves out
 
 
 class Predictor:
@@ -36,6 +38,11 @@ class Predictor:
 
     `cache` is a folder of compiled models, and by default that in OARLOCK_CACHE, if any. A model for the CPU is stored
     there, and later loads map it, so they are quicker and share its weights with other processes.
+
+    With `max_queued`, a call that finds that many runs waiting to start waits for room, or with `when_full="raise"`
+    raises Overloaded. With `batching`, calls of equal shape that are already waiting run as one, and each gets the bits
+    that it would have got alone; the load raises ModelError unless the graph proves that. Clones share the waiting
+    runs and the counts. [Predictors under load](under-load.md) has the rules.
 
     It pickles as its options and its source: the bytes, which it therefore keeps, or else the absolute path or the
     address at the commit that was loaded, with a SHA-256 of each file. So each process compiles for its own CPU. It
@@ -55,11 +62,21 @@ class Predictor:
         fraction_of_gpu_memory: float = 0.0,
         precision: str = "float32",
         cache: str | os.PathLike[str] | None = None,
+        batching: bool = False,
+        max_queued: int | None = None,
+        when_full: Literal["block", "raise"] = "block",
     ) -> None:
+        if max_queued is None and when_full != "block":
+            raise ValueError(f"when_full is {when_full!r}, but a predictor with no max_queued is never full")
+        if batching and gpu_of(device, fraction_of_gpu_memory) is not None:
+            raise ValueError(
+                "batching is for the CPU: a GPU's products choose their order of sums by the number of rows"
+            )
         if cache is not None and not os.fspath(cache):
             raise ValueError("cache is empty; expected a folder, or None")
         folder = None if cache is None else os.path.abspath(os.fsdecode(cache))
-        self._load(model, params, Options(device, fraction_of_gpu_memory, precision, cache=folder))
+        options = Options(device, fraction_of_gpu_memory, precision, cache=folder)
+        self._load(model, params, replace(options, batching=bool(batching), max_queued=max_queued, when_full=when_full))
 
     @classmethod
     def _with_options(cls, model: Source, params: Source | None, options: Options) -> Predictor:
@@ -73,10 +90,12 @@ class Predictor:
 
     def _load(self, model: Source, params: Source | None, options: Options, like: Recipe | None = None) -> None:
         """With `like`, the files must still hold what that recipe's load read."""
+        bound = None if options.max_queued is None else _Bound(options.max_queued, options.when_full)
         program, weights = fetch(model, params)
         same_as = like.files if like else None
         built = build(model, program, weights, options, cache_entry(program, weights, options), same_as)
-        self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place), files = built
+        self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place, is_steady, axes), files = built
+        self._line = Line(self._model, self._outputs, is_steady, bound, axes)
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,23 +151,25 @@ class Predictor:
         is a list of dicts. Its sequences are lists of arrays, and an empty optional is None, in inputs as in outputs.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
-        `timeout` seconds after the call. The caller's scope can stop it too. The predictor works as before after any
-        of these.
+        `timeout` seconds after the call, or sooner if by recent runs it could not end in time. The caller's scope can
+        stop it too. The predictor works as before after any of these.
         """
-        return self._run(bind(self._inputs, inputs), _control(timeout))
+        return self._line.run(bind(self._inputs, inputs), timeout, None)
 
     def submit(self, inputs: Feeds, *, timeout: float | None = None) -> Future[list[Any]]:
         """Start a run on the pool. The inputs are checked and copied first, so the caller may reuse its arrays.
 
         Cancelling the future, or an await of it, stops the run even if it has begun.
         """
-        arrays, control = bind(self._inputs, inputs, copy=True), _control(timeout) or RunControl()
-        future = Async(self._run, arrays, control)
-        future._stop_with(control.cancel)
-        return future
+        return self._line.submit(bind(self._inputs, inputs, copy=True), timeout)
 
     def _run(self, arrays: list[np.ndarray], control: RunControl | None) -> list[Any]:
-        return attach_lod(self._outputs, self._model.run(arrays, control))
+        return self._line.run(arrays, None, control)
+
+    def stats(self) -> dict[str, Any]:
+        """Under `priorities`, for each of "low", "normal" and "high": [the counts and times](under-load.md#metrics)
+        of the runs of this predictor and its clones, in this process."""
+        return {"priorities": self._line.stats()}
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights, as from `copy` or `deepcopy`. It is free, and threads need none."""
@@ -163,11 +184,3 @@ def _from_recipe(recipe: Recipe) -> Predictor:
     predictor = Predictor.__new__(Predictor)
     predictor._load(recipe.model, recipe.params, recipe.options, like=recipe)
     return predictor
-
-
-def _control(timeout: float | None) -> RunControl | None:
-    if timeout is None:
-        return None
-    if not timeout >= 0:
-        raise ValueError(f"timeout is {timeout!r}; expected a number of seconds, or None")
-    return RunControl(timeout)

@@ -34,7 +34,7 @@ LAYERS = """
     runtime/forms
     runtime/graph runtime/formats
     runtime/lower runtime/passes runtime/cpu
-    runtime/cuda runtime/cache
+    runtime/cuda runtime/cache runtime/serving
     runtime/compile.py runtime/load.py
     runtime/recipe.py runtime/variants.py
     runtime/specialised.py

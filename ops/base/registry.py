@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .stacking import Stacks
+
 
 class Operand(Protocol):
     """What is known about an op's input at load. A negative dim names an unknown size."""
@@ -112,6 +114,7 @@ class Op:
     product: bool = False  # its time goes to matrix products
     calls_python: bool = False  # only the call tells its result's size, and two calls may differ
     quantized: bool = False  # a graph that holds it needs the passes for quantised tensors
+    stacks: Stacks | None = None  # how it keeps apart the rows of calls that run as one
     multiply_adds: Callable[[Dims, Dims, Attrs, int], int] | None = None  # given two inputs' dims, and the results
     packed_bytes: Callable[[Operand, Attrs], int] | None = None  # that a constant second input takes in the plan
     kernels: list[KernelEntry] = field(default_factory=list)  # most preferred first

@@ -17,6 +17,7 @@ from ..base.registry import (
     op,
     padded_bytes,
 )
+from ..base.stacking import before, each_image, image_axes
 from ..linear.epilogue import Epilogue, sample_epilogue
 from ._conv import ConvRule, DirectConv
 from ._conv_transpose import ConvTranspose
@@ -55,6 +56,7 @@ def _can_pack(operands: Sequence[Operand], attrs: Attrs) -> bool:
     product=True,
     multiply_adds=_multiply_adds,
     packed_bytes=_packed_bytes,
+    stacks=before(image_axes, residual=2),
 )
 def conv(
     x: np.ndarray,
@@ -171,6 +173,7 @@ def _transposed_multiply_adds(x: Dims, w: Dims, attrs: Attrs, results: int) -> i
     product=True,
     multiply_adds=_transposed_multiply_adds,
     packed_bytes=lambda w, attrs: padded_bytes(w, w.dims[3] // attrs["groups"]),
+    stacks=each_image,
 )
 def conv_transpose(
     x: np.ndarray, w: np.ndarray, *, window: Window, groups: int, epilogue: Epilogue, extra: Pair = (0, 0)

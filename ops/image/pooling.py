@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base.registry import Attrs, Case, Dims, Operand, always, case, f32, known_elements, on_float32, op
+from ..base.stacking import each_image
 from ..tensor.reductions import REDUCERS
 from ._pooling import AdaptivePool, Pool
 from .window import Pair, Window, centred
@@ -18,7 +19,15 @@ def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return operands[0].dtype in (np.float32, np.uint8)
 
 
-@op(Pool, native=_is_native, layout="nhwc", rows=always, keeps_scale=True, multiply_adds=_window_reads)
+@op(
+    Pool,
+    native=_is_native,
+    layout="nhwc",
+    rows=always,
+    keeps_scale=True,
+    multiply_adds=_window_reads,
+    stacks=each_image,
+)
 def pool(x: np.ndarray, *, window: Window, kind: str, divisor: str = "inside") -> np.ndarray:
     """The "max" or "mean" under each undilated window. Padding never wins a max: a window that holds nothing
     else gives the lowest finite value.
@@ -54,7 +63,7 @@ def _windows() -> Iterator[Case]:
     yield case(f32(1, 112, 112, 64), window=windows[1], kind="max")
 
 
-@op(AdaptivePool, native=on_float32, layout="nhwc", keeps_scale=True)
+@op(AdaptivePool, native=on_float32, layout="nhwc", keeps_scale=True, stacks=each_image)
 def adaptive_pool(x: np.ndarray, *, size: Pair, kind: str) -> np.ndarray:
     """The "max" or "mean" of each cell of a grid; cell i spans floor(i * length / n) to ceil((i + 1) * length / n)."""
     for axis, cells in enumerate(size, 1):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base.registry import Attrs, Case, Operand, always, case, f32, on_float32, op
+from ..base.stacking import each_image
 from ._resize import Resize
 
 MAPPINGS = ("asymmetric", "half_pixel", "corners")
@@ -32,7 +33,7 @@ def _is_native(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return on_float32(operands, attrs) or moves_words(operands[0], attrs)
 
 
-@op(Resize, native=_is_native, weights=(1, 2), layout="nhwc", rows=always, keeps_scale=True)
+@op(Resize, native=_is_native, weights=(1, 2), layout="nhwc", rows=always, keeps_scale=True, stacks=each_image)
 def resize(
     x: np.ndarray,
     *size: np.ndarray,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base.registry import Attrs, Case, Dims, Folding, case, f32, on_float32, op
+from ..base.stacking import Entangled, Joined, Stacked, Step, broadcast, stacked
 from ..tensor.normalize import softmax
 from ._attention import Attention
 
@@ -14,7 +15,29 @@ def _multiply_adds(queries: Dims, keys: Dims, attrs: Attrs, results: int) -> int
     return 2 * results * max(keys[2 if keys_by_head else 1], 1)
 
 
-@op(Attention, native=on_float32, folding=Folding.SEARCH, keeps_scale=True, product=True, multiply_adds=_multiply_adds)
+def _attended(step: Step) -> Joined:
+    if len(step.operands) < 5:
+        rows = broadcast(step, range(len(step.operands)), 4)
+        if (rows.axis, rows.packed_by) == (0, None):
+            return rows
+    else:
+        rows, live = stacked(step, *range(5))[0], step.operands[4]
+        sequences = broadcast(Step(step.operands[3:4], step.joined[3:4], {}, None), [0], 4) if step.joined[3] else None
+        is_packed = all(isinstance(x, Stacked) and (x.axis, x.packed_by) == (1, live) for x in step.joined[:3])
+        if is_packed and sequences and sequences.axis == 0 and not any(step.attrs.get("head_major", ())):
+            return rows
+    raise Entangled("works across the rows")
+
+
+@op(
+    Attention,
+    native=on_float32,
+    folding=Folding.SEARCH,
+    keeps_scale=True,
+    product=True,
+    multiply_adds=_multiply_adds,
+    stacks=_attended,
+)
 def attention(
     q: np.ndarray,
     k: np.ndarray,

@@ -19,6 +19,7 @@ from ..base.registry import (
     op,
     padded_bytes,
 )
+from ..base.stacking import Entangled, Joined, Step, before, broadcast, last_axis, stacked
 from ._blocked import BlockedDense
 from ._matmul import Dense, Matmul
 from .blocks import Blocks, sample_blocks
@@ -63,6 +64,7 @@ def _needs_little_scratch(operands: Sequence[Operand], attrs: Attrs) -> bool:
     infallible=True,
     rows=_needs_little_scratch,
     keeps_scale=True,
+    stacks=before(last_axis, residual=2),
     **_TRAITS,
 )
 def dense(
@@ -122,7 +124,18 @@ def _blocked_weights() -> Iterator[Case]:
                 yield case(f32(rows, inputs), codes, *residual, epilogue=epilogue, blocks=blocks, precision="int8")
 
 
-@op(Matmul, native=on_float32, **_TRAITS)
+def _multiplied(step: Step) -> Joined:
+    """The calls may be stacked among the matrices, or as the rows of the first operand."""
+    (rows, *_), rank = stacked(step, 0, 1), len(step.result.dims)
+    if not step.joined[1] and rows.axis == len(step.operands[0].dims) - 2:
+        return replace(rows, axis=rank - 2)
+    rows = broadcast(step, (0, 1), rank)
+    if rows.axis >= rank - 2:
+        raise Entangled("works across the rows")
+    return rows
+
+
+@op(Matmul, native=on_float32, stacks=_multiplied, **_TRAITS)
 def matmul(a: np.ndarray, b: np.ndarray, *, transpose_b: bool = False) -> np.ndarray:
     """Both have rank 2 or more; their leading axes broadcast."""
     return a @ (b.swapaxes(-1, -2) if transpose_b else b)

@@ -5,12 +5,34 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base.registry import Case, Folding, always, case, f32, op
+from ..base.stacking import Entangled, Joined, Stacked, Step, stacked
 from ._padding import LiveRows, MoveRows
 
 _UNDERFLOW, _ORDINARY = 128, 2**20  # as in _masks.pxd, which gives the reasons
 
 
-@op(LiveRows, native=always, folding=Folding.SEARCH, keeps_scale=True)
+def _sequences(step: Step, *positions: int) -> Stacked:
+    """These operands must have the same stacked first axis, or a batch of one that all share."""
+    stacked(step, *range(len(step.operands)))
+    found = []
+    for position in positions:
+        rows = step.joined[position]
+        if isinstance(rows, Stacked) and (rows.axis, rows.packed_by) == (0, None):
+            found.append(rows)
+        elif rows or step.operands[position].dims[0] != 1:
+            raise Entangled("works across the rows")
+    if len(set(found)) != 1:
+        raise Entangled("treats a row by its position")
+    return found[0]
+
+
+def _flagged(step: Step) -> Joined:
+    if len(step.operands[0].dims) != 4 or not step.joined[0]:
+        raise Entangled("has no mask for each sequence")
+    return _sequences(step, *range(len(step.operands)))
+
+
+@op(LiveRows, native=always, folding=Folding.SEARCH, keeps_scale=True, stacks=_flagged)
 def live_rows(
     mask: np.ndarray, read: np.ndarray, *inputs: np.ndarray, largest_score: float, largest_input: float
 ) -> np.ndarray:
@@ -51,7 +73,13 @@ def _masks() -> Iterator[Case]:
     yield case(is_pad * np.float32(-1e4), first[:, :2], x, **bounds)
 
 
-@op(lambda: MoveRows(packs=True), native=always, keeps_scale=True)
+def _packed(step: Step) -> Joined:
+    _sequences(step, 1)
+    _sequences(step, 0, 1)
+    return Stacked(1, step.operands[1], packed_by=step.operands[1])
+
+
+@op(lambda: MoveRows(packs=True), native=always, keeps_scale=True, stacks=_packed)
 def pack_rows(x: np.ndarray, live: np.ndarray) -> np.ndarray:
     """The live rows, as a batch of one sequence. A batch of one broadcasts to that of `live`."""
     return np.broadcast_to(x, live.shape + x.shape[2:])[live][np.newaxis]
@@ -64,7 +92,14 @@ def _some_all_and_none() -> Iterator[Case]:
             yield case(f32(batch, 50, 2, 200), f32(3, 50) > least)
 
 
-@op(lambda: MoveRows(packs=False), native=always, keeps_scale=True)
+def _unpacked(step: Step) -> Joined:
+    rows = step.joined[0]
+    if not isinstance(rows, Stacked) or (rows.axis, rows.packed_by) != (1, step.operands[1]):
+        raise Entangled("works across the rows")
+    return _sequences(step, 1)
+
+
+@op(lambda: MoveRows(packs=False), native=always, keeps_scale=True, stacks=_unpacked)
 def unpack_rows(x: np.ndarray, live: np.ndarray) -> np.ndarray:
     """Puts packed rows back in their places, with zeros between."""
     y = np.zeros(live.shape + x.shape[2:], x.dtype)

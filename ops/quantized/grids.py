@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base.registry import Case, Folding, always, case, f32, op
+from ..base.stacking import Entangled, Joined, Step, each_element, first_elements
 from ..tensor.elementwise import BINARY, binary
 from ._grids import BinaryBytes, Dequantize, FindGrid, LookUp, Quantize
 
@@ -29,7 +30,7 @@ def sample_grid(scale: float, zero: int) -> tuple[np.ndarray, np.ndarray]:
 _LENGTHS = (1, 15, 16, 17, 63, 64, 65, 257, 300_001)
 
 
-@op(Quantize, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True)
+@op(Quantize, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True, stacks=first_elements)
 def quantize(x: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
     return saturated(x / scale.reshape(()), zero.reshape(()))
 
@@ -43,7 +44,9 @@ def _ties_and_extremes() -> Iterator[Case]:
         yield case(f32(length), *sample_grid(0.013, 101))
 
 
-@op(Dequantize, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True)
+@op(
+    Dequantize, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True, stacks=first_elements
+)
 def dequantize(x: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
     return np.asarray((x.astype(np.float32) - zero.reshape(())) * scale.reshape(()))
 
@@ -54,7 +57,11 @@ def _ragged_lengths() -> Iterator[Case]:
         yield case(u8(length), *sample_grid(0.013, length % 256))
 
 
-@op(FindGrid, native=always, pure=True)
+def _spanned(step: Step) -> Joined:
+    raise Entangled("takes one range from all the rows, as dynamic quantisation does")
+
+
+@op(FindGrid, native=always, pure=True, stacks=_spanned)
 def find_grid(x: np.ndarray) -> np.ndarray:
     """The scale and the zero point, both as floats, whose bytes span x and 0."""
     low, high = x.min(initial=0), x.max(initial=0)
@@ -71,7 +78,7 @@ def _ranges() -> Iterator[Case]:
             yield case(np.insert(x, length // 3, odd))
 
 
-@op(LookUp, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True)
+@op(LookUp, native=always, folding=Folding.ARITHMETIC, pure=True, rows=always, quantized=True, stacks=first_elements)
 def look_up(x: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Any function of one byte. The table has 256 entries, and a signed byte picks one by its bits."""
     return np.asarray(table[x.view(np.uint8)])
@@ -84,7 +91,7 @@ def _tables() -> Iterator[Case]:
     yield case(np.tile(EVERY_BYTE, 3).view(np.int8), u8(256).view(np.int8))
 
 
-@op(BinaryBytes, native=always, rows=binary.rows)
+@op(BinaryBytes, native=always, rows=binary.rows, stacks=each_element)
 def binary_bytes(
     a: np.ndarray, b: np.ndarray, *, kind: str, first: Grid, second: Grid, zero: int, floor: float
 ) -> np.ndarray:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.registry import Attrs, Case, Operand, case, f32, op
+from ..base.stacking import before, image_axes, last_axis
 from ..image.conv import conv
 from ..image.window import Window, centred
 from ..linear.epilogue import Epilogue, sample_epilogue
@@ -59,6 +60,7 @@ def _finished(
     quantized=True,
     multiply_adds=dense.multiply_adds,
     packed_bytes=dense.packed_bytes,
+    stacks=before(last_axis, residual=4),
 )
 def integer_dense(
     x: np.ndarray,
@@ -88,6 +90,7 @@ def _conv_bytes(w: Operand, attrs: Attrs) -> int:
     quantized=True,
     multiply_adds=conv.multiply_adds,
     packed_bytes=_conv_bytes,
+    stacks=before(image_axes, residual=4),
 )
 def integer_conv(
     x: np.ndarray,

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..base.errors import OperandError
 from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op
+from ..base.stacking import BATCH, Comparison, Count, Joined, Step, each_element
 from ._elementwise import Binary, Cast, Elementary, MultiplyAdd, Reinterpret, Unary, Where
 
 
@@ -89,6 +90,7 @@ def not_float16(operands: Sequence[Operand], attrs: Attrs) -> bool:
     keeps_scale=True,
     magnifies=lambda operands, attrs: attrs["function"].magnifies,
     moderate=lambda operands, attrs: attrs["function"].kind != "exp",
+    stacks=each_element,
 )
 def unary(x: np.ndarray, *, function: Function) -> np.ndarray:
     """For floats only."""
@@ -130,7 +132,12 @@ ELEMENTARY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-@op(lambda kind: Elementary(list(ELEMENTARY).index(kind)), native=not_float16, folding=Folding.FUNCTION)
+@op(
+    lambda kind: Elementary(list(ELEMENTARY).index(kind)),
+    native=not_float16,
+    folding=Folding.FUNCTION,
+    stacks=each_element,
+)
 def elementary(x: np.ndarray, *, kind: str) -> np.ndarray:
     """The functions of one float that no epilogue applies."""
     return np.asarray(ELEMENTARY[kind](x), x.dtype)
@@ -193,6 +200,17 @@ def _rows_line_up(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return all(len(x.dims) != 3 or x.dims[0] == 1 for x in operands)
 
 
+def _combined(step: Step) -> Joined:
+    """Besides rows, it follows the arithmetic on sizes that exporters write round a reshape."""
+    for count, other, operand in zip(step.joined, step.joined[::-1], step.operands[::-1]):
+        if isinstance(count, Count) and other is None and set(step.result.dims) <= {1}:
+            if step.attrs["kind"] == "mul":
+                return Count(step.result)
+            if step.attrs["kind"] == "equal" and operand.const is not None:
+                return Comparison(count.length is BATCH and operand.const.item() < 1)
+    return each_element(step)
+
+
 @op(
     lambda kind: Binary(list(BINARY).index(kind)),
     native=not_float16,
@@ -202,6 +220,7 @@ def _rows_line_up(operands: Sequence[Operand], attrs: Attrs) -> bool:
     keeps_scale=True,
     magnifies=lambda operands, attrs: attrs["kind"] not in ("add", "sub", "mul", "max", "min"),
     multiplies=lambda operands, attrs: attrs["kind"] == "mul",
+    stacks=_combined,
 )
 def binary(a: np.ndarray, b: np.ndarray, *, kind: str) -> np.ndarray:
     """Both of one dtype, broadcast as in numpy. "div" and "pow" of integers truncate towards zero."""
@@ -228,7 +247,15 @@ def _broadcasts() -> Iterator[Case]:
     yield case(f32(1, 80, 80, 96), f32(1, 80, 80, 96, scale=2), kind="add")
 
 
-@op(Where, native=always, folding=Folding.ARITHMETIC, pure=True)
+def _chosen(step: Step) -> Joined:
+    test, first, second = step.joined
+    is_size = isinstance(second, Count | None) and set(step.result.dims) <= {1}
+    if is_size and isinstance(test, Comparison) and (test.is_false or (second and first == second)):
+        return second
+    return each_element(step)
+
+
+@op(Where, native=always, folding=Folding.ARITHMETIC, pure=True, stacks=_chosen)
 def where(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(condition, a, b)
 
@@ -241,7 +268,15 @@ def _choices() -> Iterator[Case]:
     yield case(f32(1, 1, 128, 128) > 0, f32(1, 12, 128, 128), f32())
 
 
-@op(MultiplyAdd, native=on_float32, folding=Folding.ARITHMETIC, rows=_rows_line_up, keeps_scale=True, multiplies=always)
+@op(
+    MultiplyAdd,
+    native=on_float32,
+    folding=Folding.ARITHMETIC,
+    rows=_rows_line_up,
+    keeps_scale=True,
+    multiplies=always,
+    stacks=each_element,
+)
 def multiply_add(x: np.ndarray, factor: np.ndarray, addend: np.ndarray) -> np.ndarray:
     return x * factor + addend
 
@@ -260,7 +295,12 @@ def _has_cast_loop(operands: Sequence[Operand], attrs: Attrs) -> bool:
     return bool(operands[0].dtype != np.float16 or attrs["dtype"] == np.float32)
 
 
-@op(Cast, native=_has_cast_loop, folding=Folding.ARITHMETIC, pure=True, infallible=True)
+def _converted(step: Step) -> Joined:
+    keeps_count = isinstance(step.joined[0], Count) and step.result.dtype in (np.int32, np.int64)
+    return step.joined[0] if keeps_count else each_element(step)
+
+
+@op(Cast, native=_has_cast_loop, folding=Folding.ARITHMETIC, pure=True, infallible=True, stacks=_converted)
 def cast(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
     """A float that is NaN or too large becomes the least int64, or the least int32, which narrower integers wrap."""
     if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
@@ -282,7 +322,7 @@ def _dtype_pairs() -> Iterator[Case]:
     yield case(np.outer(ties, [1 - 1e-12, 1, 1 + 1e-12]), dtype=np.dtype(np.float16))
 
 
-@op(Reinterpret, native=always, folding=Folding.VIEW, pure=True, infallible=True)
+@op(Reinterpret, native=always, folding=Folding.VIEW, pure=True, infallible=True, stacks=each_element)
 def reinterpret(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
     """The same bits, as numbers of another dtype of that width."""
     return x.view(dtype)

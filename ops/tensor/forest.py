@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.registry import Attrs, Case, Dims, Folding, always, case, f32, known_elements, op
+from ..base.stacking import each_vector
 from ._forest import ForestScores
 
 
@@ -34,7 +35,7 @@ def _work(x: Dims, _: Dims, attrs: Attrs, results: int) -> int:
     return known_elements(x[:1]) * int(ForestScores(**attrs).row_cost)
 
 
-@op(ForestScores, native=always, folding=Folding.KERNEL, multiply_adds=_work)
+@op(ForestScores, native=always, folding=Folding.KERNEL, multiply_adds=_work, stacks=each_vector)
 def forest_scores(x: np.ndarray, *, forest: Forest, kind: str) -> np.ndarray:
     """For each row and target, the "sum", "min" or "max" of the votes of the leaves that it reaches, or 0 if none."""
     y = np.full((len(x), forest.width), 0 if kind == "sum" else np.nan, x.dtype)

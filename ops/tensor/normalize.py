@@ -5,10 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base.registry import LARGEST_GAIN, Attrs, Case, Folding, Operand, always, case, f32, on_float32, op, within_rows
+from ..base.stacking import along_own_axis, each_vector
 from ._normalize import LayerNorm, RmsNorm, Softmax
 
 
-@op(Softmax, native=on_float32, folding=Folding.FUNCTION, rows=within_rows, keeps_scale=True, drowns=True)
+@op(
+    Softmax,
+    native=on_float32,
+    folding=Folding.FUNCTION,
+    rows=within_rows,
+    keeps_scale=True,
+    drowns=True,
+    stacks=along_own_axis,
+)
 def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axis, keepdims=True)
@@ -38,6 +47,7 @@ def _may_have_huge_gain(operands: Sequence[Operand], attrs: Attrs) -> bool:
     keeps_scale=True,
     magnifies=_may_have_huge_gain,
     moderate=always,
+    stacks=each_vector,
 )
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> np.ndarray:
     """Over the last axis; scale and shift are vectors of its length."""
@@ -61,6 +71,7 @@ def _lengths() -> Iterator[Case]:
     keeps_scale=True,
     magnifies=_may_have_huge_gain,
     moderate=always,
+    stacks=each_vector,
 )
 def rms_norm(x: np.ndarray, scale: np.ndarray, *, epsilon: float) -> np.ndarray:
     """Over the last axis; scale is a vector of its length."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..base.registry import Case, Folding, case, f32, op
+from ..base.stacking import along_own_axis, before
 from ._reductions import Reduce, Scan
 from .elementwise import BINARY, not_float16
 
@@ -27,6 +28,7 @@ def extremes(dtype: np.dtype) -> tuple[float, float]:
     pure=True,
     keeps_scale=True,
     magnifies=lambda operands, attrs: attrs["kind"] not in ("sum", "mean", "max", "min"),
+    stacks=before(lambda step: step.attrs["axes"][0]),
 )
 def reduce(x: np.ndarray, *, axes: tuple[int, int], kind: str, zero_if_empty: bool = False) -> np.ndarray:
     """Reduces the adjacent axes in range(*axes) to size 1, by one of REDUCERS.
@@ -59,7 +61,7 @@ def _axes() -> Iterator[Case]:
     yield case(f32(1, 160, 160, 96), axes=(1, 3), kind="mean")
 
 
-@op(Scan, native=not_float16, folding=Folding.FUNCTION)
+@op(Scan, native=not_float16, folding=Folding.FUNCTION, stacks=along_own_axis)
 def scan(x: np.ndarray, *, axis: int, kind: str = "sum", reverse: bool = False, exclusive: bool = False) -> np.ndarray:
     """The running "sum", "prod", "max" or "min". An exclusive sum or product leaves each element out of its own."""
     steps: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..base.errors import OperandError
 from ..base.registry import Case, always, case, f32, op
+from ..base.stacking import along_own_axis
 from ._selection import CountUp, GatherAlong, Nonzero, Scatter, TopK
 from .elementwise import not_float16
 
@@ -28,7 +29,7 @@ def _lengths() -> Iterator[Case]:
         yield case(length)
 
 
-@op(TopK, native=not_float16, weights=(1,))
+@op(TopK, native=not_float16, weights=(1,), stacks=along_own_axis)
 def top_k(x: np.ndarray, k: np.ndarray, *, axis: int, largest: bool = True) -> np.ndarray:
     """The indices of the k best along an axis, best first. Ties go to the lower index, and NaN is the largest."""
     if largest:

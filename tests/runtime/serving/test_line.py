@@ -1,0 +1,314 @@
+"""Bounds, deadlines, batches and counts. A stand-in for the model holds each run until the test lets it go."""
+
+import concurrent.futures
+import copy
+import os
+import pickle
+import queue
+import threading
+import time
+from concurrent.futures import CancelledError
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from builders.onnx_models import model, noise
+from oarlock.runtime import InputError, MetricsCollector, Predictor
+from oarlock.runtime.cpu._executor import raise_if_stopped
+from oarlock.runtime.serving._line import Line
+from oarlock.threadpool import AsyncIO, Overloaded, ThreadPool, scope
+from oarlock.threadpool._pool import _CORES as SEATS
+from oarlock.threadpool._pool import _Bound
+
+pytestmark = pytest.mark.timeout(120)
+LOOKUP = model("(int64[N, T] x) => (y) { g = Gather(w, x) y = MatMul(g, v) }", w=noise(50, 64), v=noise(64, 64))
+LOOKUP = LOOKUP.SerializeToString()
+
+
+def until(condition):
+    while not condition():
+        time.sleep(0.001)
+
+
+def call(number, size=8):
+    return [np.full((1, size), number)]
+
+
+class Held:
+    """Doubles its input, and refuses a negative one."""
+
+    def __init__(self, bound=None, batching=False, is_steady=True):
+        self.started, self.is_open, self.seconds = queue.Queue(), threading.Event(), 0
+        self.line = Line(self, ["y"], is_steady, bound, (0,) if batching else None)
+
+    def run(self, inputs, control):
+        priority = scope.current().priority if scope.current() else "normal"
+        run = SimpleNamespace(rows=inputs[0][:, 0].tolist(), priority=priority, end=threading.Event())
+        self.started.put(run)
+        while not (self.is_open.is_set() or run.end.wait(0.002)):
+            raise_if_stopped(control)
+        time.sleep(self.seconds)
+        if inputs[0].min() < 0:
+            raise InputError("negative")
+        return [2 * inputs[0]]
+
+    def submit(self, number, timeout=None, size=8):
+        return self.line.submit(call(number, size), timeout)
+
+    def from_thread(self, number, timeout=None):
+        queued = self.total("queued")
+        future = AsyncIO(self.line.run, call(number), timeout, None)
+        until(lambda: self.total("queued") > queued)
+        return future
+
+    def fill(self, timeout=None):
+        """Takes every seat, and returns the runs."""
+        for _ in range(SEATS):
+            self.submit(0, timeout)
+        return [self.started.get() for _ in range(SEATS)]
+
+    def total(self, key):
+        return sum(row[key] for row in self.line.stats().values())
+
+    def learn(self, seconds):
+        self.is_open.set()
+        self.seconds = seconds
+        for _ in range(3):
+            self.line.run(call(0), None, None)
+            self.started.get()
+        self.seconds = 0
+
+
+@pytest.fixture
+def held():
+    made = []
+    yield lambda *args, **options: made.append(Held(*args, **options)) or made[-1]
+    for each in made:
+        each.is_open.set()
+        until(lambda each=each: not each.total("queued") and not each.total("running"))
+
+
+def answers(futures):
+    return [future.result()[0].item(0) for future in futures]
+
+
+def test_a_full_line_refuses_until_there_is_room(held):
+    m = held(_Bound(2, "raise"))
+    m.fill()
+    first, second = m.submit(1), m.from_thread(2)
+    for attempt in (lambda: m.submit(3), lambda: m.line.run(call(3), None, None)):
+        with pytest.raises(Overloaded, match="2 runs are waiting"):
+            attempt()
+    assert first.cancel()
+    third = m.submit(3)
+    m.is_open.set()
+    assert answers([second, third]) == [4, 6]
+    assert (m.total("refused"), m.total("cancelled")) == (2, 1)
+
+
+def test_a_full_line_blocks_until_there_is_room_or_the_timeout(held):
+    m = held(_Bound(1, "block"))
+    runs = m.fill()
+    first, blocked = m.submit(1), AsyncIO(m.submit, 2)
+    with pytest.raises(TimeoutError):
+        m.submit(3, timeout=0.05)
+    assert not blocked.done()
+    runs[0].end.set()
+    second = blocked.result()
+    m.is_open.set()
+    assert answers([first, second]) == [2, 4] and m.total("expired") == 1
+
+
+def test_runs_with_deadlines_take_their_seats_in_order(held):
+    m = held()
+    run, *_ = m.fill(timeout=100)
+    futures = [m.submit(1, 100), m.from_thread(2, 100), m.submit(3, 100)]
+    assert m.started.empty()
+    run.end.set()
+    for _ in futures:
+        (run := m.started.get()).end.set()
+    assert answers(futures) == [2, 4, 6] and run.rows == [3]
+
+
+def test_other_sizes_and_priorities_and_runs_with_no_deadline_do_not_wait(held):
+    m = held()
+    m.fill(timeout=100)
+    others = [AsyncIO(m.line.run, call(1, size=512), 100, None), AsyncIO(m.line.run, call(2), None, None)]
+    with scope(100, "high"):
+        others.append(m.submit(3))
+    for _ in others:
+        m.started.get().end.set()
+    assert answers(others) == [2, 4, 6]
+
+
+def test_a_model_that_may_loop_for_ever_keeps_nobody_waiting(held):
+    m = held(is_steady=False)
+    for _ in range(SEATS + 1):
+        AsyncIO(m.line.run, call(1), 100, None)
+    until(lambda: m.total("running") == SEATS + 1)
+
+
+def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
+    m = held()
+    m.fill(timeout=100)
+    with pytest.raises(TimeoutError, match="timeout"):
+        m.line.run(call(1), 0.02, None)
+    assert isinstance(m.submit(1, 0.02).exception(), TimeoutError)
+    with scope(100) as request:
+        futures = [m.submit(1), m.from_thread(1)]
+    request.cancel()
+    concurrent.futures.wait(futures)
+    until(lambda: m.total("expired") + m.total("cancelled") == 4)
+    assert all(future.cancelled() for future in futures) and m.started.empty() and m.total("cancelled") == 2
+
+
+def test_hopeless_work_is_not_started_and_a_wrong_forecast_heals(held):
+    m = held()
+    m.learn(0.2)
+    with pytest.raises(TimeoutError, match="not started"):
+        m.line.run(call(1), 0.1, None)
+    assert "not started" in str(m.submit(1, 0.1).exception())
+    assert m.started.empty() and m.total("shed") == 2
+    until(lambda: not m.submit(1, 0.1).exception())
+    shed = m.total("shed")
+    concurrent.futures.wait([m.submit(1, 0.1)])
+    assert m.total("shed") == shed
+
+
+def test_a_call_that_would_probably_be_late_gives_way(held):
+    m = held()
+    m.learn(0)
+    m.seconds = 1.5
+    m.line.run(call(0), None, None)
+    m.started.get()
+    m.seconds = 0
+    m.is_open.clear()
+    run, *_ = m.fill(timeout=100)
+    m.submit(1, 1.5), m.submit(2, 100)
+    run.end.set()
+    assert m.started.get().rows == [2]
+
+
+def test_waiting_calls_of_one_shape_join_at_their_highest_priority(held):
+    m = held(batching=True)
+    with scope(priority="high"):
+        m.fill()
+    run, *_ = m.fill()
+    futures = [m.submit(1), m.submit(2, size=9), m.from_thread(3)]
+    with scope(priority="high"):
+        futures.append(m.submit(4))
+    run.end.set()
+    batch = m.started.get()
+    assert (batch.rows, batch.priority) == ([1, 3, 4], "high")
+    m.is_open.set()
+    assert answers(futures) == [2, 4, 6, 8] and (m.total("joined"), m.total("batches")) == (3, 1)
+
+
+def test_one_members_bad_input_timeout_or_cancellation_fails_no_other(held):
+    m = held(batching=True)
+    run, *_ = m.fill()
+    with scope() as request:
+        hung_up = m.from_thread(1)
+    good, cancelled, bad, late = [m.submit(2), m.from_thread(3)], m.submit(4), m.submit(-5), m.submit(6, 1)
+    run.end.set()
+    assert m.started.get().rows[:5] == [1, 2, 3, 4, -5]
+    request.cancel()
+    with pytest.raises(CancelledError):
+        hung_up.result()
+    assert cancelled.cancel() and isinstance(late.exception(), TimeoutError)
+    m.is_open.set()
+    assert answers(good) == [4, 6] and isinstance(bad.exception(), InputError)
+
+
+def test_a_batch_stops_when_its_last_member_leaves(held):
+    m = held(batching=True)
+    run, *_ = m.fill()
+    futures, other = [m.submit(1), m.submit(2)], m.submit(3, size=9)
+    run.end.set()
+    assert m.started.get().rows == [1, 2]
+    assert all(future.cancel() for future in futures)
+    m.started.get().end.set()
+    assert answers([other]) == [6] and m.total("stopped") == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_has_none_of_its_parents_calls(held):
+    m = held(_Bound(1, "raise"), batching=True)
+    m.fill()
+    m.submit(1)
+    if not (child := os.fork()):
+        try:
+            m.is_open, m.started = SimpleNamespace(is_set=lambda: True), queue.Queue()
+            os._exit(int(m.total("queued") or m.submit(2).result(30)[0].item(0) != 4))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("options", [{"batching": True}, {"max_queued": 3}, {"batching": True, "max_queued": 5}, {}])
+def test_a_crowd_gets_its_own_answers_and_each_call_is_counted_once(options):
+    predictor, plain = Predictor(LOOKUP, **options), Predictor(LOOKUP)
+
+    def caller(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(40):
+            x = rng.integers(0, 50, (1, rng.integers(300, 303)))
+            x[0, 0] += 99 * (is_bad := rng.random() < 0.05)
+            try:
+                with scope(rng.choice([None, 100, 1e-3]), rng.choice(["low", "normal", "high"])):
+                    if rng.random() < 0.5:
+                        [y] = predictor.run([x])
+                    else:
+                        future = predictor.submit([x])
+                        if rng.random() < 0.2:
+                            future.cancel()
+                        [y] = future.result()
+                assert y.tobytes() == plain.run([x])[0].tobytes()
+            except InputError:
+                assert is_bad
+            except (TimeoutError, CancelledError):
+                pass
+
+    def total(*keys):
+        return sum(row[key] for row in predictor.stats()["priorities"].values() for key in keys)
+
+    for future in [AsyncIO(caller, seed) for seed in range(12)]:
+        future.result()
+    fates = "finished", "failed", "stopped", "cancelled", "expired", "shed"
+    until(lambda: total(*fates) >= 480 and not total("queued", "running"))
+    assert total(*fates) == 480 and total("finished")
+
+
+def test_options_survive_pickles_clones_and_the_cache(tmp_path):
+    Predictor(LOOKUP, cache=tmp_path)
+    loads = [Predictor(LOOKUP, cache=tmp_path, batching=True, max_queued=500, when_full="raise") for _ in range(2)]
+    x = np.zeros((1, 2000), np.int64)
+    for predictor in (*loads, pickle.loads(pickle.dumps(loads[0]))):
+        clones = [predictor, predictor.clone(), copy.deepcopy(predictor)]
+        while not predictor.stats()["priorities"]["normal"]["batches"]:
+            concurrent.futures.wait([clone.submit([x]) for clone in clones for _ in range(10 + SEATS)])
+        assert clones[0].stats() == clones[1].stats() == clones[2].stats()
+
+
+@pytest.mark.parametrize("options", [{"max_queued": 0}, {"when_full": "raise"}, {"max_queued": 1, "when_full": "drop"}])
+def test_bad_bounds_are_refused(options):
+    with pytest.raises(ValueError, match=r"max_queued|when_full"):
+        Predictor(LOOKUP, **options)
+
+
+def test_prometheus_scrapes_the_counts_under_any_label():
+    from prometheus_client import CollectorRegistry, generate_latest
+    from prometheus_client.parser import text_string_to_metric_families
+
+    name, predictor, registry = 'a "b"\n\\ 船', Predictor(LOOKUP), CollectorRegistry()
+    registry.register(MetricsCollector({name: predictor, "\udcff": predictor}, {"own": ThreadPool(1)}))
+    with scope(priority="high"):
+        predictor.run([np.zeros((1, 3), np.int64)])
+    samples = [
+        s for family in text_string_to_metric_families(generate_latest(registry).decode()) for s in family.samples
+    ]
+    own = {(s.name, s.labels.get("outcome")) for s in samples if s.labels.get("model") == name and s.value}
+    assert own == {("oarlock_runs_ended_total", "finished"), ("oarlock_runs_running_seconds_total", None)}
+    assert {s.labels["priority"] for s in samples if s.value} == {"high"}
+    assert {s.labels["pool"] for s in samples if s.name == "oarlock_tasks_queued"} == {"own"}
