@@ -37,6 +37,7 @@ nav:
       - reference/runtime-api.md
       - reference/threadpool-api.md
       - reference/models.md
+      - reference/under-load.md
       - reference/precision.md
       - reference/cache.md
       - reference/limits.md

@@ -2,6 +2,7 @@
 
 POST /ocr    the body is an image        {"lines": [{"text", "confidence", "row", "corners"}]}
 POST /embed  {"texts": ["a sentence"]}   {"embeddings": [[384 numbers]]}
+GET /metrics                             queues, times and dropped work, for Prometheus
 """
 
 import argparse
@@ -10,15 +11,18 @@ import io
 import json
 import socket
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from aiohttp import web
 from PIL import Image
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from embeddings import Embedder
-from oarlock.runtime import ModelError
-from oarlock.threadpool import Async
+from embeddings import Embedder, pooled
+from oarlock.runtime import MetricsCollector, ModelError
+from oarlock.threadpool import Async, Overloaded, ThreadPoolExecutor, scope
 from ocr import Pipeline, as_records
 from ocr_files import ROLES, SetupError, find_characters, find_model
 from pictures import PictureError
@@ -28,6 +32,8 @@ MOST_TEXTS, LONGEST_TEXT = 64, 10_000
 FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "TIFF"]  # Pillow hands some of the others to outside programs
 PAGES_AT_ONCE = 8  # bounds the memory of decoded pictures; the pool already bounds the cores
 MOST_REQUESTS = 128  # bounds the memory of the bodies that wait
+MOST_QUEUED_TEXTS = 512  # bounds the wait for an embedding
+DEADLINE = 60.0  # seconds for an answer, by default
 PATIENCE = 60.0  # seconds for a body to arrive, or stalled clients would keep every place
 
 
@@ -78,24 +84,46 @@ def parse_texts(body: bytes) -> list[str]:
 class Service:
     """The event loop only moves bytes. Whatever computes is a task on the pool, whose future it awaits."""
 
-    def __init__(self, pipeline: Pipeline, embedder: Embedder) -> None:
-        self.pipeline, self.embedder = pipeline, embedder
-        self.pages, self.requests = asyncio.Semaphore(PAGES_AT_ONCE), asyncio.Semaphore(MOST_REQUESTS)
+    def __init__(self, pipeline: Pipeline, embedder: Embedder, deadline: float = DEADLINE) -> None:
+        self.pipeline, self.embedder, self.deadline = pipeline, embedder, deadline
+        self.pages, self.requests = ThreadPoolExecutor(PAGES_AT_ONCE), asyncio.Semaphore(MOST_REQUESTS)
+        models = {name: getattr(pipeline, name) for name in ("detector", "classifier", "recogniser")}
+        self.registry = CollectorRegistry()
+        self.registry.register(MetricsCollector({**models, "embedder": embedder.model}))
+
+    @contextmanager
+    def working(self, priority: Literal["normal", "high"]) -> Iterator[None]:
+        """A request's scope. What is left of its work stops when the request ends, as when the client hangs up."""
+        with scope(self.deadline, priority) as request:
+            try:
+                yield
+            except Overloaded as error:
+                raise Refusal(429, f"{error}: try again shortly") from None
+            except TimeoutError:
+                raise Refusal(503, f"there is no answer within {self.deadline:g} seconds") from None
+            finally:
+                request.cancel()
 
     async def ocr(self, request: web.Request) -> web.Response:
         body = await read_body(request)
-        await Async(check_image, body)
         try:
-            async with self.pages:
-                rows = await Async(self.pipeline.read, io.BytesIO(body))
+            with self.working("normal"):
+                await Async(check_image, body)
+                rows = await asyncio.wrap_future(self.pages.submit(self.pipeline.read, io.BytesIO(body)))
         except PictureError as error:
             raise Refusal(400, f"the image is damaged: {error}") from None
         return web.json_response({"lines": as_records(rows)})
 
     async def embed(self, request: web.Request) -> web.Response:
-        texts = await Async(parse_texts, await read_body(request))
-        vectors = await asyncio.gather(*(Async(self.embedder.embed, text) for text in texts))
+        body = await read_body(request)
+        with self.working("high"):  # a search is waiting for these, and should not wait behind pages
+            feeds = await Async(lambda: [self.embedder.feeds(text) for text in parse_texts(body)])
+            runs = [self.embedder.model.submit(each) for each in feeds]
+            vectors = [pooled(await run) for run in runs]
         return web.json_response({"embeddings": [vector.tolist() for vector in vectors]})
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(self.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     @web.middleware
     async def guard(
@@ -114,6 +142,7 @@ class Service:
     def application(self) -> web.Application:
         application = web.Application(client_max_size=MOST_BYTES, middlewares=[self.guard])
         application.add_routes([web.post("/ocr", self.ocr), web.post("/embed", self.embed)])
+        application.add_routes([web.get("/metrics", self.metrics)])
         return application
 
 
@@ -123,17 +152,21 @@ def main() -> int:
     parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="a repository of the hub, or a folder")
     parser.add_argument("--host", default="127.0.0.1", help="an IPv4 address (default: 127.0.0.1, this machine only)")
     parser.add_argument("--port", type=int, default=8000, help="0 takes any free one (default: 8000)")
+    parser.add_argument("--deadline", type=float, default=DEADLINE, help="seconds for an answer (default: 60)")
     arguments = parser.parse_args()
+    if not arguments.deadline > 0:
+        parser.error("--deadline must be more than 0")
     try:
         models = {role: find_model(arguments.models, role) for role in ROLES}
         pipeline = Pipeline(models, find_characters(arguments.models))
-        service = Service(pipeline, Embedder(arguments.embedder))
+        embedder = Embedder(arguments.embedder, batching=True, max_queued=MOST_QUEUED_TEXTS, when_full="raise")
+        service = Service(pipeline, embedder, arguments.deadline)
         listener = socket.create_server((arguments.host, arguments.port))
     except (SetupError, ModelError, OSError, OverflowError) as error:
         print(error, file=sys.stderr)
         return 2
     print("Serving on http://{}:{}".format(*listener.getsockname()), flush=True)
-    web.run_app(service.application(), sock=listener, print=None)
+    web.run_app(service.application(), sock=listener, print=None, handler_cancellation=True)
     return 0
 
 

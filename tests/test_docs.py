@@ -23,7 +23,7 @@ from processes import run_python
 
 # The pages whose Python is run from top to bottom.
 RUN = ["README.md", "first-steps.md", "serving.md", "moving-over.md", "models.md", "paddle.md", "hub.md", "tasks.md"]
-RUN += ["cache.md"]
+RUN += ["cache.md", "under-load.md"]
 RUN += ["adopt.md", "scopes.md"]
 
 

@@ -1,16 +1,16 @@
-# A call that waits for its turn, the lane that it waits in, and a batch of such calls. Part of _line.pyx.
+# A call that waits for its turn, the track that it waits in, and a batch of such calls. Part of _line.pyx.
 
 cdef enum Stage:
-    OUTSIDE  # it has no place in a lane: not yet, no longer, or because it needs none
+    OUTSIDE  # it has no place in a track: not yet, no longer, or because it needs none
     WAITING
-    PROMISED  # a submitted call that has a seat, and whose task is in the pool's queue
-    SEATED
+    PROMISED  # a submitted call that has a turn, and whose task is in the pool's queue
+    RUNNING
     JOINED
 
 
 @cython.final
 cdef class Call:
-    """Its line's lock guards `stage`, `batch` and `queued_at`."""
+    """Its line's lock guards `stage` and `batch`, and its own critical section the taking of `queued_at`."""
 
     cdef Line line
     cdef list arrays
@@ -22,17 +22,17 @@ cdef class Call:
     cdef unsigned forks
     cdef bint is_submitted, is_retry, is_shed
     cdef Stage stage
-    cdef Lane lane
+    cdef Track track
     cdef Batch batch
     cdef unsigned long thread  # that runs it
     cdef object shapes  # equal for the calls that it can join, or None
-    # A submitted call's is its task. For another, the result is its outputs from a batch, or None for a seat of its own.
+    # A submitted call's is its task. For another, the result is its outputs from a batch, or None for a turn of its own.
     cdef object future
     cdef object room  # a future that holds a place under the bound
     cdef object alarm  # a future that fails at the call's own timeout
 
     def __call__(self, future):
-        """The callback of a submitted call's future. A run that was cancelled keeps its seat until it has stopped."""
+        """The callback of a submitted call's future. A run that was cancelled keeps its turn until it has stopped."""
         self.line.leave(self, False)
 
     def time_out(self, alarm):
@@ -83,31 +83,31 @@ cdef class Call:
 
 
 @cython.final
-cdef class Lane:
+cdef class Track:
     """The calls of one priority whose sizes are within a factor of eight. Others share the cores with them in slices."""
 
     cdef object waiting  # an ordered set
     cdef Py_ssize_t waiting_threads  # those that were not submitted
-    cdef set seated  # calls and batches
+    cdef set running  # calls and batches
     cdef Py_ssize_t promised
 
     def __cinit__(self):
-        self.waiting, self.seated = OrderedDict(), set()
+        self.waiting, self.running = OrderedDict(), set()
 
-    cdef inline bint has_seat(self, bint is_submitted) noexcept:
+    cdef inline bint has_turn(self, bint is_submitted) noexcept:
         """A thread does not wait for a task that has yet to start: that may be queued behind the thread's own."""
-        return len(self.seated) + (self.promised if is_submitted else 0) < SEATS
+        return len(self.running) + (self.promised if is_submitted else 0) < TURNS
 
-    cdef bint seats_this_thread(self) except -1:
+    cdef bint runs_on_this_thread(self) except -1:
         """As when a custom op, or a signal's handler, calls the model that is running."""
         cdef unsigned long thread = PyThread_get_thread_ident()
-        return any([type(each) is Call and (<Call>each).thread == thread for each in list(self.seated)])
+        return any([type(each) is Call and (<Call>each).thread == thread for each in list(self.running)])
 
 
 @cython.final
 cdef class Batch:
     cdef list members
-    cdef Lane lane
+    cdef Track track
     cdef object control
     cdef Py_ssize_t wanted_by  # the members that have not left
 

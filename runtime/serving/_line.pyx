@@ -2,10 +2,10 @@
 """The way from a predictor's call to its model.
 
 Most calls go straight through, and are only counted. One that has a deadline, or whose predictor has a bound or joins
-calls, first needs a *seat*, of which its lane has one for each core. Runs share the cores in slices, so with no seats
+calls, first needs a *turn*, of which its track has one for each core. Runs share the cores in slices, so with no turns
 every run of a crowd would end as late as the last.
 
-It is compiled so that counting costs next to nothing, and so that Ctrl-C cannot come between a seat and its `finally`.
+It is compiled so that counting costs next to nothing, and so that Ctrl-C cannot come between a turn and its `finally`.
 """
 
 cimport cython
@@ -36,8 +36,8 @@ cnp.import_array()
 cdef extern from * nogil:
     int leading_zeros "__builtin_clzll"(unsigned long long)
 
-cdef Py_ssize_t SEATS = _CORES
-cdef Nanos BRIEF = 1_000_000  # a shorter run ends within its first slice, and so gains nothing from a seat
+cdef Py_ssize_t TURNS = _CORES
+cdef Nanos BRIEF = 1_000_000  # a shorter run ends within its first slice, and so gains nothing from a turn
 cdef Nanos HANDOVER = 1_000_000  # to wake a call's thread, and then to deliver its outputs
 cdef Py_ssize_t MOST_JOINED = 32
 cdef size_t MOST_JOINED_ELEMENTS = 1 << 21  # of a batch's inputs. Larger calls fill the kernels by themselves
@@ -45,7 +45,7 @@ cdef Nanos LONGEST_BATCH = 250_000_000  # if joining were to gain nothing
 
 cdef object shared_pool = ThreadPool.GetInstance()
 # No caller runs a batch, so each can leave it at once. The shared pool would not do: its queue may be long.
-cdef object batch_pool = ThreadPool(4 * SEATS)
+cdef object batch_pool = ThreadPool(4 * TURNS)
 cdef unsigned forks = 0
 
 
@@ -78,17 +78,17 @@ cdef class Line:
 
     cdef object model, outputs, bound, axes
     cdef Py_ssize_t output_count
-    cdef bint is_steady, seats_all
+    cdef bint is_steady, lines_up_all
     cdef Meter meter
     cdef unsigned forks
     cdef object lock  # guards the rest. It is not held while a future ends, since callbacks may do anything
-    cdef dict lanes
+    cdef dict tracks
     cdef dict joinable  # by their shapes, the waiting calls, as ordered sets
 
     def __init__(self, model, outputs, bint is_steady, bound, axes):
         self.model, self.outputs, self.output_count = model, outputs, len(outputs)
         self.is_steady, self.bound, self.axes = is_steady, bound, axes
-        self.seats_all = bound is not None or axes is not None
+        self.lines_up_all = bound is not None or axes is not None
         self.meter = Meter()
         self.start_afresh()
 
@@ -97,20 +97,20 @@ cdef class Line:
         cdef ScopeState scope = current_scope()
         if self.forks != forks:
             self.start_afresh()
-        if timeout is None and scope is None and not self.seats_all:
+        if timeout is None and scope is None and not self.lines_up_all:
             return self.perform(arrays, control, level_of(None), count_elements(arrays), 0)
         cdef Call call = self.new_call(arrays, timeout, control, scope)
         if not self.is_worth_starting(call):
             self.meter.count(call.level, call.fate_unstarted(), 0)
             raise call.refusal()
-        if not self.needs_seat(call):
+        if not self.needs_turn(call):
             return self.perform(arrays, call.control, call.level, call.elements, 0)
         try:
-            if not self.take_free_seat(call):
+            if not self.take_free_turn(call):
                 self.take_room(call)
-                call.future = turn = _promise()
+                call.future = signal = _promise()
                 self.line_up(call)
-                if (outputs := turn.result()) is not None:
+                if (outputs := signal.result()) is not None:
                     return outputs
             return self.perform_call(call)
         finally:
@@ -126,7 +126,7 @@ cdef class Line:
         if call.control is None:
             call.control = RunControl()
         cdef bint is_wanted = self.is_worth_starting(call)
-        if is_wanted and not self.needs_seat(call):
+        if is_wanted and not self.needs_turn(call):
             self.count_as_queued(call)
             try:
                 future = Async(self._run, call)
@@ -134,18 +134,18 @@ cdef class Line:
                 self.leave(call, False)
                 raise
             return self.watched(call, future)
-        cdef bint has_seat = is_wanted and self.take_free_seat(call)
-        if is_wanted and not has_seat:
+        cdef bint has_turn = is_wanted and self.take_free_turn(call)
+        if is_wanted and not has_turn:
             self.take_room(call)
         call.future = future = _prepare(self._run, call)
         if not is_wanted:
             self.meter.count(call.level, call.fate_unstarted(), 0)
             call.drop()
-        elif has_seat:
+        elif has_turn:
             self.count_as_queued(call)
             self.watched(call, future)
             if not self.start_task(call):
-                self.fill_seats(call.lane)
+                self.fill_turns(call.track)
         else:
             self.line_up(call)
         return future
@@ -158,19 +158,19 @@ cdef class Line:
     def _run(self, Call call):
         """A submitted call's task."""
         try:
-            if call.lane is not None:
+            if call.track is not None:
                 with self.lock:
                     if call.stage != PROMISED:  # it was cancelled as it started
                         return None
-                    call.lane.promised -= 1
-                    self.seat(call)
+                    call.track.promised -= 1
+                    self.begin_turn(call)
             return self.perform_call(call)
         finally:
             self.leave(call, True)
 
     cdef int start_afresh(self) except -1:
         """A forked child has none of its parent's calls."""
-        self.lock, self.lanes, self.joinable = RLock(), {}, {}
+        self.lock, self.tracks, self.joinable = RLock(), {}, {}
         self.meter.forget_parent()
         self.forks = forks
         return 0
@@ -206,20 +206,20 @@ cdef class Line:
         call.is_shed = left > 0 and not call.is_retry
         return call.is_retry
 
-    cdef inline bint needs_seat(self, Call call) noexcept:
-        """A run that is not steady might keep its seat for ever, so only the user's choice gives it one."""
-        return self.seats_all or (self.is_steady and call.deadline != FOREVER and not 0 < self.forecast(call).safe < BRIEF)
+    cdef inline bint needs_turn(self, Call call) noexcept:
+        """A run that is not steady might keep its turn for ever, so only the user's choice gives it one."""
+        return self.lines_up_all or (self.is_steady and call.deadline != FOREVER and not 0 < self.forecast(call).safe < BRIEF)
 
-    cdef bint take_free_seat(self, Call call) except -1:
+    cdef bint take_free_turn(self, Call call) except -1:
         key = (63 - leading_zeros(call.elements | 1)) // 3 * 3 + call.level
         with self.lock:
-            if (lane := self.lanes.get(key)) is None:
-                lane = self.lanes[key] = Lane()
-            call.lane = lane
-            if not call.lane.waiting and call.lane.has_seat(call.is_submitted):
-                self.give_seat(call)
-            elif not call.is_submitted and call.lane.seats_this_thread():
-                self.seat(call)
+            if (track := self.tracks.get(key)) is None:
+                track = self.tracks[key] = Track()
+            call.track = track
+            if not call.track.waiting and call.track.has_turn(call.is_submitted):
+                self.give_turn(call)
+            elif not call.is_submitted and call.track.runs_on_this_thread():
+                self.begin_turn(call)
             return call.stage != OUTSIDE
 
     cdef int take_room(self, Call call) except -1:
@@ -248,7 +248,7 @@ cdef class Line:
             self.enlist(call)
         if call.is_submitted:
             self.watched(call, future)
-        return self.fill_seats(call.lane)
+        return self.fill_turns(call.track)
 
     cdef object watched(self, Call call, future):
         future._stop_with(call.control.cancel)
@@ -285,36 +285,36 @@ cdef class Line:
         cdef Stage stage = OUTSIDE
         if call.forks != forks:
             return 0
-        if call.lane is not None:
+        if call.track is not None:
             with self.lock:
-                if call.stage == SEATED and not has_stopped_running:
+                if call.stage == RUNNING and not has_stopped_running:
                     return 0
                 stage = self.withdraw(call)
         if stage != JOINED and self.end_wait(call):
             self.meter.count(call.level, call.fate_unstarted(), 0)
         call.give_up_room()
         call.clear_alarm()
-        return self.fill_seats(call.lane) if stage in (SEATED, PROMISED) else 0
+        return self.fill_turns(call.track) if stage in (RUNNING, PROMISED) else 0
 
-    # The lanes. These hold the lock.
+    # The tracks. These need the lock to be held.
 
     cdef int enlist(self, Call call) except -1:
-        call.stage, call.lane.waiting[call] = WAITING, None
-        call.lane.waiting_threads += not call.is_submitted
+        call.stage, call.track.waiting[call] = WAITING, None
+        call.track.waiting_threads += not call.is_submitted
         if call.shapes is not None:
             self.joinable.setdefault(call.shapes, OrderedDict())[call] = None
         return 0
 
-    cdef int give_seat(self, Call call) except -1:
+    cdef int give_turn(self, Call call) except -1:
         if not call.is_submitted:
-            return self.seat(call)
+            return self.begin_turn(call)
         call.stage = PROMISED
-        call.lane.promised += 1
+        call.track.promised += 1
         return 0
 
-    cdef int seat(self, Call call) except -1:
-        call.stage = SEATED
-        call.lane.seated.add(call)
+    cdef int begin_turn(self, Call call) except -1:
+        call.stage = RUNNING
+        call.track.running.add(call)
         return 0
 
     cdef Stage withdraw(self, Call call) except *:
@@ -322,16 +322,16 @@ cdef class Line:
         cdef Stage stage = call.stage
         call.stage = OUTSIDE
         if stage == WAITING:
-            del call.lane.waiting[call]
-            call.lane.waiting_threads -= not call.is_submitted
+            del call.track.waiting[call]
+            call.track.waiting_threads -= not call.is_submitted
             if call.shapes is not None:
                 del self.joinable[call.shapes][call]
                 if not self.joinable[call.shapes]:
                     del self.joinable[call.shapes]
         elif stage == PROMISED:
-            call.lane.promised -= 1
-        elif stage == SEATED:
-            call.lane.seated.remove(call)
+            call.track.promised -= 1
+        elif stage == RUNNING:
+            call.track.running.remove(call)
         elif stage == JOINED:
             self.meter.count_running(call.level, -1)
             self.meter.count(call.level, STOPPED, 0)
@@ -341,7 +341,7 @@ cdef class Line:
             call.batch = None
         return stage
 
-    cdef Call next_to_run(self, Lane lane, list dropped):
+    cdef Call next_to_run(self, Track track, list dropped):
         """The first call that is safe from its deadline, or else the one that has most time. Lists those that have none.
 
         Under overload the oldest call is always about to be late, so strict order would spend the cores on near misses.
@@ -349,10 +349,10 @@ cdef class Line:
         cdef Call call, best = None
         cdef Forecast forecast
         cdef Nanos now = clock_now(), left
-        cdef bint takes_submitted = lane.has_seat(True)
-        if not (takes_submitted or (lane.waiting_threads and lane.has_seat(False))):
+        cdef bint takes_submitted = track.has_turn(True)
+        if not (takes_submitted or (track.waiting_threads and track.has_turn(False))):
             return None
-        for call in lane.waiting:
+        for call in track.waiting:
             left, forecast = call.time_left(now), self.forecast(call)
             if call.scope_stop() != SCOPE_GOES_ON or left <= (0 if call.is_retry else forecast.least):
                 call.is_shed = left > 0 and call.scope_stop() == SCOPE_GOES_ON
@@ -365,7 +365,7 @@ cdef class Line:
         return best
 
     cdef list companions(self, Call first):
-        """`first`, which has left its lane, and the waiting calls that can join it without making any of them late."""
+        """`first`, which has left its track, and the waiting calls that can join it without making any of them late."""
         cdef list members = [first]
         cdef Call call
         cdef Nanos now = clock_now(), each = self.forecast(first).usual, span
@@ -383,8 +383,8 @@ cdef class Line:
         cdef Batch batch = Batch()
         cdef Call call
         batch.members, batch.wanted_by = members, len(members)
-        batch.lane, batch.control = (<Call>members[0]).lane, RunControl()
-        batch.lane.seated.add(batch)
+        batch.track, batch.control = (<Call>members[0]).track, RunControl()
+        batch.track.running.add(batch)
         for call in members:
             self.withdraw(call)
             call.stage, call.batch = JOINED, batch
@@ -394,16 +394,16 @@ cdef class Line:
 
     # Starting what is next. These take the lock.
 
-    cdef int fill_seats(self, Lane lane) except -1:
+    cdef int fill_turns(self, Track track) except -1:
         cdef Call call, other
         cdef Batch batch
         cdef list dropped, members
         while True:
             with self.lock:
-                if not lane.waiting:
+                if not track.waiting:
                     return 0
                 dropped, batch = [], None
-                call = self.next_to_run(lane, dropped)
+                call = self.next_to_run(track, dropped)
                 for other in dropped:
                     self.withdraw(other)
                 if call is not None:
@@ -411,7 +411,7 @@ cdef class Line:
                     if call.shapes is not None and len(members := self.companions(call)) > 1:
                         batch = self.form_batch(members)
                     else:
-                        self.give_seat(call)
+                        self.give_turn(call)
             if batch is not None:
                 self.start_batch(batch)
             elif call is not None:
@@ -426,7 +426,7 @@ cdef class Line:
                 return 0
 
     cdef bint start_task(self, Call call) except -1:
-        """If it fails, the seat is free again."""
+        """If it fails, the turn is free again."""
         try:
             shared_pool._start(call.future)
         except RuntimeError as error:  # the interpreter is exiting, or there is no thread
@@ -443,8 +443,8 @@ cdef class Line:
         try:
             Context().run(_submit_at, max([call.level for call in batch.members]), self._run_batch, batch)
         except RuntimeError:  # as for a task, but threads can still run their own calls
-            for lane in self.disband(batch) - {batch.lane}:
-                self.fill_seats(lane)
+            for track in self.disband(batch) - {batch.track}:
+                self.fill_turns(track)
         return 0
 
     def _run_batch(self, Batch batch):
@@ -453,13 +453,13 @@ cdef class Line:
         try:
             results = run_joined(self.model, [call.arrays for call in batch.members], self.axes, batch.control)
         except Exception:  # each finds out alone whether it was the cause
-            for lane in self.disband(batch):
-                self.fill_seats(lane)
+            for track in self.disband(batch):
+                self.fill_turns(track)
             return
         cdef Nanos span = clock_now() - start
         cdef list served = []
         with self.lock:
-            batch.lane.seated.remove(batch)
+            batch.track.running.remove(batch)
             for call, outputs in zip(batch.members, results):
                 if call.stage == JOINED:
                     call.stage, call.batch = OUTSIDE, None
@@ -467,23 +467,23 @@ cdef class Line:
                     self.meter.count(call.level, FINISHED, span)
                     self.meter.count_joined(call.level, not served)
                     served.append((call.future, outputs))
-        self.fill_seats(batch.lane)
+        self.fill_turns(batch.track)
         for future, outputs in served:
             future._finish(outputs)
 
     cdef set disband(self, Batch batch):
-        """Puts the members back at the heads of their lanes, to run alone. Returns the lanes that may now go on."""
+        """Puts the members back at the heads of their tracks, to run alone. Returns the tracks that may now go on."""
         cdef Call call
         with self.lock:
-            batch.lane.seated.remove(batch)
+            batch.track.running.remove(batch)
             for call in reversed(batch.members):
                 if call.stage == JOINED:
                     call.batch = call.shapes = None
                     self.meter.count_running(call.level, -1)
                     self.count_as_queued(call)
                     self.enlist(call)
-                    call.lane.waiting.move_to_end(call, last=False)
-        return {call.lane for call in batch.members}
+                    call.track.waiting.move_to_end(call, last=False)
+        return {call.track for call in batch.members}
 
 
 def _submit_at(int level, fn, batch):

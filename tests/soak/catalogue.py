@@ -8,7 +8,7 @@ import numpy as np
 
 import ppocr_models
 from cases import MODELS, assert_same_outputs, load_case
-from oarlock.runtime import InputError, LoDTensor, Predictor
+from oarlock.runtime import InputError, LoDTensor, ModelError, Predictor
 
 RANDOM_CASES = 4  # for each model, in each round
 
@@ -149,6 +149,10 @@ class Model:
     def __init__(self, path, draw, weight):
         self.path, self.draw, self.weight = path, draw, weight
         self.predictor = Predictor(path)
+        try:
+            self.bounded = Predictor(path, batching=True, max_queued=8)
+        except ModelError:
+            self.bounded = Predictor(path, max_queued=8, when_full="raise")
         self.pickled = pickle.dumps(self.predictor)
         recordings = [*sorted(path.glob("case*.npz")), *MODELS.glob(f"onnx_answers/{path.stem}.npz")]
         self.recorded = [self.anchored(recording) for recording in recordings]

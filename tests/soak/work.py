@@ -157,12 +157,43 @@ def scoped(caller):
     for case, future in runs:
         try:
             case.check(future.result)
-        except (TimeoutError, concurrent.futures.CancelledError):
-            require(request.cancelled or request.expired, "a run was stopped in a scope that goes on")
+        except (TimeoutError, concurrent.futures.CancelledError) as error:
+            was_shed = request.remaining is not None and "was not started" in str(error)
+            require(request.cancelled or request.expired or was_shed, "a run was stopped in a scope that goes on")
             caller.seen["runs stopped by a scope"] += 1
     kept = [number for number, future in enumerate(futures) if not (future.cancelled() or future.exception())]
     require(len(kept) == len(futures) or request.cancelled or request.expired, "a scope that goes on dropped a task")
     require_once_each(ran, kept)
+
+
+@kind(40)
+def burst(caller):
+    """Calls of one shape, which wait under a bound and so may join, among some that are bad, late or cancelled."""
+    model = caller.model()
+    usual, started = caller.case(model), []
+    for _ in range(caller.randint(2, 8)):
+        case = caller.choice(model.bad) if caller.random() < 0.1 else usual
+        caller.seen["model calls"] += 1
+        seconds = caller.choice([None, None, 100, 1e-2])
+        with scope(seconds, caller.choice(["low", "normal", "high"])) as request:
+            try:
+                if case is usual and caller.random() < 0.8:
+                    future = model.bounded.submit(case.feeds)
+                else:
+                    future = Async(model.bounded.run, case.feeds)
+                started.append((case, request, seconds, future))
+            except (Overloaded, TimeoutError):
+                caller.seen["runs turned away"] += 1
+    for _, request, _, _ in started:
+        if caller.random() < 0.1:
+            request.cancel()
+    for case, request, seconds, future in started:
+        try:
+            case.check(future.result)
+        except Overloaded:
+            caller.seen["runs turned away"] += 1
+        except (TimeoutError, concurrent.futures.CancelledError):
+            require(request.cancelled or seconds == 1e-2, "a run was stopped by another's scope")
 
 
 @kind(10)

@@ -94,7 +94,7 @@ def test_others_are_refused_with_the_reason(body):
 
 
 def test_ports_that_cannot_be_stacked_are_refused():
-    with pytest.raises(ModelError, match="'x' is float32.1, 6., and so has no open first axis"):
+    with pytest.raises(ModelError, match=r"'x' is float32\[1, 6\], and so has no open first axis"):
         Predictor(graph("y = Relu(x)", "float[1, 6]"), batching=True)
     with pytest.raises(ModelError, match="LoD"):
         Predictor(MODELS / "fluid/step_rnn", batching=True)
@@ -108,7 +108,8 @@ def test_ports_that_cannot_be_stacked_are_refused():
     [
         ("onnx_exports/resnet_dynamo.onnx", floats(1, 3, 32, 32)),
         ("paddle3/mobilenet_v3", floats(2, 3, 40, 56)),
-        ("onnx_exports/distilbert_script.onnx", tokens(2, 9, 2)),
+        ("onnx_exports/vit_script.onnx", floats(1, 3, 32, 32)),
+        ("paddle3/transformer_encoder", tokens(2, 9, 2)),
     ],
 )
 def test_exported_models_are_joined(name, draw, precision):
@@ -117,7 +118,8 @@ def test_exported_models_are_joined(name, draw, precision):
 
 @pytest.mark.parametrize("files", [ppocr_models.PADDLE, ppocr_models.ONNX], ids=["paddle", "onnx"])
 @pytest.mark.parametrize(("role", "size"), [("det", (96, 160)), ("cls", (48, 192)), ("rec", (48, 100))])
-def test_ppocr_is_joined(ppocr, files, role, size):
+@pytest.mark.skipif(bool(ppocr_models.missing()), reason="run benchmarks/models/ppocr_models.py")
+def test_ppocr_is_joined(files, role, size):
     assert_joins(files[role], floats(1, 3, *size))
 
 

@@ -18,7 +18,7 @@ from oarlock.runtime import InputError, MetricsCollector, Predictor
 from oarlock.runtime.cpu._executor import raise_if_stopped
 from oarlock.runtime.serving._line import Line
 from oarlock.threadpool import AsyncIO, Overloaded, ThreadPool, scope
-from oarlock.threadpool._pool import _CORES as SEATS
+from oarlock.threadpool._pool import _CORES as TURNS
 from oarlock.threadpool._pool import _Bound
 
 pytestmark = pytest.mark.timeout(120)
@@ -63,10 +63,10 @@ class Held:
         return future
 
     def fill(self, timeout=None):
-        """Takes every seat, and returns the runs."""
-        for _ in range(SEATS):
+        """Takes every turn, and returns the runs."""
+        for _ in range(TURNS):
             self.submit(0, timeout)
-        return [self.started.get() for _ in range(SEATS)]
+        return [self.started.get() for _ in range(TURNS)]
 
     def total(self, key):
         return sum(row[key] for row in self.line.stats().values())
@@ -120,7 +120,7 @@ def test_a_full_line_blocks_until_there_is_room_or_the_timeout(held):
     assert answers([first, second]) == [2, 4] and m.total("expired") == 1
 
 
-def test_runs_with_deadlines_take_their_seats_in_order(held):
+def test_runs_with_deadlines_take_their_turns_in_order(held):
     m = held()
     run, *_ = m.fill(timeout=100)
     futures = [m.submit(1, 100), m.from_thread(2, 100), m.submit(3, 100)]
@@ -144,9 +144,9 @@ def test_other_sizes_and_priorities_and_runs_with_no_deadline_do_not_wait(held):
 
 def test_a_model_that_may_loop_for_ever_keeps_nobody_waiting(held):
     m = held(is_steady=False)
-    for _ in range(SEATS + 1):
+    for _ in range(TURNS + 1):
         AsyncIO(m.line.run, call(1), 100, None)
-    until(lambda: m.total("running") == SEATS + 1)
+    until(lambda: m.total("running") == TURNS + 1)
 
 
 def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
@@ -287,7 +287,7 @@ def test_options_survive_pickles_clones_and_the_cache(tmp_path):
     for predictor in (*loads, pickle.loads(pickle.dumps(loads[0]))):
         clones = [predictor, predictor.clone(), copy.deepcopy(predictor)]
         while not predictor.stats()["priorities"]["normal"]["batches"]:
-            concurrent.futures.wait([clone.submit([x]) for clone in clones for _ in range(10 + SEATS)])
+            concurrent.futures.wait([clone.submit([x]) for clone in clones for _ in range(10 + TURNS)])
         assert clones[0].stats() == clones[1].stats() == clones[2].stats()
 
 
