@@ -124,12 +124,10 @@ cdef class _Pool:
     cdef inline int submit_task(self, _Future future) except -1:
         if self.bound is not None:
             self.bound.admit(future, self)
-        return self.enqueue(future, False)
+        return self.push(future, False) if future.watchers is None else self.enqueue(future, False)
 
     @cython.final
-    cdef inline int enqueue(self, _Future future, bint at_the_back) except -1:
-        if future.watchers is None:
-            return self.push(future, at_the_back)
+    cdef int enqueue(self, _Future future, bint at_the_back) except -1:
         try:
             if not self.push(future, at_the_back) and was_stopped(future):
                 self.count_dropped(future)
@@ -146,7 +144,6 @@ cdef class _Pool:
         cdef bint from_task = thread.worker != NULL and thread.batch != NULL
         cdef bint from_own_task = from_task and thread.worker.pool == core
         cdef _Batch batch, branch = None
-        cdef _Ticket ticket
         cdef int priority
         cdef bint pushed
         cdef PyObject* guard = <PyObject*>future if from_own_task else <PyObject*>self
@@ -167,8 +164,7 @@ cdef class _Pool:
             if not (pool_is_staffed(core) or pool_staff(core)):
                 raise no_thread()
             batch = <_Batch>thread.batch if from_own_task else self.batch
-            ticket = ticket_of(future)
-            priority = queue_priority(ticket)
+            priority = PRIORITY_NORMAL if future.watchers is None else queue_priority(future.watchers.ticket)
             Py_INCREF(future)  # the queue's reference
             if at_the_back or priority != PRIORITY_NORMAL:
                 pushed = pool_inject(core, <void*>future, priority)
@@ -187,14 +183,19 @@ cdef class _Pool:
                 self.backlog += 1
                 if exiting:
                     add_shared(&exit_crossings, 1)
-            if ticket is not None and ticket.owner is not None:
-                ticket.queued_at = clock_now()
-                add_shared(&self.tally(ticket.priority).queued, 1)
+            if future.watchers is not None:
+                self.count_arrival(future.watchers.ticket)
             if future.awaited and from_own_task:
                 hurry(core, future)
             if branch is not None:
                 exit_awaits.append(branch.ended)
         return True
+
+    @cython.final
+    cdef void count_arrival(self, _Ticket ticket) noexcept:
+        if ticket is not None and ticket.owner is not None:
+            ticket.queued_at = clock_now()
+            add_shared(&self.tally(ticket.priority).queued, 1)
 
     @cython.final
     cdef void count_leaving(self) noexcept:

@@ -19,7 +19,7 @@ from typing import Any
 
 import pytest
 
-from oarlock.threadpool import Async, ThreadPool, ThreadPoolExecutor
+from oarlock.threadpool import Async, ThreadPool, ThreadPoolExecutor, scope
 
 Work = Callable[[], object]
 Race = Callable[..., None]
@@ -100,6 +100,30 @@ def test_many_tasks(race: Race, ours: Executor, standard: Executor) -> None:
     if importlib.util.find_spec("fastthreadpool"):
         peers["fastthreadpool"] = on_fastthreadpool
     race(MANY, partial(submit_all_then_wait, ours), peers, rounds=5)
+
+
+def test_many_tasks_in_a_scope(race: Race) -> None:
+    def in_scope() -> None:
+        with scope(timeout=100, priority="high"):
+            submit_all_then_wait(POOL)
+
+    race(MANY, in_scope, {"no scope": partial(submit_all_then_wait, POOL)}, rounds=5)
+
+
+def test_recursion_on_every_core(race: Race) -> None:
+    """Only a free-threaded Python can gain here."""
+
+    def leaves(pool: Executor, depth: int) -> int:
+        if not depth:
+            return 1
+        left, right = pool.submit(leaves, pool, depth - 1), pool.submit(leaves, pool, depth - 1)
+        return right.result() + left.result()
+
+    def tree(pool: Executor) -> None:
+        pool.submit(leaves, pool, 16).result()
+
+    with ThreadPool(1) as single:
+        race(2**17, partial(tree, POOL), {"one worker": partial(tree, single)}, rounds=5)
 
 
 def test_map(race: Race) -> None:

@@ -129,7 +129,7 @@ cdef int run_in_its_scope(_Future future) except -1:
         return future.settle(FINISHED, future.call())
     token = set_scope(owner)
     try:
-        return run_with_ticket(future, ticket_for(future), None)
+        return run_with_ticket(future)
     finally:
         reset_scope(token)
 

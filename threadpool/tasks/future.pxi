@@ -328,20 +328,25 @@ cdef class _Future:
                     if ended:
                         self.tell_waiters()
             if ended and watchers is not None:
-                with cython.critical_section(self):
-                    callbacks, watchers.callbacks = watchers.callbacks, []
-                    stopper, watchers.stopper, watchers.inputs = watchers.stopper, None, None
-                if state == INTERRUPTED and stopper is not None:
-                    stopper()
-                discharge(self)  # first, since a callback may submit, and so need the room
-                for callback in callbacks:
-                    self.call_back(callback)
+                self.tell_watchers(watchers, state == INTERRUPTED)
         finally:  # even after an interrupt, or shutdown would wait for this task for ever
             if ended and state != INTERRUPTED:
                 self.release()
             elif is_failure(outcome):
                 (<_Failure>outcome).unread = False
         return ended
+
+    @cython.final
+    cdef int tell_watchers(self, _Watchers watchers, bint is_interrupted) except -1:
+        with cython.critical_section(self):
+            callbacks, watchers.callbacks = watchers.callbacks, []
+            stopper, watchers.stopper, watchers.inputs = watchers.stopper, None, None
+        if is_interrupted and stopper is not None:
+            stopper()
+        discharge(self)  # first, since a callback may submit, and so need the room
+        for callback in callbacks:
+            self.call_back(callback)
+        return 0
 
     @cython.final
     cdef inline bint record(self, int state, outcome) noexcept:
@@ -358,18 +363,24 @@ cdef class _Future:
     @cython.final
     cdef inline int release(self) except -1:
         cdef _Batch batch
-        cdef _Pool left = None
+        if not self.runner and self.pool is not None:
+            self.count_as_dropped()
         with cython.critical_section(self):
             batch, self.batch = self.batch, None
-            if not self.runner and batch is not None and batch.generation == scheduler_generation:
-                left = self.pool
             self.pool = None
             if self.fn is not None or self.args is not None:
                 self.fn = self.args = self.names = self.context = None
-        if left is not None:
-            left.count_leaving()
-            left.count_dropped(self)
         return 0 if batch is None else batch.remove()
+
+    @cython.final
+    cdef void count_as_dropped(self) noexcept:
+        cdef _Pool pool
+        with cython.critical_section(self):
+            if self.runner or self.pool is None or self.batch.generation != scheduler_generation:
+                return
+            pool, self.pool = self.pool, None
+        pool.count_leaving()
+        pool.count_dropped(self)
 
     @cython.final
     cdef int tell_waiters(self) except -1:

@@ -54,12 +54,15 @@ cdef inline int queue_priority(_Ticket ticket) noexcept:
 
 cdef inline bint start_task(_Future future) except -1:
     """As _Future.start, but drops a task whose scope has stopped: the timer, or cancel(), may not have reached it."""
-    cdef scope owner
-    if future.watchers is not None and (owner := scope_of(future)) is not None:
-        if scope_stop(&owner.terms) != SCOPE_GOES_ON:
-            owner.drop(future)
-            return False
-    return future.start()
+    return (future.watchers is None or not drop_if_stopped(future)) and future.start()
+
+
+cdef bint drop_if_stopped(_Future future) except -1:
+    cdef scope owner = scope_of(future)
+    if owner is None or scope_stop(&owner.terms) == SCOPE_GOES_ON:
+        return False
+    owner.drop(future)
+    return True
 
 
 cdef int give_up_room(_Future future, _Ticket ticket) except -1:
@@ -82,14 +85,17 @@ cdef int discharge(_Future future) except -1:
     return give_up_room(future, ticket)
 
 
-cdef int run_with_ticket(_Future future, _Ticket ticket, _Pool pool) except -1:
-    """Makes a started task's call at its priority, and settles it. `pool` is None for a ThreadPoolExecutor's."""
+cdef int run_with_ticket(_Future future) except -1:
+    """Makes a started task's call at its priority, and settles it."""
     cdef Worker* worker = this_thread.worker
     cdef int outer_lent = PRIORITY_LOW if worker == NULL else worker_lent_priority(worker), lent
     cdef Tally* tally = NULL
     cdef Nanos queued_at, start = 0, traced = trace_begin()
     cdef scope owner
+    cdef _Ticket ticket
+    cdef _Pool pool
     with cython.critical_section(future):
+        ticket, pool = future.watchers.ticket, future.pool
         owner, lent, queued_at, ticket.queued_at = ticket.owner, ticket.lent, ticket.queued_at, 0
     give_up_room(future, ticket)
     if queued_at and pool is not None:

@@ -61,26 +61,22 @@ cdef void run_started(_Future future, Thread* thread, bint on_own_pool) noexcept
     cdef void* outer_batch = thread.batch
     cdef void* outer_future = thread.future
     cdef _Batch batch
-    cdef _Ticket ticket
-    cdef _Pool pool = None  # only where it is needed, since its reference count is shared by all the workers
-    cdef bint runs_bytecode, blocks
+    cdef Worker* worker = thread.worker
+    cdef bint runs_bytecode, blocks, has_ticket
     with cython.critical_section(future):
         batch, runs_bytecode, blocks = future.batch, PyFunction_Check(future.fn), future.pool is io_pool
-        future.runner = runner_number(thread.worker) if on_own_pool else RUNS_ELSEWHERE
-        if (ticket := ticket_of(future)) is not None or not on_own_pool:
-            pool = future.pool
-    if on_own_pool and batch is not None:
-        count(&thread.worker.backlog, -1)
-    elif pool is not None:
-        pool.count_leaving()
-    count(&thread.worker.counters.tasks, 1)
+        has_ticket = future.watchers is not None and future.watchers.ticket is not None
+        future.runner = runner_number(worker) if on_own_pool else RUNS_ELSEWHERE
+        if on_own_pool and future.pool is not None:
+            count(&worker.backlog, -1)
+    count(&worker.counters.tasks, 1)
     thread.batch, thread.future = <void*>batch if on_own_pool else outer_batch, <void*>future
     thread.task_depth += 1
     if blocks:
         thread_block_begin()
     try:
-        if ticket is not None:
-            run_with_ticket(future, ticket, pool)
+        if has_ticket:
+            run_with_ticket(future)
         elif not future.settle(FINISHED, future.call()):
             future.release()
     finally:
@@ -119,6 +115,8 @@ cdef inline _Pool queued_on(_Future future):
 cdef int run_here(_Future future, _Pool pool) except -1:
     if not start_task(future):
         return future.current_state() >= CANCELLED
+    if not pool.owns_this_thread():
+        pool.count_leaving()
     future.nesting = max(future.nesting, (<_Future>this_thread.future).nesting)
     context = renew_context(None, future.take_context())
     cdef HandledExceptions blank

@@ -111,7 +111,6 @@ def test_cancelling_flows_down_and_not_up(occupied):
             pass
         with scope(), scope():  # nothing here holds either of these
             future = pool.submit(int)
-        gc.collect()
         sibling.cancel()
         assert not outer.cancelled and not future.done()
         outer.cancel()
