@@ -69,7 +69,8 @@ static bool helper_stays(Board *board, Thread *self)
 
 /* Runs chunks from the front of the lane's own share, or from the back of another's. False if a helper must go.
  * `prioritised` is a constant in each copy, so that a process with no priorities tests for none at each chunk. */
-static inline __attribute__((always_inline)) bool drain_as(bool prioritised, Board *board, int dealt_to, Thread *self, int lane)
+__attribute__((always_inline))
+static inline bool drain_as(bool prioritised, Board *board, int dealt_to, Thread *self, int lane)
 {
     Share *share = share_of(board, dealt_to);
     bool own = dealt_to == lane, stays = true;

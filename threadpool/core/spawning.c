@@ -54,7 +54,8 @@ static void run_stolen(Spawned *spawned, Thread *self)
 
 bool task_steal_and_run(Thread *self)
 {
-    Deque *victim = spawn_queue_with_work(self->spawn_queue, self->helper_lane ? priority_at(self->priority) : PRIORITY_LOW);
+    int least_priority = self->helper_lane ? priority_at(self->priority) : PRIORITY_LOW;
+    Deque *victim = spawn_queue_with_work(self->spawn_queue, least_priority);
     Spawned *spawned = victim ? deque_steal(victim) : NULL;
     if (!spawned)
         return false;

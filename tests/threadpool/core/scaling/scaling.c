@@ -29,7 +29,9 @@ bool __wrap_process_has_cpu(int cpu) { return cpu < cpus; }
 
 int __wrap_current_cpu(void)
 {
-    return own_cpu >= 0 ? own_cpu : this_thread.helper_lane && helpers_wake_on >= 0 ? helpers_wake_on : this_thread.helper_lane;
+    if (own_cpu >= 0)
+        return own_cpu;
+    return this_thread.helper_lane && helpers_wake_on >= 0 ? helpers_wake_on : this_thread.helper_lane;
 }
 
 bool __wrap_move_to_cpu(int cpu)
