@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 cdef extern from "base/kernel.h" nogil:
     enum:
-        MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT, BLOCK_UNIT
+        MAX_RANK, MAX_VLEN, CONV_UNIT, CONV_BLOCK, DEPTHWISE_SEGMENT, DEPTHWISE_BLOCK, BLOCK_UNIT
         FLOAT32, INT64, INT32, BOOL, UINT8, INT8, INT16, FLOAT16, FLOAT64
         OK, VIEW, APPENDED, FAILED, NO_MEMORY, TIMED_OUT, CANCELLED
         FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BYTES, NARROW_INT8, NARROW_INT16, BLOCKED_WEIGHTS, BLOCKED_INT8
@@ -106,7 +106,7 @@ cdef extern from "base/kernel.h" nogil:
         float* y
         Axis rows, cols
         Tiling down, across
-        size_t pixels, channels, outputs, groups, bundle, item_panels, scratch_bytes, first_tile, tiles
+        size_t pixels, channels, outputs, groups, bundle, item_panels, item_pixels, scratch_bytes, first_tile, tiles
         Packed weights
         Epilogue epilogue
         bint planar

@@ -30,7 +30,7 @@ typedef struct {
 typedef struct Ctx Ctx;
 struct Ctx {
     const Simd *simd;
-    int lanes;
+    int lanes; /* of this step's loops: each range gets one below it, on any thread. It changes from step to step. */
     /* Memory that lasts until the step ends. On failure it sets status and returns null. */
     void *(*scratch)(Ctx *ctx, size_t bytes);
     /* cost: about how many vector operations one item takes. Ranges start at multiples of `unit`. If the run

@@ -18,9 +18,12 @@ def by_vectors(w):
 
 
 cdef int run_depthwise(Ctx* ctx, RangeFn body, ConvJob* job, size_t images) noexcept nogil:
-    cdef size_t items = images * ceil_div(job.rows.out, 2) * ceil_div(job.cols.out, DEPTHWISE_SEGMENT)
+    cdef size_t pairs = images * ceil_div(job.rows.out, 2)
+    cdef bint is_coarse = ctx.lanes > 2 and pairs * ceil_div(job.cols.out, DEPTHWISE_SEGMENT) < 4 * <size_t>ctx.lanes
+    job.item_pixels = DEPTHWISE_BLOCK if is_coarse and job.cols.dilation == 1 else DEPTHWISE_SEGMENT
+    cdef size_t items = pairs * ceil_div(job.cols.out, job.item_pixels)
     cdef size_t taps = min(job.rows.size, job.rows.length) * job.cols.size
-    cdef size_t pixels = min(job.rows.out, 2) * min(job.cols.out, DEPTHWISE_SEGMENT)
+    cdef size_t pixels = min(job.rows.out, 2) * min(<size_t>job.cols.out, job.item_pixels)
     cdef size_t cost = pixels * ceil_div(job.channels, MAX_VLEN) * (taps + 8)
     ctx.parallel_for(ctx, body, job, items, cost, 1)
     return ctx.status

@@ -117,7 +117,10 @@ cdef class WinogradConv(ConvRule):
         if job.spoilt == NULL:
             return ctx.status
         memset(job.spoilt, 0, job.pixels + 1)
-        if self.planes * job.weights.bytes > self.simd.cache_bytes():
+        # A few tiles would keep few lanes busy, each reading all the weights. In stages, the lanes share those out.
+        cdef size_t blocks = ceil_div(tiles, job.weights.tile_rows)
+        cdef bint is_coarse = 2 * blocks < <size_t>ctx.lanes and blocks < self.planes * job.weights.panels
+        if is_coarse or self.planes * job.weights.bytes > self.simd.cache_bytes():
             self.run_in_stages(ctx, &job, tiles)
         else:
             self.run_by_tiles(ctx, &job, tiles)

@@ -86,7 +86,7 @@ cdef class Weighted(RowKernel):
         # Lanes share out whichever is larger, pixels or weights, so that each reads only its part of that.
         # Few weights are not worth it: the steps around this one share out pixels, which then stay in their caches.
         cdef bint heavy = job.weights.bytes > FEW_WEIGHTS
-        cdef size_t enough = (4 if heavy else 2) * <size_t>ctx.lanes
+        cdef size_t enough = (4 if heavy or ctx.lanes > 2 else 2) * <size_t>ctx.lanes
         cdef size_t panels = job.weights.panels
         job.item_panels = 1 if (heavy and job.weights.cols > job.pixels) or units < enough else panels
         if job.weights.row_scratch:  # each part of the panels narrows the rows for itself

@@ -2,7 +2,7 @@
  * The file that includes this defines DEPTHWISE, the type of an input Pixel, and how one is loaded, biased and stored.
  * Without EVERY_SIZE, only windows of 3 and 5 columns have loops of their own. */
 
-enum { PIXELS = 8, MAX_SIZE = 7, PART = 4 };
+enum { PIXELS = DEPTHWISE_BLOCK, MAX_SIZE = 7, PART = 4 };
 
 /* The part of one or two output rows that is being computed. */
 typedef struct {
@@ -147,14 +147,14 @@ static void compute(const ConvJob *job, Blocks *blocks, size_t image, ptrdiff_t 
 void DEPTHWISE(void *arg, int lane, size_t start, size_t stop)
 {
     const ConvJob *job = arg;
-    const size_t pairs = (job->rows.out + 1) / 2, segments = (job->cols.out + DEPTHWISE_SEGMENT - 1) / DEPTHWISE_SEGMENT;
+    const size_t pairs = (job->rows.out + 1) / 2, segments = (job->cols.out + job->item_pixels - 1) / job->item_pixels;
     Blocks *const one = for_one_row(&job->cols), *const two = for_two_rows(&job->rows, &job->cols);
     for (size_t item = start, taken; item < stop; item += taken) {
         const size_t image = item / segments / pairs, segment = item % segments;
         taken = MIN(stop - item, segments - segment);
         const ptrdiff_t row = item / segments % pairs * 2, height = MIN(2, job->rows.out - row);
-        const ptrdiff_t first = segment * DEPTHWISE_SEGMENT;
-        const ptrdiff_t end = MIN(first + (ptrdiff_t)taken * DEPTHWISE_SEGMENT, job->cols.out);
+        const ptrdiff_t first = segment * job->item_pixels;
+        const ptrdiff_t end = MIN(first + (ptrdiff_t)(taken * job->item_pixels), job->cols.out);
         if (two && height == 2) compute(job, two, image, row, 2, first, end);
         else for (int k = 0; k < height; k++) compute(job, one, image, row + k, 1, first, end);
     }

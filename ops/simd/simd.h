@@ -152,7 +152,10 @@ typedef struct {
     Epilogue epilogue;
     size_t groups, bundle; /* a bundle of narrow groups shares one set of pointers, and whole cache lines */
     int planar;   /* x is NCHW, and the weights' rows are ordered (channel, row, col) */
-    size_t item_panels; /* an item is this many panels for CONV_UNIT pixels */
+    union {
+        size_t item_panels; /* an item is this many panels for CONV_UNIT pixels */
+        size_t item_pixels; /* or, if depthwise, this many pixels of two output rows */
+    };
     char *scratch;
     size_t scratch_bytes; /* for each lane */
     Tiling down, across;
@@ -162,7 +165,7 @@ typedef struct {
     unsigned char *spoilt;
 } ConvJob;
 
-enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of two output rows */
+enum { DEPTHWISE_SEGMENT = 32, DEPTHWISE_BLOCK = 8 }; /* item_pixels: as a rule, and where items would be too few */
 
 /* A block of one operand of an elementwise op. step is 1, or 0 to repeat an element along the row. */
 typedef struct { const float *data; ptrdiff_t row, step; } Block;

@@ -3,6 +3,10 @@
 # Each lane has a few rows of every image inside the chain, and keeps those that its next band reads again. Where a
 # lane starts, it computes rows that its neighbour computes too, so a chain is used only where that is little work.
 
+cdef extern from "<pthread.h>" nogil:
+    ctypedef unsigned long pthread_t
+    pthread_t pthread_self()
+
 cdef enum:
     MAX_STAGES = 12
     LARGE_PERCENT = 50  # of all the lanes' caches: an image that is not worth writing out whole
@@ -26,6 +30,8 @@ cdef struct Chain:
     Frame* frame
     Stage stages[MAX_STAGES]
     int count
+    int cores  # that it is expected to get
+    pthread_t caller  # the run's own thread
     int64_t height  # of a band of the last stage
     char* memory
     size_t lane_bytes, scratch_offset
@@ -145,7 +151,7 @@ cdef bint fit_band(Chain* chain, size_t cache) noexcept nogil:
         if size > cache * BAND_PERCENT // 100:
             break
         chain.height, height = height, 2 * height
-    return chain.height > 0 and 100 * 2 * (chain.frame.ctx.lanes - 1) * wasted <= WASTE_PERCENT * chain_cost(chain)
+    return chain.height > 0 and 100 * 2 * (chain.cores - 1) * wasted <= WASTE_PERCENT * chain_cost(chain)
 
 
 cdef bint find_chain(Chain* chain, const Step* steps, int available, size_t cache) noexcept nogil:
@@ -169,7 +175,7 @@ cdef bint find_chain(Chain* chain, const Step* steps, int available, size_t cach
             if ratio < best_ratio and fit_band(chain, cache):
                 best, best_ratio, best_height = chain.count, ratio, chain.height
         alive |= 1u << (chain.count - 1)
-        if not overflows_cache(chain.frame, chain.stages[chain.count - 1].y, cache):
+        if not overflows_cache(chain.stages[chain.count - 1].y, cache, chain.cores):
             if alive == 1u << (chain.count - 1):
                 break
         else:
@@ -178,8 +184,8 @@ cdef bint find_chain(Chain* chain, const Step* steps, int available, size_t cach
     return best > 0
 
 
-cdef inline bint overflows_cache(const Frame* frame, const Tensor* t, size_t cache) noexcept nogil:
-    return byte_size(t) * 100 > cache * frame.ctx.lanes * LARGE_PERCENT
+cdef inline bint overflows_cache(const Tensor* t, size_t cache, int cores) noexcept nogil:
+    return byte_size(t) * 100 > cache * cores * LARGE_PERCENT
 
 
 cdef bint lay_out_lanes(Chain* chain, size_t cache) noexcept nogil:
@@ -286,7 +292,7 @@ cdef void run_bands(void* arg, int index, size_t start, size_t stop) noexcept no
         taken = min(stop - start, units - start % units, <size_t>(chain.height // last.unit))
         run_band(lane, band_at(chain, start % units * last.unit, taken * last.unit))
         start += taken
-        if index == 0:  # a chain may outlast a time slice
+        if pthread_self() == chain.caller:  # a chain may outlast a time slice
             restore_float_mode(chain.frame.float_mode)
             pool.checkpoint()
 
@@ -322,6 +328,7 @@ cdef void record_chain(const Chain* chain, double seconds, Record before) noexce
     cdef double shared = records.shared_seconds - before.shared_seconds
     cdef double chunk = records.chunk_seconds - before.chunk_seconds
     records.shared_seconds, records.chunk_seconds = before.shared_seconds, before.chunk_seconds
+    record_scratch(records, chain.frame.ctx.lanes, chain.lane_bytes * chain.frame.ctx.lanes)
     cdef double total = 1e-12, share
     cdef double[MAX_STAGES] spent
     cdef int s, index
@@ -347,7 +354,9 @@ cdef int run_in_bands(Frame* frame, const Step* steps, int available, size_t cac
     memset(&before, 0, sizeof(before))
     if frame.records:
         before = frame.records[frame.position]
-    chain.frame = frame
+    chain.frame, chain.cores, chain.caller = frame, expected_lanes(frame), pthread_self()
+    if not overflows_cache(&frame.slots[steps.output].tensor, cache, chain.cores):
+        return 0
     if not find_chain(&chain, steps, available, cache) or not lay_out_lanes(&chain, cache):
         return 0
     cdef const Step* last = &steps[chain.count - 1]

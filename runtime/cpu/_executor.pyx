@@ -43,6 +43,7 @@ cdef extern from * nogil:
     size_t __atomic_fetch_add(size_t*, size_t, int)
     size_t __atomic_load_n(size_t*, int)
     void __atomic_store_n(size_t*, size_t, int)
+    bint __atomic_compare_exchange_n(size_t*, size_t*, size_t, bint, int, int)
 
 
 cdef const oarlock_api* pool = oarlock_import()
@@ -85,6 +86,8 @@ cdef struct Record:  # of one step in a profiled run; the fields are those of pr
     double seconds, moved_bytes, calls, results
     double band_rows  # if it ran in bands
     double loops, shared_seconds, chunk_seconds  # the loops large enough to share; their time; that of one chunk of each
+    double chunks  # of all those loops
+    double lanes, scratch_bytes  # the most that a call had
     double dims[2][MAX_RANK]
 
 
@@ -105,6 +108,7 @@ cdef struct Frame:
     char** results  # from malloc, so that numpy can own them
     void* scratch[MAX_SCRATCH]
     int scratch_count, position
+    size_t scratch_bytes  # of the step under way
     bint viewed  # the last kernel moved nothing
     Record* records  # for each step, if the run is profiled
     # The calling thread's own floating-point mode. It is put back before each shared loop, because a thread that the
@@ -117,6 +121,7 @@ cdef struct Frame:
     double signals_due  # on the coarse clock; infinite on a thread that handles no signals
     double work  # the costs of its loops so far
     size_t threads  # the most cores that a step may use, or 0 for all
+    int pool_lanes, fixed_lanes  # the latter, unless it is 0, is what every step plans for
 
 
 cdef int out_of_memory(Ctx* ctx, size_t size) noexcept nogil:
@@ -133,6 +138,7 @@ cdef void* scratch(Ctx* ctx, size_t size) noexcept nogil:
     else:
         frame.scratch[frame.scratch_count] = block
         frame.scratch_count += 1
+        frame.scratch_bytes += size
     return block
 
 
@@ -325,6 +331,7 @@ cdef class Program:
         cdef Ctx* ctx = &frame.ctx
         ctx.simd, ctx.lanes, ctx.owner, ctx.status = self.simd, self.lanes or pool.num_lanes(), frame, OK
         ctx.scratch, ctx.parallel_for, ctx.derive = scratch, parallel_for, NULL
+        frame.pool_lanes, frame.fixed_lanes = pool.num_lanes(), self.lanes
         frame.scratch_count = frame.position = 0
         frame.exception, frame.interrupted = NULL, False
         cdef size_t input_bytes = 1, needed
@@ -401,6 +408,7 @@ cdef class Program:
         cdef int i
         for i in range(step.input_count):
             frame.operands[i] = &slot_of(frame, step.inputs[i]).tensor
+        frame.scratch_bytes = 0
         cdef int outcome = (<Kernel>step.kernel).shape(ctx, frame.operands, step.input_count, y)
         if ctx.status != OK or check_limits(ctx, y) != OK:
             return 1
@@ -408,7 +416,8 @@ cdef class Program:
         if frame.viewed:
             hold(output, slot_of(frame, step.inputs[0]).block)
             return 1
-        if step.banding and overflows_cache(frame, y, self.cache_bytes):
+        ctx.lanes = lanes_for(frame, byte_size(y))
+        if step.banding and overflows_cache(y, self.cache_bytes, 1):
             i = run_in_bands(frame, step, self.step_count - frame.position, self.cache_bytes)
             if i or ctx.status != OK:
                 return max(i, 1)

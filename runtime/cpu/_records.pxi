@@ -3,8 +3,13 @@
 
 cdef void record_loop(Record* record, double seconds, size_t chunks) noexcept nogil:
     record.loops += 1
+    record.chunks += chunks
     record.shared_seconds += seconds
     record.chunk_seconds += seconds / chunks
+
+
+cdef void record_scratch(Record* record, int lanes, size_t size) noexcept nogil:
+    record.lanes, record.scratch_bytes = max(record.lanes, lanes), max(record.scratch_bytes, size)
 
 
 cdef void record_sizes(Record* record, Tensor** x, int count, const Tensor* y, bint moves) noexcept nogil:
@@ -25,3 +30,4 @@ cdef void record_step(Frame* frame, const Step* step, double seconds) noexcept n
     record.seconds += seconds
     if step.action == COMPUTE:
         record_sizes(record, frame.operands, step.input_count, &frame.slots[step.output].tensor, not frame.viewed)
+        record_scratch(record, frame.ctx.lanes, frame.scratch_bytes)

@@ -31,6 +31,9 @@ class _Record(NamedTuple):
     loops: float
     shared_seconds: float
     chunk_seconds: float
+    chunks: float
+    lanes: float
+    scratch_bytes: float
     dims: list[float]  # of the last call's first two operands, each padded to RANK_LIMIT
 
 
@@ -86,7 +89,7 @@ class Profiler:
 
         The prediction counts serial time, loops with too few chunks, and each loop's start; not memory bandwidth.
         """
-        records = self._records(threads=1)
+        records = self._records(threads=1, lanes=max(core_counts, default=0))
         total = sum(record.seconds for record in records)
         serial = total - sum(record.shared_seconds for record in records)
 

@@ -164,14 +164,14 @@ static void depthwise(const Simd *simd, size_t n, int variant, float *y)
 {
     const Axis cols = axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1 + (variant > 17));
     ConvJob job = job_of(axis_of(3, 3, 1, 1), cols, n, n, variant, y);
-    job.weights.data = (char *)b;
+    job.weights.data = (char *)b, job.item_pixels = DEPTHWISE_SEGMENT;
     simd->depthwise(&job, 0, 0, (job.rows.out + 1) / 2);
 }
 
 static void depthwise_bytes(const Simd *simd, size_t n, int variant, float *y)
 {
     ConvJob job = job_of(axis_of(3, 3, 1, 1), axis_of(31, 3 + variant % 3 * 2, 1 + variant / 3 % 2, 1), n, n, variant, y);
-    job.x = (float *)bytes, job.weights.data = (char *)b;
+    job.x = (float *)bytes, job.weights.data = (char *)b, job.item_pixels = DEPTHWISE_SEGMENT;
     job.epilogue.gains = a, job.epilogue.input = (Grid){0.002f, 12 * variant};
     simd->depthwise_bytes(&job, 0, 0, (job.rows.out + 1) / 2);
 }
