@@ -164,7 +164,8 @@ class BuildExt(build_ext):
 
     def translate(self, ext: Extension, source: str) -> str:
         target = Path(self.build_temp, f"{ext.name}.c")
-        options = ["-3", "-I..", "-Ithreadpool/include", "-X", "cdivision=True,auto_pickle=False"]
+        directives = "cdivision=True,auto_pickle=False,freethreading_compatible=True"
+        options = ["-3", "-I..", "-Ithreadpool/include", "-X", directives]
         command = [sys.executable, "-m", "cython", "--depfile", *options, source, "-o", str(target.absolute())]
         return update(target, [source, *options], lambda: subprocess.run(command, cwd=self.alias, check=True))
 

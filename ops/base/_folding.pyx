@@ -38,7 +38,7 @@ def evaluate(Kernel kernel, arrays, InstructionSet isa, size_t limit):
     ctx.simd, ctx.lanes, ctx.owner, ctx.status = isa.simd, 1, <void*>t.held, OK
     ctx.scratch, ctx.parallel_for, ctx.derive = scratch, serial_for, NULL
     for index, array in enumerate(arrays):
-        t.describe(index, array.dtype, array.shape, np.require(array, requirements="CA"))
+        t.describe(index, array.dtype, array.shape, np.require(array, requirements=["C", "A"]))
     cdef int outcome = t.apply_rule(kernel, &ctx, OperandError)
     if elements(y) > limit:
         return None

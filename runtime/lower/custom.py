@@ -23,7 +23,7 @@ def custom_op(
     """Register a function as the op `name`, for the models that are loaded afterwards. It wins over our own.
 
     It takes copies of the op's inputs as arrays, and as keywords the attributes that it names. It returns an array or a
-    tuple of them. It holds the GIL, and several threads may call it at once.
+    tuple of them. It holds the GIL, if there is one, and several threads may call it at once.
 
     Without `results` it is a Paddle op, whose dtypes and ranks the model must declare. `inputs` and `outputs` give the
     order of the op's slots, which is otherwise the file's; PIR's are always by position.

@@ -109,8 +109,9 @@ static bool bind_functions(void)
     if (!(py.name = dlsym(RTLD_DEFAULT, #name))) \
         return fail("this process's Python does not export " #name);
     FUNCTIONS(BIND)
-    if (strncmp(py.Py_GetVersion(), PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")))
-        return fail("this library is for Python " PYTHON_VERSION ", but the process has %s", py.Py_GetVersion());
+    const bool same_threading = !strstr(py.Py_GetVersion(), "free-threading") == !strchr(PYTHON_ABI, 't');
+    if (strncmp(py.Py_GetVersion(), PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")) || !same_threading)
+        return fail("this library is for Python " PYTHON_ABI ", but the process has %s", py.Py_GetVersion());
     if (pthread_key_create(&kept_state, drop_thread_state))
         return fail("no thread-local keys are left");
     return bound = fork_gate_install() || fail("out of memory");
@@ -123,8 +124,10 @@ static PyStatus initialize(const char *interpreter)
     py.PyPreConfig_InitPythonConfig(&early);
     early.configure_locale = early.parse_argv = 0;
     early.utf8_mode = 1;
+#ifndef Py_GIL_DISABLED /* whose collector, and reads without a lock, need its own allocator */
     if (__lsan_disable) /* it cannot follow pointers through Python's own arenas */
         early.allocator = PYMEM_ALLOCATOR_MALLOC;
+#endif
     PyStatus status = py.Py_PreInitialize(&early);
     if (py.PyStatus_Exception(status))
         return status;

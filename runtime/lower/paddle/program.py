@@ -28,7 +28,7 @@ def check_program(program: Program) -> None:
     counts = Counter(op.type for block in program.blocks for op in block.ops)
     has_gradients = any(name.endswith("_grad") for name in counts)
     refuse_training(has_gradients, any(op.type == "fetch" for op in program.blocks[0].ops))
-    needed = counts.keys() - CUSTOM.keys() - set(PORTS)
+    needed = {name for name in counts if name not in CUSTOM and name not in PORTS}  # another thread may add to CUSTOM
     for family in _COMMON:
         import_module(f".{family}", __package__)
     if not all(name in LOWERINGS and LOWERINGS[name].family in _COMMON for name in needed):

@@ -163,9 +163,11 @@ def test_ended_threads_leave_little_behind(adder):
         adder.x.share_external_data(array)
         adder.run()
 
-    for _ in range(30):
-        on_a_new_thread(serve)
-    assert sum(array() is not None for array in arrays) <= 3
+    threads = [threading.Thread(target=serve) for _ in range(30)]  # which the program keeps
+    for thread in threads:
+        thread.start()
+        thread.join()
+    assert len(arrays) == 30 and sum(array() is not None for array in arrays) <= 3
 
 
 def test_tasks_on_one_thread_keep_their_own(adder):

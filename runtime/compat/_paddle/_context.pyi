@@ -1,0 +1,3 @@
+from contextvars import Context
+
+def current_context() -> Context: ...
