@@ -32,7 +32,7 @@ def execute(program, *arguments, status=0, **variables):
     options = "allocator_may_return_null=1:malloc_context_size=8:intercept_tls_get_addr=0"
     environment |= {"ASAN_OPTIONS": options, **variables}
     if sysconfig.get_config_var("Py_GIL_DISABLED"):  # the leak checker cannot see what its objects point to
-        (suppressions := program.with_name("suppressions")).write_text("leak:_multiarray_umath\n")
+        (suppressions := program.with_name("suppressions")).write_text("leak:_multiarray_umath\nleak:_executor\n")
         environment["LSAN_OPTIONS"] = f"suppressions={suppressions}:print_suppressions=0"
     done = subprocess.run(
         [program, *arguments], cwd=program.parent, env=environment, capture_output=True, errors="replace", timeout=100
