@@ -45,7 +45,7 @@ TOP_FOLDERS = ("threadpool", "ops", "runtime")
 C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/system/state_list.c"],
     "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
-    "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
+    "oarlock.runtime.memory._memory": [f"runtime/memory/{name}.c" for name in ("arena", "memory_limit", "recycling")],
 }
 C_LIBRARY = "oarlock.runtime.capi.liboarlock"
 SIMD_OWNER = "oarlock.ops.base._isa"  # the extension that the SIMD kernels are linked into

@@ -13,6 +13,7 @@ import numpy as np
 from ..threadpool import Async, Future
 from .compile import Model, Options, compile_graph, prepare_graph
 from .cpu._executor import KeepingDenormals, RunControl
+from .cpu.model import CpuModel
 from .formats.fingerprints import noting_reads, require_same
 from .graph.allowances import limit_packing
 from .graph.feeds import Feeds, bind
@@ -151,6 +152,14 @@ class Predictor:
 
     def _run(self, arrays: list[np.ndarray], control: RunControl | None) -> list[Any]:
         return attach_lod(self._outputs, self._model.run(arrays, control))
+
+    def _run_into(
+        self, arrays: list[np.ndarray], control: RunControl | None, buffers: list[np.ndarray | None]
+    ) -> list[Any]:
+        """As `_run`, but an output is its own entry of `buffers` wherever the run could write it there."""
+        if isinstance(self._model, CpuModel) and not any(spec.lod_level for spec in self._outputs):
+            return self._model.run(arrays, control, buffers)
+        return self._run(arrays, control)
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights, as from `copy` or `deepcopy`. It is free, and threads need none."""

@@ -1,138 +1,146 @@
 """Tokens per second of a decoder with a cache of keys and values, beside ONNX Runtime.
 
-    python benchmarks/models/decoder_race.py [--layers 8] [--tokens 32] [--rounds 5]
+    python benchmarks/models/decoder_race.py [FILE ...] [--prompts 16 1000] [--tokens 32] [--rounds 5] [--layers 8]
 
-The decoder has seeded weights, the sizes of SmolLM2-135M's layers, and the ops that onnxruntime-genai writes. Each
-runtime reads a prompt, and then takes the same tokens one at a time, with each step's `present` as the next `past`.
-Only those steps are timed. The runtimes take turns, and each one's median round counts.
+A file is a decoder as Optimum or onnxruntime-genai exports it; of an encoder-decoder, the merged one. With no file, a
+seeded decoder of `--layers` layers runs in float32 and in 4 bits.
+
+Each runtime reads a prompt, and then takes the same tokens one at a time. Only those steps are timed. It does so with
+each step's `present` fed back as the next `past`, and, if the file has GroupQueryAttention, with both bound to one
+buffer. The four take turns, each one's median round counts, and the ratio is that of each runtime's faster way.
 """
 
 import argparse
 import os
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator
 from statistics import median
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
-from oarlock.runtime import Predictor
+from oarlock.runtime.compat import onnxruntime as stand_in
 from quiet import go_quiet
+from seeded_decoder import decoder
 
-HEADS, SHARED_HEADS, DEPTH, HIDDEN, VOCABULARY, POSITIONS, BLOCK = 9, 3, 64, 1536, 8192, 2048, 32
-WIDTH, PROMPTS = HEADS * DEPTH, (16, 1000)
-Run = Callable[[dict[str, np.ndarray]], Sequence[Any]]
-
-
-class Writer:
-    """Each method gives its result's name."""
-
-    def __init__(self, four_bits: bool) -> None:
-        self.four_bits, self.random = four_bits, np.random.default_rng(0)
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def constant(self, array: Any) -> str:
-        name = f"c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(array), name))
-        return name
-
-    def op(self, kind: str, *inputs: str, more: Sequence[str] = (), **attrs: Any) -> str:
-        name, (domain, _, kind) = f"v{len(self.nodes)}", kind.rpartition(".")
-        self.nodes.append(helper.make_node(kind, inputs, [name, *more], domain=domain, **attrs))
-        return name
-
-    def dense(self, x: str, rows: int, columns: int) -> str:
-        if not self.four_bits:
-            return self.op("MatMul", x, self.constant(self.random.standard_normal((rows, columns), "f") * rows**-0.5))
-        low, high = self.random.integers(1, 16, (2, columns, rows // BLOCK, BLOCK // 2), np.uint8)
-        scales = self.random.uniform(0.2, 0.3, columns * rows // BLOCK).astype("f") * rows**-0.5
-        weights = self.constant(low | high << 4), self.constant(scales)
-        return self.op("com.microsoft.MatMulNBits", x, *weights, K=rows, N=columns, bits=4, block_size=BLOCK)
-
-    def gains(self) -> str:
-        return self.constant(self.random.uniform(0.5, 1.5, WIDTH).astype("f"))
-
-    def norm(self, x: str, skip: str) -> tuple[str, str]:
-        """The norm of the sum, and the sum."""
-        kind, total = "com.microsoft.SkipSimplifiedLayerNormalization", f"sum{len(self.nodes)}"
-        return self.op(kind, x, skip, self.gains(), more=["", "", total], epsilon=1e-5), total
+PAST, PRESENT = "past_key_values", "present"
+ENCODED_TOKENS, BUFFER_TOKENS, COMMON_IDS = 128, 2048, 8192
+Arrays = dict[str, np.ndarray]
 
 
-def decoder(layers: int, four_bits: bool) -> bytes:
-    w = Writer(four_bits)
-    angles = np.outer(np.arange(POSITIONS), 1e5 ** (-np.arange(0, DEPTH, 2) / DEPTH)).astype("f")
-    tables = w.constant(np.cos(angles)), w.constant(np.sin(angles))
-    skip = w.op("Gather", w.constant(w.random.standard_normal((VOCABULARY, WIDTH), "f")), "ids")
-    x = w.op("SimplifiedLayerNormalization", skip, w.gains(), epsilon=1e-5)
-    for layer in range(layers):
-        past, present = ([f"{port}{2 * layer}", f"{port}{2 * layer + 1}"] for port in ("past", "present"))
-        projected = [w.dense(x, WIDTH, heads * DEPTH) for heads in (HEADS, SHARED_HEADS, SHARED_HEADS)]
-        operands = *projected, *past, "last", "total", *tables
-        kind = "com.microsoft.GroupQueryAttention"
-        x = w.op(kind, *operands, more=present, num_heads=HEADS, kv_num_heads=SHARED_HEADS, do_rotary=1)
-        x, skip = w.norm(w.dense(x, WIDTH, WIDTH), skip)
-        gate = w.dense(x, WIDTH, HIDDEN)
-        x = w.op("Mul", w.op("Mul", gate, w.op("Sigmoid", gate)), w.dense(x, WIDTH, HIDDEN))
-        x, skip = w.norm(w.dense(x, HIDDEN, WIDTH), skip)
-    port, floats = helper.make_tensor_value_info, TensorProto.FLOAT
-    inputs = [port("ids", TensorProto.INT64, ["batch", "new"])]
-    inputs += [port("last", TensorProto.INT32, ["batch"]), port("total", TensorProto.INT32, [])]
-    inputs += [port(f"past{n}", floats, ["batch", SHARED_HEADS, "old", DEPTH]) for n in range(2 * layers)]
-    outputs = [port(w.dense(x, WIDTH, VOCABULARY), floats, ["batch", "new", VOCABULARY])]
-    outputs += [port(f"present{n}", floats, ["batch", SHARED_HEADS, "all", DEPTH]) for n in range(2 * layers)]
-    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph(w.nodes, "decoder", inputs, outputs, w.constants)
-    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+class FedBack:
+    """Generates as Optimum does. Making one reads the prompt."""
+
+    def __init__(self, runtime: ModuleType, session: Any, shapes: dict[str, list[int]], prompt: np.ndarray) -> None:
+        self.runtime, self.session, self.shapes, self.start = runtime, session, shapes, len(prompt)
+        self.outputs = [port.name for port in session.get_outputs()]
+        self.encoded: Arrays = {}
+        if shape := shapes.get("encoder_hidden_states"):
+            count = shape[1] or ENCODED_TOKENS
+            self.encoded["encoder_hidden_states"] = np.random.default_rng(0).standard_normal((1, count, shape[2]), "f")
+            self.encoded["encoder_attention_mask"] = np.ones((1, count), np.int64)
+        self.cache = self.empty_cache()
+        self.step(prompt, 0)
+        self.after_prompt = self.cache
+
+    def empty_cache(self, room: int = 0) -> Arrays:
+        pasts = {name: shape for name, shape in self.shapes.items() if name.startswith(PAST)}
+        return {name: np.zeros((1, heads, room, depth), "f") for name, (_, heads, _, depth) in pasts.items()}
+
+    def feed(self, ids: np.ndarray, earlier: int) -> Arrays:
+        """All but the cache."""
+        positions = np.arange(earlier, earlier + len(ids))
+        known = {"input_ids": ids[np.newaxis], "position_ids": positions[np.newaxis], "cache_position": positions}
+        known |= {"attention_mask": np.ones((1, earlier + len(ids)), np.int64), "use_cache_branch": np.array([earlier > 0])}
+        return {name: x for name, x in (known | self.encoded).items() if name in self.shapes}
+
+    def step(self, ids: np.ndarray, earlier: int) -> np.ndarray:
+        logits, *presents = self.session.run(None, self.feed(ids, earlier) | self.cache)
+        made = {name.replace(PRESENT, PAST): x for name, x in zip(self.outputs[1:], presents)}
+        # Only the first step gives the keys and values of what was encoded.
+        self.cache = self.cache | {name: x for name, x in made.items() if not (earlier and ".encoder." in name)}
+        return np.asarray(logits)
+
+    def generate(self, ids: np.ndarray) -> tuple[float, np.ndarray]:
+        """Tokens per second, and the last logits."""
+        self.cache, began = self.after_prompt, time.perf_counter()
+        for index, token in enumerate(ids.reshape(-1, 1)):
+            logits = self.step(token, self.start + index)
+        return len(ids) / (time.perf_counter() - began), logits
 
 
-def step(run: Run, ids: np.ndarray, cache: Sequence[np.ndarray]) -> Sequence[Any]:
-    """The logits, and then the longer cache."""
-    total = cache[0].shape[2] + len(ids)
-    lengths = {"last": np.array([total - 1], np.int32), "total": np.array(total, np.int32)}
-    return run({"ids": ids[np.newaxis], **lengths, **{f"past{n}": x for n, x in enumerate(cache)}})
+class OneBuffer(FedBack):
+    """Generates as onnxruntime-genai does."""
+
+    def empty_cache(self, room: int = BUFFER_TOKENS) -> Arrays:
+        cache, self.binding = super().empty_cache(room), self.session.io_binding()
+        self.binding.bind_output(self.outputs[0])
+        for name, buffer in cache.items():
+            value = self.runtime.OrtValue.ortvalue_from_numpy(buffer)
+            self.binding.bind_ortvalue_input(name, value)
+            self.binding.bind_ortvalue_output(name.replace(PAST, PRESENT), value)
+        return cache
+
+    def step(self, ids: np.ndarray, earlier: int) -> np.ndarray:
+        feed = self.feed(ids, earlier)
+        for name, x in feed.items():
+            self.binding.bind_cpu_input(name, x)
+        self.binding.bind_output(self.outputs[0])
+        self.session.run_with_iobinding(self.binding)
+        return np.asarray(self.binding.get_outputs()[0].numpy())
 
 
-def generate(run: Run, ids: np.ndarray, cache: Sequence[np.ndarray]) -> tuple[float, np.ndarray]:
-    """Tokens per second, and the last logits."""
-    start = time.perf_counter()
-    for token in ids.reshape(-1, 1):
-        logits, *cache = step(run, token, cache)
-    return len(ids) / (time.perf_counter() - start), logits
+def survey(source: str | bytes) -> tuple[set[str], dict[str, list[int]]]:
+    """The kinds of op, and each input's shape, with 0 for a free size."""
+    graph = (onnx.load(source, load_external_data=False) if isinstance(source, str) else onnx.load_from_string(source)).graph
+    shapes = {port.name: [dim.dim_value for dim in port.type.tensor_type.shape.dim] for port in graph.input}
+    return {node.op_type for node in graph.node}, shapes
 
 
-def race(runs: Sequence[Run], layers: int, prompt: int, tokens: int, rounds: int) -> list[float]:
-    ids = np.random.default_rng(prompt).integers(VOCABULARY, size=prompt + tokens)
-    empty = [np.zeros((1, SHARED_HEADS, 0, DEPTH), "f")] * (2 * layers)
-    caches = [step(run, ids[:prompt], empty)[1:] for run in runs]
-    ours, theirs = (generate(run, ids[prompt:], cache)[1] for run, cache in zip(runs, caches))
-    np.testing.assert_allclose(ours, theirs, atol=2e-3)
-    rates: list[list[float]] = [[] for _ in runs]
-    for _ in range(rounds):
-        for run, cache, own in zip(runs, caches, rates):
-            go_quiet()
-            own.append(generate(run, ids[prompt:], cache)[0])
-    return [median(own) for own in rates]
+def race(source: str | bytes, args: argparse.Namespace) -> Iterator[str]:
+    """The cells of a row for each prompt."""
+    kinds, shapes = survey(source)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = len(os.sched_getaffinity(0)), 3
+    sessions = {stand_in: stand_in.InferenceSession(source), onnxruntime: onnxruntime.InferenceSession(source, options)}
+    for port in sessions[stand_in].get_outputs():  # onnxruntime-genai leaves the size of a head undeclared
+        if past := shapes.get(port.name.replace(PRESENT, PAST)):
+            past[3] = past[3] or port.shape[3]
+    ways = [FedBack, OneBuffer] if "GroupQueryAttention" in kinds else [FedBack]
+    for prompt in args.prompts:
+        ids = np.random.default_rng(prompt).integers(COMMON_IDS, size=prompt + args.tokens)
+        racers = [way(runtime, each, shapes, ids[:prompt]) for runtime, each in sessions.items() for way in ways]
+        *others, theirs = (racer.generate(ids[prompt:])[1] for racer in racers)
+        error = max(float(np.linalg.norm(logits - theirs) / np.linalg.norm(theirs)) for logits in others)
+        if not error < (0.2 if "MatMulNBits" in kinds else 1e-3):  # such a file may ask for inputs rounded to bytes
+            raise SystemExit(f"the logits differ by {error:.1e} of their size")
+        rounds: list[list[float]] = [[] for _ in racers]
+        for _ in range(args.rounds):
+            for racer, rates in zip(racers, rounds):
+                go_quiet()
+                rates.append(racer.generate(ids[prompt:])[0])
+        ours, peers = np.reshape([median(rates) for rates in rounds], (2, -1))
+        cells = [" / ".join(f"{rate:.0f}" for rate in rates) for rates in (ours, peers)]
+        yield f"{prompt} | {' | '.join(cells)} | {ours.max() / peers.max():.2f}x | {error:.0e}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="*")
+    parser.add_argument("--prompts", type=int, nargs="+", default=[16, 1000])
     for name, default in [("--layers", 8), ("--tokens", 32), ("--rounds", 5)]:
         parser.add_argument(name, type=int, default=default)
     args = parser.parse_args()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    print("| Weights | Prompt | oarlock, tokens/s | ONNX Runtime | Ratio |\n| --- | --- | --- | --- | --- |")
-    for weights in ("float32", "4 bits"):
-        model = decoder(args.layers, weights == "4 bits")
-        peer = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        runs: list[Run] = [Predictor(model).run, partial(peer.run, None)]
-        for prompt in PROMPTS:
-            ours, theirs = race(runs, args.layers, prompt, args.tokens, args.rounds)
-            print(f"| {weights} | {prompt} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f}x |", flush=True)
+    models: dict[str, str | bytes] = {path: path for path in args.files}
+    models = models or {"float32": decoder(args.layers, False), "4 bits": decoder(args.layers, True)}
+    print("Tokens a second: fed back / in one buffer.\n")
+    print("| Model | Prompt | oarlock | ONNX Runtime | Ratio | Logits differ by |\n" + "| --- " * 6 + "|")
+    for name, source in models.items():
+        for row in race(source, args):
+            print(f"| {name} | {row} |", flush=True)
 
 
 if __name__ == "__main__":

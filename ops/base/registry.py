@@ -110,6 +110,8 @@ class Op:
     moderate: Condition = never  # its result is taken not to be huge, as a float product's is
     drowns: bool = False  # tiny inputs give the same result as zeros
     product: bool = False  # its time goes to matrix products
+    lengthens: bool = False  # its result is its first input and more, as when a decoder's cache grows
+    overwrites: bool = False  # its kernel may be given its first input's memory, and then writes only what changes
     calls_python: bool = False  # only the call tells its result's size, and two calls may differ
     quantized: bool = False  # a graph that holds it needs the passes for quantised tensors
     multiply_adds: Callable[[Dims, Dims, Attrs, int], int] | None = None  # given two inputs' dims, and the results

@@ -317,19 +317,20 @@ cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions
 
 cdef class Attention(Kernel):
     cdef float scale
-    cdef bint clears_nans, fills
+    cdef bint clears_nans, fills, spare_keys
     cdef int64_t heads, group
     cdef int64_t firsts[3]
     cdef int along[3]  # each operand's axis of length; that of its heads is the other of 1 and 2
 
     def __init__(
-        self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False, group=1
+        self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False, group=1,
+        spare_keys=False,
     ):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
             raise OperandError(f"attention cannot have {heads} heads from {firsts}")
         if group < 1 or heads % group:
             raise OperandError(f"{heads} heads cannot share keys in groups of {group}")
-        self.group = group
+        self.group, self.spare_keys = group, spare_keys
         self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
         self.fills, self.along = fills, [2 if major else 1 for major in head_major]
 
@@ -358,6 +359,10 @@ cdef class Attention(Kernel):
         if differ(x[0].dim[3], x[1].dim[3]) or differ(self.length(x, 1), self.length(x, 2)):
             return mismatch(ctx, "the keys don't fit the queries or the values", x[0], x[1])
         cdef int64_t[4] scores = [y.dim[0], self.heads, self.length(x, 0), self.length(x, 1)]
+        if self.spare_keys:
+            if count != 4 or 0 <= scores[3] < mask_dim(x[3], 3):
+                return refuse(ctx, "expected a mask, and a key for each of its columns", x[1])
+            scores[3] = mask_dim(x[3], 3)
         if count == 5:
             if x[4].dtype != BOOL or x[4].rank != 2:
                 return refuse(ctx, "expected a bool for each row", x[4])
@@ -373,7 +378,8 @@ cdef class Attention(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef bint is_packed = count == 5
-        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], keys = self.length(x, 1), cost, i
+        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], cost, i
+        cdef size_t keys = mask_dim(x[3], 3) if self.spare_keys else self.length(x, 1)
         if keys == 0:
             memset(y.data, 0, elements(y) * sizeof(float))
             return OK

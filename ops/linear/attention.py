@@ -29,6 +29,7 @@ def attention(
     clears_nans: bool = False,
     fills: bool = False,
     group: int = 1,
+    spare_keys: bool = False,
 ) -> np.ndarray:
     """softmax(q k' * scale + mask) v for each head. The result and the operands are [batch, length, heads, depth].
 
@@ -39,12 +40,16 @@ def attention(
     With `clears_nans`, a query whose weights are NaN, as when every key is masked, weighs every value 0.
     With `fills`, an entry of the mask that is the lowest float or -inf takes its score's place. Adding it does that,
     once the scores that are NaN, or 1e30 or more in size, have been made 0 wherever the mask is not.
+    With `spare_keys`, the keys and values may go on past the end of the mask, and those are never read.
     With `live`, the operands and the result hold the rows that pack_rows keeps, and each sequence attends to its own.
     """
     q, k, v = (
         (x if major else x.swapaxes(1, 2))[:, first + np.arange(heads) // sharing]
         for x, first, major, sharing in zip((q, k, v), firsts, head_major, (1, group, group))
     )
+
+    if spare_keys and mask is not None:
+        k, v = k[:, :, : mask.shape[-1]], v[:, :, : mask.shape[-1]]
 
     def attend(q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | int) -> np.ndarray:
         scores = q @ k.swapaxes(2, 3) * q.dtype.type(scale)
@@ -91,6 +96,10 @@ def _caches() -> Iterator[Case]:
             q = f32(2, queries, 6, 24).swapaxes(1, 1 + major)
             for mask in ([], [f32(6, queries, keys)], [np.where(is_pad, np.float32(-np.inf), np.float32(0))]):
                 yield case(q, k, v, *mask, scale=0.3, heads=6, head_major=(major, True, True), group=group)
+    for used in (0, 1, 50, 170):
+        q, k = f32(2, 2, 3, 8), f32(2, 2, 170, 8)
+        k[:, :, used:] = np.nan
+        yield case(q, k, k, f32(2, 1, 3, used), scale=0.3, heads=2, head_major=(True,) * 3, spare_keys=True)
     q, k, blind = f32(1, 2, 4, 8), f32(1, 2, 150, 8), np.array([[0], [-np.inf]], np.float32)
     for clears in (False, True):
         yield case(q, k, k, blind, scale=1.0, heads=2, head_major=(False, True, True), clears_nans=clears)

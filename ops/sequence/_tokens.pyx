@@ -15,20 +15,21 @@ cdef struct Job:
     Tensor* y
     char* scratch
     size_t scratch_bytes
+    size_t first, stop  # the tokens of a cache that are written
 
 
 cdef void copy_tokens(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
     cdef const Job* job = <Job*>arg
     cdef size_t length = job.y.dim[2], room = job.x[0].dim[2], count = job.x[1].dim[2]
-    cdef size_t width = job.y.dim[3] * item_size(job.y.dtype), runs = ceil_div(length, CACHE_RUN)
+    cdef size_t width = job.y.dim[3] * item_size(job.y.dtype), runs = ceil_div(job.stop - job.first, CACHE_RUN)
     cdef size_t item, head, kept, first, last, new, spare
     cdef char* present
     for item in range(start, stop):
-        head, first = item // runs, item % runs * CACHE_RUN
-        kept, last = (<int64_t*>job.x[2].data)[head // job.y.dim[1]], min(first + CACHE_RUN, length)
+        head, first = item // runs, job.first + item % runs * CACHE_RUN
+        kept, last = (<int64_t*>job.x[2].data)[head // job.y.dim[1]], min(first + CACHE_RUN, job.stop)
         new, spare = min(max(kept, first), last), min(max(kept + count, first), last)
         present = job.y.data + head * length * width
-        if first < new:
+        if first < new and job.y.data != job.x[0].data:
             memcpy(present + first * width, job.x[0].data + (head * room + first) * width, (new - first) * width)
         if new < spare:
             memcpy(present + new * width, job.x[1].data + (head * count + new - kept) * width, (spare - new) * width)
@@ -55,9 +56,15 @@ cdef class ExtendCache(Kernel):
         return ctx.status
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef Job job = Job(ctx.simd, x, y, NULL, 0)
-        cdef size_t items = volume(y, 0, 2) * ceil_div(y.dim[2], CACHE_RUN)
-        ctx.parallel_for(ctx, copy_tokens, &job, items, 20 + min(y.dim[2], CACHE_RUN) * y.dim[3] // 2, 1)
+        cdef Job job = Job(ctx.simd, x, y, NULL, 0, 0, y.dim[2])
+        cdef const int64_t* starts = <int64_t*>x[2].data
+        cdef int64_t least = starts[0], most = starts[0], i
+        if y.data == x[0].data:
+            for i in range(y.dim[0]):
+                least, most = min(least, starts[i]), max(most, starts[i])
+            job.first, job.stop = min(least, y.dim[2]), min(most + x[1].dim[2], y.dim[2])
+        cdef size_t tokens = job.stop - job.first, items = volume(y, 0, 2) * ceil_div(tokens, CACHE_RUN)
+        ctx.parallel_for(ctx, copy_tokens, &job, items, 20 + min(tokens, <size_t>CACHE_RUN) * y.dim[3] // 2, 1)
         return OK
 
 
@@ -114,7 +121,7 @@ cdef class RotateHalves(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef size_t run = min(y.dim[2], ROTARY_RUN) * y.dim[3]
-        cdef Job job = Job(ctx.simd, x, y, NULL, run // 2 * sizeof(float))
+        cdef Job job = Job(ctx.simd, x, y, NULL, run // 2 * sizeof(float), 0, 0)
         job.scratch = lane_scratch(ctx, &job.scratch_bytes)
         if job.scratch:
             ctx.parallel_for(ctx, rotate_tokens, &job, volume(y, 0, 2) * ceil_div(y.dim[2], ROTARY_RUN), 60 + run // 2, 1)

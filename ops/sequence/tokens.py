@@ -9,9 +9,12 @@ from ..base.registry import Case, always, case, f32, on_float32, op
 from ._tokens import ExtendCache, RotateHalves
 
 
-@op(ExtendCache, native=always, keeps_scale=True)
+@op(ExtendCache, native=always, keeps_scale=True, lengthens=True, overwrites=True)
 def extend_cache(past: np.ndarray, new: np.ndarray, starts: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """`length` tokens for each sequence: its first `starts` of the past, the new ones, and then zeros."""
+    """`length` tokens for each sequence: its first `starts` of the past, the new ones, and then zeros.
+
+    In the past's own memory, the zeros stop where the longest sequence does.
+    """
     if ((starts < 0) | (starts > past.shape[2])).any():
         raise OperandError(f"a sequence starts outside the {past.shape[2]} cached tokens")
     present = np.zeros((*new.shape[:2], length.item(), new.shape[3]), new.dtype)

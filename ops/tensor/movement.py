@@ -67,7 +67,7 @@ def _bounds() -> Iterator[Case]:
     yield case(f32(1, 56, 56, 116), 58, 116, axis=3)
 
 
-@op(Concat, native=always, folding=Folding.ARITHMETIC, pure=True, rows=within_rows, keeps_scale=True)
+@op(Concat, native=always, folding=Folding.ARITHMETIC, pure=True, rows=within_rows, keeps_scale=True, lengthens=True)
 def concat(*parts: np.ndarray, axis: int) -> np.ndarray:
     return np.concatenate(parts, axis)
 

@@ -6,6 +6,10 @@ shape rule on every call, which costs tens of nanoseconds and makes a new shape 
 
 cdef extern from "cpu/adopt.h":  # before numpy's own declarations
     object new_malloc_handler()
+    object new_recycling_handler(
+        void* (*)(void*, size_t) noexcept nogil, void* (*)(void*, size_t, size_t) noexcept nogil,
+        void* (*)(void*, void*, size_t) noexcept nogil, void (*)(void*, void*, size_t) noexcept nogil,
+    )
     void adopt_data(object array, object handler)
 
 cimport cython
@@ -47,7 +51,6 @@ cdef extern from * nogil:
 
 cdef const oarlock_api* pool = oarlock_import()
 cdef const TraceHooks* trace = trace_hooks_in(pool)
-cdef object malloc_handler = new_malloc_handler()
 
 cpdef enum Action:
     COMPUTE  # run a kernel
@@ -74,11 +77,18 @@ cdef struct Step:
     int* dying  # slots that no later step reads
     int input_count, dying_count, output
     int result  # which of the run's results the output is, or -1
+    bint grows  # that result is a cache, which later runs will make longer
 
 
 cdef struct Slot:
     Tensor tensor
     void* block  # the arena block that holds the data, if one does
+
+
+cdef struct Result:
+    char* data  # null until it is written
+    const Tensor* buffer  # the caller's, if the result may use it
+    bint is_recycled
 
 
 cdef struct Record:  # of one step in a profiled run; the fields are those of profile.py
@@ -102,7 +112,7 @@ cdef struct Frame:
     Slot* slots
     Slot* constants
     Tensor** operands
-    char** results  # from malloc, so that numpy can own them
+    Result* results
     void* scratch[MAX_SCRATCH]
     int scratch_count, position
     bint viewed  # the last kernel moved nothing
@@ -140,11 +150,6 @@ cdef inline size_t byte_size(const Tensor* t) noexcept nogil:
     return elements(t) * item_size(t.dtype)
 
 
-cdef inline char* allocate_result(Frame* frame, size_t size) noexcept nogil:
-    # Where the system overcommits, malloc grants any size, and the process is killed as it fills it.
-    return <char*>malloc(max(size, 1)) if arena_could_hold(frame.arena, size) else NULL
-
-
 cdef inline void hold(Slot* slot, void* block) noexcept nogil:
     if block:
         block_retain(block)
@@ -160,7 +165,7 @@ cdef inline Slot* slot_of(const Frame* frame, int index) noexcept nogil:
 cdef bint allocate_output(Frame* frame, const Step* step) noexcept nogil:
     cdef Slot* output = &frame.slots[step.output]
     if step.result >= 0:
-        output.tensor.data = frame.results[step.result] = allocate_result(frame, byte_size(&output.tensor))
+        output.tensor.data = allocate_result(frame, &frame.results[step.result], &output.tensor, step.grows)
     else:
         output.block = output.tensor.data = <char*>arena_allocate(frame.arena, byte_size(&output.tensor))
     return output.tensor.data != NULL
@@ -169,8 +174,7 @@ cdef bint allocate_output(Frame* frame, const Step* step) noexcept nogil:
 cdef void discard_output(Frame* frame, const Step* step) noexcept nogil:
     hold(&frame.slots[step.output], NULL)
     if step.result >= 0:
-        free(frame.results[step.result])
-        frame.results[step.result] = NULL
+        free_result(&frame.results[step.result])
 
 
 cdef inline double read_clock(clockid_t clock) noexcept nogil:
@@ -209,6 +213,7 @@ cdef cnp.ndarray as_array(const Tensor* t, char* data):
 
 
 include "_stopping.pxi"
+include "_results.pxi"
 include "_records.pxi"
 include "_sharing.pxi"
 include "_bands.pxi"
@@ -223,6 +228,7 @@ cdef class Program:
     cdef Step* steps
     cdef Slot* constants
     cdef int* results
+    cdef int* overwritable  # for each result, the input whose memory it may be given, or -1
     cdef int step_count, slot_count, input_count, result_count, most_operands
     cdef size_t threads
     cdef int lanes
@@ -251,7 +257,7 @@ cdef class Program:
         self.constants = <Slot*>allocate(len(plan.constants), sizeof(Slot))
         self.origins = [planned.origin for planned in plan.steps]
         self.keep = [[planned.kernel for planned in plan.steps], plan.constants]
-        self.results = self.keep_slots(plan.results)
+        self.results, self.overwritable = self.keep_slots(plan.results), self.keep_slots(plan.overwritable)
         for index, (dtype, dims, array) in enumerate(plan.constants):
             describe_operand(&self.constants[<int>index].tensor, dtype, dims)
             if array is not None:
@@ -264,7 +270,7 @@ cdef class Program:
             name = planned.origin.encode(errors="backslashreplace")
             self.keep.append(name)
             step.name = name
-            step.output, step.result = planned.output, planned.result
+            step.output, step.result, step.grows = planned.output, planned.result, planned.grows
             step.inputs, step.input_count = self.keep_slots(planned.inputs), len(planned.inputs)
             step.dying, step.dying_count = self.keep_slots(planned.dying), len(planned.dying)
             self.most_operands = max(self.most_operands, step.input_count)
@@ -277,18 +283,24 @@ cdef class Program:
         self.keep.append(np.array(slots, np.intc))
         return <int*>array_data(self.keep[-1])
 
-    def run(self, list inputs, double[:, ::1] records=None, RunControl control=None):
-        """Run on contiguous, aligned arrays of the planned dtypes. Adds to each step's Record, if given."""
+    def run(self, list inputs, double[:, ::1] records=None, RunControl control=None, list buffers=None):
+        """Run on contiguous, aligned arrays of the planned dtypes. Adds to each step's Record, if given.
+
+        `buffers` has a contiguous array or None for each result. One that has been filled is returned as that result.
+        """
+        cdef Tensor* lent = NULL
         cdef Frame frame
         cdef int i
         cdef cnp.ndarray array
         if len(inputs) != self.input_count or (records is not None and records.nbytes != self.step_count * sizeof(Record)):
             raise ValueError("the arguments don't fit this program")
-        cdef size_t pointers = self.most_operands + self.result_count
-        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + pointers * sizeof(void*))
+        if buffers is not None and len(buffers) != self.result_count:
+            raise ValueError("the buffers don't fit this program")
+        cdef size_t tables = self.most_operands * sizeof(Tensor*) + self.result_count * sizeof(Result)
+        frame.slots = <Slot*>allocate(1, self.slot_count * sizeof(Slot) + tables)
         frame.constants = self.constants
         frame.operands = <Tensor**>(frame.slots + self.slot_count)
-        frame.results = <char**>(frame.operands + self.most_operands)
+        frame.results = <Result*>(frame.operands + self.most_operands)
         frame.records = <Record*>&records[0, 0] if records is not None and self.step_count else NULL
         frame.stop, frame.threads = &NEVER_STOP if control is None else &control.stop, self.threads
         frame.signals_due = 0 if is_main_thread() else INFINITY
@@ -297,6 +309,8 @@ cdef class Program:
                 array = inputs[i]
                 describe_operand(&frame.slots[i].tensor, array.dtype, (<object>array).shape)
                 frame.slots[i].tensor.data = array_data(array)
+            if buffers is not None:
+                lent = borrow(&frame, buffers, self.input_count, self.overwritable)
             with nogil:
                 self.execute(&frame)
             cause = None
@@ -310,14 +324,13 @@ cdef class Program:
                 raise error_class(frame.ctx.status)(f"{where}: {frame.ctx.message.decode(errors='replace')}") from cause
             outputs = []
             for i in range(self.result_count):
-                array = as_array(&slot_of(&frame, self.results[i]).tensor, frame.results[i])
-                adopt_data(array, malloc_handler)
-                frame.results[i] = NULL
-                outputs.append(array)
+                buffer = None if buffers is None else buffers[i]
+                outputs.append(hand_over(&frame.results[i], &slot_of(&frame, self.results[i]).tensor, buffer))
             return outputs
         finally:
             for i in range(self.result_count):
-                free(frame.results[i])
+                free_result(&frame.results[i])
+            PyMem_Free(lent)
             PyMem_Free(frame.slots)
 
     cdef void execute(self, Frame* frame) noexcept nogil:
@@ -458,13 +471,12 @@ cdef class Program:
         cdef const Tensor* result
         cdef int i
         for i in range(self.result_count):
-            if frame.results[i] == NULL:
+            if frame.results[i].data == NULL:
                 result = &slot_of(frame, self.results[i]).tensor
-                frame.results[i] = allocate_result(frame, byte_size(result))
-                if frame.results[i] == NULL:
+                if allocate_result(frame, &frame.results[i], result, False) == NULL:
                     out_of_memory(&frame.ctx, byte_size(result))
                     return
-                memcpy(frame.results[i], result.data, byte_size(result))
+                memcpy(frame.results[i].data, result.data, byte_size(result))
 
 
 cdef void* allocate(size_t count, size_t size) except NULL:

@@ -18,6 +18,14 @@ static PyObject *new_malloc_handler(void)
     return PyCapsule_New(&handler, "mem_handler", NULL);
 }
 
+static PyObject *new_recycling_handler(void *(*allocate)(void *, size_t), void *(*zeroed)(void *, size_t, size_t),
+                                       void *(*resize)(void *, void *, size_t), void (*release)(void *, void *, size_t))
+{
+    static PyDataMem_Handler handler = {"oarlock", 1};
+    handler.allocator = (PyDataMemAllocator){NULL, allocate, zeroed, resize, release};
+    return PyCapsule_New(&handler, "mem_handler", NULL);
+}
+
 /* The flag alone would get the data freed, but numpy resizes only through a handler. */
 static void adopt_data(PyObject *array, PyObject *handler)
 {

@@ -21,9 +21,14 @@ class CpuModel:
         self.lines = [f"{step.text}  # {step.origin}" for step in plan.steps]
         self._program = Program(plan, kernels, threads)
 
-    def run(self, inputs: list[np.ndarray], control: RunControl | None = None) -> list[np.ndarray]:
-        """The inputs are contiguous and of the graph's dtypes."""
+    def run(
+        self,
+        inputs: list[np.ndarray],
+        control: RunControl | None = None,
+        buffers: list[np.ndarray | None] | None = None,
+    ) -> list[np.ndarray]:
+        """The inputs are contiguous and of the graph's dtypes. A result may be the buffer that was given for it."""
         try:
-            return self._program.run(inputs, None, control)
+            return self._program.run(inputs, None, control, buffers)
         except OperandError as error:
             raise InputError(f"an input is too large: {error}") from None

@@ -11,6 +11,7 @@ from ...ops.base.registry import Op
 from ..graph.ir import IF, Graph, Node, Region, Value
 from ._executor import Action, Foreign, Reference
 from .denormals import flushing_nodes
+from .results import result_writers
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Step:
     kernel_name: str = "control"
     dying: list[int] = field(default_factory=list)
     result: int = -1
+    grows: bool = False  # that result is a cache
     by_rows: bool = False  # it can compute any band of an image's rows by itself
     flushes: bool = False  # denormals to zero
 
@@ -65,10 +67,11 @@ class Plan:
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
             self._emit_region(graph.main)
         self.results = [self._slot(value) for value in graph.main.results]
-        positions = {slot: index for index, slot in enumerate(self.results)}
+        self.overwritable = [-1] * len(self.results)
+        writers = result_writers(graph.main)
         for step in self.steps:
-            if step.action == Action.COMPUTE:
-                step.result = positions.get(step.output, -1)
+            if step.node in writers:
+                step.result, step.grows, self.overwritable[step.result] = writers[step.node]
 
     def _fresh(self) -> int:
         self.slot_count += 1

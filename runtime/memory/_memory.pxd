@@ -1,4 +1,4 @@
-# arena.h, for the executor. The functions live in this extension, because loads and runs must share their state.
+# arena.h and recycling.h, for the executor. They live in this extension, because loads and runs share their state.
 
 cdef extern from "memory/arena.h":
     enum: LARGE_RUN
@@ -14,3 +14,6 @@ cdef void block_release(void*) noexcept nogil
 cdef bint block_is_shared(const void*) noexcept nogil
 cdef bint block_extend(void*, const char*, size_t) noexcept nogil
 cdef void block_set_used(void*, size_t) noexcept nogil
+cdef void* recycled_allocate(Arena*, size_t) noexcept nogil
+cdef void* recycled_resize(void*, size_t) noexcept nogil
+cdef void recycled_free(void*) noexcept nogil

@@ -16,6 +16,12 @@ cdef extern from "memory/arena.h" nogil:
     void block_set_used(void*, size_t) noexcept
     void c_release_idle_memory "release_idle_memory"()
 
+cdef extern from "memory/recycling.h" nogil:
+    void* recycled_allocate(Arena*, size_t) noexcept
+    void* recycled_resize(void*, size_t) noexcept
+    void recycled_free(void*) noexcept
+    size_t c_recycled_idle_bytes "recycled_idle_bytes"()
+
 cdef extern from "memory/memory_limit.h" nogil:
     void memory_watch(const char**)
     bint memory_claim(size_t)
@@ -51,6 +57,10 @@ def has_free_memory(size_t size):
     if granted:
         memory_settle(size)
     return granted
+
+
+def recycled_idle_bytes():
+    return c_recycled_idle_bytes()
 
 
 def release_idle_memory():

@@ -11,6 +11,7 @@
 #endif
 
 #include "memory_limit.h"
+#include "recycling.h"
 
 /* AddressSanitizer sees a chunk as one allocation, so all of it is poisoned but the blocks in use. A header then also
  * separates two blocks, and the functions that read headers are exempt from the checks. */
@@ -248,6 +249,7 @@ static Arena *unshelve(int large, int slot)
 void release_idle_memory(void)
 {
     for (int slot = 0; slot < 2 * SHELF; slot++) destroy(unshelve(slot / SHELF, slot % SHELF));
+    recycled_release_idle();
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif

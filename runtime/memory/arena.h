@@ -14,7 +14,7 @@ enum { LARGE_RUN = 4 << 20 }; /* bytes */
 Arena *arena_take(int large);      /* for a run that is expected to be so, or not; null if out of memory */
 size_t arena_return(Arena *arena); /* frees every block, and tells how many bytes the run needed */
 
-/* Gives the system the arenas that no run is using, and the free pages of malloc's heap. */
+/* Gives the system the arenas and recycled blocks that nothing is using, and the free pages of malloc's heap. */
 void release_idle_memory(void);
 
 /* Claims memory (memory_limit.h) that the caller will get from malloc. False if there is not that much. */

@@ -106,21 +106,38 @@ def _size_of_whole(g: Rewriter, node: Node) -> Value | None:
 
 
 @rule(RULES, size)
-def _size_of_masked(g: Rewriter, node: Node) -> Value | None:
-    """Or else a batch or a length that only the masked scores have would keep them from being fused."""
+def _size_of_scores(g: Rewriter, node: Node) -> Value | None:
+    """Or else a batch or a length that only the scores have would keep them from being fused."""
     (value,), axis = node.inputs, node.attrs["axis"]
     normaliser = producer(value, softmax)
-    masked = producer(normaliser.inputs[0] if normaliser else value, binary, where)
-    if not masked or axis not in (0, 2):
+    logits = normaliser.inputs[0] if normaliser else value
+    masked, product = producer(logits, binary, where), producer(_unscaled(logits)[0], matmul)
+    if axis not in (0, 2):
+        return None
+    if product and product.attrs.get("transpose_b") and all(x.rank == 4 for x in product.inputs):
+        return _broadcast_size(g, product.inputs[: 1 if axis else 2], axis, value.dims[axis])
+    if not masked:
         return None
     operands = masked.inputs if masked.op is binary else [x for pair in _filled(masked)[:1] for x in pair]
-    if any(x.rank != 4 or x.dims[axis] in (1, value.dims[axis]) for x in operands):
+    if any(x.rank != 4 for x in operands) or not any(producer(_unscaled(x)[0], matmul) for x in operands):
         return None
-    if not any(producer(_unscaled(x)[0], matmul) for x in operands):
-        return None
-    m, n = (g.add(size, x, axis=axis) for x in operands)
+    return _broadcast_size(g, operands, axis, value.dims[axis], may_be_scores=True)
+
+
+def _broadcast_size(g: Rewriter, operands: list[Value], axis: int, dim: int, may_be_scores: bool = False) -> Value:
+    """`dim`, to which the operands broadcast. The step makes no scores and no scaled queries, so none is measured."""
+    sizes = []
+    for x in [_unscaled(each)[0] for each in [each for each in operands if each.dims[axis] == dim][:1] or operands]:
+        product = producer(x, matmul) if may_be_scores and x.dims[axis] < 0 else None
+        if product and all(factor.rank == 4 for factor in product.inputs):
+            sizes.append(_broadcast_size(g, product.inputs[: 1 if axis else 2], axis, x.dims[axis]))
+        else:
+            sizes.append(g.add(size, x, axis=axis))
+    if len(sizes) == 1:
+        return sizes[0]
+    m, n = sizes
     either = g.add(where, g.add(binary, m, 1, kind="equal"), n, m)
-    either.symbol = node.output.symbol
+    either.symbol = min(dim, 0)
     return either
 
 

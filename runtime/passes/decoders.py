@@ -1,13 +1,14 @@
-"""Makes one step of an RMS norm and one of rotary positions, and lets attention read shared heads where they lie."""
+"""Makes one step of an RMS norm and one of rotary positions, and lets attention read a cache where it lies."""
 
 import numpy as np
 
 from ...ops.linear.attention import attention
 from ...ops.sequence.tokens import rotate_halves
-from ...ops.tensor.elementwise import binary
-from ...ops.tensor.movement import concat, expand, reshape, slice_
+from ...ops.tensor.elementwise import binary, where
+from ...ops.tensor.movement import concat, expand, reshape, size, slice_
 from ...ops.tensor.normalize import rms_norm
 from ..graph.ir import Node, Value
+from .equal_sizes import unless_equal
 from .matching import either_way, per_channel, scaled
 from .recognition import over_root_mean_square
 from .rewrite import Rewriter, Rule, producer, rule
@@ -48,7 +49,7 @@ def _halved(first: Value, second: Value) -> Value | None:
 
 
 def _rotated(g: Rewriter, x: Value, cos: Value, sin: Value, width: int) -> Value | None:
-    fits = all(table.rank == 4 and table.dims[3] == width for table in (cos, sin))
+    fits = x.dtype == np.float32 and all(table.rank == 4 and table.dims[3] == width for table in (cos, sin))
     return g.add(rotate_halves, x, cos, sin) if fits else None
 
 
@@ -101,6 +102,44 @@ def _repeated(value: Value) -> tuple[Value, list[Value]] | None:
     if x.dims != (batch, heads, 1, length, depth) or min(heads, copies) < 1:
         return None
     return (x, merged.inputs[1:]) if value.dims == (batch, heads * copies, value.dims[2], depth) else None
+
+
+@rule(RULES, size)
+def _size_of_repeated(g: Rewriter, node: Node) -> Value | None:
+    """Or else heads that attention reads in place would still be repeated, only to be measured."""
+    merged = producer(node.inputs[0], reshape)
+    if not merged or not _repeated(merged.output):
+        return None
+    given = merged.inputs[1 + node.attrs["axis"]]
+    found = unless_equal(producer(given, where))  # ONNX reads a size of 0 specially
+    if not found or found[2].const is None or found[2].const.item() < 0 or given.symbol not in (0, node.output.symbol):
+        return None
+    given.symbol = node.output.symbol
+    return given
+
+
+def _whole_cache(value: Value, length: int) -> Value | None:
+    """The x of which this is checked to be the first `length` tokens."""
+    checked = producer(value, reshape)
+    part = checked and producer(checked.inputs[0], slice_)
+    if not checked or not part or part.attrs["axis"] != 2 or part.attrs.get("step", 1) != 1:
+        return None
+    x, start, stop = part.inputs
+    if start.const is None or start.const.item() != 0 or value.dims[:2] + value.dims[3:] != x.dims[:2] + x.dims[3:]:
+        return None
+    return x if x.rank == 4 and length < 0 and stop.symbol == checked.inputs[3].symbol == length else None
+
+
+@rule(RULES, attention)
+def _spare_keys(g: Rewriter, node: Node) -> Value | None:
+    q, k, v, *masks = node.inputs
+    by_head = node.attrs.get("head_major", (False,) * 3)
+    if "spare_keys" in node.attrs or len(masks) != 1 or not masks[0].rank or not all(by_head):
+        return None
+    keys, values = (_whole_cache(x, masks[0].dims[-1]) for x in (k, v))
+    if not keys or not values or keys.dims[2] != values.dims[2]:
+        return None
+    return g.like(node, q, keys, values, *masks, spare_keys=True)
 
 
 @rule(RULES, attention)

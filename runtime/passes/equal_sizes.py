@@ -11,7 +11,7 @@ from .rewrite import Rewriter, Rule, producer, rule
 RULES: list[Rule] = []
 
 
-def _unless_equal(node: Node | None) -> tuple[Value, int, Value] | None:
+def unless_equal(node: Node | None) -> tuple[Value, int, Value] | None:
     """(n, c, other), if the node is the size n, or else `other` where n is the number c."""
     test = node and producer(node.inputs[0], binary)
     if not node or not test or test.attrs["kind"] != "equal" or node.output.dims != (1,):
@@ -23,14 +23,14 @@ def _unless_equal(node: Node | None) -> tuple[Value, int, Value] | None:
 @rule(RULES, where)
 def _same_either_way(g: Rewriter, node: Node) -> Value | None:
     """ONNX reads a size of 0 specially in a reshape, and one of 1 in a broadcast. No size is both."""
-    if not (found := _unless_equal(node)):
+    if not (found := unless_equal(node)):
         return None
     n, special, other = found
     measure = producer(other, size)
     if measure and (shaped := producer(measure.inputs[0], reshape)):
         given = shaped.inputs[1 + measure.attrs["axis"]]
         other = given if given.symbol == other.symbol else other
-    inner = _unless_equal(producer(other, where))
+    inner = unless_equal(producer(other, where))
     return n if other.symbol == n.symbol or (inner and inner[0] is n and inner[1] != special) else None
 
 

@@ -1,6 +1,6 @@
 """IOBinding: the values that a session's runs read, and the buffers that they fill."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -87,9 +87,16 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Has no effect: the outputs are complete when a run returns."""
 
+    def _buffers(self, names: Iterable[str]) -> list[NDArray[Any] | None]:
+        return [value._array if (value := self._outputs.get(name)) else None for name in names]
+
     def _fill(self, results: list[NDArray[Any]]) -> None:
-        """Takes one for each bound output, and writes none unless all fit."""
-        outputs = list(zip(self._outputs.items(), results))
+        """Takes one for each bound output, and copies those that the run could not write in place."""
+        outputs = [
+            ((name, value), result)
+            for (name, value), result in zip(self._outputs.items(), results)
+            if value is None or value._array is not result
+        ]
         for (name, value), result in outputs:
             if value is not None and (value._array.dtype, value._array.shape) != (result.dtype, result.shape):
                 raise RuntimeError(

@@ -139,7 +139,8 @@ class InferenceSession:
             raise RuntimeError(f"no output is bound; the model has {list(self._positions)}")
         self._require_numbers(list(iobinding._outputs))
         try:
-            results = self.run(list(iobinding._outputs), iobinding._inputs, run_options)
+            wanted, buffers = self._wanted(list(iobinding._outputs)), iobinding._buffers(self._positions)
+            results = self._run(wanted, self._bound(iobinding._inputs), run_options, buffers)
         except (ValueError, errors.InvalidArgument, errors.Fail) as error:
             raise RuntimeError(str(error)) from error
         iobinding._fill(results)
@@ -161,10 +162,17 @@ class InferenceSession:
 
         Async(self._run, wanted, arrays, run_options).add_done_callback(finished)
 
-    def _run(self, wanted: list[int], arrays: list[np.ndarray], run_options: RunOptions | None) -> list[np.ndarray]:
+    def _run(
+        self,
+        wanted: list[int],
+        arrays: list[np.ndarray],
+        run_options: RunOptions | None,
+        buffers: list[np.ndarray | None] | None = None,
+    ) -> list[np.ndarray]:
         _check_not_terminated(run_options)
+        predictor, control = self._predictor, None if run_options is None else run_options._control
         try:
-            outputs = self._predictor._run(arrays, None if run_options is None else run_options._control)
+            outputs = predictor._run_into(arrays, control, buffers) if buffers else predictor._run(arrays, control)
         except (InputError, CancelledError) as error:
             _check_not_terminated(run_options)
             raise errors.Fail(str(error)) from error

@@ -11,7 +11,6 @@ from ...graph.ir import Value
 from ..emit import Size
 from .fused_attention import attend, heads_apart, heads_joined, read_score_bias, refuse_flags
 from .op import COUNTS, OnnxOp, lowers
-from .padding import pad
 from .sizes import Tracer
 
 
@@ -95,8 +94,8 @@ def _group_query_attention(e: Tracer, op: OnnxOp) -> list[Value]:
         pasts = [op.shaped(index, batch, shared, e.size(op.input(3, 4), 2), depth) for index in (3, 4)]
     else:
         pasts = [e.full([batch, shared, 0, depth], 0, k.dtype)] * 2
-    room, longest = e.size(pasts[0], 2), op.size(6)
-    length = e.compute("max", room, longest)
+    longest = op.size(6)
+    length = e.compute("max", e.size(pasts[0], 2), longest)
     # The positions depend on nothing of this layer's, so that all layers share them, and their sines and cosines.
     last = e.indices(e.reshape(op.input(5, range(3)), [batch, 1]))
     starts = e.where(e.binary("equal", longest, count), 0, e.sub(e.add(last, 1), count))
@@ -105,15 +104,19 @@ def _group_query_attention(e: Tracer, op: OnnxOp) -> list[Value]:
         q, k = (_rotated(e, op, x, positions, 7, op.flag("rotary_interleaved")) for x in (q, k))
     else:
         op.optional(7), op.optional(8)  # the tables have no use
-    k, v = (e.graph.add(extend_cache, *pair, e.reshape(starts, [batch]), length) for pair in zip(pasts, (k, v)))
+    starts = e.reshape(starts, [batch])
+    presents = [e.graph.add(extend_cache, past, new, starts, length) for past, new in zip(pasts, (k, v))]
+    # Attention stops at the longest sequence's end, since the rest of a caller's buffer may hold anything.
+    used = e.size(e.count_up(e.add(e.reduce("max", e.concat([starts, e.pack([0])], 0), [0]), count)), 0)
+    k, v = (e.reshape(e.slice(x, 2, 0, used), [batch, shared, used, depth]) for x in presents)
 
     # The heads that share keys become one head with that many times the queries, so the cache is read once.
     group = heads // shared
     rows = e.compute("mul", count, group)
     repeated = e.reshape(e.expand(e.unsqueeze(positions, 1), [batch, group, count]), [batch, rows])
-    bias = e.unsqueeze(e.where(_visible(e, op, repeated, last, length), e.tensor(0, q.dtype), -inf), 1)
+    bias = e.unsqueeze(e.where(_visible(e, op, repeated, last, used), e.tensor(0, q.dtype), -inf), 1)
     if op.optional(10):
-        added = pad(e, read_score_bias(op, 10, q, count, longest), 3, 0, e.compute("sub", length, longest))
-        bias = e.add(bias, e.reshape(e.expand(added, [batch, heads, count, length]), [batch, shared, rows, length]))
+        added = e.require_size(e.slice(read_score_bias(op, 10, q, count, longest), 3, 0, used), 3, used)
+        bias = e.add(bias, e.reshape(e.expand(added, [batch, heads, count, used]), [batch, shared, rows, used]))
     y = attend(e, op, e.reshape(q, [batch, shared, rows, depth]), k, v, bias, op.real("softcap", 0))
-    return [heads_joined(e, e.reshape(y, [batch, heads, count, depth])), k, v]
+    return [heads_joined(e, e.reshape(y, [batch, heads, count, depth])), *presents]

@@ -170,7 +170,7 @@ def test_a_buffer_that_does_not_fit_is_refused(ort, session, binding, shape, dty
     binding.bind_output("negated", *place(unfit))
     with pytest.raises(RuntimeError, match=r"'negated' is float32 \[2, 2\], but its buffer" if ort is ours else None):
         session.run_with_iobinding(binding)
-    assert not unfit.any() and (ort is real or not fitting.any())
+    assert not unfit.any()
 
 
 @pytest.mark.parametrize(
