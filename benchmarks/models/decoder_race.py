@@ -3,7 +3,7 @@
     python benchmarks/models/decoder_race.py [FILE ...] [--prompts 16 1000] [--tokens 32] [--rounds 5] [--layers 8]
 
 A file is a decoder as Optimum or onnxruntime-genai exports it; of an encoder-decoder, the merged one. With no file, a
-seeded decoder of `--layers` layers runs in float32 and in 4 bits.
+seeded decoder of `--layers` layers runs in float32 and in 4 bits. A prompt and its tokens must fit the model's positions.
 
 Each runtime reads a prompt, and then takes the same tokens one at a time. Only those steps are timed. It does so with
 each step's `present` fed back as the next `past`, and, if the file has GroupQueryAttention, with both bound to one
@@ -27,7 +27,7 @@ from quiet import go_quiet
 from seeded_decoder import decoder
 
 PAST, PRESENT = "past_key_values", "present"
-ENCODED_TOKENS, BUFFER_TOKENS, COMMON_IDS = 128, 2048, 8192
+ENCODED_TOKENS, SPARE_TOKENS, COMMON_IDS = 128, 2048, 8192
 Arrays = dict[str, np.ndarray]
 
 
@@ -54,7 +54,8 @@ class FedBack:
         """All but the cache."""
         positions = np.arange(earlier, earlier + len(ids))
         known = {"input_ids": ids[np.newaxis], "position_ids": positions[np.newaxis], "cache_position": positions}
-        known |= {"attention_mask": np.ones((1, earlier + len(ids)), np.int64), "use_cache_branch": np.array([earlier > 0])}
+        known["attention_mask"] = np.ones((1, earlier + len(ids)), np.int64)
+        known["use_cache_branch"] = np.array([earlier > 0])
         return {name: x for name, x in (known | self.encoded).items() if name in self.shapes}
 
     def step(self, ids: np.ndarray, earlier: int) -> np.ndarray:
@@ -75,8 +76,8 @@ class FedBack:
 class OneBuffer(FedBack):
     """Generates as onnxruntime-genai does."""
 
-    def empty_cache(self, room: int = BUFFER_TOKENS) -> Arrays:
-        cache, self.binding = super().empty_cache(room), self.session.io_binding()
+    def empty_cache(self, room: int = SPARE_TOKENS) -> Arrays:
+        cache, self.binding = super().empty_cache(self.start + room), self.session.io_binding()
         self.binding.bind_output(self.outputs[0])
         for name, buffer in cache.items():
             value = self.runtime.OrtValue.ortvalue_from_numpy(buffer)
@@ -95,7 +96,8 @@ class OneBuffer(FedBack):
 
 def survey(source: str | bytes) -> tuple[set[str], dict[str, list[int]]]:
     """The kinds of op, and each input's shape, with 0 for a free size."""
-    graph = (onnx.load(source, load_external_data=False) if isinstance(source, str) else onnx.load_from_string(source)).graph
+    model = onnx.load(source, load_external_data=False) if isinstance(source, str) else onnx.load_from_string(source)
+    graph = model.graph
     shapes = {port.name: [dim.dim_value for dim in port.type.tensor_type.shape.dim] for port in graph.input}
     return {node.op_type for node in graph.node}, shapes
 

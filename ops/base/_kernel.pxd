@@ -142,6 +142,7 @@ cdef extern from "base/kernel.h" nogil:
         void (*layer_norm)(size_t, size_t, const float*, const float*, const float*, float, float*) noexcept nogil
         void (*resample_row)(int, size_t, const Tap*, size_t, const float*, float*) noexcept nogil
         void (*blend_rows)(size_t, const float*, const float*, float, float*) noexcept nogil
+        void (*dot_rows)(size_t, size_t, size_t, const float*, size_t, const float*, size_t, float*, size_t) noexcept nogil
         void (*transpose)(size_t, size_t, const float*, size_t, float*, size_t) noexcept nogil
         void (*copy_rows)(size_t, size_t, const float*, ptrdiff_t, float*, size_t) noexcept nogil
         void (*quantize)(Grid, size_t, const float*, uint8_t*) noexcept nogil

@@ -15,7 +15,7 @@ cdef extern from * nogil:
 
 cdef enum:
     FEW_ROWS = 16  # the most queries that one head of a cache is streamed past
-    KEY_RUN = 64  # keys that are packed at a time, few enough to stay in the nearest cache
+    KEY_RUN = 64  # keys of a cache in one item, few enough to stay in the nearest cache
 
 
 cdef struct Heads:  # one operand; strides count floats
@@ -205,7 +205,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         )
 
 
-# A few queries of a long cache. Packing a whole head would cost more than the products, and there may be fewer heads
+# A few queries of a cache. Packing a whole head would cost more than the products, and there may be fewer heads
 # than lanes. So the products' items are (batch, shared head, run of keys), and each run is read once, for its group.
 
 
@@ -221,16 +221,14 @@ cdef void score_runs(void* arg, int lane, size_t start, size_t stop) noexcept no
     cdef const Job* job = stream.job
     cdef const Sequence* s
     cdef size_t heads = job.heads // job.group, item, batch, shared, key
-    cdef Packed keys
     for item in range(start, stop):
         batch, shared, key = item // stream.runs // heads, item // stream.runs % heads, item % stream.runs * KEY_RUN
         s = &job.sequences[batch]
         if key < s.keys:
-            keys = job.multiplier.plan(job.depth, min(<size_t>KEY_RUN, s.keys - key))
-            pack(&keys, locate(&job.k, batch, shared, s.first_key + key), 1, job.k.row, job.scratch + lane * job.scratch_bytes)
-            gemm(
-                &keys, NULL, stream.rows, locate(&job.q, batch, shared * job.group, 0),
-                job.q.head if s.queries == 1 else job.q.row,
+            job.simd.dot_rows(
+                stream.rows, min(<size_t>KEY_RUN, s.keys - key), job.depth,
+                locate(&job.q, batch, shared * job.group, 0), job.q.head if s.queries == 1 else job.q.row,
+                locate(&job.k, batch, shared, s.first_key + key), job.k.row,
                 stream.scores + item // stream.runs * stream.rows * stream.keys + key, s.keys,
             )
 
@@ -292,7 +290,7 @@ cdef int stream_cache(Ctx* ctx, Job* job, size_t batch, size_t queries, size_t k
     cdef Stream stream = Stream(job, job.group * queries, keys, ceil_div(keys, KEY_RUN), NULL, NULL)
     cdef size_t heads = batch * job.heads, items = heads // job.group * stream.runs
     cdef size_t cost = (stream.rows + 4) * KEY_RUN * (job.depth + job.width) // MAX_VLEN
-    job.scratch_bytes = max(job.multiplier.plan(job.depth, KEY_RUN).bytes, job.multiplier.plan(KEY_RUN, job.width).bytes)
+    job.scratch_bytes = job.multiplier.plan(KEY_RUN, job.width).bytes
     job.scratch = lane_scratch(ctx, &job.scratch_bytes)
     stream.scores = <float*>ctx.scratch(ctx, heads * queries * (keys + stream.runs * job.width) * sizeof(float))
     if ctx.status == OK:
@@ -406,7 +404,7 @@ cdef class Attention(Kernel):
             if job.mask_step and not job.mask.head:
                 cost = 8 + queries * (keys + job.heads * job.depth) // MAX_VLEN
                 ctx.parallel_for(ctx, study_masks, &job, batch, cost, 1)
-        cdef bint is_cache = not is_packed and self.along[1] == self.along[2] == 2 and keys > 2 * KEY_RUN
+        cdef bint is_cache = not is_packed and self.along[1] == self.along[2] == 2 and keys >= MAX_VLEN
         cdef bint is_even = job.group == 1 or queries == 1 or self.along[0] == 2  # a group's queries lie one stride apart
         if is_cache and is_even and job.group * queries <= FEW_ROWS:
             return stream_cache(ctx, &job, batch, queries, keys)

@@ -200,6 +200,9 @@ struct Simd {
     /* y[channels] = scale * (BIN_ADD, BIN_MAX or BIN_MIN over x[rows][cols][channels]), starting from `initial`. */
     void (*reduce)(int kind, float initial, float scale, size_t rows, size_t row_stride, size_t cols,
                    size_t col_stride, size_t channels, const float *x, float *y);
+    /* y[r][c] = the dot product of a[r] and b[c], each `depth` long. There is at least one row. */
+    void (*dot_rows)(size_t rows, size_t cols, size_t depth, const float *a, size_t a_stride, const float *b,
+                     size_t b_stride, float *y, size_t y_stride);
     /* Down the columns of x[length][count], whose rows are `stride` apart; and along contiguous rows. */
     void (*softmax_columns)(size_t length, size_t count, size_t stride, const float *x, float *y);
     void (*softmax_rows)(size_t rows, size_t length, const float *x, float *y);

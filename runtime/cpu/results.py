@@ -15,7 +15,7 @@ class Writer(NamedTuple):
 
 
 def result_writers(main: Region) -> dict[Node, Writer]:
-    positions = {value: index for index, value in enumerate(main.results)}
+    positions = {value: index for index, value in reversed(list(enumerate(main.results)))}  # repeats are copied
     _follow_branches(main, positions)
     writers = {x.node: Writer(index) for x, index in positions.items() if x.node and isinstance(x.node.op, Op)}
     inputs = {param: index for index, param in enumerate(main.params)}
@@ -40,7 +40,7 @@ def _follow_branches(region: Region, positions: dict[Value, int]) -> None:
                 own = set(branch.nodes)
                 for outer, inner in zip(node.outputs, branch.results):
                     if outer in positions and inner.node in own:
-                        positions[inner] = positions[outer]
+                        positions.setdefault(inner, positions[outer])
                 _follow_branches(branch, positions)
 
 

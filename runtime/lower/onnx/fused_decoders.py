@@ -107,7 +107,7 @@ def _group_query_attention(e: Tracer, op: OnnxOp) -> list[Value]:
     starts = e.reshape(starts, [batch])
     presents = [e.graph.add(extend_cache, past, new, starts, length) for past, new in zip(pasts, (k, v))]
     # Attention stops at the longest sequence's end, since the rest of a caller's buffer may hold anything.
-    used = e.size(e.count_up(e.add(e.reduce("max", e.concat([starts, e.pack([0])], 0), [0]), count)), 0)
+    used = e.size(e.count_up(e.add(e.binary("max", e.reduce("max", starts, [0]), 0), count)), 0)
     k, v = (e.reshape(e.slice(x, 2, 0, used), [batch, shared, used, depth]) for x in presents)
 
     # The heads that share keys become one head with that many times the queries, so the cache is read once.

@@ -8,6 +8,7 @@
 static size_t unpromised = SIZE_MAX / 2;
 int memory_claim(size_t bytes) { return bytes <= unpromised && (unpromised -= bytes, 1); }
 void memory_settle(size_t bytes) { unpromised += bytes; }
+void recycled_release_idle(void) {} /* in place of recycling.c */
 
 static void blocks_never_overlap(void)
 {

@@ -39,6 +39,42 @@ def test_rotary_positions(swapped, tables, fuses):
     assert computing(predictor) == ["rotate_halves"] if fuses else "rotate_halves" not in steps(predictor)
 
 
+def test_integers_are_not_rotated():
+    text = """(int64[1, 3, T, 8] x, int64[1, 1, T, 4] cos, int64[1, 1, T, 4] sin) => (y) {
+        a = Slice(x, zero, half, last)  b = Slice(x, half, end, last)
+        ac = Mul(a, cos)  bs = Mul(b, sin)  first = Sub(ac, bs)  bc = Mul(b, cos)  as = Mul(a, sin)  second = Add(as, bc)
+        y = Concat<axis = -1>(first, second)
+    }"""
+    x = np.arange(120).reshape(1, 3, 5, 8)
+    made = model(text, zero=[0], half=[4], end=[8], last=[3])
+    check(made, {"x": x, "cos": x[:, :1, :, :4], "sin": x[:, :1, :, 4:]})
+
+
+@pytest.mark.parametrize("masking", ["Identity(scores)", "Add(scores, mask)"])
+def test_attention_fuses_though_its_sizes_are_read_back(masking):
+    """The exporter takes the batch from the result, and the mask's length from the repeated keys."""
+    repeats = "".join(
+        f"""{x}_batch = Shape<end = 1>({x})  {x}_rest = Shape<start = 2>({x})
+        {x}_spread = Concat<axis = 0>({x}_batch, two, three, {x}_rest)
+        {x}_merged = Concat<axis = 0>({x}_batch, six, {x}_rest)
+        {x}5 = Unsqueeze({x}, two)  {x}3 = Expand({x}5, {x}_spread)  {x}6 = Reshape({x}3, {x}_merged)
+        """
+        for x in "kv"
+    )
+    text = f"""(float[B, 6, T, 16] q, float[B, 2, L, 16] k, float[B, 2, L, 16] v, float[B, 1, T, M] wide) => (y, sizes) {{
+        {repeats}
+        seen = Shape<start = 2, end = 3>(k6)  mask = Slice(wide, zero, seen, three)
+        turned = Transpose<perm = [0, 1, 3, 2]>(k6)  scores = MatMul(q, turned)  masked = {masking}
+        weights = Softmax<axis = -1>(masked)  y = MatMul(weights, v6)  sizes = Shape<end = 3>(weights)
+    }}"""
+    feeds = [
+        {"q": noise(batch, 6, 3, 16), "wide": noise(1, 1, 3, 30), **dict(zip("kv", noise(2, other, 2, 20, 16)))}
+        for batch, other in [(2, 2), (1, 2), (2, 1)]
+    ]
+    plan = steps(check(model(text, zero=[0], two=[2], three=[3], six=[6]), *feeds))
+    assert "attention" in plan and not {"expand", "matmul", "softmax"} & set(plan)
+
+
 @pytest.mark.parametrize(("axis", "spread", "fuses"), [(2, "two, three", True), (1, "three, two", False)])
 def test_repeated_heads_are_read_in_place(axis, spread, fuses):
     repeats = "".join(

@@ -9,6 +9,7 @@ from onnx import helper
 from builders.onnx_models import check, model, noise, peer, steps
 from cases import assert_same_outputs
 from oarlock.runtime import InputError, ModelError, Predictor
+from oarlock.runtime.compat import onnxruntime as stand_in
 
 pytest.importorskip("onnxruntime", minversion="1.32")
 
@@ -338,6 +339,59 @@ def test_the_spare_room_of_a_cache_is_never_read():
     fed = decoding(1, 9, [3, 3])
     fed["K"][:, :, 2:] = fed["V"][:, :, 2:] = np.nan
     assert all(np.isfinite(y).all() for y in Predictor(of_node(grouped(), fed, PRESENT).SerializeToString()).run(fed))
+
+
+def in_one_buffer(runtime, made, fed):
+    """The first output, of a run in which K and V are also the next two."""
+    session = runtime.InferenceSession(made.SerializeToString())
+    binding, names = session.io_binding(), [port.name for port in session.get_outputs()]
+    values = {name: runtime.OrtValue.ortvalue_from_numpy(x) for name, x in fed.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output(names[0])
+    for name, past in zip(names[1:], "KV"):
+        binding.bind_ortvalue_output(name, values[past])
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()[0]
+
+
+@pytest.mark.parametrize("free", [0, 9])
+@pytest.mark.parametrize("attrs", ["", ", local_window_size = 2", ", softcap = 1.5"])
+@pytest.mark.parametrize(("count", "totals"), [(3, [3, 3]), (1, [5, 5]), (1, [20, 170]), (1, [200, 200])])
+def test_a_shared_cache_is_written_in_place_and_its_spare_room_is_left_alone(count, totals, attrs, free):
+    fed, theirs = decoding(count, 200, totals), decoding(count, 200, totals)
+    for sequence, total in enumerate(totals):
+        fed["K"][sequence, :, total - count :] = fed["V"][sequence, :, total - count :] = np.nan
+    made = of_node(grouped(attrs), fed, PRESENT, free)
+    assert_same_outputs([in_one_buffer(stand_in, made, fed)], [in_one_buffer(onnxruntime, made, theirs)])
+    for name in "KV":
+        assert np.isnan(fed[name][:, :, max(totals) :]).all()
+        for sequence, total in enumerate(totals):
+            assert np.array_equal(fed[name][sequence, :, :total], theirs[name][sequence, :, :total])
+
+
+def test_a_shared_cache_that_something_else_reads_is_not_overwritten_first():
+    fed = decoding(1, 9, [5, 5])
+    made = of_node(grouped(), fed, PRESENT, free=2)
+    made.graph.node.append(helper.make_node("Neg", ["K"], ["negated"]))
+    made.graph.output[0].name, want = "negated", -fed["K"]
+    assert np.array_equal(in_one_buffer(stand_in, made, fed), want)
+    assert np.array_equal(fed["K"][:, :, 4].ravel(), fed["k"].ravel())
+
+
+@pytest.mark.parametrize("free", [0, 2])
+def test_attention_reads_a_cache_where_it_lies(free):
+    made = of_node(grouped(), decoding(1, 9, [5, 5]), PRESENT, free)
+    for past in made.graph.input[3:5] if free else ():
+        past.type.tensor_type.shape.dim[2].Clear()
+    plan = steps(check(made, decoding(1, 9, [5, 5])))
+    assert "attention" in plan and "slice" not in plan
+
+
+def test_group_query_attention_of_no_sequences():
+    fed = {name: x[:0] if x.ndim else x for name, x in decoding(1, 4, [5, 5]).items()}
+    results = check(of_node(grouped(), fed, PRESENT, free=1)).run(fed)
+    assert [y.shape for y in results] == [(0, 1, 64), (0, 2, 5, 16), (0, 2, 5, 16)]
 
 
 # Whole files
