@@ -3,7 +3,7 @@
     python benchmarks/models/decoder_race.py [FILE ...] [--prompts 16 1000] [--tokens 32] [--rounds 5] [--layers 8]
 
 A file is a decoder as Optimum or onnxruntime-genai exports it; of an encoder-decoder, the merged one. With no file, a
-seeded decoder of `--layers` layers runs in float32 and in 4 bits. A prompt and its tokens must fit the model's positions.
+seeded decoder of `--layers` layers runs in float32 and in 4 bits. The prompts must fit the model's positions.
 
 Each runtime reads a prompt, and then takes the same tokens one at a time. Only those steps are timed. It does so with
 each step's `present` fed back as the next `past`, and, if the file has GroupQueryAttention, with both bound to one

@@ -110,6 +110,8 @@ class Op:
     moderate: Condition = never  # its result is taken not to be huge, as a float product's is
     drowns: bool = False  # tiny inputs give the same result as zeros
     product: bool = False  # its time goes to matrix products
+    measures: bool = False  # it reads only the shape of its first input
+    regroups: bool = False  # its result is all of its first input's memory, in another shape
     lengthens: bool = False  # its result is its first input and more, as when a decoder's cache grows
     overwrites: bool = False  # its kernel may be given its first input's memory, and then writes only what changes
     calls_python: bool = False  # only the call tells its result's size, and two calls may differ

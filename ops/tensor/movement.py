@@ -14,7 +14,7 @@ from ._movement import Concat, Expand, Gather, Reshape, Size, Slice, Transpose
 _SIZES = tuple(range(1, 9))
 
 
-@op(Size, native=always, infallible=True, keeps_scale=True, drowns=True)
+@op(Size, native=always, infallible=True, keeps_scale=True, drowns=True, measures=True)
 def size(x: np.ndarray, *, axis: int) -> np.ndarray:
     return np.array([x.shape[axis]], np.int64)
 
@@ -24,7 +24,7 @@ def _one_axis() -> Iterator[Case]:
     yield case(f32(2, 0, 3), axis=2)
 
 
-@op(Reshape, native=always, weights=_SIZES, folding=Folding.VIEW, pure=True, keeps_scale=True)
+@op(Reshape, native=always, weights=_SIZES, folding=Folding.VIEW, pure=True, keeps_scale=True, regroups=True)
 def reshape(x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
     """One size may be -1, for what is left."""
     return x.reshape([size.item() for size in sizes])

@@ -2,11 +2,11 @@
 
 
 cdef void* numpy_malloc(void* context, size_t size) noexcept nogil:
-    return recycled_allocate(NULL, size)
+    return recycled_allocate(size)
 
 
 cdef void* numpy_calloc(void* context, size_t count, size_t size) noexcept nogil:
-    cdef void* block = recycled_allocate(NULL, count * size)  # numpy has checked the product
+    cdef void* block = recycled_allocate(count * size)  # numpy has checked the product
     return memset(block, 0, count * size) if block else NULL
 
 
@@ -32,9 +32,10 @@ cdef char* allocate_result(Frame* frame, Result* result, const Tensor* t, bint g
     if result.buffer and not shapes_differ(result.buffer, t):
         result.data = result.buffer.data
     elif grows:
-        result.data = <char*>recycled_allocate(frame.arena, size)
-    elif arena_could_hold(frame.arena, size):  # where the system overcommits, malloc grants any size
-        result.data = <char*>malloc(max(size, 1))
+        result.data = <char*>recycled_reuse(size)
+    # Where the system overcommits, malloc grants any size, and the process is killed as it fills it.
+    if result.data == NULL and arena_could_hold(frame.arena, size):
+        result.data = <char*>(recycled_allocate(size) if grows else malloc(max(size, 1)))
     return result.data
 
 

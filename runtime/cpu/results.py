@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ...ops.base.registry import Op
-from ...ops.tensor.movement import reshape, size
 from ..graph.ir import IF, Node, Region, Value
 
 
@@ -45,7 +44,7 @@ def _follow_branches(region: Region, positions: dict[Value, int]) -> None:
 
 
 def _viewed(x: Value) -> Value:
-    while x.node and x.node.op is reshape:
+    while x.node and isinstance(x.node.op, Op) and x.node.op.regroups:
         x = x.node.inputs[0]
     return x
 
@@ -56,9 +55,10 @@ def _reads_of_elements(main: Region) -> dict[Value, int]:
     sources: dict[Value, Value] = {}
     results = list(main.results)
     for node in main.walk():
-        if node.op is reshape:
+        op = node.op if isinstance(node.op, Op) else None
+        if op and op.regroups:
             sources[node.output] = sources.get(node.inputs[0], node.inputs[0])
-        for x in node.inputs[node.op in (reshape, size) :]:
+        for x in node.inputs[1:] if op and (op.regroups or op.measures) else node.inputs:
             reads[sources.get(x, x)] += 1
         results += [x for inner in node.regions for x in inner.results]
     for x in results:

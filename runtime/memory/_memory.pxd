@@ -14,6 +14,7 @@ cdef void block_release(void*) noexcept nogil
 cdef bint block_is_shared(const void*) noexcept nogil
 cdef bint block_extend(void*, const char*, size_t) noexcept nogil
 cdef void block_set_used(void*, size_t) noexcept nogil
-cdef void* recycled_allocate(Arena*, size_t) noexcept nogil
+cdef void* recycled_reuse(size_t) noexcept nogil
+cdef void* recycled_allocate(size_t) noexcept nogil
 cdef void* recycled_resize(void*, size_t) noexcept nogil
 cdef void recycled_free(void*) noexcept nogil

@@ -17,7 +17,8 @@ cdef extern from "memory/arena.h" nogil:
     void c_release_idle_memory "release_idle_memory"()
 
 cdef extern from "memory/recycling.h" nogil:
-    void* recycled_allocate(Arena*, size_t) noexcept
+    void* recycled_reuse(size_t) noexcept
+    void* recycled_allocate(size_t) noexcept
     void* recycled_resize(void*, size_t) noexcept
     void recycled_free(void*) noexcept
     size_t c_recycled_idle_bytes "recycled_idle_bytes"()

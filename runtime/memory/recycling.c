@@ -1,7 +1,6 @@
 #include "recycling.h"
 
 #include <stdatomic.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +19,7 @@ static size_t *capacity_of(void *block) { return (size_t *)((char *)block - LINE
 static size_t capacity_for(size_t bytes)
 {
     size_t step = LINE;
-    while (step * 2 * SIZES_PER_DOUBLING < bytes) step *= 2;
+    while (step < bytes / (2 * SIZES_PER_DOUBLING)) step *= 2;
     return bytes ? (bytes + step - 1) / step * step : LINE;
 }
 
@@ -60,36 +59,35 @@ static int destroy_one(void)
     return found;
 }
 
-static void *reuse(size_t capacity)
+void *recycled_reuse(size_t bytes)
 {
+    const size_t capacity = capacity_for(bytes);
     for (int slot = 0; slot < SHELF; slot++) {
         if (atomic_load_explicit(&shelved_capacity[slot], memory_order_relaxed) != capacity) continue;
         void *block = unshelve(slot);
-        if (block && *capacity_of(block) == capacity) return block;
+        if (block && *capacity_of(block) == capacity) {
+            used_bytes += capacity;
+            return block;
+        }
         destroy(block);
     }
     return NULL;
 }
 
-void *recycled_allocate(Arena *arena, size_t bytes)
+void *recycled_allocate(size_t bytes)
 {
-    if (bytes > SIZE_MAX / 4) return NULL;
     const size_t capacity = capacity_for(bytes);
-    void *block = reuse(capacity);
-    if (!block) {
-        destroy_one(); /* so that the blocks which have been outgrown go as their successors come */
-        char *start = !arena || arena_could_hold(arena, bytes) ? aligned_alloc(LINE, LINE + capacity) : NULL;
-        if (!start) return NULL;
-        block = start + LINE;
-        *capacity_of(block) = capacity;
-    }
+    destroy_one(); /* so that the blocks which have been outgrown go as their successors come */
+    char *start = capacity >= bytes ? aligned_alloc(LINE, LINE + capacity) : NULL;
+    if (!start) return NULL;
+    *capacity_of(start + LINE) = capacity;
     used_bytes += capacity;
-    return block;
+    return start + LINE;
 }
 
 void *recycled_resize(void *block, size_t bytes)
 {
-    void *resized = recycled_allocate(NULL, bytes);
+    void *resized = recycled_allocate(bytes);
     if (resized && block) {
         memcpy(resized, block, bytes < *capacity_of(block) ? bytes : *capacity_of(block));
         recycled_free(block);

@@ -8,10 +8,9 @@
 
 #include <stddef.h>
 
-#include "arena.h"
-
-/* On a cache line. New memory is claimed through the arena, if there is one. Null if there is too little. */
-void *recycled_allocate(Arena *arena, size_t bytes);
+/* Blocks start on a cache line. */
+void *recycled_reuse(size_t bytes);               /* null unless an idle block fits */
+void *recycled_allocate(size_t bytes);            /* as malloc */
 void *recycled_resize(void *block, size_t bytes); /* as realloc */
 void recycled_free(void *block);
 

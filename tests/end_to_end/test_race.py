@@ -34,6 +34,15 @@ def test_a_short_race_agrees_and_rewrites_only_the_marked_part_of_the_docs(ppocr
     assert "cls [1,3,48,192]" in ElementTree.parse(tmp_path / "race.svg").getroot().itertext()
 
 
+def test_a_short_race_of_decoders_agrees_in_both_ways(run_script):
+    options = ["--layers", "1", "--prompts", "20", "--tokens", "2", "--rounds", "1"]
+    rows = run_script("benchmarks/models/decoder_race.py", *options).stdout.splitlines()[-2:]
+    assert [(row.split(" | ")[:2], row.count(" / ")) for row in rows] == [
+        (["| float32", "20"], 2),
+        (["| 4 bits", "20"], 2),
+    ]
+
+
 def test_unmarked_docs_are_refused_before_the_race(run_script, tmp_path):
     refusal = run_script("benchmarks/models/race.py", "--runtimes", "oarlock", "--docs", tmp_path, status=2).stderr
     assert "needs the lines" in refusal and "Racing" not in refusal

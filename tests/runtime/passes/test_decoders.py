@@ -42,7 +42,8 @@ def test_rotary_positions(swapped, tables, fuses):
 def test_integers_are_not_rotated():
     text = """(int64[1, 3, T, 8] x, int64[1, 1, T, 4] cos, int64[1, 1, T, 4] sin) => (y) {
         a = Slice(x, zero, half, last)  b = Slice(x, half, end, last)
-        ac = Mul(a, cos)  bs = Mul(b, sin)  first = Sub(ac, bs)  bc = Mul(b, cos)  as = Mul(a, sin)  second = Add(as, bc)
+        ac = Mul(a, cos)  bs = Mul(b, sin)  first = Sub(ac, bs)
+        bc = Mul(b, cos)  as = Mul(a, sin)  second = Add(as, bc)
         y = Concat<axis = -1>(first, second)
     }"""
     x = np.arange(120).reshape(1, 3, 5, 8)
@@ -61,7 +62,8 @@ def test_attention_fuses_though_its_sizes_are_read_back(masking):
         """
         for x in "kv"
     )
-    text = f"""(float[B, 6, T, 16] q, float[B, 2, L, 16] k, float[B, 2, L, 16] v, float[B, 1, T, M] wide) => (y, sizes) {{
+    text = f"""(float[B, 6, T, 16] q, float[B, 2, L, 16] k, float[B, 2, L, 16] v, float[B, 1, T, M] wide)
+    => (y, sizes) {{
         {repeats}
         seen = Shape<start = 2, end = 3>(k6)  mask = Slice(wide, zero, seen, three)
         turned = Transpose<perm = [0, 1, 3, 2]>(k6)  scores = MatMul(q, turned)  masked = {masking}
