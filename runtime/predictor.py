@@ -13,6 +13,7 @@ from ..threadpool import Async, Future
 from .build import build, cache_entry
 from .compile import Options
 from .cpu._executor import RunControl
+from .cpu.model import CpuModel
 from .graph.feeds import Feeds, bind
 from .graph.ports import TensorSpec, attach_lod
 from .load import Source, fetch
@@ -142,6 +143,14 @@ class Predictor:
 
     def _run(self, arrays: list[np.ndarray], control: RunControl | None) -> list[Any]:
         return attach_lod(self._outputs, self._model.run(arrays, control))
+
+    def _run_into(
+        self, arrays: list[np.ndarray], control: RunControl | None, buffers: list[np.ndarray | None]
+    ) -> list[Any]:
+        """As `_run`, but an output is its own entry of `buffers` wherever the run could write it there."""
+        if isinstance(self._model, CpuModel) and not any(spec.lod_level for spec in self._outputs):
+            return self._model.run(arrays, control, buffers)
+        return self._run(arrays, control)
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights, as from `copy` or `deepcopy`. It is free, and threads need none."""

@@ -70,8 +70,6 @@ cdef class PackedMatrices:
         self.first = multiplier.plan(depth, cols)
         cdef const char* source = array_data(matrices)
         cdef size_t index, each = matrices[0].nbytes
-        for index in range(count if multiplier.make_room else 0):
-            multiplier.make_room(&self.first, source + index * each)
         self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
         cdef char* target = array_data(self.memory)
         cdef Matrix matrix = Matrix(NULL, cols, 1, NULL)

@@ -11,6 +11,7 @@ from ...ops.base.weights import WeightStore
 from ..graph.ir import IF, Graph, Node, Region, Value
 from ._executor import Action
 from .denormals import flushing_nodes
+from .results import result_writers
 from .steps import Constant, Step, Steps, make_kernel
 
 
@@ -53,10 +54,11 @@ class Plan(Steps):
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
             self._emit_region(graph.main)
         self.results = [self._slot(value) for value in graph.main.results]
-        positions = {slot: index for index, slot in enumerate(self.results)}
+        self.overwritable = [-1] * len(self.results)
+        writers = result_writers(graph.main)
         for step in self.steps:
-            if step.action == Action.COMPUTE:
-                step.result = positions.get(step.output, -1)
+            if step.node in writers:
+                step.result, step.grows, self.overwritable[step.result] = writers[step.node]
 
     def _fresh(self) -> int:
         self.slot_count += 1

@@ -24,6 +24,7 @@ class Step:
     kernel_name: str = "control"
     dying: list[int] = field(default_factory=list)
     result: int = -1
+    grows: bool = False  # that result is a cache
     by_rows: bool = False  # it can compute any band of an image's rows by itself
     flushes: bool = False  # denormals to zero
     # The cache stores the fields above as they are, and makes the kernel again from these two.
@@ -48,6 +49,7 @@ class Steps:
     input_count: int
     slot_count: int
     results: list[int]
+    overwritable: list[int]  # for each result, an input that its buffer may also be, or -1
 
 
 def make_kernel(build: Callable[[], Any] | None, reference: Callable[..., np.ndarray] | None) -> Any:
