@@ -2,7 +2,7 @@
 
 import contextlib as _contextlib
 
-from ._pool import Async, AsyncIO, Future, TaskGroup, blocking
+from ._pool import Async, AsyncIO, Future, Overloaded, TaskGroup, blocking, scope
 from .adoption.entry import adopt
 from .adoption.report import Library
 from .interface.compose import when_all, when_any
@@ -21,6 +21,7 @@ __all__ = [
     "AsyncIO",
     "Future",
     "Library",
+    "Overloaded",
     "TaskGroup",
     "ThreadPool",
     "ThreadPoolExecutor",
@@ -28,6 +29,7 @@ __all__ = [
     "blocking",
     "get_include",
     "parallel_for",
+    "scope",
     "trace",
     "when_all",
     "when_any",
