@@ -48,7 +48,7 @@ class _Packings(list[tuple[np.ndarray, Any]]):
 
 class Plan(Steps):
     def __init__(self, graph: Graph, isa: Any) -> None:
-        super().__init__([], [], len(graph.main.params), len(graph.main.params), [])
+        super().__init__([], [], len(graph.main.params), len(graph.main.params), [], [])
         self._isa, self._weights, self._flushing = isa, graph.weights, flushing_nodes(graph)
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
