@@ -10,15 +10,11 @@ from .form import Form
 from .vocabulary import Coder
 
 
-def signed(dtype: np.dtype) -> np.dtype:
-    return np.dtype(f"i{dtype.itemsize}")
-
-
 class UnsignedForm(Form):
     """A plan has the same bits, as signed integers."""
 
     def __init__(self, dtype: np.dtype) -> None:
-        self.dtype, self.holds, self.signed = dtype, dtype.name, signed(dtype)
+        self.dtype, self.holds, self.signed = dtype, dtype.name, np.dtype(f"i{dtype.itemsize}")
 
     def packed(self, value: np.ndarray, coder: Coder) -> list[np.ndarray]:
         return [value.view(self.signed)]

@@ -127,6 +127,7 @@ class Graph:
         self.input_names: list[str] = []
         self.output_names: list[str] = []
         self.metadata: dict[str, str] = {}
+        self.about: dict[str, Any] = {}  # an ONNX file's other notes, for ONNX Runtime's interface
         self.dim_names: dict[str, tuple[str | None, ...]] = {}  # by input or output, where the file names its sizes
         self.input_forms: dict[str, Form] = {}  # of those that users do not see as a plan has them
         self.output_forms: dict[str, Form] = {}

@@ -97,6 +97,7 @@ class Model:
     metadata: dict[str, str]
     unsupported_types: dict[str, str]  # each with the name of the first value that has it
     external_bytes: int = 0
+    about: dict[str, Any] = field(default_factory=dict)  # what the file says of itself, which changes no result
 
 
 def decode_model(data: bytes) -> Any:
@@ -121,7 +122,19 @@ def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | 
         graph.overridable = _overridable(message.graph, {port.name for port in graph.inputs})
     if functions:  # a few that call each other can stand for any number of nodes
         limit_ops(_expanded(graph, functions, {}, 0))
-    return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes)
+    return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes, _about(message))
+
+
+def _about(model: Any) -> dict[str, Any]:
+    return {
+        "producer_name": text(model.producer),
+        "graph_name": text(model.graph.name),
+        "domain": text(model.domain),
+        "description": text(model.doc),
+        "graph_description": text(model.graph.doc),
+        "version": model.version if model.HasField("version") else None,
+        "output_dims": {text(port.name): _declared_shape(port.type.tensor)[0] for port in model.graph.outputs},
+    }
 
 
 def _overridable(graph: Any, required: set[str]) -> dict[str, Port]:

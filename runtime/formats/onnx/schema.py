@@ -5,12 +5,14 @@ from ..schema import message_classes
 MESSAGES = message_classes(
     "oarlock.onnx",
     {
-        "Model": "1 ir_version int64, 7 graph Graph, 8 opsets Opset*, 14 metadata Entry*, 25 functions Function*",
+        "Model": "1 ir_version int64, 7 graph Graph, 8 opsets Opset*, 14 metadata Entry*, 25 functions Function*,"
+        "2 producer bytes, 4 domain bytes, 5 version int64, 6 doc bytes",
         "Opset": "1 domain bytes, 2 version int64",
         "Entry": "1 key bytes, 2 value bytes",
         "Function": "1 name bytes, 4 inputs bytes*, 5 outputs bytes*, 7 nodes Node*, 9 opsets Opset*, 10 domain bytes,"
         "11 defaults Attr*, 13 overload bytes",
-        "Graph": "1 nodes Node*, 5 weights Tensor*, 11 inputs Port*, 12 outputs Port*, 15 sparse_weights Sparse*",
+        "Graph": "1 nodes Node*, 5 weights Tensor*, 11 inputs Port*, 12 outputs Port*, 15 sparse_weights Sparse*,"
+        "2 name bytes, 10 doc bytes",
         "Node": "1 inputs bytes*, 2 outputs bytes*, 3 name bytes, 4 type bytes, 5 attrs Attr*, 7 domain bytes,"
         "8 overload bytes",
         "Attr": "1 name bytes, 2 f float, 3 i int64, 4 s bytes, 5 t Tensor, 6 g Graph, 7 floats float*, 8 ints int64*,"

@@ -12,6 +12,7 @@ from ...graph.ir import Value
 from ..arrays import TensorArray
 from ..emit import Emitter, Size
 from ..offsets import required
+from .sizes import Tracer
 
 Content = Value | TensorArray | None
 
@@ -61,18 +62,31 @@ class Maybe(Container):
         super().__init__()
         self.content, self.is_empty = content, is_empty
 
-    def element(self, e: Emitter) -> Value:
+    def element(self, e: Tracer) -> Value:
         """A run in which there is none fails."""
         if self.content is None:
             raise ModelError(f"{e.graph.origin}: the optional is always empty")
         if self.is_empty.const is not None and not self.is_empty.const:
             return self.content
         is_there, complaint = e.logical_not(self.is_empty), "the optional is empty"
-        if not isinstance(self.content, Listed):
-            return required(e, self.content, is_there, complaint)
-        heaps = self.content.array(e).heaps
-        checked = (replace(heap, table=required(e, heap.table, is_there, complaint)) for heap in heaps)
-        return Listed(TensorArray(tuple(checked)))
+        if checked := guarded(e, self.content, is_there, complaint):
+            return checked
+        passed = required(e, e.check or e.graph.constant(True), is_there, complaint)
+        if e.graph.is_in_main():
+            e.graph.guesses.checks.append(passed)
+        else:
+            e.check = passed
+        return self.content
+
+
+def guarded(e: Emitter, x: Value, condition: Value, complaint: str = "") -> Value | None:
+    """x, which a run can read only if the condition holds. None for a sequence that never has a tensor to read."""
+    if isinstance(x, Maybe):
+        return Maybe(x.content, required(e, x.is_empty, condition, complaint))
+    if not isinstance(x, Listed):
+        return required(e, x, condition, complaint)
+    heaps = tuple(replace(heap, table=required(e, heap.table, condition, complaint)) for heap in x.array(e).heaps)
+    return Listed(TensorArray(heaps)) if heaps else None
 
 
 def appended(e: Emitter, array: TensorArray, x: Value) -> TensorArray:

@@ -23,11 +23,12 @@ from ..guessing import after_checks
 from ..quantized import expanded
 from . import bfloat16, strings, unsigned
 from .blocked import StoredNibbles
+from .containers import guarded
 from .held import Held
 from .op import CUSTOM, LOWERINGS, OnnxOp
 from .open_ports import for_call, outline, overridable
 from .ports import add_input, add_output
-from .ranks import doubt_of, followed
+from .ranks import doubt_of, followed, undoubted
 from .sizes import Tracer
 from .unsigned_shorts import UnsignedShorts, stored_shorts
 
@@ -53,7 +54,7 @@ def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
         return _lower_ranked(for_call(model, call), answers)
     is_open = any(port.dims is None for port in model.graph.inputs)
     graph = outline(model, _lower_ranked) if is_open else _lower_ranked(model, answers)
-    graph.overridable = overridable(model)
+    graph.overridable, graph.about = overridable(model), model.about
     return graph
 
 
@@ -164,7 +165,10 @@ class _Scope:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
             if not keeps_types and isinstance(result, Held) and doubt_of(e, result):
                 raise ModelError(f"{origin}: the rank of {port.name!r} depends on the run, which is not supported here")
-        return [x if keeps_types and isinstance(x, Held | UnsignedShorts) else expanded(e, x) for x in results if x]
+        given = [x if keeps_types and isinstance(x, Held | UnsignedShorts) else expanded(e, x) for x in results if x]
+        if e.check and not keeps_types:
+            return [guarded(e, undoubted(e, x), e.check) or x for x in given]
+        return given
 
     def _lower_node(self, e: Tracer, node: NodeDesc) -> None:
         output = next(filter(None, node.outputs), "")

@@ -33,6 +33,7 @@ class Tracer(ByteMover):
         super().__init__(graph)
         self.facts: ChainMap[Hashable, Any] = outer.facts.new_child() if outer else ChainMap()
         self.has_doubts: bool = outer.has_doubts if outer else False  # in ranks.py's sense; few models do
+        self.check: Value | None = None  # one that no tensor carries, so the results of the branch or loop must
 
     def size(self, x: Value, axis: int) -> Size:
         dim = x.dims[axis]

@@ -11,7 +11,6 @@ from ....ops.tensor.elementwise import reinterpret
 from ...errors import ModelError
 from ...formats.onnx.model import NodeDesc
 from ...formats.onnx.tensors import UNSIGNED_DTYPES
-from ...forms.numbers import signed
 from ...graph.ir import Value
 from ..emit import Emitter
 from ..quantized import expanded

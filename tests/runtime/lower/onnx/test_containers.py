@@ -80,6 +80,25 @@ def test_an_optional_that_a_run_decides():
         check(made(f"{MAYBE} y = OptionalGetElement(o)"), feed(1)).run(feed(0))
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "g = OptionalGetElement(o) y = SequenceLength(g)",
+        "g = OptionalGetElement(o) t = SequenceInsert(g, x) y = SequenceAt(t, zero)",
+        """k = Less(n, two) y = If(k) <else_branch = u () => (h) { h = Neg(n) },
+            then_branch = v () => (m) { g = OptionalGetElement(o) m = SequenceLength(g) }>""",
+        """k = Less(n, two) t = If(k) <else_branch = u () => (h) { h = SequenceEmpty() },
+            then_branch = v () => (m) { g = OptionalGetElement(o) m = SequenceInsert(g, x) }> y = SequenceLength(t)""",
+    ],
+)
+def test_an_optional_sequence_that_never_holds_a_tensor(use):
+    nodes = """c = Equal(n, zero) o = If(c) <else_branch = q () => (a) { s = SequenceEmpty() a = Optional(s) },
+        then_branch = p () => (z) { z = Optional<type = seq(float[N, 3])>() }>"""
+    predictor = check(made(f"{nodes} {use}"), feed(1), feed(2))
+    with pytest.raises(InputError, match="the optional is empty"):
+        predictor.run(feed(0))
+
+
 def test_a_loop_carries_an_optional():
     nodes = """e = Optional<type = float[N, 3]>()
         o, seen = Loop(n, yes, e) <body = b (int64 i, bool c, optional(float[N, 3]) t) => (bool d, u, bool has) {
