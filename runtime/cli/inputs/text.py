@@ -36,16 +36,17 @@ def read_table(path: Path, names: Sequence[str] = (), texts: Sequence[str] = ())
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError("is not an .npy, an .npz, a known image or UTF-8 text (if it is UTF-16, save it as UTF-8)")
+    if texts and (at := text.find("\N{REPLACEMENT CHARACTER}")) >= 0:  # it would pass as an unknown category
+        line = text.count("\n", 0, at) + 1
+        raise InputError(f"line {line} has a character that is not UTF-8: save the file as UTF-8")
     text = text if texts else text.translate(_TYPESET)
     table = _named_table(text, names, texts)
     if texts and not table:
-        raise InputError(
-            f"the model takes strings, so the first line must name the columns {', '.join(map(repr, names))}, "
-            "and each later line must have a cell for each column"
-        )
+        wanted, first = ", ".join(map(repr, names)), text.partition("\n")[0]
+        raise InputError(f"the model takes strings, so the first line must name the columns {wanted}: {first!r:.80}")
     table = table or _table(text)
     if not table.rows:
-        raise InputError("holds no numbers")
+        raise InputError("holds no rows" if texts else "holds no numbers")
     return table
 
 
@@ -74,6 +75,7 @@ def _named_table(text: str, names: Sequence[str], texts: Sequence[str]) -> Table
     """If the first line names the wanted columns, that settles the delimiter, and the others may hold anything."""
     if not names or any(map(_NUMBER.fullmatch, names)):
         return None
+    lines, ragged = text.split("\n"), ""
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         with suppress(csv.Error):
@@ -83,12 +85,19 @@ def _named_table(text: str, names: Sequence[str], texts: Sequence[str]) -> Table
                 continue
             is_comment = (lambda _: None) if folded[0] in map(str.casefold, texts) else _COMMENT.match
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-            rows = [(line, cells) for line, cells in rows if any(cells) and not is_comment(cells[0])]
+            rows = [(n, cells) for n, cells in rows if any(cells) or (len(header) == 1 and '"' in lines[n - 1])]
+            rows = [(line, cells) for line, cells in rows if not is_comment(cells[0])]
+            if odd := next((row for row in rows if len(row[1]) != len(header)), None):
+                ragged = f"line {odd[0]} has {len(odd[1])} cell(s), but the header has {len(header)}"
+                continue
+            if texts:
+                kept = [name in map(str.casefold, texts) for name in folded]
+                rows = [(n, [x if k else x.translate(_TYPESET) for x, k in zip(cells, kept)]) for n, cells in rows]
             first = dict(zip(folded, rows[0][1])) if rows else {}
-            numbers = [first.get(name.casefold(), "") for name in names if name not in texts]
-            is_even = all(len(cells) == len(header) for _, cells in rows)
-            if is_even and all(map(_NUMBER.fullmatch, numbers)):
+            if texts or all(_NUMBER.fullmatch(first.get(name.casefold(), "")) for name in names):
                 return Table(rows, tuple((name,) for name in header))
+    if texts and ragged:
+        raise InputError(ragged)
     return None
 
 

@@ -47,6 +47,34 @@ def test_a_table_of_categories(command, tmp_path):
     assert "the first line must name the columns 'colour', 'size'" in command("run", pipeline(), table)
 
 
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("colour,size\nred,1\ncrème,2\n".encode("cp1252"), "line 3 has a character that is not UTF-8"),
+        (b"colour,size\nred,n/a\n", "line 2, column 2: expected a number"),
+        (b"colour,size\nred,1\ndark, red,2\n", "line 3 has 3 cell(s), but the header has 2"),
+        (b"colour,size\n", "holds no rows"),
+    ],
+)
+def test_a_bad_table_of_categories(data, message, command, tmp_path):
+    (table := tmp_path / "rows.csv").write_bytes(data)
+    assert message in command("run", pipeline(), table)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "text", "expected"),
+    [
+        ("string[N] s", 's\na\n""\n\nb\n', {"s": ["a", "", "b"]}),
+        ("string[N] s, float[N] x", "s,x\n\u2212,\u22123\n", {"s": ["\u2212"], "x": [-3]}),
+    ],
+)
+def test_strings_are_read_as_they_are_written(inputs, text, expected, command, tmp_path):
+    (table := tmp_path / "rows.csv").write_text(text, "utf-8")
+    command("run", model(f"({inputs}) => ({inputs}) {{ }}"), table, "-o", tmp_path / "out")
+    with np.load(tmp_path / "out/rows.csv.npz") as saved:
+        assert {name: saved[name].tolist() for name in expected} == expected
+
+
 def test_bench_compares_strings_and_dicts(command):
     made = pipeline()
     made.graph.output[1].CopyFrom(made.graph.input[0])
