@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache as once
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from .passes.pick import Place
 
 
-Facts = tuple[InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict["Place", int]]  # the last counts steps
+# The inputs, the outputs, a graph's `metadata` and `about`, and the number of steps in each place.
+Facts = tuple[InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict[str, Any], dict["Place", int]]
 
 
 class Built(NamedTuple):
@@ -72,7 +73,7 @@ def build(
             require_same(same_as, files)
         with blaming(name):
             _prepare(graph, options)
-        facts = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options)
+        facts = input_specs(graph), output_specs(graph), graph.metadata, graph.about, _pick(graph, options)
         model, found = _compile(graph, options, entry, facts, files)
     return_free_memory()
     if entry and found:

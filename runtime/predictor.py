@@ -18,7 +18,7 @@ from .graph.ports import TensorSpec, attach_lod
 from .load import Source, fetch
 from .recipe import Recipe, compile_once
 
-_COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model")  # what a pickle leaves out
+_COMPILED = ("_inputs", "_outputs", "_metadata", "_about", "_steps_by_place", "_model")  # what a pickle leaves out
 
 
 class Predictor:
@@ -76,7 +76,7 @@ class Predictor:
         program, weights = fetch(model, params)
         same_as = like.files if like else None
         built = build(model, program, weights, options, cache_entry(program, weights, options), same_as)
-        self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place), files = built
+        self._model, (self._inputs, self._outputs, self._metadata, self._about, self._steps_by_place), files = built
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
     def __getstate__(self) -> dict[str, Any]:

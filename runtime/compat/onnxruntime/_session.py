@@ -16,20 +16,22 @@ from ....threadpool import Async
 from ...choices import DEFAULT_PASSES
 from ...compile import Options
 from ...errors import InputError, ModelError
-from ...formats.files import read_file
+from ...formats.files import opened
+from ...formats.identify import HEAD, foreign_format, is_onnx
 from ...forms.containers import ContainerForm
 from ...forms.labels import DictForm
 from ...graph.feeds import bind, item_spec, missing_inputs
 from ...graph.ports import TensorSpec, require_plain
 from ...predictor import Predictor
 from ._binding import IOBinding
-from ._descriptions import ModelMetadata, NodeArg, Sizes, node_arg, read_metadata
+from ._descriptions import ModelMetadata, NodeArg, model_metadata, node_arg
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from ._providers import Providers, chosen_providers, device_of
 from ._values import OrtValue
 from .capi import onnxruntime_pybind11_state as errors
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|that is supported")
+_UNPARSED = re.compile(r"does not parse as an ONNX model|a program is limited to")
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _NO_CPU = "session.disable_cpu_ep_fallback"
 
@@ -52,7 +54,7 @@ class InferenceSession:
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         self._model_path = None if isinstance(self._source, bytes) else str(self._source)  # Optimum reads it
         self._options = copy.deepcopy(sess_options or SessionOptions())
-        self._metadata, self._declared = _metadata(self._source)
+        _require_onnx(self._source)
         self._load(chosen_providers(providers, provider_options), None)
 
     def _load(self, providers: dict[str, dict[str, str]], loaded: Predictor | None) -> None:
@@ -71,6 +73,8 @@ class InferenceSession:
                 self._predictor = Predictor._with_options(self._source, None, options)
         except ModelError as error:
             cause = str(error).removeprefix(f"{self._source}: ") if isinstance(self._source, Path) else str(error)
+            if _UNPARSED.search(cause):
+                raise errors.InvalidProtobuf(str(error)) from error
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
         self._providers, self._inputs = providers, self._predictor._inputs
         self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
@@ -80,13 +84,14 @@ class InferenceSession:
         return list(map(node_arg, self._inputs))
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(spec, self._declared.get(spec.name, ())) for spec in self._predictor.outputs]
+        declared = self._predictor._about["output_dims"]
+        return [node_arg(spec, declared[spec.name]) for spec in self._predictor.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return list(map(node_arg, self._predictor.overridable))
 
     def get_modelmeta(self) -> ModelMetadata:
-        return copy.deepcopy(self._metadata)
+        return model_metadata(self._predictor._about, self._predictor.metadata)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -194,13 +199,17 @@ class InferenceSession:
             raise errors.InvalidArgument(str(error)) from error
 
 
-def _metadata(source: Path | bytes) -> tuple[ModelMetadata, Sizes]:
-    if isinstance(source, bytes):
-        return read_metadata(source, "the model in memory")
+def _require_onnx(source: Path | bytes) -> None:
+    """Or else Predictor would go on to search a folder, or to try Paddle's formats."""
+    label = source if isinstance(source, Path) else "the model in memory"
     try:
-        return read_metadata(read_file(source), str(source))
+        with opened(source) as file:
+            head = file.read(HEAD)
     except ModelError as error:
-        raise (errors.InvalidProtobuf if os.path.exists(source) else errors.NoSuchFile)(f"{source}: {error}") from None
+        raise (errors.InvalidProtobuf if os.path.exists(source) else errors.NoSuchFile)(f"{label}: {error}") from None
+    if not is_onnx(head):
+        kind = errors.InvalidProtobuf if head else errors.InvalidArgument
+        raise kind(f"{label}: {foreign_format(head) or 'is not ONNX'}")
 
 
 def _typed(spec: TensorSpec, value: Any) -> Any:
