@@ -6,6 +6,7 @@ whatever happens to the name.
 
 import errno
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,8 @@ from io import BufferedRandom
 from .values import Unstorable
 
 _DEFAULT_MB = 10_000
-_SUFFIX, _UNFINISHED = ".oarlock", ".oarlock-part"  # the folder's other files are never touched
+_SUFFIX, _UNFINISHED = ".oarlock", ".oarlock-part"
+_OURS = rf"[0-9a-f]{{32}}(\{_SUFFIX}|\{_UNFINISHED})"  # the folder's other files are never touched
 _ABANDONED_SECONDS = 600  # since an unfinished entry was last written to
 _READ_ONLY = 0o444
 
@@ -84,7 +86,7 @@ class Folder:
         """
         entries = []
         for name in os.listdir(self.path):
-            if name[32:] in (_SUFFIX, _UNFINISHED):
+            if re.fullmatch(_OURS, name):
                 with suppress(FileNotFoundError):
                     found = os.lstat(path := os.path.join(self.path, name))
                     if name.endswith(_SUFFIX):

@@ -16,6 +16,7 @@ import numpy as np
 from ...ops.base._kernel import InstructionSet, Kernel, PackedMatrices
 from ...ops.base.registry import OPS
 from ...ops.base.weights import identity
+from ..forms.numbers import Bfloat16Form
 from ..graph.customs import CUSTOMS, Custom
 from ..late_imports import importing
 
@@ -48,6 +49,8 @@ class Dismantler:
             return "scalar", value.dtype, value.tobytes()
         if isinstance(value, np.dtype) and value == np.dtype(value.str):
             return "dtype", value.str
+        if isinstance(value, np.dtype) and value.name == "bfloat16":
+            return ("bfloat16",)
         if kind is type and issubclass(value, np.generic):
             return "scalar type", np.dtype(value)
         if kind is frozenset:
@@ -84,6 +87,7 @@ def makers(memory: Any, isa: InstructionSet) -> dict[str, Callable[..., Any]]:
         "array": lambda shape, dtype, offset: np.ndarray(shape, dtype, memory, offset),
         "scalar": lambda dtype, data: np.frombuffer(data, dtype)[0],
         "dtype": np.dtype,
+        "bfloat16": lambda: Bfloat16Form("a port").dtype,
         "scalar type": lambda dtype: dtype.type,
         "frozenset": frozenset,
         "partial": lambda function, keywords: partial(function, **keywords),

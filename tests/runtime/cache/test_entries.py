@@ -20,6 +20,7 @@ from oarlock.runtime.cache import circumstances, entry, layout, proofs
 from oarlock.runtime.cache._contents import checksum, checksum_of_file
 from oarlock.runtime.compat import onnxruntime
 from oarlock.runtime.compile import Options
+from oarlock.runtime.formats import files
 from oarlock.runtime.load import fetch
 from processes import run_python
 
@@ -66,6 +67,21 @@ def test_the_variable_serves_other_interfaces(path, folder, load, lowered, monke
     assert len(lowered) == 2
 
 
+def test_a_session_describes_its_model_without_reading_it(folder, tmp_path, monkeypatch):
+    made = model("(float[N] x) => (float[1, 2] y) { y = NonZero(x) }")
+    made.producer_name, made.model_version, made.graph.doc_string = "maker", 0, "words"
+    onnx.helper.set_model_props(made, {"alphabet": "abc"})
+    onnx.save(made, path := tmp_path / "model.onnx")
+    fresh = onnxruntime.InferenceSession(path)
+    monkeypatch.setenv("OARLOCK_CACHE", str(folder))
+    onnxruntime.InferenceSession(path)
+    monkeypatch.setattr(files, "MAX_PROGRAM_BYTES", 0)  # which refuses any reading of it
+    cached = onnxruntime.InferenceSession(path)
+    assert cached.get_outputs() == fresh.get_outputs() and cached.get_outputs()[0].shape == [1, 2]
+    expected = onnxruntime.ModelMetadata("maker", "main", "", "", "words", 0, {"alphabet": "abc"})
+    assert cached.get_modelmeta() == fresh.get_modelmeta() == expected
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"save_as_external_data": True, "location": "data"}], ids=["inside", "outside"]
 )
@@ -83,6 +99,25 @@ def test_a_model_replaced_in_place_with_the_same_size_and_date(options, load, fo
     assert len(os.listdir(folder)) == 1
 
 
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_model_changed_through_a_mapping(in_memory, path, load):
+    with open(os.memfd_create("model") if in_memory else path.with_name("mapped"), "wb+") as file:
+        file.write(data := path.read_bytes())
+        weights = np.memmap(file, np.float32, "r+", data.index(X.tobytes()), (300, 300))
+        for weight in (2, 3):
+            weights[:] = weight
+            for hit in (False, True):
+                assert weight_of(load(f"/proc/self/fd/{file.fileno()}", hit=hit)) == weight
+
+
+def test_a_model_behind_a_link_that_is_moved(path, load, tmp_path):
+    link, other = tmp_path / "current", save(tmp_path / "other.onnx", 2)
+    for target, weight in [(path, 1), (other, 2), (path, 1)]:
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        assert weight_of(load(link, hit=False)) == weight_of(load(link, hit=True)) == weight
+
+
 def test_a_model_replaced_while_it_is_compiled_is_not_cached(path, load, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(entry, "prove", lambda *given: save(path, 2) and proofs.prove(*given))
@@ -92,10 +127,11 @@ def test_a_model_replaced_while_it_is_compiled_is_not_cached(path, load, monkeyp
 
 def test_files_are_read_only_if_their_status_has_changed(path, load, monkeypatch):
     load(path, hit=False)
-    read = []
+    with open(path) as file:
+        read, is_on_disk = [], proofs._watch_mappings(file.fileno())
     monkeypatch.setattr(proofs, "checksum_of_file", lambda *given: read.append(0) or checksum_of_file(*given))
     load(path, hit=True)
-    assert bool(read) != circumstances.status_proves(path.stat().st_ctime_ns)
+    assert bool(read) != (circumstances.status_proves(path.stat().st_ctime_ns) and is_on_disk)
     os.replace(shutil.copy(path, f"{path}.copy"), path)  # as in a container's image
     assert weight_of(load(path, hit=True)) == 1 and read
 
@@ -202,6 +238,24 @@ def test_many_fill_it_at_once(path, folder, load):
     assert len(os.listdir(folder)) == 1 and weight_of(load(path, hit=True)) == 1
 
 
+def test_processes_fill_and_trim_it_while_it_is_cleared(folder, tmp_path):
+    paths = [str(save(tmp_path / f"{weight}.onnx", weight)) for weight in range(4)]
+    script = f"""
+import numpy as np, shutil
+from oarlock.runtime import Predictor
+loaded = []
+for turn in range(40):
+    loaded.append(Predictor({paths!r}[turn % 4], cache={str(folder)!r}))
+    if turn % 16 == 15:
+        shutil.rmtree({str(folder)!r}, ignore_errors=True)
+print([int(each.run(np.ones((1, 300), "f"))[0].mean()) for each in loaded])
+"""
+    with ThreadPoolExecutor(3) as pool:
+        runs = pool.map(lambda _: run_python("-c", script, cwd=tmp_path, OARLOCK_CACHE_MB="1"), range(3), timeout=100)
+        assert {run.stdout.strip() for run in runs} == {str([0, 300, 600, 900] * 10)}
+    assert sum(file.stat().st_size for file in folder.glob("*")) <= 10**6
+
+
 def test_a_kill_while_writing(path, folder, load, tmp_path):
     script = f"""
 import os
@@ -224,13 +278,13 @@ def test_its_size_is_bounded(load, folder, tmp_path, monkeypatch):
     first, second, third = (save(tmp_path / f"{name}.onnx") for name in "abc")
     load(first, hit=False)
     (oldest,) = folder.iterdir()
-    (folder / "notes.oarlock").write_bytes(bytes(2_000_000))
+    (own := folder / "notes on what this folder is for.oarlock").write_bytes(bytes(2_000_000))
     load(second, hit=False)
     os.utime(oldest, (time.time() + 60, 0))  # written first, but read last
     load(third, hit=False), load(first, hit=True), load(third, hit=True), load(second, hit=False)
     large = model("(float[N, 300] x) => (y) { y = MatMul(x, w) }", w=noise(300, 1000)).SerializeToString()
     load(large, hit=False), load(large, hit=False)
-    assert len(os.listdir(folder)) == 3 and (folder / "notes.oarlock").exists()
+    assert len(os.listdir(folder)) == 3 and own.exists()
     monkeypatch.setenv("OARLOCK_CACHE_MB", "1G")
     with pytest.raises(ValueError, match="OARLOCK_CACHE_MB is '1G'"):
         load(first, hit=True)

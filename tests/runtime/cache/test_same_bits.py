@@ -143,10 +143,10 @@ def test_variants_of_paddles(params, load, tmp_path):
     assert len(list(tmp_path.glob("cache/*"))) == 2
 
 
-def test_what_cannot_be_stored_still_loads(load, folder):
+def test_bfloat16(load):
     pytest.importorskip("ml_dtypes")
     data = model("(bfloat16[N, 3] x) => (bfloat16[N, 3] y) { y = Abs(x) }").SerializeToString()
-    assert bits(load(data, hit=False).run(X)) == bits(Predictor(data).run(X)) and list(folder.iterdir()) == []
+    assert_cached(load, [data], [X])
 
 
 def test_strings(load):
