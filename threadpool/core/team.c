@@ -15,6 +15,8 @@
 #define TEAM_SPIN (300 * MICROSECOND) /* bridges the serial steps between the products of a factorisation */
 #define RETIRE_AFTER (2 * SECOND)
 
+enum { POLLS_PER_LOOK = 64 }; /* a teammate's look at the permits costs its leader cache misses */
+
 /* The gate keeps teams from overdrawing against each other: neither would reach a checkpoint, and both would spin. */
 static struct {
     _Alignas(CACHE_LINE) atomic_uint members; /* of the teams that have passed it and not ended */
@@ -53,7 +55,8 @@ static void wait_for_turn(Thread *self, int size, Nanos patience)
 {
     unsigned members = PEEK(&gate.members);
     bool passed = size == 1 || (!PEEK(&gate.overdue) && try_gate(&members, size));
-    if (passed && permit_try())
+    bool outranked = permits_are_prioritised() && permits_waiting_from(priority_at(self->priority) + 1) > 0;
+    if (passed && !outranked && permit_try())
         return;
     Nanos start = clock_now(), end = start + patience;
     worker_excuse(self->worker, true);
@@ -61,7 +64,7 @@ static void wait_for_turn(Thread *self, int size, Nanos patience)
         atomic_fetch_add(&gate.members, size);
     Nanos left = end - clock_now();
     Turn turn = {.steerable = self->worker != NULL, .priority = self->priority};
-    if (!permit_try() && !(left > 0 && permit_wait(&turn, left)))
+    if ((outranked || !permit_try()) && !(left > 0 && permit_wait(&turn, left)))
         permit_force();
     worker_excuse(self->worker, false);
 }
@@ -123,6 +126,8 @@ void team_take_part(oarlock_task_fn fn, void *arg)
     fn(arg);
     thread_leave();
     self->teams--;
+    if (!had_permit)
+        thread_end_helping(self); /* a part that blocked, or changed its priority, has been counted as a holder */
     self->has_permit = had_permit;
 }
 
@@ -177,7 +182,7 @@ static bool await_call(Teammate *self)
 {
     Nanos end = clock_now() + TEAM_SPIN;
     for (unsigned polls = 1; PEEK(&self->signal) != CALLED; polls++) {
-        if (polls % 16 == 0 && (clock_now() >= end || !may_spin()))
+        if (polls % POLLS_PER_LOOK == 0 && (clock_now() >= end || !may_spin()))
             break;
         cpu_relax();
     }
