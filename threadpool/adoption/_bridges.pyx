@@ -13,6 +13,7 @@ cdef extern from "adoption/bridges.h":
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
 
     enum: OPENBLAS_MAX_THREADS
+    bint openblas_add_copy(void* start, void* wait, int* threads, void** swap_rows)
     void openblas_run_jobs()
     void openblas_after_fork() noexcept
 
@@ -32,6 +33,11 @@ if pthread_atfork(NULL, NULL, openblas_after_fork):
 LANES = bridge_pool.num_lanes()
 OPENBLAS_THREADS = OPENBLAS_MAX_THREADS
 OPENBLAS_HOOK = <uintptr_t>&openblas_run_jobs
+
+
+def add_openblas(uintptr_t start, uintptr_t wait, uintptr_t threads, *swap_rows):
+    cdef uintptr_t[4] addresses = swap_rows
+    return openblas_add_copy(<void*>start, <void*>wait, <int*>threads, <void**>addresses)
 
 
 def expect_opencv(unsigned major):

@@ -16,7 +16,11 @@ static inline Nanos patience_unless_gil(Nanos patience)
 
 enum { OPENBLAS_MAX_THREADS = 64 };
 typedef void (*OpenblasRunJob)(int slot, void *job, int unused);
-/* For openblas_set_threads_callback_function, in a library that was built for OPENBLAS_MAX_THREADS. */
+/* Takes the addresses in one copy of the library, which was built for OPENBLAS_MAX_THREADS, of exec_blas_async,
+ * exec_blas_async_wait, blas_num_threads and the four laswp_plus. False if there are too many copies. Calls must not
+ * overlap. */
+PRIVATE bool openblas_add_copy(void *start, void *await, int *threads, void *swap_rows[4]);
+/* For openblas_set_threads_callback_function, in a copy that has been added. */
 PRIVATE void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused);
 PRIVATE void openblas_after_fork(void);
 

@@ -10,6 +10,7 @@ from .binaries import Variable, address_of, variables, version_numbers
 from .report import Library
 
 OLDEST, NEWEST = (0, 3, 28), (0, 3, 31)  # the first has the first hook; openblas_jobs.c relies on their job's layout
+SYMBOLS = ["exec_blas_async", "exec_blas_async_wait", "blas_num_threads", *(f"{kind}laswp_plus" for kind in "sdcz")]
 PTHREADS = 1  # from openblas_get_parallel
 IDLE_CYCLES = 1 << 19  # how long its own threads spin after an LU: about 0.2 ms, where they would spin for 100
 LOCK = re.compile(r"(\w+\.)?(level3_lock|level3_wakeup|alloc_lock|server_lock|exec_queue_lock)(\.\d+)?")
@@ -36,8 +37,11 @@ def adopt(path: str, library: ctypes.CDLL) -> Library:
         get_config.__name__.startswith("scipy_")
         and function("get_parallel")() == PTHREADS
         and f"MAX_THREADS={_bridges.OPENBLAS_THREADS}" in config
+        and all(hasattr(library, name) for name in SYMBOLS)
     ):
         return Library("OpenBLAS", version, path, False, "it is not the build of numpy's and scipy's wheels")
+    if not _bridges.add_openblas(*(address_of(library, name) for name in SYMBOLS)):
+        return Library("OpenBLAS", version, path, False, "the process has too many copies")
 
     if function("get_num_threads")() > _bridges.LANES:
         function("set_num_threads")(_bridges.LANES)

@@ -5,17 +5,16 @@
  * thread of OpenBLAS ever has, and brings scratch of ours. */
 #include "bridges.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #define PATIENCE (20 * MILLISECOND)       /* short, as the caller holds locks that a permit's holder may wait for */
 #define SCRATCH_BYTES ((size_t)129 << 20) /* past the largest BUFFER_SIZE. Only the pages that are used take memory */
 
-enum { SLOT = OPENBLAS_MAX_THREADS - 1, MAX_JOB_BYTES = 512 };
+enum { SLOT = OPENBLAS_MAX_THREADS - 1, MAX_JOB_BYTES = 512, MAX_COPIES = 8 };
 
 /* How OpenBLAS's record of a job begins. */
 typedef struct {
-    void (*routine)(void);
+    void *routine;
     long position, assigned;
     void *arguments, *rows, *columns;
     void *scratch_a, *scratch_b; /* OpenBLAS finds the second from the first, and the first from the slot, if NULL */
@@ -29,9 +28,39 @@ typedef struct {
     int count;
 } Call;
 
+typedef struct {
+    int (*start)(long position, BlasJob *jobs), (*await)(long count, BlasJob *jobs); /* on its own threads */
+    int *threads;                                                                    /* which are one fewer */
+    void *swap_rows[4];
+} Copy;
+
+static Copy copies[MAX_COPIES];
+static atomic_int copy_count;
+
 /* One call at a time, over all copies of the library, so that one set of scratch will do. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *scratch[OPENBLAS_MAX_THREADS];
+
+bool openblas_add_copy(void *start, void *await, int *threads, void *swap_rows[4])
+{
+    int count = PEEK(&copy_count);
+    if (count == MAX_COPIES)
+        return false;
+    copies[count] = (Copy){start, await, threads};
+    memcpy(copies[count].swap_rows, swap_rows, sizeof copies[count].swap_rows);
+    atomic_store(&copy_count, count + 1); /* pairs with copy_of */
+    return true;
+}
+
+/* The nearest: `start` and `run_job` come from one source file. */
+static const Copy *copy_of(OpenblasRunJob run_job)
+{
+    const Copy *nearest = copies;
+    for (const Copy *copy = copies + 1, *end = copies + atomic_load(&copy_count); copy < end; copy++)
+        if (labs((char *)copy->start - (char *)run_job) < labs((char *)nearest->start - (char *)run_job))
+            nearest = copy;
+    return nearest;
+}
 
 static BlasJob *job_at(const Call *call, int index)
 {
@@ -84,23 +113,29 @@ static bool run_as_team(Call *call)
 }
 
 /* The call has no way to fail, so without a thread or memory it goes where it would have gone without us. */
-static void run_on_own_threads(Call *call)
+static void run_on_own_threads(const Copy *copy, Call *call)
 {
-    Dl_info place;
-    dladdr(call->run_job, &place);
-    void *library = dlopen(place.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-    int (*start)(long position, void *jobs) = dlsym(library, "exec_blas_async");
-    int (*await)(long count, void *jobs) = dlsym(library, "exec_blas_async_wait");
     if (call->count > 1)
-        start(1, job_at(call, 1));
+        copy->start(1, job_at(call, 1));
     run_member(call, 0);
-    await(call->count - 1, job_at(call, 1));
-    dlclose(library);
+    copy->await(call->count - 1, job_at(call, 1));
+}
+
+/* The LU of a wide matrix never waits for its last job on the library's own threads, which uses the caller's stack. It
+ * relies on the swapping of rows that follows, which would have had to wait for those threads. */
+static void await_end_of_lu(const Copy *copy, const BlasJob *job)
+{
+    for (int type = 0; type < 4; type++)
+        if (job->routine == copy->swap_rows[type])
+            for (int thread = 0; thread < *copy->threads - 1; thread++)
+                copy->await(1, &(BlasJob){.assigned = thread});
 }
 
 void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused)
 {
     Call call = {run_job, jobs, job_size, count};
+    const Copy *copy = copy_of(run_job);
+    await_end_of_lu(copy, jobs);
     void *given[OPENBLAS_MAX_THREADS][2];
     for (int i = 0; i < count; i++) {
         given[i][0] = job_at(&call, i)->scratch_a;
@@ -108,7 +143,7 @@ void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_s
     }
     pthread_mutex_lock(&lock);
     if (!run_as_team(&call))
-        run_on_own_threads(&call);
+        run_on_own_threads(copy, &call);
     pthread_mutex_unlock(&lock);
     /* A wide product submits the same records again, and they must not point at scratch that is no longer theirs. */
     for (int i = 0; i < count; i++) {

@@ -21,9 +21,15 @@ CHECKS = """
         def with_gil(seed):
             product(seed, lambda a, b: scipy.linalg.blas.dgemm(1, a, b))
 
-        def solve(seed, solver=np.linalg.solve):
+        def wide_lu(seed):
+            a = np.random.default_rng(seed).random((120, 400))
+            factors, pivots, _ = scipy.linalg.lapack.dgetrf(a)
+            rebuilt = (np.tril(factors[:, :120], -1) + np.eye(120)) @ np.triu(factors)
+            assert np.allclose(rebuilt, scipy.linalg.lapack.dlaswp(a, pivots))
+
+        def solve(seed):
             a = np.random.default_rng(seed).integers(-9, 10, (250, 250)) + 200 * np.eye(250, dtype=int)
-            assert np.allclose(solver(a.astype(float), a.sum(1).astype(float)), 1)
+            assert np.allclose(np.linalg.solve(a.astype(float), a.sum(1).astype(float)), 1)
 """
 
 
@@ -65,6 +71,7 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
             product,
             with_gil,
             solve,
+            wide_lu,
             lambda seed: product(seed, shape=(40, 30, 20_000)),
             lambda seed: Async(product, seed).result(),
             lambda seed: parallel_for(2, lambda start, stop: with_gil(seed)),
