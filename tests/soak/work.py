@@ -315,8 +315,9 @@ def adopted_product(caller):
     rng = np.random.default_rng(caller.getrandbits(32))
     size = caller.randint(110, 200)
     a, b, probe = (rng.integers(-9, 10, shape) for shape in [(size, 150), (150, size), size])
-    dtype = caller.choice([np.float32, np.float64])
-    multiply = functools.partial(np.matmul, a.astype(dtype), b.astype(dtype))
+    left = a.astype(caller.choice([np.float32, np.float64]))
+    b, right = caller.choice([(b, b.astype(left.dtype)), (a.T, left.T)])  # a loop, or a team
+    multiply = functools.partial(np.matmul, left, right)
     product = multiply() if caller.random() < 0.5 else Async(multiply).result()
     require((product.astype(np.int64) @ probe == a @ (b @ probe)).all(), "an adopted product is wrong")
 

@@ -14,6 +14,7 @@ cdef extern from "adoption/bridges.h":
 
     enum: OPENBLAS_MAX_THREADS
     bint openblas_add_copy(void* start, void* wait, int* threads, void** swap_rows)
+    void openblas_add_product(void* threaded_driver, void* serial)
     void openblas_run_jobs()
     void openblas_after_fork() noexcept
 
@@ -38,6 +39,10 @@ OPENBLAS_HOOK = <uintptr_t>&openblas_run_jobs
 def add_openblas(uintptr_t start, uintptr_t wait, uintptr_t threads, *swap_rows):
     cdef uintptr_t[4] addresses = swap_rows
     return openblas_add_copy(<void*>start, <void*>wait, <int*>threads, <void**>addresses)
+
+
+def add_openblas_product(uintptr_t threaded_driver, uintptr_t serial):
+    openblas_add_product(<void*>threaded_driver, <void*>serial)
 
 
 def expect_opencv(unsigned major):

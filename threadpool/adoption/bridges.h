@@ -22,6 +22,8 @@ typedef void (*OpenblasRunJob)(int slot, void *job, int unused);
 PRIVATE bool openblas_add_copy(void *start, void *await, int *threads, void *swap_rows[4]);
 /* For openblas_set_threads_callback_function, in a copy that has been added. */
 PRIVATE void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused);
+/* Takes a pair such as dgemm_thread_nn and dgemm_nn, of a copy whose hook is set. Calls must not overlap. */
+PRIVATE void openblas_add_product(void *threaded_driver, void *serial);
 PRIVATE void openblas_after_fork(void);
 
 /* The plugin must claim the major version of the OpenCV that loads it. */

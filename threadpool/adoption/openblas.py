@@ -1,6 +1,7 @@
 """Adopts the OpenBLAS of numpy's and scipy's wheels. openblas_jobs.c then runs its jobs."""
 
 import ctypes
+import itertools
 import os
 import re
 from typing import Any
@@ -11,6 +12,8 @@ from .report import Library
 
 OLDEST, NEWEST = (0, 3, 28), (0, 3, 31)  # the first has the first hook; openblas_jobs.c relies on their job's layout
 SYMBOLS = ["exec_blas_async", "exec_blas_async_wait", "blas_num_threads", *(f"{kind}laswp_plus" for kind in "sdcz")]
+# For each type, what may be done to an operand: nothing, transposing, conjugating, or both.
+FORMS = {"s": "nt", "d": "nt", "c": "ntrc", "z": "ntrc"}
 PTHREADS = 1  # from openblas_get_parallel
 IDLE_CYCLES = 1 << 19  # how long its own threads spin after an LU: about 0.2 ms, where they would spin for 100
 LOCK = re.compile(r"(\w+\.)?(level3_lock|level3_wakeup|alloc_lock|server_lock|exec_queue_lock)(\.\d+)?")
@@ -46,12 +49,21 @@ def adopt(path: str, library: ctypes.CDLL) -> Library:
     if function("get_num_threads")() > _bridges.LANES:
         function("set_num_threads")(_bridges.LANES)
     set_hook(ctypes.c_void_p(_bridges.OPENBLAS_HOOK))
+    _add_products(library)
     detail = "runs on our threads, except for LU"
     if not _tame_own_threads(path, library):
         detail += ", after which its own threads spin, as the file has no symbols"
     if (threads := function("get_num_threads")()) < _bridges.LANES:
         detail += f"; its own setting keeps it to {threads} of them"
     return Library("OpenBLAS", version, path, True, detail)
+
+
+def _add_products(library: ctypes.CDLL) -> None:
+    for kind, forms in FORMS.items():
+        for left, right in itertools.product(forms, repeat=2):
+            names = f"{kind}gemm_thread_{left}{right}", f"{kind}gemm_{left}{right}"
+            if all(hasattr(library, name) for name in names):
+                _bridges.add_openblas_product(*(address_of(library, name) for name in names))
 
 
 def _tame_own_threads(path: str, library: ctypes.CDLL) -> bool:

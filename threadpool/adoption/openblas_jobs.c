@@ -1,9 +1,9 @@
-/* Runs the jobs of one OpenBLAS call as a team, since they may spin on one another.
+/* Runs the jobs of one OpenBLAS call as a team, since they may spin on one another; or a general product's as a loop.
  *
  * OpenBLAS runs a job in a numbered slot, which picks a scratch buffer and a mailbox that it overwrites. Its own threads
  * still use the low slots for LU, and a fork frees the buffers of all. So every job here takes the last slot, which no
  * thread of OpenBLAS ever has, and brings scratch of ours. */
-#include "bridges.h"
+#include "openblas_job.h"
 
 #include <sys/mman.h>
 
@@ -12,20 +12,17 @@
 
 enum { SLOT = OPENBLAS_MAX_THREADS - 1, MAX_JOB_BYTES = 512, MAX_COPIES = 8 };
 
-/* How OpenBLAS's record of a job begins. */
-typedef struct {
-    void *routine;
-    long position, assigned;
-    void *arguments, *rows, *columns;
-    void *scratch_a, *scratch_b; /* OpenBLAS finds the second from the first, and the first from the slot, if NULL */
-    void *next;
-} BlasJob;
+typedef union {
+    BlasJob job;
+    char bytes[MAX_JOB_BYTES];
+} WholeJob;
 
 typedef struct {
     OpenblasRunJob run_job;
     char *jobs;
     size_t job_size;
     int count;
+    void *serial; /* for a general product */
 } Call;
 
 typedef struct {
@@ -67,10 +64,23 @@ static BlasJob *job_at(const Call *call, int index)
     return (BlasJob *)(call->jobs + index * call->job_size);
 }
 
+/* On a copy: OpenBLAS notes the scratch in the record, and a wide product submits the same records again. */
 static void run_member(void *arg, int member)
 {
-    Call *call = arg;
-    call->run_job(SLOT, job_at(call, member), 0);
+    const Call *call = arg;
+    WholeJob own;
+    long columns[2];
+    memcpy(&own, job_at(call, member), call->job_size);
+    if (!own.job.scratch_a)
+        own.job.scratch_a = scratch[member];
+    if (!call->serial || tiles_cut_loose(&own.job, member, call->serial, columns))
+        call->run_job(SLOT, &own, 0);
+}
+
+static void run_tiles(void *call, int lane, size_t start, size_t stop)
+{
+    for (size_t tile = start; tile < stop; tile++)
+        run_member(call, tile);
 }
 
 static void do_nothing(void) {}
@@ -79,10 +89,7 @@ static void do_nothing(void) {}
  * each take one, and leak all but the last. */
 static void fill_slot(const Call *call)
 {
-    union {
-        BlasJob job;
-        char bytes[MAX_JOB_BYTES];
-    } empty;
+    WholeJob empty;
     memcpy(&empty, call->jobs, call->job_size);
     empty.job.routine = do_nothing;
     call->run_job(SLOT, &empty, 0);
@@ -101,24 +108,33 @@ static bool map_scratch(const Call *call)
     return true;
 }
 
-static bool run_as_team(Call *call)
+static bool run_on_our_threads(Call *call)
 {
     if (call->job_size > MAX_JOB_BYTES || !map_scratch(call))
         return false;
     fill_slot(call);
-    for (int i = 0; i < call->count; i++)
-        if (!job_at(call, i)->scratch_a)
-            job_at(call, i)->scratch_a = scratch[i];
-    return hooks_in(bridge_pool)->team_run_within(patience_unless_gil(PATIENCE), call->count, run_member, call) == 0;
+    const Hooks *hooks = hooks_in(bridge_pool);
+    Nanos patience = patience_unless_gil(PATIENCE);
+    if (!call->serial)
+        return hooks->team_run_within(patience, call->count, run_member, call) == 0;
+    hooks->team_enter(1, patience);
+    bridge_pool->parallel_for(call->count, 1, run_tiles, call);
+    hooks->team_leave(1);
+    return true;
 }
 
 /* The call has no way to fail, so without a thread or memory it goes where it would have gone without us. */
-static void run_on_own_threads(const Copy *copy, Call *call)
+static void run_on_own_threads(const Copy *copy, const Call *call)
 {
+    void *given[OPENBLAS_MAX_THREADS];
+    for (int i = 0; i < call->count; i++)
+        given[i] = job_at(call, i)->scratch_b;
     if (call->count > 1)
         copy->start(1, job_at(call, 1));
-    run_member(call, 0);
+    call->run_job(SLOT, job_at(call, 0), 0);
     copy->await(call->count - 1, job_at(call, 1));
+    for (int i = 0; i < call->count; i++)
+        job_at(call, i)->scratch_b = given[i];
 }
 
 /* The LU of a wide matrix never waits for its last job on the library's own threads, which uses the caller's stack. It
@@ -133,23 +149,16 @@ static void await_end_of_lu(const Copy *copy, const BlasJob *job)
 
 void openblas_run_jobs(int sync, OpenblasRunJob run_job, int count, size_t job_size, void *jobs, int unused)
 {
-    Call call = {run_job, jobs, job_size, count};
+    const BlasJob *first = jobs;
+    if (tiles_take_probe(first, count))
+        return;
+    Call call = {run_job, jobs, job_size, count, tiles_routine_for(first->routine)};
     const Copy *copy = copy_of(run_job);
-    await_end_of_lu(copy, jobs);
-    void *given[OPENBLAS_MAX_THREADS][2];
-    for (int i = 0; i < count; i++) {
-        given[i][0] = job_at(&call, i)->scratch_a;
-        given[i][1] = job_at(&call, i)->scratch_b;
-    }
+    await_end_of_lu(copy, first);
     pthread_mutex_lock(&lock);
-    if (!run_as_team(&call))
+    if (!run_on_our_threads(&call))
         run_on_own_threads(copy, &call);
     pthread_mutex_unlock(&lock);
-    /* A wide product submits the same records again, and they must not point at scratch that is no longer theirs. */
-    for (int i = 0; i < count; i++) {
-        job_at(&call, i)->scratch_a = given[i][0];
-        job_at(&call, i)->scratch_b = given[i][1];
-    }
 }
 
 void openblas_after_fork(void)

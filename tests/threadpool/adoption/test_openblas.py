@@ -21,6 +21,16 @@ CHECKS = """
         def with_gil(seed):
             product(seed, lambda a, b: scipy.linalg.blas.dgemm(1, a, b))
 
+        def symmetric(seed, multiply=lambda a: a @ a.T):
+            rng = np.random.default_rng(seed)
+            a, probe = rng.integers(-9, 10, (200, 300)), rng.integers(-9, 10, 200)
+            assert (np.triu(multiply(a.astype(float))).astype(int) @ probe == np.triu(a @ a.T) @ probe).all()
+
+        def loops_in(work):
+            with trace("trace.json"):
+                work()
+            return Path("trace.json").read_text().count("parallel_for")
+
         def wide_lu(seed):
             a = np.random.default_rng(seed).random((120, 400))
             factors, pivots, _ = scipy.linalg.lapack.dgetrf(a)
@@ -34,13 +44,12 @@ CHECKS = """
 
 
 @pytest.mark.parametrize("first", ["adopt()", "import numpy, scipy.linalg; adopt()"], ids=["before", "after"])
-@pytest.mark.parametrize("call", ["product", "with_gil"], ids=["numpy", "scipy"])
-def test_a_product_runs_on_a_team(adopting, first, call):
+def test_general_products_are_loops_and_others_are_teams(adopting, first):
     code = f"""
         {first}
         {CHECKS}
-        assert not threads_named("oarlock-t")
-        {call}(0)
+        assert loops_in(lambda: product(0)) and loops_in(lambda: with_gil(0)) and not threads_named("oarlock-t")
+        symmetric(0), symmetric(0, lambda a: scipy.linalg.blas.dsyrk(1, a))
         assert threads_named("oarlock-t") and adopt() == adopt()
         print(sorted((Path(library.path).parent.name, library.adopted) for library in found("OpenBLAS")))
     """
@@ -48,7 +57,33 @@ def test_a_product_runs_on_a_team(adopting, first, call):
 
 
 def test_nothing_is_adopted_unasked(adopting):
-    assert adopting(f"{CHECKS}\n        product(0); print(threads_named('oarlock-t'))") == "[]"
+    assert adopting(f"{CHECKS}\n        product(0); print(threads_named('oarlock-'))") == "[]"
+
+
+def test_every_form_of_product_is_cut_into_the_right_tiles(adopting):
+    """For any number of threads, with bands that are ragged or empty, and in more than one step."""
+    adopting(f"""
+        {CHECKS}
+        import itertools, threadpoolctl
+        adopt()
+        rng, libraries = np.random.default_rng(0), threadpoolctl.ThreadpoolController()
+        shapes = [(131, 67, 301), (1001, 1100, 9), (5, 60, 30_001), (37, 3001, 41), (3001, 100, 17)]
+        forms = itertools.product([np.float32, np.float64, np.complex64, np.complex128], range(3), range(3))
+        for (dtype, left, right), (m, k, n) in zip(forms, itertools.cycle(shapes)):
+            unit = 1j if np.dtype(dtype).kind == "c" else 1
+            a, b, c = (
+                (rng.integers(-3, 4, shape, np.int8) + unit * rng.integers(-3, 4, shape, np.int8)).astype(dtype)
+                for shape in [(m, k), (k, n), (m, n)]
+            )
+            stored = [[x, x.T, x.conj().T][form] for x, form in [(a, left), (b, right)]]
+            gemm = scipy.linalg.get_blas_funcs("gemm", dtype=dtype)
+            with libraries.limit(limits=1, user_api="blas"):
+                expected = 2 * (a @ b) + 3 * c
+            with libraries.limit(limits=int(rng.choice([2, 3, 4, 6, 8])), user_api="blas"):
+                assert (gemm(2, *stored, 3, c, left, right) == expected).all(), (dtype, left, right, m)
+                assert (2 * (a @ np.asarray(b, order="CFC"[right])) + 3 * c == expected).all()
+        assert not threads_named("oarlock-t")
+    """)
 
 
 @pytest.mark.parametrize("blas_threads", [0, 3], ids=["as found", "three threads"])
@@ -72,6 +107,7 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
             with_gil,
             solve,
             wide_lu,
+            symmetric,
             lambda seed: product(seed, shape=(40, 30, 20_000)),
             lambda seed: Async(product, seed).result(),
             lambda seed: parallel_for(2, lambda start, stop: with_gil(seed)),
@@ -92,12 +128,12 @@ def test_a_child_that_is_forked_during_products_can_multiply_and_solve(adopting)
 
         def work(role):
             while role and not stop.is_set():
-                assert ((a @ a) == 400).all()
+                assert ((a @ [a, a.T][role - 1]) == 400).all()
             try:
                 for seed in range(0 if role else 6):
                     if not (child := os.fork()):
                         signal.alarm(20)
-                        product(seed), solve(seed)
+                        product(seed), symmetric(seed), solve(seed)
                         os._exit(0 if threads_named("oarlock-t") else 1)
                     assert os.waitpid(child, 0)[1] == 0
             finally:
@@ -117,7 +153,7 @@ def test_its_own_threads_stop_spinning_and_ours_end(adopting):
             offsets = {{variable.name: variable.offset for variable in binaries.variables(library.path)}}
             base = binaries.address_of(ctypes.CDLL(library.path), "blas_num_threads") - offsets["blas_num_threads"]
             assert ctypes.c_uint.from_address(base + offsets["thread_timeout"]).value < 1 << 20
-        product(0), solve(0)
+        symmetric(0), solve(0)
         count = len(threads_named("")) - len(threads_named("oarlock-t"))
         while len(os.listdir("/proc/self/task")) > count:
             time.sleep(0.05)
@@ -130,21 +166,21 @@ def test_it_keeps_to_the_pools_size(adopting):
     code = f"""
         {CHECKS}
         import threadpoolctl
-        adopt(), product(0)
+        adopt(), symmetric(0)
         print({{pool["num_threads"] for pool in threadpoolctl.threadpool_info()}}, threads_named("oarlock-t"))
     """
     assert adopting(code, OARLOCK_NUM_THREADS="1") == "{1} []"
 
 
-def test_without_room_for_a_team_a_product_runs_on_its_own_threads(adopting):
+def test_without_room_for_scratch_a_product_runs_on_its_own_threads(adopting):
     adopting(f"""
         {CHECKS}
         import resource
         product(0), adopt()
         size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (size + (100 << 20), resource.RLIM_INFINITY))
-        product(1), product(2, shape=(40, 30, 20_000))
-        assert not threads_named("oarlock-t")
+        product(1), product(2, shape=(40, 30, 20_000)), symmetric(3)
+        assert not threads_named("oarlock-")
     """)
 
 
