@@ -46,7 +46,7 @@ C_SOURCES = {
     "oarlock.threadpool._pool": ["threadpool/core/*.c", "threadpool/system/state_list.c"],
     "oarlock.threadpool.adoption._bridges": ["threadpool/adoption/*.c"],
     "oarlock.runtime.cpu._executor": ["runtime/memory/admission.c"],
-    "oarlock.runtime.memory._memory": ["runtime/memory/arena.c", "runtime/memory/memory_limit.c"],
+    "oarlock.runtime.memory._memory": [f"runtime/memory/{name}.c" for name in ("arena", "memory_limit", "recycling")],
 }
 C_LIBRARY = "oarlock.runtime.capi.liboarlock"
 SIMD_OWNER = "oarlock.ops.base._isa"  # the extension that the SIMD kernels are linked into
@@ -165,7 +165,8 @@ class BuildExt(build_ext):
 
     def translate(self, ext: Extension, source: str) -> str:
         target = Path(self.build_temp, f"{ext.name}.c")
-        options = ["-3", "-I..", "-Ithreadpool/include", "-X", "cdivision=True,auto_pickle=False"]
+        directives = "cdivision=True,auto_pickle=False,freethreading_compatible=True"
+        options = ["-3", "-I..", "-Ithreadpool/include", "-X", directives]
         command = [sys.executable, "-m", "cython", "--depfile", *options, source, "-o", str(target.absolute())]
         return update(target, [source, *options], lambda: subprocess.run(command, cwd=self.alias, check=True))
 

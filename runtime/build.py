@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache as once
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -32,11 +32,10 @@ if TYPE_CHECKING:
     from .passes.pick import Place
 
 
-# After the ports and the metadata: the steps at each place, whether a run's time follows from its size, and with
-# batching the axis along which each output is stacked.
-Facts = tuple[
-    InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict["Place", int], bool, tuple[int | None, ...] | None
-]
+# For a Line: whether a run's time follows from its size, and with batching the axis along which each output is stacked.
+Serving = tuple[bool, tuple[int | None, ...] | None]
+# The inputs, the outputs, a graph's `metadata` and `about`, the number of steps in each place, and that.
+Facts = tuple[InputSpecs, tuple[TensorSpec, ...], dict[str, str], dict[str, Any], dict["Place", int], Serving]
 
 
 class Built(NamedTuple):
@@ -77,8 +76,8 @@ def build(
             require_same(same_as, files)
         with blaming(name):
             _prepare(graph, options)
-            axes = _joined_axes(graph) if options.batching else None
-        facts = input_specs(graph), output_specs(graph), graph.metadata, _pick(graph, options), _is_steady(graph), axes
+            serving = _is_steady(graph), _joined_axes(graph) if options.batching else None
+        facts = input_specs(graph), output_specs(graph), graph.metadata, graph.about, _pick(graph, options), serving
         model, found = _compile(graph, options, entry, facts, files)
     return_free_memory()
     if entry and found:

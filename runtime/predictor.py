@@ -14,13 +14,15 @@ from ..threadpool._pool import _Bound
 from .build import build, cache_entry
 from .compile import Options, gpu_of
 from .cpu._executor import RunControl
+from .cpu.model import CpuModel
 from .graph.feeds import Feeds, bind
 from .graph.ports import TensorSpec
 from .load import Source, fetch
 from .recipe import Recipe, compile_once
 from .serving._line import Line
 
-_COMPILED = ("_inputs", "_outputs", "_metadata", "_steps_by_place", "_model", "_line")  # what a pickle leaves out
+# What a pickle leaves out.
+_COMPILED = ("_inputs", "_outputs", "_metadata", "_about", "_steps_by_place", "_model", "_line")
 
 
 class Predictor:
@@ -94,7 +96,8 @@ class Predictor:
         program, weights = fetch(model, params)
         same_as = like.files if like else None
         built = build(model, program, weights, options, cache_entry(program, weights, options), same_as)
-        self._model, (self._inputs, self._outputs, self._metadata, self._steps_by_place, is_steady, axes), files = built
+        self._model, facts, files = built
+        self._inputs, self._outputs, self._metadata, self._about, self._steps_by_place, (is_steady, axes) = facts
         self._line = Line(self._model, self._outputs, is_steady, bound, axes)
         self._recipe = Recipe(program.lasting, weights and weights.lasting, options, files=tuple(files))
 
@@ -170,6 +173,14 @@ class Predictor:
         """Under `priorities`, for each of "low", "normal" and "high": [the counts and times](under-load.md#metrics)
         of the runs of this predictor and its clones, in this process."""
         return {"priorities": self._line.stats()}
+
+    def _run_into(
+        self, arrays: list[np.ndarray], control: RunControl | None, buffers: list[np.ndarray | None]
+    ) -> list[Any]:
+        """As `_run`, but an output is its own entry of `buffers` wherever the run could write it there."""
+        if isinstance(self._model, CpuModel) and not any(spec.lod_level for spec in self._outputs):
+            return self._model.run(arrays, control, buffers)
+        return self._run(arrays, control)
 
     def clone(self) -> Predictor:
         """Another predictor with the same weights, as from `copy` or `deepcopy`. It is free, and threads need none."""

@@ -15,7 +15,7 @@ cdef extern from * nogil:
 
 cdef enum:
     FEW_ROWS = 16  # the most queries that one head of a cache is streamed past
-    KEY_RUN = 64  # keys that are packed at a time, few enough to stay in the nearest cache
+    KEY_RUN = 64  # keys of a cache in one item, few enough to stay in the nearest cache
 
 
 cdef struct Heads:  # one operand; strides count floats
@@ -205,7 +205,7 @@ cdef void attend(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
         )
 
 
-# A few queries of a long cache. Packing a whole head would cost more than the products, and there may be fewer heads
+# A few queries of a cache. Packing a whole head would cost more than the products, and there may be fewer heads
 # than lanes. So the products' items are (batch, shared head, run of keys), and each run is read once, for its group.
 
 
@@ -221,16 +221,14 @@ cdef void score_runs(void* arg, int lane, size_t start, size_t stop) noexcept no
     cdef const Job* job = stream.job
     cdef const Sequence* s
     cdef size_t heads = job.heads // job.group, item, batch, shared, key
-    cdef Packed keys
     for item in range(start, stop):
         batch, shared, key = item // stream.runs // heads, item // stream.runs % heads, item % stream.runs * KEY_RUN
         s = &job.sequences[batch]
         if key < s.keys:
-            keys = job.multiplier.plan(job.depth, min(<size_t>KEY_RUN, s.keys - key))
-            pack(&keys, locate(&job.k, batch, shared, s.first_key + key), 1, job.k.row, job.scratch + lane * job.scratch_bytes)
-            gemm(
-                &keys, NULL, stream.rows, locate(&job.q, batch, shared * job.group, 0),
-                job.q.head if s.queries == 1 else job.q.row,
+            job.simd.dot_rows(
+                stream.rows, min(<size_t>KEY_RUN, s.keys - key), job.depth,
+                locate(&job.q, batch, shared * job.group, 0), job.q.head if s.queries == 1 else job.q.row,
+                locate(&job.k, batch, shared, s.first_key + key), job.k.row,
                 stream.scores + item // stream.runs * stream.rows * stream.keys + key, s.keys,
             )
 
@@ -292,7 +290,7 @@ cdef int stream_cache(Ctx* ctx, Job* job, size_t batch, size_t queries, size_t k
     cdef Stream stream = Stream(job, job.group * queries, keys, ceil_div(keys, KEY_RUN), NULL, NULL)
     cdef size_t heads = batch * job.heads, items = heads // job.group * stream.runs
     cdef size_t cost = (stream.rows + 4) * KEY_RUN * (job.depth + job.width) // MAX_VLEN
-    job.scratch_bytes = max(job.multiplier.plan(job.depth, KEY_RUN).bytes, job.multiplier.plan(KEY_RUN, job.width).bytes)
+    job.scratch_bytes = job.multiplier.plan(KEY_RUN, job.width).bytes
     job.scratch = lane_scratch(ctx, &job.scratch_bytes)
     stream.scores = <float*>ctx.scratch(ctx, heads * queries * (keys + stream.runs * job.width) * sizeof(float))
     if ctx.status == OK:
@@ -317,19 +315,20 @@ cdef void find_packed(const Tensor* live, Sequence* sequences, size_t* positions
 
 cdef class Attention(Kernel):
     cdef float scale
-    cdef bint clears_nans, fills
+    cdef bint clears_nans, fills, spare_keys
     cdef int64_t heads, group
     cdef int64_t firsts[3]
     cdef int along[3]  # each operand's axis of length; that of its heads is the other of 1 and 2
 
     def __init__(
-        self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False, group=1
+        self, scale, heads, firsts=(0, 0, 0), head_major=(False, False, False), clears_nans=False, fills=False, group=1,
+        spare_keys=False,
     ):
         if not 1 <= heads <= MAX_DIM or not 0 <= min(firsts) <= max(firsts) <= MAX_DIM:
             raise OperandError(f"attention cannot have {heads} heads from {firsts}")
         if group < 1 or heads % group:
             raise OperandError(f"{heads} heads cannot share keys in groups of {group}")
-        self.group = group
+        self.group, self.spare_keys = group, spare_keys
         self.scale, self.heads, self.firsts, self.clears_nans = scale, heads, firsts, clears_nans
         self.fills, self.along = fills, [2 if major else 1 for major in head_major]
 
@@ -358,6 +357,10 @@ cdef class Attention(Kernel):
         if differ(x[0].dim[3], x[1].dim[3]) or differ(self.length(x, 1), self.length(x, 2)):
             return mismatch(ctx, "the keys don't fit the queries or the values", x[0], x[1])
         cdef int64_t[4] scores = [y.dim[0], self.heads, self.length(x, 0), self.length(x, 1)]
+        if self.spare_keys:
+            if count != 4 or 0 <= scores[3] < mask_dim(x[3], 3):
+                return refuse(ctx, "expected a mask, and a key for each of its columns", x[1])
+            scores[3] = mask_dim(x[3], 3)
         if count == 5:
             if x[4].dtype != BOOL or x[4].rank != 2:
                 return refuse(ctx, "expected a bool for each row", x[4])
@@ -373,7 +376,8 @@ cdef class Attention(Kernel):
 
     cdef int run(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef bint is_packed = count == 5
-        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], keys = self.length(x, 1), cost, i
+        cdef size_t batch = x[4].dim[0] if is_packed else y.dim[0], queries = y.dim[1], cost, i
+        cdef size_t keys = mask_dim(x[3], 3) if self.spare_keys else self.length(x, 1)
         if keys == 0:
             memset(y.data, 0, elements(y) * sizeof(float))
             return OK
@@ -400,7 +404,7 @@ cdef class Attention(Kernel):
             if job.mask_step and not job.mask.head:
                 cost = 8 + queries * (keys + job.heads * job.depth) // MAX_VLEN
                 ctx.parallel_for(ctx, study_masks, &job, batch, cost, 1)
-        cdef bint is_cache = not is_packed and self.along[1] == self.along[2] == 2 and keys > 2 * KEY_RUN
+        cdef bint is_cache = not is_packed and self.along[1] == self.along[2] == 2 and keys >= MAX_VLEN
         cdef bint is_even = job.group == 1 or queries == 1 or self.along[0] == 2  # a group's queries lie one stride apart
         if is_cache and is_even and job.group * queries <= FEW_ROWS:
             return stream_cache(ctx, &job, batch, queries, keys)

@@ -47,7 +47,6 @@ typedef struct {
     const char *data;
     size_t depth, cols, width, panels, bytes, panel_bytes, tile_rows, deepest;
     size_t row_scratch; /* the bytes of Product.scratch that each left row needs */
-    size_t spills;      /* see integer_tiles.h */
 } Packed;
 
 /* A product whose left rows are each in `taps` pieces: piece t of row r starts at a[t * CONV_BLOCK + r]. */
@@ -152,7 +151,10 @@ typedef struct {
     Epilogue epilogue;
     size_t groups, bundle; /* a bundle of narrow groups shares one set of pointers, and whole cache lines */
     int planar;   /* x is NCHW, and the weights' rows are ordered (channel, row, col) */
-    size_t item_panels; /* an item is this many panels for CONV_UNIT pixels */
+    union {
+        size_t item_panels; /* an item is this many panels for CONV_UNIT pixels */
+        size_t item_pixels; /* or, if depthwise, this many pixels of two output rows */
+    };
     char *scratch;
     size_t scratch_bytes; /* for each lane */
     Tiling down, across;
@@ -162,7 +164,7 @@ typedef struct {
     unsigned char *spoilt;
 } ConvJob;
 
-enum { DEPTHWISE_SEGMENT = 32 }; /* an item is this many pixels of two output rows */
+enum { DEPTHWISE_SEGMENT = 32, DEPTHWISE_BLOCK = 8 }; /* item_pixels: as a rule, and where items would be too few */
 
 /* A block of one operand of an elementwise op. step is 1, or 0 to repeat an element along the row. */
 typedef struct { const float *data; ptrdiff_t row, step; } Block;
@@ -200,6 +202,9 @@ struct Simd {
     /* y[channels] = scale * (BIN_ADD, BIN_MAX or BIN_MIN over x[rows][cols][channels]), starting from `initial`. */
     void (*reduce)(int kind, float initial, float scale, size_t rows, size_t row_stride, size_t cols,
                    size_t col_stride, size_t channels, const float *x, float *y);
+    /* y[r][c] = the dot product of a[r] and b[c], each `depth` long. There is at least one row. */
+    void (*dot_rows)(size_t rows, size_t cols, size_t depth, const float *a, size_t a_stride, const float *b,
+                     size_t b_stride, float *y, size_t y_stride);
     /* Down the columns of x[length][count], whose rows are `stride` apart; and along contiguous rows. */
     void (*softmax_columns)(size_t length, size_t count, size_t stride, const float *x, float *y);
     void (*softmax_rows)(size_t rows, size_t length, const float *x, float *y);

@@ -27,7 +27,7 @@ def _measured(step: Step) -> Joined:
     return Count(rows.length)
 
 
-@op(Size, native=always, infallible=True, keeps_scale=True, drowns=True, stacks=_measured)
+@op(Size, native=always, infallible=True, keeps_scale=True, drowns=True, measures=True, stacks=_measured)
 def size(x: np.ndarray, *, axis: int) -> np.ndarray:
     return np.array([x.shape[axis]], np.int64)
 
@@ -74,7 +74,16 @@ def _reshaped(step: Step) -> Joined:
     return result
 
 
-@op(Reshape, native=always, weights=_SIZES, folding=Folding.VIEW, pure=True, keeps_scale=True, stacks=_reshaped)
+@op(
+    Reshape,
+    native=always,
+    weights=_SIZES,
+    folding=Folding.VIEW,
+    pure=True,
+    keeps_scale=True,
+    regroups=True,
+    stacks=_reshaped,
+)
 def reshape(x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
     """One size may be -1, for what is left."""
     return x.reshape([size.item() for size in sizes])
@@ -152,6 +161,7 @@ def _concatenated(step: Step) -> Joined:
     pure=True,
     rows=within_rows,
     keeps_scale=True,
+    lengthens=True,
     stacks=_concatenated,
 )
 def concat(*parts: np.ndarray, axis: int) -> np.ndarray:

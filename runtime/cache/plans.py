@@ -58,7 +58,8 @@ class _Answers:
 
 def as_values(plan: Steps) -> tuple[Any, ...]:
     steps = [(int(step.action), _plain_fields(step), step.makers, _preparation(step, plan)) for step in plan.steps]
-    return steps, list(map(tuple, plan.constants)), plan.input_count, plan.slot_count, plan.results
+    constants = list(map(tuple, plan.constants))
+    return steps, constants, plan.input_count, plan.slot_count, plan.results, plan.overwritable
 
 
 def _preparation(step: Step, plan: Steps) -> tuple[Any, ...] | None:

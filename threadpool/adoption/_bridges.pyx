@@ -13,6 +13,8 @@ cdef extern from "adoption/bridges.h":
     int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
 
     enum: OPENBLAS_MAX_THREADS
+    bint openblas_add_copy(void* start, void* wait, int* threads, void** swap_rows)
+    void openblas_add_product(void* threaded_driver, void* serial)
     void openblas_run_jobs()
     void openblas_after_fork() noexcept
 
@@ -32,6 +34,15 @@ if pthread_atfork(NULL, NULL, openblas_after_fork):
 LANES = bridge_pool.num_lanes()
 OPENBLAS_THREADS = OPENBLAS_MAX_THREADS
 OPENBLAS_HOOK = <uintptr_t>&openblas_run_jobs
+
+
+def add_openblas(uintptr_t start, uintptr_t wait, uintptr_t threads, *swap_rows):
+    cdef uintptr_t[4] addresses = swap_rows
+    return openblas_add_copy(<void*>start, <void*>wait, <int*>threads, <void**>addresses)
+
+
+def add_openblas_product(uintptr_t threaded_driver, uintptr_t serial):
+    openblas_add_product(<void*>threaded_driver, <void*>serial)
 
 
 def expect_opencv(unsigned major):

@@ -18,7 +18,7 @@ def assert_joins(source, draw, calls=3, **options):
     built = build(source, *fetch(source, None), Options(batching=True, **options), None)
     rng = np.random.default_rng(0)
     inputs = [draw(rng) for _ in range(calls)]
-    for call, outputs in zip(inputs, run_joined(built.model, inputs, built.facts[-1]), strict=True):
+    for call, outputs in zip(inputs, run_joined(built.model, inputs, built.facts[-1][1]), strict=True):
         for got, alone in zip(outputs, built.model.run(call), strict=True):
             assert (got.shape, got.tobytes()) == (alone.shape, alone.tobytes())
             assert got.flags.owndata and got.flags.c_contiguous
