@@ -219,9 +219,10 @@ def overhead(load: Load, cores: int, seconds: float) -> Figures:
     runs: list[Callable[[Feeds], object]] = [service.run]
     if isinstance(service, Oarlock):
         from oarlock.runtime.graph.feeds import bind
+        from oarlock.runtime.graph.ports import attach_lod
 
-        predictor = service.predictor
-        runs.append(lambda inputs: predictor._model.run(bind(predictor._inputs, inputs), None))
+        own = service.predictor
+        runs.append(lambda inputs: attach_lod(own._outputs, own._model.run(bind(own._inputs, inputs), None)))
     turns = [[seconds_alone(run, inputs, int(1000 * seconds)) for run in runs] for _ in range(9)]
     counted, *bare = np.median(turns, axis=0)
     figures = {"a call with no scope, us": 1e6 * counted}

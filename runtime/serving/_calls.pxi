@@ -10,14 +10,15 @@ cdef enum Stage:
 
 @cython.final
 cdef class Call:
-    """Its line's lock guards `stage` and `batch`, and its own critical section the taking of `queued_at`."""
+    """Its line's lock guards its place in a track or a batch, and its own critical section the taking of `queued_at`."""
 
     cdef Line line
     cdef list arrays
     cdef object control
     cdef ScopeState scope
     cdef Nanos deadline, queued_at  # the last is 0 unless it counts as queued
-    cdef int level
+    cdef int level  # its own priority, under which it is counted
+    cdef int rank  # that, or a higher one that it was lent while it waited
     cdef size_t elements
     cdef unsigned forks
     cdef bint is_submitted, is_retry, is_shed
@@ -34,6 +35,9 @@ cdef class Call:
     def __call__(self, future):
         """The callback of a submitted call's future. A run that was cancelled keeps its turn until it has stopped."""
         self.line.leave(self, False)
+
+    def borrow(self, int priority):
+        self.line.promote(self, priority - PRIORITY_LOW)
 
     def time_out(self, alarm):
         if not alarm.cancelled():

@@ -181,6 +181,7 @@ cdef class Line:
         cdef Call call = Call.__new__(Call)
         call.line, call.arrays, call.control, call.scope, call.forks = self, arrays, control, scope, forks
         call.level, call.elements = level_of(scope), count_elements(arrays)
+        call.rank = call.level
         call.deadline = FOREVER if scope is None else scope.terms.deadline
         if timeout is not None:
             if not timeout >= 0:
@@ -211,11 +212,8 @@ cdef class Line:
         return self.lines_up_all or (self.is_steady and call.deadline != FOREVER and not 0 < self.forecast(call).safe < BRIEF)
 
     cdef bint take_free_turn(self, Call call) except -1:
-        key = (63 - leading_zeros(call.elements | 1)) // 3 * 3 + call.level
         with self.lock:
-            if (track := self.tracks.get(key)) is None:
-                track = self.tracks[key] = Track()
-            call.track = track
+            call.track = self.track_for(call)
             if not call.track.waiting and call.track.has_turn(call.is_submitted):
                 self.give_turn(call)
             elif not call.is_submitted and call.track.runs_on_this_thread():
@@ -246,8 +244,21 @@ cdef class Line:
         future = call.future
         with self.lock:
             self.enlist(call)
+        future._when_lent(call.borrow)
         if call.is_submitted:
             self.watched(call, future)
+        return self.fill_turns(call.track)
+
+    cdef int promote(self, Call call, int rank) except -1:
+        if rank <= call.rank or call.forks != forks:
+            return 0
+        with self.lock:
+            if call.stage != WAITING or rank <= call.rank:
+                return 0
+            self.withdraw(call)
+            call.rank = rank
+            call.track = self.track_for(call)
+            self.enlist(call)
         return self.fill_turns(call.track)
 
     cdef object watched(self, Call call, future):
@@ -297,6 +308,12 @@ cdef class Line:
         return self.fill_turns(call.track) if stage in (RUNNING, PROMISED) else 0
 
     # The tracks. These need the lock to be held.
+
+    cdef Track track_for(self, Call call):
+        key = (63 - leading_zeros(call.elements | 1)) // 3 * 3 + call.rank
+        if key not in self.tracks:
+            self.tracks[key] = Track()
+        return self.tracks[key]
 
     cdef int enlist(self, Call call) except -1:
         call.stage, call.track.waiting[call] = WAITING, None
@@ -441,7 +458,7 @@ cdef class Line:
         for call in batch.members:
             call.give_up_room()
         try:
-            Context().run(_submit_at, max([call.level for call in batch.members]), self._run_batch, batch)
+            Context().run(_submit_at, max([call.rank for call in batch.members]), self._run_batch, batch)
         except RuntimeError:  # as for a task, but threads can still run their own calls
             for track in self.disband(batch) - {batch.track}:
                 self.fill_turns(track)

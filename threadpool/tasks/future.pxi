@@ -30,6 +30,7 @@ cdef class _Watchers:
     cdef Worker* sleeper  # a worker that has given up its seat to wait for this future
     cdef _Ticket ticket
     cdef object stopper  # what cancel() calls if the task is running
+    cdef object borrower  # what is told of each priority that is lent to it
 
     def __cinit__(self):
         self.callbacks = []
@@ -159,6 +160,13 @@ cdef class _Future:
         with cython.critical_section(self):
             if self.state < CANCELLED:
                 watchers.stopper = stopper
+
+    def _when_lent(self, borrower):
+        """For a future that waits in a queue of its owner's. A waiter that lends it a priority calls borrower(that)."""
+        cdef _Watchers watchers = self.watched()
+        with cython.critical_section(self):
+            if self.state < CANCELLED:
+                watchers.borrower = borrower
 
     def _begin_await(self):
         """Returns the future that an await should wait for: this one, or in a scope one that also ends if that stops."""
@@ -341,6 +349,7 @@ cdef class _Future:
         with cython.critical_section(self):
             callbacks, watchers.callbacks = watchers.callbacks, []
             stopper, watchers.stopper, watchers.inputs = watchers.stopper, None, None
+            borrower, watchers.borrower = watchers.borrower, None  # freed outside the critical section
         if is_interrupted and stopper is not None:
             stopper()
         discharge(self)  # first, since a callback may submit, and so need the room

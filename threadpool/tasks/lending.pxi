@@ -25,6 +25,9 @@ cdef int lend(_Future future, int priority) except -1:
             stack.append(awaited)
         with cython.critical_section(node):
             inputs = None if node.watchers is None else node.watchers.inputs
+            borrower = None if node.watchers is None else node.watchers.borrower
+        if borrower is not None:
+            borrower(priority)
         if inputs is not None and node not in opened:
             opened.add(node)
             stack += [source for source in inputs[:] if isinstance(source, _Future)]

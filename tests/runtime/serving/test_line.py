@@ -142,6 +142,19 @@ def test_other_sizes_and_priorities_and_runs_with_no_deadline_do_not_wait(held):
     assert answers(others) == [2, 4, 6]
 
 
+@pytest.mark.parametrize("is_submitted", [True, False])
+def test_a_waiting_call_takes_the_priority_of_a_scope_that_waits_for_it(held, is_submitted):
+    m = held()
+    with scope(100, "low"):
+        m.fill()
+        m.submit(1)
+        wanted = m.submit(2) if is_submitted else m.from_thread(2)
+    with scope(priority="high"):
+        waiter = AsyncIO(wanted.result)
+    (run := m.started.get()).end.set()
+    assert run.rows == [2] and answers([waiter]) == [4]
+
+
 def test_a_model_that_may_loop_for_ever_keeps_nobody_waiting(held):
     m = held(is_steady=False)
     for _ in range(TURNS + 1):
