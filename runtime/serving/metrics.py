@@ -45,7 +45,7 @@ class MetricsCollector:
 
     def _families(self, work: str, label: str, sources: Mapping[str, HasStats]) -> Iterator[Any]:
         gauge, counter, labels = self._core.GaugeMetricFamily, self._core.CounterMetricFamily, [label, "priority"]
-        families = {
+        families: dict[str, Any] = {
             key: gauge(f"oarlock_{work}_{key}", f"The {work} {text}", labels=labels) for key, text in _GAUGES.items()
         }
         for key, text in _COUNTERS.items():

@@ -5,6 +5,8 @@ import copy
 import os
 import pickle
 import queue
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import CancelledError
@@ -325,3 +327,17 @@ def test_prometheus_scrapes_the_counts_under_any_label():
     assert own == {("oarlock_runs_ended_total", "finished"), ("oarlock_runs_running_seconds_total", None)}
     assert {s.labels["priority"] for s in samples if s.value} == {"high"}
     assert {s.labels["pool"] for s in samples if s.name == "oarlock_tasks_queued"} == {"own"}
+
+
+@pytest.mark.parametrize("options", ["batching=True", "max_queued=100"])
+def test_calls_that_still_wait_at_exit_are_run(options, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(LOOKUP)
+    script = f"""
+import os, numpy as np
+from oarlock.runtime import Predictor
+predictor = Predictor("model.onnx", {options})
+for _ in range(50):
+    predictor.submit([np.zeros((1, 20000), np.int64)]).add_done_callback(lambda f: f.result() and os.write(1, b"."))
+"""
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=100)
+    assert (ended.stdout, ended.stderr) == (b"." * 50, b"")
