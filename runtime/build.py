@@ -88,6 +88,8 @@ def _prepare(graph: Graph, options: Options) -> None:
 
 
 def _pick(graph: Graph, options: Options) -> dict[Place, int]:
+    if not options.places:
+        return {}
     with importing():
         from .passes.pick import pick_kernels
     return dict(pick_kernels(graph, options.places))

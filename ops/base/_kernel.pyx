@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from ._row_major import row_major
 from .errors import OperandError
 
 DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool", "uint8", "int8", "int16", "float16", "float64")))
@@ -64,7 +65,9 @@ cdef class PackedMatrices:
         """`matrices` is [count, depth, cols]. Integers may have float32 `scales`, of [count, cols]."""
         count, depth, cols = matrices.shape
         cdef const Multiplier* multiplier = isa.multiplier(arithmetic, cols)
-        matrices = np.ascontiguousarray(matrices, ARITHMETICS[arithmetic][1])
+        # Floats are packed from either order.
+        cdef bint by_columns = arithmetic == "float32" and matrices.swapaxes(1, 2).flags.c_contiguous and cols > 1 < depth
+        matrices = row_major(matrices.swapaxes(1, 2) if by_columns else matrices, ARITHMETICS[arithmetic][1])
         if matrices.dtype.kind == "i" and depth % 4:
             matrices = np.pad(matrices, [(0, 0), (0, -depth % 4), (0, 0)])
         self.first = multiplier.plan(depth, cols)
@@ -72,7 +75,7 @@ cdef class PackedMatrices:
         cdef size_t index, each = matrices[0].nbytes
         self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
         cdef char* target = array_data(self.memory)
-        cdef Matrix matrix = Matrix(NULL, cols, 1, NULL)
+        cdef Matrix matrix = Matrix(NULL, 1, depth, NULL) if by_columns else Matrix(NULL, cols, 1, NULL)
         for index in range(count):
             matrix.numbers = source + index * each
             if scales is not None:

@@ -95,6 +95,8 @@ class KernelEntry(NamedTuple):
 
 @dataclass(eq=False)
 class Op:
+    """A primitive: its meaning, its traits and its kernels."""
+
     name: str
     reference: Callable[..., np.ndarray]
     rule: Callable[..., Any]  # rule(**attrs) holds the native shape rule

@@ -4,6 +4,7 @@ from ..base._kernel cimport *
 from ._late_filter cimport await_filter, filter_scratch
 from ._window cimport check_image, count_windows, window_axis, read_slide, rows_under
 
+from ..base._row_major import row_major
 from ..base.errors import OperandError
 
 
@@ -19,7 +20,8 @@ cdef class ConvRule(Weighted):
         groups, planar = self.groups, self.planar
 
         def by_group(w):
-            return (w.transpose(2, 0, 1, 3) if planar else w).reshape(-1, groups, w.shape[3] // groups).swapaxes(0, 1)
+            filters = w if w.shape[:2] == (1, 1) else row_major(w.transpose(2, 0, 1, 3) if planar else w)
+            return filters.reshape(-1, groups, w.shape[3] // groups).swapaxes(0, 1)
 
         return self.pack_weights(w, ("direct", groups, planar), by_group, isa, store)
 

@@ -1,12 +1,15 @@
 """Convolution of stride 1 by Winograd's method, and where that pays."""
 
-from libc.string cimport memset
+cimport cython
+from libc.string cimport memcpy, memset
 
 from ._conv cimport ConvRule
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
 
 import numpy as np
+
+from ..base._row_major import row_major
 
 # Those of simd/winograd.c, with the scaling that is left to the filter there.
 _POINTS = np.array([0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)])
@@ -19,6 +22,8 @@ cdef enum:
     # Once transformed. Those are of full precision, so a filter of half precision may make only a few.
     MOST_WEIGHTS = 36 * 512 * 512
     FEW_WEIGHTS = 36 * 128 * 128
+    MOST_TAPS = 5
+    RUN = 64  # filters that are transformed at a time
 
 
 cdef inline Tiling tiling(ptrdiff_t taps, ptrdiff_t dilation, ptrdiff_t length) noexcept nogil:
@@ -67,21 +72,58 @@ def cost_ratio(window, x, w):
     return min(costs.values()) / costs[1, 1]
 
 
-def _transform_rows(w, taps):
-    """[size, ...] as [points, pieces, ...]. The last piece is padded with zeros."""
+cdef const double[:, ::1] at_points(taps):
+    """What turns a piece of the window into its values at the points, along one axis."""
     if taps == 1:
-        return w[None]
-    at_points = np.vstack([np.vander(_POINTS, taps, increasing=True) / _SCALES[:, None], np.eye(taps)[-1]])
-    if len(w) % taps:
-        w = np.concatenate([w, np.zeros((taps - len(w) % taps, *w.shape[1:]))])
-    pieces = np.ascontiguousarray(w, float).reshape(len(w) // taps, taps, -1)
-    return np.einsum("at,ptc->apc", at_points, pieces).reshape(6, -1, *w.shape[1:])  # BLAS would wake its own threads
+        return np.ones((1, 1))
+    return np.vstack([np.vander(_POINTS, taps, increasing=True) / _SCALES[:, None], np.eye(taps)[-1]])
 
 
-def _transform(w, row_taps, col_taps):
-    """A matrix for each plane."""
-    planes = _transform_rows(np.moveaxis(_transform_rows(w, row_taps), 2, 0), col_taps).transpose(2, 0, 3, 1, 4, 5)
-    return planes.astype(np.float32, "C").reshape(planes.shape[0] * planes.shape[1], -1, w.shape[3])
+cdef inline void combine(const double* factors, size_t taps, const double* terms, size_t stride, double* sums) noexcept nogil:
+    cdef double total[RUN]
+    cdef size_t tap, i
+    memset(total, 0, sizeof(total))
+    for tap in range(taps):
+        for i in range(RUN):
+            total[i] += factors[tap] * terms[tap * stride + i]
+    memcpy(sums, total, sizeof(total))
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+def _transform(w, size_t row_taps, size_t col_taps):
+    """A matrix for each plane, computed in float64. The last piece along each axis is padded with zeros."""
+    cdef const double[:, ::1] down = at_points(row_taps), across = at_points(col_taps)
+    cdef size_t rows = w.shape[0], cols = w.shape[1], count = w.shape[2] * w.shape[3]
+    cdef size_t row_pieces = ceil_div(rows, row_taps), col_pieces = ceil_div(cols, col_taps)
+    cdef const float[:, :, ::1] source = row_major(w, np.float32).reshape(rows, cols, count)
+    result = np.empty((len(down), len(across), row_pieces * col_pieces, count), np.float32)
+    cdef float[:, :, :, ::1] planes = result
+    cdef double window[MOST_TAPS][MOST_TAPS][RUN]
+    cdef double line[MOST_TAPS][RUN]
+    cdef double point[RUN]
+    cdef float rounded[RUN]
+    cdef size_t piece, run, first, length, top, left, row, col, a, b, i
+    with nogil:
+        for piece in range(row_pieces * col_pieces):
+            top, left = piece // col_pieces * row_taps, piece % col_pieces * col_taps
+            memset(window, 0, sizeof(window))
+            for run in range(ceil_div(count, RUN)):
+                first = run * RUN
+                length = min(<size_t>RUN, count - first)
+                for row in range(min(row_taps, rows - top)):
+                    for col in range(min(col_taps, cols - left)):
+                        for i in range(length):
+                            window[row][col][i] = source[top + row, left + col, first + i]
+                for a in range(down.shape[0]):
+                    for col in range(col_taps):
+                        combine(&down[a, 0], row_taps, window[0][col], MOST_TAPS * RUN, line[col])
+                    for b in range(across.shape[0]):
+                        combine(&across[b, 0], col_taps, line[0], RUN, point)
+                        for i in range(RUN):
+                            rounded[i] = <float>point[i]
+                        memcpy(&planes[a, b, piece, first], rounded, length * sizeof(float))
+    return result.reshape(len(down) * len(across), -1, w.shape[3])
 
 
 cdef class WinogradConv(ConvRule):

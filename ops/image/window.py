@@ -10,6 +10,8 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Window:
+    """How a filter or a pool slides over an image."""
+
     size: Pair
     stride: Pair = (1, 1)
     pads: tuple[Pair, Pair] = ((0, 0), (0, 0))  # (top, bottom), (left, right)

@@ -6,6 +6,7 @@ number of ordinary size is added to it.
 """
 
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -106,4 +107,10 @@ def _drowns(node: Node) -> bool:
 def _holds_denormals(x: Value, store: WeightStore) -> bool:
     if x.const is None or x.dtype != np.float32:
         return False
-    return store.get(x.const, "denormals", lambda array: bool(((np.abs(array) < _LEAST_NORMAL) & (array != 0)).any()))
+    return store.get(x.const, "denormals", _has_denormal)
+
+
+def _has_denormal(array: np.ndarray) -> bool:
+    """In pieces, which stay in the cache."""
+    pieces: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 14)
+    return any(((np.abs(piece) < _LEAST_NORMAL) & (piece != 0)).any() for piece in pieces)

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from ..graph.ir import Node
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Step:
+    """One instruction of the executor."""
+
     action: Action
     inputs: list[int]  # slots; ~i is constant i
     output: int  # a slot, or the step to jump to
@@ -40,7 +42,7 @@ class Constant(NamedTuple):
     array: np.ndarray | None  # None where the kernel holds its own packed copy
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Steps:
     """All that the executor needs of a plan."""
 

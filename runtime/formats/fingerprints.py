@@ -54,8 +54,10 @@ class Fingerprint:
         return self.digest
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Reads:
+    """Of one load."""
+
     cheap_bytes: int
     files: list[Fingerprint] = field(default_factory=list)
     seen: set[tuple[Path, Status]] = field(default_factory=set)  # external data is opened for each tensor

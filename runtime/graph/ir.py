@@ -272,12 +272,13 @@ class Graph:
         self._current.nodes.append(node)
         self._made.append(node)
 
-    def free_unused(self) -> None:
+    def free_unused(self) -> set[Node]:
         """A node and its output refer to each other, so its weights would otherwise wait for the garbage collector."""
         used = list(self.main.walk())
-        self._disown(set(self._made).difference(used))
+        self._disown(unused := set(self._made).difference(used))
         self._made = used
         self._folder.forget_results()
+        return unused
 
     def free_all(self) -> None:
         """A compiled model may keep nodes, but never asks a value for its producer."""

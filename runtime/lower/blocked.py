@@ -26,7 +26,7 @@ def derived(e: Emitter, array: np.ndarray, form: Hashable, make: Callable[[np.nd
     return e.graph.weights.get(array, form, counted)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Codes:
     """A tensor of small integers."""
 

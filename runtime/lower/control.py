@@ -25,7 +25,7 @@ class _Clash(ModelError):
     """No type holds both of two items."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _Type:
     """Of a tensor, or of those in an array. A dim of -1 may be anything; any other negative dim names a size."""
 

@@ -16,7 +16,7 @@ from ..graph.ir import Value
 from .emit import END, Emitter
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Direction:
     cell: Cell
     input_weights: Value  # [gates * size, inputs]

@@ -1,35 +1,23 @@
 """Rewrites a graph into one that gives the same answers faster. Constants fold as nodes are added, in ir.py."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...ops.base.registry import Op
 from ...ops.image.conv import conv, conv_transpose
+from ...ops.linear.attention import attention as attend
 from ...ops.linear.matmul import dense, matmul
 from ..choices import DEFAULT_PASSES
 from ..graph.check import check
 from ..graph.ir import Graph, Node, Value
 from ..late_imports import importing
-from . import (
-    attention,
-    blocked,
-    combine,
-    decoders,
-    directions,
-    epilogues,
-    half_precision,
-    layout,
-    merge,
-    narrow,
-    recognition,
-)
+from . import attention, combine, decoders, directions, epilogues, layout, merge, recognition
 from .defer import defer_large_images
 from .equal_sizes import settle_sizes
 from .hoist import hoist_invariants
 from .rewrite import Rewriter, Rule, producer
-from .unread import skip_unread_rows
 
 
 def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
@@ -66,21 +54,37 @@ def _stages(graph: Graph, passes: Sequence[str], on_cpu: bool, is_quantized: boo
     stages = [PASSES[name] for name in passes if on_cpu or name != "attention"]
     if is_quantized:
         with importing():
-            from . import quantized
+            from . import blocked, quantized
         stages = [rules + quantized.RULES for rules in stages]
         stages.append((quantized.PRODUCTS + blocked.AS_CODES) * on_cpu + quantized.AS_FLOATS)
-    if not on_cpu:
-        stages.append(half_precision.AS_FLOATS)
-    if not on_cpu and any(node.attrs.get("blocks") for node in graph.main.walk()):
+    if on_cpu:
+        return stages
+    with importing():
+        from . import blocked, half_precision
+    stages.append(half_precision.AS_FLOATS)
+    if any(node.attrs.get("blocks") for node in graph.main.walk()):
         stages.append(blocked.AS_FLOATS)
     return stages
 
 
 def _precision_rules(precision: str, is_quantized: bool) -> list[Rule]:
     """The author of a quantised file has chosen what stays float."""
+    with importing():
+        from . import blocked, half_precision, narrow
     if precision == "float16":
         return half_precision.RULES
     return ([] if is_quantized else narrow.rules(precision)) + blocked.IN_BYTES * (precision == "int8")
+
+
+def _has_rows_to_skip(graph: Graph) -> bool:
+    """Only the rows of sequences are, and only to spare a product."""
+    return any(node.op in (dense, attend) and node.output.rank > 2 for node in graph.main.nodes)
+
+
+def _run_stages(graph: Graph, stages: Iterable[list[Rule]]) -> None:
+    rewriter = Rewriter(graph)
+    for rules in stages:
+        rewriter.run(rules)
 
 
 def optimize(
@@ -90,14 +94,16 @@ def optimize(
     is_quantized = any(map(_is_quantized, graph.main.walk()))
     with np.errstate(all="ignore"):  # weights may hold anything
         # Even with no rules, what is unused is removed.
-        for rules in _stages(graph, passes, on_cpu, is_quantized) or [[]]:
-            Rewriter(graph, rules).run()
+        _run_stages(graph, _stages(graph, passes, on_cpu, is_quantized) or [[]])
         if on_cpu and "attention" in passes:
-            for name in passes if settle_sizes(graph) else ():
-                Rewriter(graph, PASSES[name]).run()
-            skip_unread_rows(graph)
+            if settle_sizes(graph):
+                _run_stages(graph, [PASSES[name] for name in passes])
+            if _has_rows_to_skip(graph):
+                with importing():
+                    from .unread import skip_unread_rows
+                skip_unread_rows(graph)
         if on_cpu and precision != "float32":
-            Rewriter(graph, _precision_rules(precision, is_quantized)).run()
+            Rewriter(graph).run(_precision_rules(precision, is_quantized))
     if passes:
         hoist_invariants(graph.main)
         defer_large_images(graph.main)

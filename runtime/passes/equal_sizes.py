@@ -56,7 +56,7 @@ def settle_sizes(graph: Graph) -> bool:
         x.node = view = Node(reshape, [source, *sizes, graph.fixed_size(x.dims[2])], {}, split.origin, [x])
         nodes.insert(at + 1, view)
         # Made afresh, it has the new sizes, and so has all that follows.
-        Rewriter(graph, [Rule((reshape,), lambda g, node: g.like(node) if node is view else None)]).run()  # noqa: B023
+        Rewriter(graph).run([Rule((reshape,), lambda g, node: g.like(node) if node is view else None)])  # noqa: B023
         return True
     return False
 

@@ -103,8 +103,8 @@ def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
     """f(T(a), b) == T(f(a, inverse T(b))), where that makes no operand move its data."""
     transposed = [x for x in node.inputs if x.rank == node.output.rank and _order_of(x)]
     # The largest first: a transposed gate of [N, C, 1, 1] says little about the layout of its image.
-    for candidate in sorted(transposed, key=lambda x: x.dims.count(1))[:1]:
-        order = _order_of(candidate) or ()
+    if transposed:
+        order = _order_of(min(transposed, key=lambda x: x.dims.count(1))) or ()
         if all(_permutes_freely(x, _inverse(order)) for x in node.inputs):
             axis = {"axis": order[node.attrs["axis"]]} if node.op is concat else {}
             result = g.like(node, *(_permuted(g, x, _inverse(order)) for x in node.inputs), **axis)
@@ -257,9 +257,11 @@ def _row_image(value: Value) -> Value | None:
 @rule(RULES, unary, binary)
 def _on_row_image(g: Rewriter, node: Node) -> Value | None:
     """What follows a convolution along one axis is done on its image, where an epilogue can take it."""
+    if node.output.rank != 3:
+        return None
     varying = [x for x in node.inputs if x.const is None]
     fusable = any(_row_image(x) and g.sole(x, reshape) for x in varying)
-    if node.output.rank != 3 or not varying or not (fusable or all(map(_row_image, varying))):
+    if not varying or not (fusable or all(map(_row_image, varying))):
         return None
 
     def resized(x: Value, axes: Sequence[int | None]) -> Value:

@@ -11,18 +11,22 @@ from .sizes import postpone_sizes
 
 MAX_SWEEPS = 16  # real models settle in three or four; stopping early only leaves a graph less optimised
 _Uses = defaultdict[Value, int]
+_Signature = frozenset[Hashable]  # which, unlike a tuple, keeps its hash
 
 
 class Rewriter:
-    """What a rule sees. Nodes are visited in order, so a node's producers have already been rewritten."""
+    """What a rule sees. Nodes are visited in order, so a node's producers have already been rewritten.
 
-    def __init__(self, graph: Graph, rules: Iterable["Rule"]) -> None:
+    It remembers what it has found from one `run` to the next, so nothing else may change the graph in between.
+    """
+
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.constant = graph.rewritten
-        self._rules: dict[object, list[Rule]] = {}
-        for each in rules:
-            for op in each.ops:
-                self._rules.setdefault(op, []).append(each)
+        self._rules: dict[object, list[Rule]] = {}  # by op
+        self._untried: dict[object, list[Rule]] = {}  # those of them that have not declined
+        self._declined: set[Rule] | None = None  # at every node of the graph as it now is; None if that is untidy
+        self._signature_of: dict[Node, _Signature | None] = {}
         self._uses: _Uses = defaultdict(int)
         self._replaced: dict[Value, Value] = {}
         self._local: set[Node] | None = None  # the nodes of the region that is being swept, if it is a nested one
@@ -67,11 +71,17 @@ class Rewriter:
         self.graph.origin = outer
         return result
 
-    def run(self) -> None:
+    def run(self, rules: Sequence["Rule"] = ()) -> None:
+        """Even with no rules, what is unused or repeated is removed."""
+        self._rules = _by_op(rules)
         for _ in range(MAX_SWEEPS):
-            self._tidy()
-            self._replaced = {}
-            self._sweep(self.graph.main, None)
+            declined, self._replaced = self._declined, {}
+            self._untried = _by_op(each for each in rules if each not in (declined or ()))
+            if declined is None:
+                self._tidy()
+            if declined is None or any(node.op in self._untried for node in self.graph.main.walk()):
+                self._sweep(self.graph.main, None)
+            self._declined = None if self._replaced else {*(declined or ()), *rules}
             if not self._replaced:
                 return
         _prune(self.graph.main, defaultdict(int))
@@ -79,9 +89,9 @@ class Rewriter:
     def _tidy(self) -> None:
         main, self._uses = self.graph.main, defaultdict(int)
         reads_sizes = _prune(main, self._uses)
-        self.graph.free_unused()
-        if reads_sizes:
-            postpone_sizes(main)
+        for node in self.graph.free_unused():
+            self._signature_of.pop(node, None)  # which would keep its weights
+        if reads_sizes and postpone_sizes(main, self._uses):
             self._uses = defaultdict(int)
             _prune(main, self._uses)
 
@@ -89,16 +99,17 @@ class Rewriter:
         outer = self._local, self._signatures
         self._local, self._signatures = local, []
         nodes, region.nodes = region.nodes, []
-        kept, replaced, uses = region.nodes, self._replaced, self._uses
+        kept, replaced, uses, signatures = region.nodes, self._replaced, self._uses, self._signature_of
         for node in nodes:
             before = node.inputs
-            if replaced:
+            if not replaced.keys().isdisjoint(before):
                 node.inputs = [replaced.get(value, value) for value in before]
+            if before is not node.inputs or node not in signatures:
+                signatures[node] = _signature(node.op, node.inputs, node.attrs)
             for inner in node.regions:
                 with self.graph.inside(inner):
                     self._sweep(inner, set(inner.nodes))
-            self.graph.origin, emitted = node.origin, len(kept)
-            signature = _signature(node.op, node.inputs, node.attrs)
+            self.graph.origin, emitted, signature = node.origin, len(kept), signatures[node]
             result = (signature and self._earlier(signature)) or self._rewrite(node, before)
             if result is None:
                 if signature:
@@ -122,11 +133,11 @@ class Rewriter:
         self._local, self._signatures = outer
 
     def _rewrite(self, node: Node, before: list[Value]) -> Value | None:
-        for each in self._rules.get(node.op, ()):
+        for each in (self._rules if self._replaced else self._untried).get(node.op, ()):
             result = each.apply(self, node)
             if result is not None:
                 return result
-        if before == node.inputs:
+        if before is node.inputs:
             return None
         # What is newly known about an input may sharpen the output's type, or fold it.
         for old, new in zip(before, node.inputs):
@@ -155,19 +166,27 @@ def rule(rules: list[Rule], *ops: Op) -> Callable[[Callable[[Rewriter, Node], Va
     return lambda apply: rules.append(Rule(ops, apply))
 
 
+def _by_op(rules: Iterable[Rule]) -> dict[object, list[Rule]]:
+    table: dict[object, list[Rule]] = {}
+    for each in rules:
+        for op in each.ops:
+            table.setdefault(op, []).append(each)
+    return table
+
+
 def producer(value: Value, *ops: Op) -> Node | None:
     node = value.node
     return node if node and node.op in ops else None
 
 
-def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> tuple[Hashable, ...] | None:
+def _signature(op: object, inputs: Sequence[Value], attrs: Attrs) -> _Signature | None:
     """Equal for nodes that are known to give equal results; None for an op that is not pure."""
     if op is size:
-        return size, inputs[0].dims[attrs["axis"]]
+        return frozenset([size, inputs[0].dims[attrs["axis"]]])
     if not isinstance(op, Op) or not op.pure:
         return None
     operands = [x if x.const is None or x.const.size > 8 else (x.dtype, x.dims, x.const.tobytes()) for x in inputs]
-    return op, *operands, *(sorted(attrs.items()) if len(attrs) > 1 else attrs.items())
+    return frozenset([(op, *operands), *attrs.items()])
 
 
 def _prune(region: Region, uses: _Uses) -> bool:

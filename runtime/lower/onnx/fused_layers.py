@@ -2,7 +2,7 @@
 
 from ...graph.ir import Value
 from .convolution import CONV_ATTRS
-from .op import LOWERINGS, OnnxOp, at_least, lowers
+from .op import OnnxOp, at_least, lowering_of, lowers
 from .sizes import Tracer
 
 # Each activation, with the attributes that its activation_params stand for.
@@ -34,9 +34,9 @@ def _gemm(e: Tracer, op: OnnxOp) -> Value:
         raise op.error("attribute activation is missing")
     kind, names = op.word("activation", _AFTER_GEMM), ("alpha", "beta", "gamma")
     attrs = {name: op.real(f"activation_{name}", 0) for name in names if op.has(f"activation_{name}")}
-    if needless := attrs.keys() - LOWERINGS[kind].attrs:
+    if needless := attrs.keys() - lowering_of(kind).attrs:
         raise op.refuse(f"activation_{min(needless)}")
-    if missing := LOWERINGS[kind].attrs - attrs.keys():
+    if missing := lowering_of(kind).attrs - attrs.keys():
         raise op.error(f"attribute activation_{min(missing)} is missing")
     return op.part(kind, op.part("Gemm", 0, 1, 2), **attrs)
 

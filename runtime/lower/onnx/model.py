@@ -6,7 +6,6 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,11 @@ from ...graph.guesses import Answers
 from ...graph.ir import Call, Graph, Value
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
-from ..discover import import_modules
 from ..guessing import after_checks
 from ..quantized import expanded
 from . import bfloat16, strings, unsigned
-from .blocked import StoredNibbles
 from .containers import guarded
+from .families import import_lowerings
 from .held import Held
 from .op import CUSTOM, LOWERINGS, OnnxOp
 from .open_ports import for_call, outline, overridable
@@ -33,16 +31,11 @@ from .sizes import Tracer
 from .unsigned_shorts import UnsignedShorts, stored_shorts
 
 NEWEST_OPSET = 29
-# Most models need no other families of ops, and importing those would add a twentieth to a first load.
-_COMMON = [
-    *("activations", "arithmetic", "convolution", "filling", "indexing", "normalization"),
-    *("pooling", "products", "reductions", "reshaping", "resizing"),
-]
 
 
 def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
-    with importing():
-        _import_lowerings(model)
+    bodies = [model.graph, *(function.body for function in model.functions.values())]
+    import_lowerings({node.type for body in bodies for node in body.walk()} - CUSTOM.keys())
     _check_support(model)
     declared = Counter(port.name for port in model.graph.inputs)
     for port in model.graph.inputs:
@@ -73,13 +66,6 @@ def _lower_ranked(model: Model, answers: Answers = ()) -> Graph:
     return graph
 
 
-def _import_lowerings(model: Model) -> None:
-    for family in _COMMON:
-        import_module(f".{family}", __package__)
-    if not all(node.type in LOWERINGS for node in model.graph.walk()):
-        import_modules(__package__)
-
-
 def _reachable(model: Model) -> Iterator[tuple[NodeDesc, int]]:
     """Each node but calls and users' ops, with its opset. A function's nodes come once, and only if it is called."""
     pending, seen = [(model.graph, model.opset)], set()
@@ -107,7 +93,8 @@ def _check_support(model: Model) -> None:
         if not lowering or (opset < lowering.since and "." not in node.type):  # other domains have their own opsets
             ops[f"{node.type} of opset {opset}" if lowering else node.type] += 1
             continue
-        attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
+        if not lowering.attrs.issuperset(node.attrs):
+            attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
         for code in map(node.attrs.get, bfloat16.DTYPE_ATTRS):
             if isinstance(code, int) and code not in (0, BFLOAT16, *DTYPES) and unsigned.cast_target(node) is None:
                 types.setdefault(dtype_name(code), "".join(node.outputs[:1]))
@@ -122,6 +109,8 @@ def _check_support(model: Model) -> None:
 
 def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
     if isinstance(tensor, Nibbles):
+        with importing():
+            from .blocked import StoredNibbles
         return StoredNibbles(name, tensor)
     if tensor.dtype == object:
         return strings.stored(e, name, tensor)
@@ -132,7 +121,7 @@ def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
     return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else unsigned.stored(e, name, tensor)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Scope:
     """What the nodes of one graph can see."""
 
@@ -176,11 +165,12 @@ class _Scope:
         origin = e.graph.origin = f"{node.type} {output!r}" + (f" (node {node.name!r})" if named else "")
         if not next(self.budget, 0):
             raise ModelError(f"{origin}: a model is limited to {MAX_OPS:,} ops, with its functions expanded")
-        for name in node.inputs:
-            if name and name not in self.values:
-                raise ModelError(f"{origin}: reads {name!r}, which nothing computes")
-        operands = [self.values[name] if name else None for name in node.inputs]
-        node = replace(node, attrs=dict(self._resolved(node.attrs)))
+        try:
+            operands = [self.values[name] if name else None for name in node.inputs]
+        except KeyError as error:
+            raise ModelError(f"{origin}: reads {error.args[0]!r}, which nothing computes") from None
+        if Reference in map(type, node.attrs.values()):
+            node = replace(node, attrs=dict(self._resolved(node.attrs)))
         if node.type not in LOWERINGS and node.type not in CUSTOM:
             results = self._call(e, node, operands)
         elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):

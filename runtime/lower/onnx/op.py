@@ -16,6 +16,7 @@ from ...graph.ir import Value
 from ..emit import Size
 from ..quantized import StoredWeights, expanded
 from .containers import Container
+from .families import import_lowerings
 from .sizes import Tracer
 
 T = TypeVar("T")
@@ -24,8 +25,10 @@ LowerGraph = Callable[[Tracer, GraphDesc, Sequence[Value]], list[Value]]
 COUNTS = range(1, 2**31)  # of groups, heads and the like, which no axis outnumbers
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Lowering:
+    """Its fields are the arguments of `lowers`."""
+
     translate: Translate
     attrs: frozenset[str]
     since: int
@@ -47,6 +50,13 @@ def lowers(*types: str, attrs: str = "", since: int = 1, own_types: bool = False
         return translate
 
     return register
+
+
+def lowering_of(kind: str) -> Lowering:
+    """For a lowering that builds on another, whose op the model may not hold."""
+    if kind not in LOWERINGS:
+        import_lowerings([kind])
+    return LOWERINGS[kind]
 
 
 class OnnxOp:
@@ -76,7 +86,7 @@ class OnnxOp:
         given = [self.unexpanded(x, Value) if isinstance(x, int) else x for x in operands]
         desc = replace(self._desc, type=kind, inputs=names, attrs=attrs or self._desc.attrs)
         view = OnnxOp(self._e, desc, given, self.opset, self.lower_graph)
-        results = LOWERINGS[kind].translate(self._e, view)
+        results = lowering_of(kind).translate(self._e, view)
         view.check_all_read()
         return results if isinstance(results, Value) else results[0]
 

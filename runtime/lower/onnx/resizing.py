@@ -40,7 +40,7 @@ _NATIVE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _Axis:
     """The Values are float32 vectors of one element."""
 

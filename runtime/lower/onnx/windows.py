@@ -13,7 +13,7 @@ _LARGEST = 65536
 _MOST_TAPS = 256  # where each one costs nodes of its own
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Slide:
     """A window along one axis."""
 

@@ -24,7 +24,7 @@ def skip_unread_rows(graph: Graph) -> None:
         elif tail := editor.stretch_before(end):
             move_back(editor, end, tail, skip_pads_before_pick(editor, bounds, end, tail))
     if editor.finish():
-        Rewriter(graph, []).run()
+        Rewriter(graph).run()
 
 
 def _may_end_stretch(node: Node) -> bool:

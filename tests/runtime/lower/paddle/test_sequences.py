@@ -148,7 +148,7 @@ def test_two_directions_over_the_same_sequences_become_one_layer(same_offsets):
             given = offsets[0 if same_offsets else index]
             layers.append(graph.add(recur_packed, gates, state, bias, given, cells=(Cell("gru", bool(index)),)))
         graph.output("y", graph.add(concat, *layers, axis=1))
-        Rewriter(graph, rules).run()
+        Rewriter(graph).run(rules)
         return len(graph.main.nodes), CpuModel(graph).run([f32(7, 4), np.array([0, 2, 7]), np.array([0, 4, 7])])[0]
 
     (_, expected), (nodes, y) = build([]), build(directions.RULES)
