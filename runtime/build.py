@@ -103,6 +103,8 @@ def _is_steady(graph: Graph) -> bool:
 
 
 def _pick(graph: Graph, options: Options) -> dict[Place, int]:
+    if not options.places:
+        return {}
     with importing():
         from .passes.pick import pick_kernels
     return dict(pick_kernels(graph, options.places))
