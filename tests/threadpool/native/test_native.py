@@ -83,7 +83,7 @@ def chunks_on_every_lane(n):
 
 
 def test_the_table_matches_its_header():
-    assert api.version == 2
+    assert api.version == 3
     assert ThreadPool.GetInstance().stats()["cores"] == LANES == ThreadPool.GetInstance().num_threads
 
 
