@@ -16,6 +16,7 @@
 enum {
     MAX_UNITS = 1 << 30, /* a latch must be able to count them */
     FAN_OUT = 2,         /* helpers that one thread wakes at a time; they wake the rest */
+    MOST_SHARES = 64,    /* each costs the owner a cache line; helpers that are dealt none steal from their neighbours */
 };
 
 static size_t min(size_t a, size_t b) { return a < b ? a : b; }
@@ -149,6 +150,16 @@ static void deal(Board *board, const Job *job, unsigned first, unsigned end, con
     }
 }
 
+/* Keeps MOST_SHARES of the lanes at most, evenly spread and with the owner's first. Returns how many. */
+static int thin_out(int *lanes, int count)
+{
+    if (count <= MOST_SHARES)
+        return count;
+    for (int i = 1; i < MOST_SHARES; i++)
+        lanes[i] = lanes[i * count / MOST_SHARES];
+    return MOST_SHARES;
+}
+
 static void await_share(Share *share, Thread *self)
 {
     if (latch_is_open(&share->unfinished) || latch_spin(&share->unfinished, JOIN_SPIN))
@@ -179,7 +190,7 @@ static bool run_shared(const Job *job, Thread *self, unsigned first, unsigned en
     /* Helpers are likely to be busy with the outer loop, so a nested one is a single share that idle ones search out. */
     int lanes[MAX_PERMITS];
     lanes[0] = 0;
-    int dealt = 1 + (nested ? 0 : helpers_list_awake(lanes + 1, useful));
+    int dealt = nested ? 1 : thin_out(lanes, 1 + helpers_list_awake(lanes + 1, useful));
     board_note_lanes(board, lanes, dealt);
     deal(board, job, first, end, lanes, dealt);
 

@@ -49,7 +49,7 @@ def test_the_cost_of_a_loop_grows_slowly_with_the_cores(run, cpus):
     assert narrow.owner_lines <= 12 and narrow.wakes <= 2
     assert waking.wakes < 2 * cpus and waking.most_wakes_by_one_thread <= 6
     assert wide.wakes == 0
-    assert cpus <= wide.owner_lines <= cpus + 10  # the share that it deals to each lane
+    assert 0 <= wide.owner_lines - min(cpus, 64) <= 10  # the shares that it deals
     for cost in costs.values():
         assert cost.most_helper_lines <= 30 + 4 * math.log2(cpus)
 
