@@ -85,8 +85,11 @@ static void steal_while_useful(Thread *self)
     thread_enter_with_permit();
     Nanos give_up = clock_now() + STAND_IN_SPIN;
     for (; !permits_are_wanted() && clock_now() < give_up; cpu_relax())
-        if (task_steal_and_run(self))
+        if (task_steal_and_run(self)) {
+            if (permits_are_prioritised() && !permits_are_wanted())
+                thread_checkpoint(); /* higher work may have asked for a helper */
             give_up = clock_now() + STAND_IN_SPIN;
+        }
     thread_leave();
     thread_follow_priority(NULL);
     thieves_call_answered();

@@ -102,9 +102,17 @@ void spawn_queues_reset(void)
     memset(&thieves, 0, sizeof thieves);
 }
 
+static bool only_low_tasks_wait(void)
+{
+    Deque *best = permits_are_prioritised() ? spawn_queue_with_work(NULL, PRIORITY_LOW) : NULL;
+    return best && spawn_queue_priority(best) == PRIORITY_LOW;
+}
+
 __attribute__((noinline)) void thieves_call(void)
 {
-    if (!atomic_exchange_explicit(&thieves.called, true, RELAXED) && !helpers_recruit(FAN_OUT) && !stand_in_recruit())
+    if (atomic_exchange_explicit(&thieves.called, true, RELAXED))
+        return;
+    if ((only_low_tasks_wait() || !helpers_recruit(FAN_OUT)) && !stand_in_recruit())
         thieves_call_answered();
 }
 

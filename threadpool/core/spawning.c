@@ -54,8 +54,12 @@ static void run_stolen(Spawned *spawned, Thread *self)
 
 bool task_steal_and_run(Thread *self)
 {
-    int least_priority = self->helper_lane ? priority_at(self->priority) : PRIORITY_LOW;
+    int least_priority = PRIORITY_LOW;
+    if (self->helper_lane) /* it cannot give way inside a task, so it leaves low ones to the stand-ins, who can */
+        least_priority = priority_at(self->priority) == PRIORITY_HIGH ? PRIORITY_HIGH : PRIORITY_NORMAL;
     Deque *victim = spawn_queue_with_work(self->spawn_queue, least_priority);
+    if (victim && permits_are_prioritised() && spawn_queue_priority(victim) < least_priority)
+        return false; /* it was ranked by its last owner's priority */
     Spawned *spawned = victim ? deque_steal(victim) : NULL;
     if (!spawned)
         return false;

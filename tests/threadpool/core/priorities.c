@@ -62,17 +62,42 @@ static void lower_step(void *unused, int lane, size_t start, size_t stop)
     (void)ADD(&lower_steps, 1);
 }
 
-static void *lower_thread(void *loops)
+static void lower_steps_alone(void *unused)
+{
+    while (!finished) {
+        lower_step(NULL, 0, 0, 1);
+        api->checkpoint();
+        thieves_call_if_needed();
+    }
+}
+
+static void lower_task(void *unused)
+{
+    CHECK(!this_thread.helper_lane); /* or its lane would be lost to higher loops */
+    lower_steps_alone(NULL);
+}
+
+static void lower_loops(void *unused)
+{
+    while (!finished)
+        api->parallel_for(1000, 1, lower_step, NULL);
+}
+
+static void lower_tasks(void *unused)
+{
+    oarlock_task tasks[MAX_PERMITS];
+    for (int i = 1; i < permits.total; i++)
+        api->spawn(&tasks[i], lower_task, NULL);
+    lower_steps_alone(NULL);
+    for (int i = permits.total - 1; i > 0; i--)
+        api->join(&tasks[i]);
+}
+
+static void *lower_thread(void *work)
 {
     thread_follow_priority(fixed_priority(lower));
     api->enter();
-    while (!finished)
-        if (loops) {
-            api->parallel_for(1000, 1, lower_step, NULL);
-        } else {
-            lower_step(NULL, 0, 0, 1);
-            api->checkpoint();
-        }
+    ((oarlock_task_fn)work)(NULL);
     api->leave();
     return NULL;
 }
@@ -120,12 +145,12 @@ static void take_every_core(void)
     api->leave();
 }
 
-static void give_way(int threads, bool loops)
+static void give_way(int threads, oarlock_task_fn work)
 {
     pthread_t lower_threads[MAX_PERMITS + 1];
     finished = false;
     for (int i = 0; i < threads; i++)
-        lower_threads[i] = start(lower_thread, loops ? &finished : NULL);
+        lower_threads[i] = start(lower_thread, (void *)work);
     for (int round = 0; round < 2; round++) {
         while (PEEK(&permits.free) > 0 || holders_below(higher) < permits.total) /* lower work has every core, again */
             usleep(100);
@@ -143,9 +168,11 @@ void test_giving_way(void)
 {
     for (lower = PRIORITY_LOW; lower < PRIORITY_HIGH; lower++)
         for (higher = lower + 1; higher <= PRIORITY_HIGH; higher++) {
-            give_way(permits.total + 1, false);
-            give_way(permits.total, true);
-            give_way(1, true);
+            give_way(permits.total + 1, lower_steps_alone);
+            give_way(permits.total, lower_loops);
+            give_way(1, lower_loops);
+            if (lower == PRIORITY_LOW)
+                give_way(1, lower_tasks);
         }
 }
 
