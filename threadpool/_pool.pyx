@@ -21,6 +21,7 @@ import itertools
 import logging
 import math
 import operator
+import os
 import sys
 import threading
 import time
@@ -122,7 +123,7 @@ cdef class _Pool:
 
     @cython.final
     cdef inline int submit_task(self, _Future future) except -1:
-        if self.bound is not None:
+        if self.bound is not None and (not self.closed or self.owns_this_thread()):  # or else push() refuses it
             self.bound.admit(future, self)
         return self.push(future, False) if future.watchers is None else self.enqueue(future, False)
 

@@ -116,8 +116,11 @@ cdef class _Future:
         if PyFunction_Check(fn) and fn.__module__ == "asyncio.tasks":  # asyncio.wait needs a call on its event loop
             from oarlock.threadpool.tasks.awaiting import OnRunningLoop
             fn = OnRunningLoop(fn)
-        elif gevent_is_loaded() and self.current_state() < CANCELLED:
-            fn = greenlets.keep_on_this_thread(fn)
+        elif self.current_state() < CANCELLED:
+            if scopes_are_used:
+                fn = _InScope(fn)
+            if gevent_is_loaded():
+                fn = greenlets.keep_on_this_thread(fn)
         self._when_done(fn)
 
     def remove_done_callback(self, fn):

@@ -3,6 +3,7 @@
 # A scope takes in the terms of its parent as it is entered, so nothing walks up to read them. Only cancelling walks down.
 
 cdef object scope_numbers = itertools.count(1)
+cdef bint scopes_are_used = False
 
 
 @cython.final
@@ -26,6 +27,8 @@ cdef class scope(ScopeState):
     cdef object __weakref__
 
     def __cinit__(self, timeout=None, priority=None, *, name=None):
+        if timeout is not None and not hasattr(timeout, "__float__"):
+            raise TypeError(f"timeout is {timeout!r}; expected a number of seconds, or None")
         if timeout is not None and not timeout >= 0:
             raise ValueError(f"timeout is {timeout!r}; expected a number of seconds, or None")
         if priority is not None and priority not in PRIORITIES:
@@ -36,6 +39,8 @@ cdef class scope(ScopeState):
         self.terms.priority = PRIORITY_NORMAL if priority is None else PRIORITY_LOW + PRIORITIES.index(priority)
 
     def __enter__(self):
+        global scopes_are_used
+        scopes_are_used = True
         with cython.critical_section(self):
             if self.entered:
                 raise RuntimeError("a scope can be entered only once")
@@ -47,8 +52,15 @@ cdef class scope(ScopeState):
         return self
 
     def __exit__(self, kind, error, traceback):
-        token, self.token = self.token, None
-        reset_scope(token)
+        cdef scope innermost = this_scope()
+        try:
+            reset_scope(self.token)
+        except (TypeError, ValueError):  # it has no token, or one from another context
+            raise RuntimeError(f"{self.name} must be left once, by the thread or asyncio task that entered it") from None
+        self.token = None
+        # A generator's block can outlast the one round it. That one's scope must not come back, for nothing would end it.
+        if not self.holds(innermost):
+            set_scope(innermost)
 
     def __repr__(self):
         state = ("live", "cancelled", "expired")[<int>scope_stop(&self.terms)]
@@ -174,6 +186,28 @@ cdef inline scope this_scope():
     return <scope>current_scope()
 
 
+@cython.final
+cdef class _InScope:
+    """A done callback that runs in the scope that added it, or in none, whoever ends the future. It equals its function."""
+
+    cdef object fn
+    cdef scope owner
+
+    def __cinit__(self, fn):
+        self.fn, self.owner = fn, this_scope()
+
+    def __eq__(self, other):
+        return self.fn == other
+
+    def __call__(self, future):
+        token = None if this_scope() is self.owner else set_scope(self.owner)
+        try:
+            self.fn(future)
+        finally:
+            if token is not None:
+                reset_scope(token)
+
+
 cdef _Future follow_in_scope(_Future future, scope owner):
     """A future for a waiter to sleep on: it ends with `future`, or when the scope stops. Cancel it afterwards."""
     cdef _Future signal = new_future()
@@ -200,3 +234,18 @@ def _leave_scopes():
     """For a new thread, which from Python 3.14 may have its starter's context."""
     if this_scope() is not None:
         set_scope(None)
+
+
+def _free_multiprocessing_child():
+    """A process pool forks its workers during one request, and they then serve others. Only such a child runs this hook."""
+    if this_scope() is not None and (util := loaded_modules.get("multiprocessing.util")) is not None:
+        util.register_after_fork(scope, _start_afresh)
+
+
+def _start_afresh(_):
+    _leave_scopes()
+    if thread_priority() != PRIORITY_NORMAL:
+        thread_swap_priority(PRIORITY_NORMAL)
+
+
+os.register_at_fork(after_in_child=_free_multiprocessing_child)

@@ -148,3 +148,11 @@ def test_a_stages_error_reaches_the_end_of_the_pipeline(pool, ordered):
     inverses = pool.map(lambda n: 1 / n, range(-20, 20), buffersize=2, ordered=ordered)
     with pytest.raises(ZeroDivisionError):
         list(pool.map(abs, inverses, buffersize=2, ordered=ordered))
+
+
+@pytest.mark.parametrize("when_full", ["block", "raise"])
+def test_a_full_pool_that_is_shut_down_says_so_at_once(full, when_full):
+    pool, _, _ = full(when_full)
+    pool.shutdown(wait=False)
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(int)

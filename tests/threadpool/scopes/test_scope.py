@@ -5,6 +5,7 @@ import concurrent.futures
 import contextvars
 import ctypes
 import gc
+import itertools
 import json
 import random
 import threading
@@ -96,6 +97,19 @@ def test_it_flows_into(start):
     assert start() is None
 
 
+def test_a_callback_is_in_the_scope_that_added_it():
+    future, seen, removed = Future(), [], []
+    with scope() as adder:
+        future.add_done_callback(lambda _: seen.append(Async(where).result()))
+        future.add_done_callback(removed.append)
+    future.add_done_callback(lambda _: seen.append(Async(where).result()))
+    assert future.remove_done_callback(removed.append) == 1
+    with scope(timeout=0) as finisher:
+        future.set_result(None)
+        assert where() is finisher
+    assert seen == [adder, None] and not removed
+
+
 def test_nesting_takes_the_earlier_deadline_and_the_nearest_priority():
     with scope(timeout=100, priority="low") as outer, scope(timeout=1000) as inner, scope(10, "high") as last:
         assert 10 < inner.remaining <= 100 and last.remaining <= 10 < outer.remaining
@@ -132,9 +146,37 @@ def test_senseless_options_are_refused(options):
         scope(**options)
 
 
+def test_a_timeout_that_is_no_number_is_refused():
+    with pytest.raises(TypeError, match="timeout is 'high'"):
+        scope("high")
+
+
 def test_it_is_entered_once():
     with scope() as request, pytest.raises(RuntimeError, match="only once"), request:
         pass
+
+
+def test_it_is_left_once_and_where_it_was_entered():
+    with scope() as request, pytest.raises(RuntimeError, match="that entered it"):
+        contextvars.copy_context().run(request.__exit__, None, None, None)
+    assert scope.current() is None
+    with pytest.raises(RuntimeError, match="left once"):
+        request.__exit__(None, None, None)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_generators_that_end_in_any_order_leave_no_scope_behind(order):
+    def stream():
+        with scope(timeout=0):
+            yield
+
+    with scope() as outer:
+        streams = [stream() for _ in order]
+        for each in streams:
+            next(each)
+        for index in order:
+            streams[index].close()
+        assert scope.current() is outer
 
 
 def test_queued_work_is_dropped_after_the_block_with_no_waiter(occupied, doomed, caplog):
@@ -373,6 +415,22 @@ def test_a_forked_child_keeps_its_scope_and_its_deadlines(script):
             print(os.waitpid(child, 0)[1], left.result(), outer.cancelled)
     """
     assert script(code) == "0 None False"
+
+
+def test_a_process_pool_does_not_stay_in_the_scope_that_forked_it(script):
+    code = """
+        import multiprocessing
+        from oarlock.threadpool._pool import _thread_priority
+
+        def work():
+            return scope.current(), _thread_priority(), Async(abs, -1).result()
+
+        with scope(priority="low"):
+            processes = Async(multiprocessing.get_context("fork").Pool, 1).result()
+        with processes:
+            print(*processes.apply_async(work).get(20))
+    """
+    assert script(code) == "None normal 1"
 
 
 def test_a_distant_deadline_does_not_hold_up_exit(script):
