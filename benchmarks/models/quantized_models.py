@@ -34,6 +34,14 @@ def static(source: str, calibration: Feeds) -> bytes:
         return Path(folder, "out.onnx").read_bytes()
 
 
+def dynamic(source: str) -> bytes:
+    from onnxruntime import quantization
+
+    with tempfile.TemporaryDirectory() as folder:
+        quantization.quantize_dynamic(source, f"{folder}/out.onnx", per_channel=True, reduce_range=True)
+        return Path(folder, "out.onnx").read_bytes()
+
+
 def four_bits(source: str) -> bytes:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 

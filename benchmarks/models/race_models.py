@@ -65,6 +65,7 @@ def noise(shape: tuple[int, ...]) -> Feeds:
 MODELS = {
     **{name: ppocr(name) for name in ppocr_models.PADDLE},
     "MiniLM": Model(partial(published, "MiniLM"), tokens, 1e-4),
+    "seeded MiniLM": Model(partial(built, built_models.minilm), lambda shape: {"x": tokens(shape)["input_ids"]}, 1e-4),
     "ResNet-50": Model(partial(built, built_models.resnet50), noise, 1e-4),
     "Relu": Model(partial(built, built_models.relu), noise, 0),
 }
@@ -80,6 +81,7 @@ def qdq(name: str, sample: Call) -> Model:
 
 MODELS |= {
     "MiniLM int8": Model(partial(published, "MiniLM int8"), tokens, 0, "MiniLM"),
+    "seeded MiniLM int8": derived("minilm_int8", "seeded MiniLM", quantized_models.dynamic),
     "MiniLM 4-bit": derived("minilm_q4", "MiniLM", quantized_models.four_bits),
     "ResNet-50 QDQ": qdq("resnet50_qdq", RESNET),
     "det QDQ": qdq("det_qdq", DET),
