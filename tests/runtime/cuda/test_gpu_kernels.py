@@ -1,4 +1,6 @@
-"""Every GPU kernel against its numpy reference, when first queued and when replayed."""
+"""Every GPU kernel against its numpy reference, when first queued, when replayed, and from five threads."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,7 +16,9 @@ def test_kernel_matches_its_reference(name, gpu):
     for case in op.make_cases():
         graph, feeds = case_graph(op, case)
         model = compile_graph(graph, gpu)
-        for _ in range(2):
-            assert_matches(*model.run(feeds), expected(op, case), case_label(op, case))
+        wanted = expected(op, case)
+        with ThreadPoolExecutor(5) as threads:
+            for outputs in [model.run(feeds), model.run(feeds), *threads.map(model.run, [feeds] * 5)]:
+                assert_matches(*outputs, wanted, case_label(op, case))
         plans += "".join(model.lines)
     assert all(f"<{entry.name}/cuda>" in plans for entry in op.kernels if entry.device == "cuda")
