@@ -15,7 +15,7 @@ PYTEST := "$(BIN)/python" -m pytest -n $(JOBS) --maxprocesses 4 --dist loadfile 
 SLOW_SUITES := end_to_end soak threadpool/core ops/test_neon.py runtime/compat/test_clients.py \
 	runtime/lower/onnx/test_real_models.py
 
-.PHONY: demo test test-quick test-op sanitize fuzz soak lint docs bench bench-paddle bench-tasks check-all clean
+.PHONY: demo test test-quick test-op sanitize fuzz soak lint docs bench bench-scaling bench-paddle bench-tasks check-all clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/with-examples
@@ -55,6 +55,9 @@ docs: $(VENV)/with-docs
 
 bench: $(VENV)/with-bench
 	@"$(BIN)/python" benchmarks/models/race.py $(or $(ARGS),--docs docs/reference)
+
+bench-scaling: $(VENV)/with-bench $(VENV)/with-test
+	@"$(BIN)/python" benchmarks/models/scaling.py $(or $(ARGS),--docs docs/reference)
 
 bench-paddle: $(VENV)/with-bench $(PADDLES:=/ready)
 	@"$(BIN)/python" benchmarks/models/paddle_race.py $(PADDLES:=/bin/python) $(ARGS)

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 import ppocr_models
@@ -61,6 +62,8 @@ def load(contender: Contender) -> "Model":
     if contender.session_threads is not None:
         options.intra_op_num_threads = contender.session_threads or len(os.sched_getaffinity(0))
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    elif len(os.sched_getaffinity(0)) < (os.cpu_count() or 1):  # by default it pins threads outside the process's CPUs
+        options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(str(path), options)
     return lambda lines: session.run(None, {"x": lines})[0]
 
@@ -116,12 +119,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender and load (default: 5)")
     rounds = parser.parse_args().rounds
     ppocr_models.fetch()
-    processes = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in CONTENDERS}
-    answers = {name: processes[name].submit(start, contender).result() for name, contender in CONTENDERS.items()}
-    expected = answers["ONNX Runtime"]
+    contenders = {name: each for name, each in CONTENDERS.items() if find_spec(each.runtime)}
+    processes = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in contenders}
+    answers = {name: processes[name].submit(start, contender).result() for name, contender in contenders.items()}
+    first, expected = next(iter(answers.items()))
     for name, answer in answers.items():
         if not all(abs(got - wanted) < 5e-3 * max(expected) for got, wanted in zip(answer, expected, strict=True)):
-            sys.exit(f"{name} gives another answer than ONNX Runtime")
+            sys.exit(f"{name} gives another answer than {first}")
 
     turns: dict[tuple[str, int], list[tuple[float, float]]] = {}
     for _ in range(rounds):
