@@ -11,7 +11,7 @@ from .._pool import Async, _core_limit, blocking, scope
 from .binaries import version_numbers
 from .report import Library
 
-OLDEST, TOO_NEW = (1, 5), (2,)
+OLDEST, TOO_NEW = (1, 5), (1, 7)  # only private attributes say which call a batch is part of
 Outcome = tuple[Any, BaseException | None]
 
 
@@ -29,10 +29,6 @@ class Batches:
                 self._start_one()
                 self._free -= 1
 
-    def drop_queued(self) -> None:
-        with self._lock:
-            self._queued.clear()
-
     def _start_one(self) -> None:
         """joblib waits for ever for a batch that never calls back. So a task that its scope drops is replaced by one in
         no scope, which reports that."""
@@ -49,8 +45,10 @@ class Batches:
             batch, callback, context = self._queued.popleft()
         context.run(self._run, batch, callback)
 
-    def _run(self, batch: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
+    def _run(self, batch: Callable[[], Any], callback: Any) -> None:
         try:
+            if callback.parallel._aborting or callback.parallel._call_id != callback.parallel_call_id:
+                raise RuntimeError("the call has ended")  # joblib ignores this outcome
             if (own := scope.current()) is not None:
                 own.check()
             outcome: Outcome = batch(), None
@@ -67,7 +65,10 @@ def adopt(joblib: Any) -> Library:
         return Library("joblib", joblib.__version__, joblib.__file__, False, "this version is not known")
 
     class OarlockBackend(joblib.ParallelBackendBase):
+        """Under parallel_config one of these serves many a Parallel at once, so each keeps its own batches."""
+
         supports_retrieve_callback = uses_threads = supports_sharedmem = True
+        _serves_generators = False
 
         def effective_n_jobs(self, n_jobs: int | None) -> int:
             if n_jobs == 0:
@@ -75,12 +76,14 @@ def adopt(joblib: Any) -> Library:
             return 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(_core_limit() + 1 + n_jobs, 1)
 
         def configure(self, n_jobs: int | None = 1, parallel: Any = None, **_: Any) -> int:
-            self.parallel, most = parallel, self.effective_n_jobs(n_jobs)
-            self._batches = Batches(most)
+            most = self.effective_n_jobs(n_jobs)
+            parallel._oarlock_batches = Batches(most)
+            if parallel.return_generator:
+                self._serves_generators = True
             return most
 
-        def submit(self, func: Callable[[], Any], callback: Callable[[Outcome], None]) -> None:
-            self._batches.submit(func, callback)
+        def submit(self, func: Callable[[], Any], callback: Any) -> None:
+            callback.parallel._oarlock_batches.submit(func, callback)
 
         def retrieve_result_callback(self, out: Outcome) -> Any:
             result, error = out
@@ -88,12 +91,9 @@ def adopt(joblib: Any) -> Library:
                 raise error
             return result
 
-        def abort_everything(self, ensure_ready: bool = True) -> None:
-            self._batches.drop_queued()
-
         def retrieval_context(self) -> contextlib.AbstractContextManager[Any]:
             # A generator keeps the context open while its consumer computes, and may end on another thread.
-            return contextlib.nullcontext() if self.parallel.return_generator else blocking()
+            return contextlib.nullcontext() if self._serves_generators else blocking()
 
         def get_nested_backend(self) -> tuple[Any, None]:
             if self.nesting_level:
@@ -101,6 +101,4 @@ def adopt(joblib: Any) -> Library:
             return OarlockBackend(nesting_level=1), None
 
     joblib.register_parallel_backend("oarlock", OarlockBackend)
-    joblib.parallel.DEFAULT_THREAD_BACKEND = "oarlock"
-    detail = 'has the back end "oarlock", which prefer="threads" also gets'
-    return Library("joblib", joblib.__version__, joblib.__file__, True, detail)
+    return Library("joblib", joblib.__version__, joblib.__file__, True, 'has the back end "oarlock"')
