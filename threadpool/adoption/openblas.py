@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import platform
 import re
 from typing import Any
 
@@ -35,6 +36,8 @@ def adopt(path: str, library: ctypes.CDLL) -> Library:
         return Library("OpenBLAS", version, path, False, "it has no hook for its threads, which came in 0.3.28")
     if not OLDEST <= version_numbers(version)[:3] <= NEWEST:
         return Library("OpenBLAS", version, path, False, "this version is not known")
+    if platform.machine() != "x86_64":  # each processor has its own kernels, buffer sizes and threaded routines
+        return Library("OpenBLAS", version, path, False, "only its build for x86-64 is known")
     # Other builds have options that the hook mishandles, and that they do not report, such as CONSISTENT_FPCSR.
     if not (
         get_config.__name__.startswith("scipy_")

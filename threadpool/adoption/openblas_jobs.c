@@ -5,6 +5,7 @@
  * thread of OpenBLAS ever has, and brings scratch of ours. */
 #include "openblas_job.h"
 
+#include <fenv.h>
 #include <sys/mman.h>
 
 #define PATIENCE (20 * MILLISECOND)       /* short, as the caller holds locks that a permit's holder may wait for */
@@ -22,7 +23,8 @@ typedef struct {
     char *jobs;
     size_t job_size;
     int count;
-    void *serial; /* for a general product */
+    void *serial;        /* for a general product */
+    femode_t float_mode; /* the caller's rounding and flushing: our threads have those of whoever started them */
 } Call;
 
 typedef struct {
@@ -73,8 +75,13 @@ static void run_member(void *arg, int member)
     memcpy(&own, job_at(call, member), call->job_size);
     if (!own.job.scratch_a)
         own.job.scratch_a = scratch[member];
-    if (!call->serial || tiles_cut_loose(&own.job, member, call->serial, columns))
-        call->run_job(SLOT, &own, 0);
+    if (call->serial && !tiles_cut_loose(&own.job, member, call->serial, columns))
+        return;
+    femode_t before;
+    fegetmode(&before);
+    fesetmode(&call->float_mode);
+    call->run_job(SLOT, &own, 0);
+    fesetmode(&before);
 }
 
 static void run_tiles(void *call, int lane, size_t start, size_t stop)
@@ -113,6 +120,7 @@ static bool run_on_our_threads(Call *call)
     if (call->job_size > MAX_JOB_BYTES || !map_scratch(call))
         return false;
     fill_slot(call);
+    fegetmode(&call->float_mode);
     const Hooks *hooks = hooks_in(bridge_pool);
     Nanos patience = patience_unless_gil(PATIENCE);
     if (!call->serial)

@@ -1,12 +1,13 @@
 """numpy's and scipy's OpenBLAS on our threads."""
 
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.timeout(120)
+pytestmark = [pytest.mark.timeout(120), pytest.mark.skipif(platform.machine() != "x86_64", reason="it is left alone")]
 
 # Whole numbers make every product exact, and a random vector checks one without BLAS.
 CHECKS = """
@@ -116,6 +117,21 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
         rounds = {min(effort, 4) * (2 if blas_threads else 8)}
         on_threads(len(kinds), lambda kind: [kinds[kind](seed) for seed in range(rounds)])
         assert len(finished) == 2 * rounds and threads_named("oarlock-t")
+    """)
+
+
+def test_every_thread_rounds_as_the_caller_does(adopting):
+    """And not as the thread that happened to start it."""
+    adopting("""
+        import ctypes, numpy as np
+        adopt()
+        set_rounding, NEAREST, UPWARD = ctypes.CDLL("libm.so.6").fesetround, 0, 0x800
+        a = np.zeros((600, 600))
+        a[:, :2] = 1, 2.0**-40
+        for rounding in (UPWARD, NEAREST, UPWARD):
+            set_rounding(rounding)
+            for b in [a.T, a.T.copy()] * 3:
+                assert (a @ b == 1 + 2.0**-52 * (rounding == UPWARD)).all()
     """)
 
 
