@@ -69,7 +69,7 @@ def extension(source: str) -> Extension:
         [source, *files(*C_SOURCES.get(name, []))],
         include_dirs=[*visible, "threadpool/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        libraries=["m"],  # left to Python's own link, its symbols would have no version for auditwheel to check
+        libraries=["m", "dl"],  # left to Python's link, their symbols would have no version for auditwheel to check
         extra_compile_args=[*C_FLAGS, "-O2", "-Wno-sign-compare", "-Wno-unused-function"],
         extra_link_args=["-pthread"],
     )

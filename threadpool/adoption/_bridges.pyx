@@ -2,6 +2,7 @@
 """The native side of adoption, for the Python that finds the libraries. Addresses pass as integers."""
 
 from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport free
 
 from oarlock_api cimport *
 
@@ -23,9 +24,9 @@ cdef extern from "adoption/bridges.h":
 
     void* openmp_wrap(void* parallel, void* max_threads, void* in_parallel)
 
-    list loaded_paths()
-    int loaded_redirect(const char* path, void* original, void* replacement)
-    uint64_t* loaded_find_variable(const char* path, uint64_t value, uint64_t beside)
+    char* loaded_paths(size_t* size) nogil
+    int loaded_redirect(const char* path, void* original, void* replacement) nogil
+    uint64_t* loaded_find_variable(const char* path, uint64_t value, uint64_t beside) nogil
 
 bridge_pool = oarlock_import()
 if pthread_atfork(NULL, NULL, openblas_after_fork):
@@ -58,12 +59,24 @@ def wrap_openmp(uintptr_t parallel, uintptr_t max_threads, uintptr_t in_parallel
 
 
 def library_paths():
-    return loaded_paths()
+    cdef size_t size
+    with nogil:
+        paths = loaded_paths(&size)
+    if paths == NULL:
+        raise MemoryError
+    try:
+        return paths[:size].split(b"\0")[:-1]
+    finally:
+        free(paths)
 
 
-def redirect(bytes path, uintptr_t original, uintptr_t replacement):
-    return loaded_redirect(path, <void*>original, <void*>replacement)
+def redirect(const char* path, uintptr_t original, uintptr_t replacement):
+    with nogil:
+        places = loaded_redirect(path, <void*>original, <void*>replacement)
+    return places
 
 
-def find_variable(bytes path, uint64_t value, uint64_t beside):
-    return <uintptr_t>loaded_find_variable(path, value, beside)
+def find_variable(const char* path, uint64_t value, uint64_t beside):
+    with nogil:
+        found = loaded_find_variable(path, value, beside)
+    return <uintptr_t>found

@@ -34,11 +34,11 @@ PRIVATE bool opencv_has_taken_plugin(void);
  * if there are too many copies. Calls must not overlap. */
 PRIVATE void *openmp_wrap(void *parallel, void *max_threads, void *in_parallel);
 
-/* The paths of the shared libraries in the process, as bytes. */
-PRIVATE PyObject *loaded_paths(void);
+/* The paths of the shared libraries in the process, each ended by a zero, for the caller to free; or NULL. */
+PRIVATE char *loaded_paths(size_t *size);
 /* Makes a library call `replacement` where it has imported `original`. Returns at how many places. */
 PRIVATE int loaded_redirect(const char *path, void *original, void *replacement);
-/* The only 64-bit variable of a library that holds `value` and has one that holds `beside` near it; or NULL. */
+/* The only 64-bit variable of an open library that holds `value` and has one that holds `beside` near it; or NULL. */
 PRIVATE uint64_t *loaded_find_variable(const char *path, uint64_t value, uint64_t beside);
 
 #endif

@@ -1,6 +1,8 @@
-/* Looks into the shared libraries that the process has loaded. The caller keeps each one open while it is looked at. */
+/* Looks into the shared libraries that the process has loaded. Call these without the GIL: a thread that lists the
+ * libraries through ctypes, as threadpoolctl long did, waits for the GIL while it holds the loader's lock. */
 #include "bridges.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,23 +17,22 @@
 
 typedef struct dl_phdr_info Library;
 
-/* Under the loader's lock, so with bytes and not text: a codec could run any code. */
-static int append_path(Library *library, size_t size, void *list)
+static int append_path(Library *library, size_t size, void *stream)
 {
-    if (!strchr(library->dlpi_name, '/')) /* the program itself, or the kernel's */
-        return 0;
-    PyObject *path = PyBytes_FromString(library->dlpi_name);
-    int failed = !path || PyList_Append(list, path);
-    Py_XDECREF(path);
-    return failed;
+    if (strchr(library->dlpi_name, '/')) /* not the program itself, or the kernel's */
+        fwrite(library->dlpi_name, strlen(library->dlpi_name) + 1, 1, stream);
+    return 0;
 }
 
-PyObject *loaded_paths(void)
+char *loaded_paths(size_t *size)
 {
-    PyObject *list = PyList_New(0);
-    if (list && dl_iterate_phdr(append_path, list))
-        Py_CLEAR(list);
-    return list;
+    char *paths = NULL;
+    FILE *stream = open_memstream(&paths, size);
+    if (stream) {
+        dl_iterate_phdr(append_path, stream);
+        fclose(stream);
+    }
+    return paths;
 }
 
 static int copy_if_named(Library *library, size_t size, void *arg)
@@ -87,6 +88,9 @@ static bool overwrite(const Library *library, void **import, void *replacement)
 int loaded_redirect(const char *path, void *original, void *replacement)
 {
     static const long tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD); /* waits until it is relocated, and keeps it meanwhile */
+    if (!handle)
+        return 0;
     Library library = library_at(path);
     int redirected = 0;
     for (int table = 0; table < 2; table++) {
@@ -100,6 +104,7 @@ int loaded_redirect(const char *path, void *original, void *replacement)
                 redirected += overwrite(&library, import, replacement);
         }
     }
+    dlclose(handle);
     return redirected;
 }
 

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from . import _bridges
-from .binaries import address_of, reopen
+from .binaries import address_of
 from .report import Library
 
 FUNCTIONS = ("GOMP_parallel", "omp_get_max_threads", "omp_in_parallel")
@@ -40,7 +40,7 @@ class Runtime:
         for path in paths:
             if self._wrapper and path not in self._searched and path != self._path:
                 self._searched.add(path)
-                if reopen(path) and _bridges.redirect(os.fsencode(path), self._parallel, self._wrapper):
+                if _bridges.redirect(os.fsencode(path), self._parallel, self._wrapper):
                     self._users += 1
 
     def report(self) -> Library:
