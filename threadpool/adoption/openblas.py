@@ -30,7 +30,9 @@ def adopt(path: str, library: ctypes.CDLL) -> Library:
         return Library("OpenBLAS", "", path, False, "it does not tell its version")
     get_config.restype = ctypes.c_char_p
     config = get_config().decode().split()
-    version, set_hook = config[1] if len(config) > 1 else "", function("set_threads_callback_function")
+    version, set_hook = "".join(config[1:2]), function("set_threads_callback_function")
+    if config[:1] != ["OpenBLAS"]:  # old ones give only their options
+        return Library("OpenBLAS", "", path, False, "it does not tell its version")
 
     if not set_hook:
         return Library("OpenBLAS", version, path, False, "it has no hook for its threads, which came in 0.3.28")

@@ -2,16 +2,19 @@
 
 import ctypes
 import os
+import re
+from pathlib import Path
 from typing import Any
 
 from . import _bridges
-from .binaries import address_of
+from .binaries import address_of, version_numbers
 from .report import Library
 
 FUNCTIONS = ("GOMP_parallel", "omp_get_max_threads", "omp_in_parallel")
 # How often an idle thread polls: libgomp's default, which is milliseconds; its default on a crowded machine, which it
 # keeps beside the first; and ours, which is about as long as a helper spins.
 DEFAULT_SPINS, CROWDED_SPINS, SPINS = 300_000, 100, 5_000
+NEWEST = (6, 0, 1)  # the latest symbol version, GCC 16's, in which those values are known to be the spin counts
 
 
 class Runtime:
@@ -32,7 +35,7 @@ class Runtime:
         if library.omp_get_max_threads() > _bridges.LANES:
             library.omp_set_num_threads(_bridges.LANES)
         # It reads its settings once, as it loads, and has no function or symbol for this one.
-        self._spins = _bridges.find_variable(os.fsencode(path), DEFAULT_SPINS, CROWDED_SPINS)
+        self._spins = _is_known(path) and _bridges.find_variable(os.fsencode(path), DEFAULT_SPINS, CROWDED_SPINS)
         if self._spins:
             ctypes.c_uint64.from_address(self._spins).value = SPINS
 
@@ -49,6 +52,14 @@ class Runtime:
         idle = "soon sleep" if self._spins else "spin as OMP_WAIT_POLICY and GOMP_SPINCOUNT say"
         detail = f"regions take permits, and idle threads {idle} (libraries that use it so far: {self._users})"
         return Library("OpenMP", "", self._path, True, detail)
+
+
+def _is_known(path: str) -> bool:
+    try:
+        versions = re.findall(rb"GOMP_([\d.]+)\0", Path(path).read_bytes())
+    except OSError:  # it has been deleted since it was loaded
+        return False
+    return bool(versions) and all(version_numbers(version.decode()) <= NEWEST for version in versions)
 
 
 def limit_later_runtimes() -> None:

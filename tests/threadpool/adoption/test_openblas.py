@@ -205,6 +205,7 @@ def test_without_room_for_scratch_a_product_runs_on_its_own_threads(adopting):
     [
         ("scipy_", "OpenBLAS 0.4.0 MAX_THREADS=64", "this version is not known"),
         ("scipy_", "OpenBLAS 0.3.30 MAX_THREADS=24", "it is not the build of"),
+        ("", "DYNAMIC_ARCH NO_AFFINITY Haswell", "it does not tell its version"),
         ("", "OpenBLAS 0.3.30 MAX_THREADS=64", "it is not the build of"),
     ],
 )

@@ -58,6 +58,19 @@ def test_its_thread_count_still_works_and_changes_no_result(adopting):
     """)
 
 
+def test_an_error_in_a_loops_body_reaches_the_caller(adopting):
+    """Each stripe of the warp calls remap, which refuses so wide an image."""
+    code = f"""
+        adopt()
+        {CHECKS}
+        try:
+            cv2.warpPerspective(np.ones((4, 40_000), np.uint8), np.eye(3), (700, 700), flags=cv2.INTER_LANCZOS4)
+        except cv2.error as error:
+            print(error.func, loops_in(resize) > 0)
+    """
+    assert adopting(code) == "remap True"
+
+
 def test_its_variable_still_limits_it(adopting):
     assert adopting("adopt(); import cv2; print(cv2.getNumThreads())", OPENCV_FOR_THREADS_NUM="1") == "1"
 

@@ -72,6 +72,22 @@ def test_a_chosen_wait_policy_stands(adopting, regions):
     assert "spin as OMP_WAIT_POLICY" in adopting(f"{LOAD}\n        print(adopt()[0].detail)", OMP_WAIT_POLICY="active")
 
 
+@pytest.mark.parametrize(("version", "changed"), [("GOMP_5.0", True), ("GOMP_7.0", False), ("OTHER_1.0", False)])
+def test_only_a_known_runtime_has_its_spin_count_changed(adopting, tmp_path, version, changed):
+    source = "long counts[] = {100, 300000}; void GOMP_parallel() {} void omp_in_parallel() {}"
+    source += "int omp_get_max_threads() { return 1; }"
+    (tmp_path / "versions").write_text(version + " { global: *; };")
+    command = ["cc", "-shared", "-fPIC", "-Wl,--version-script=versions", "-x", "c", "-", "-o", "libgomp.so"]
+    subprocess.run(command, input=source, text=True, check=True, cwd=tmp_path)
+    code = """
+        import ctypes
+        counts = (ctypes.c_long * 2).in_dll(ctypes.CDLL("./libgomp.so"), "counts")
+        adopt()
+        print(counts[1] != 300_000)
+    """
+    assert adopting(code) == str(changed)
+
+
 def test_a_later_runtime_keeps_to_the_pools_size(adopting, regions):
     regions()
     code = f"""

@@ -26,27 +26,17 @@ def test_another_thread_may_be_listing_the_libraries_from_python(adopting):
     """)
 
 
-def test_a_child_that_is_forked_during_a_search_can_load_a_library(adopting):
+def test_a_fork_waits_for_a_search_to_end(adopting):
+    """Or the child could have the loader's lock held, or the variables that are set for OpenCV."""
     adopting("""
-        import signal
-        adopt()
-        stop = threading.Event()
-
-        def work(searches):
-            while searches and not stop.is_set():
-                adopt()
-            try:
-                for _ in range(0 if searches else 30):
-                    if not (child := os.fork()):
-                        signal.alarm(20)
-                        adopt()
-                        import _csv
-                        os._exit(0)
-                    assert os.waitpid(child, 0)[1] == 0
-            finally:
-                stop.set()
-
-        on_threads(2, work)
+        import cv2
+        inside = threading.Event()
+        cv2.getNumThreads = lambda: (inside.set(), time.sleep(0.2))
+        threading.Thread(target=adopt).start()
+        inside.wait()
+        if not (child := os.fork()):
+            os._exit("OPENCV_CORE_PLUGIN_PATH" in os.environ or not adopt())
+        assert os.waitpid(child, 0)[1] == 0
     """)
 
 
