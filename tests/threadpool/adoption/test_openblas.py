@@ -1,12 +1,13 @@
 """numpy's and scipy's OpenBLAS on our threads."""
 
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.timeout(120)
+pytestmark = [pytest.mark.timeout(120), pytest.mark.skipif(platform.machine() != "x86_64", reason="it is left alone")]
 
 # Whole numbers make every product exact, and a random vector checks one without BLAS.
 CHECKS = """
@@ -119,6 +120,21 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
     """)
 
 
+def test_every_thread_rounds_as_the_caller_does(adopting):
+    """And not as the thread that happened to start it."""
+    adopting("""
+        import ctypes, numpy as np
+        adopt()
+        set_rounding, NEAREST, UPWARD = ctypes.CDLL("libm.so.6").fesetround, 0, 0x800
+        a = np.zeros((600, 600))
+        a[:, :2] = 1, 2.0**-40
+        for rounding in (UPWARD, NEAREST, UPWARD):
+            set_rounding(rounding)
+            for b in [a.T, a.T.copy()] * 3:
+                assert (a @ b == 1 + 2.0**-52 * (rounding == UPWARD)).all()
+    """)
+
+
 def test_a_child_that_is_forked_during_products_can_multiply_and_solve(adopting):
     adopting(f"""
         {CHECKS}
@@ -189,6 +205,7 @@ def test_without_room_for_scratch_a_product_runs_on_its_own_threads(adopting):
     [
         ("scipy_", "OpenBLAS 0.4.0 MAX_THREADS=64", "this version is not known"),
         ("scipy_", "OpenBLAS 0.3.30 MAX_THREADS=24", "it is not the build of"),
+        ("", "DYNAMIC_ARCH NO_AFFINITY Haswell", "it does not tell its version"),
         ("", "OpenBLAS 0.3.30 MAX_THREADS=64", "it is not the build of"),
     ],
 )
