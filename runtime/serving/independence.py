@@ -7,15 +7,21 @@ from ...ops.base.registry import Op
 from ...ops.base.stacking import BATCH, Entangled, Joined, Stacked, Step
 from ..errors import ModelError
 from ..graph.ir import IF, OFFSETS, Graph, Node, Region, Value
+from .positions import Positional, fixed_by_shapes, follow_positions, is_positional
 
-Known = dict[Value, Joined]
+
+class Known(dict[Value, Joined]):
+    """How each value so far is joined."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.fixed_by_shapes = fixed_by_shapes(graph)
 
 
 def output_axes(graph: Graph) -> tuple[int | None, ...]:
     """The axis along which each output is stacked, or None if all calls share it. Raises ModelError if unproven."""
     try:
         _require_plain_ports(graph)
-        results = _follow(graph.main, [Stacked(0, BATCH)] * len(graph.main.params), {})
+        results = _follow(graph.main, [Stacked(0, BATCH)] * len(graph.main.params), Known(graph))
         return tuple(map(_output_axis, graph.output_names, results))
     except Entangled as error:
         raise ModelError(f"batching cannot join this model's calls: {error}") from None
@@ -58,6 +64,8 @@ def _through_op(node: Node, known: Known) -> Joined:
             raise Entangled("calls Python, which may give each call another answer")
         if not any(joined):
             return None
+        if is_positional(node, joined):
+            return follow_positions(node, known, known.fixed_by_shapes)
         if node.op.stacks is None:
             raise Entangled("is not known to keep rows apart")
         return node.op.stacks(Step(node.inputs, joined, node.attrs, node.output))
@@ -73,6 +81,8 @@ def _through_control(node: Node, known: Known) -> list[Joined]:
     else:
         condition, *after = _follow(node.regions[0], before, known)
         conditions.append(condition)
+    if any(isinstance(each, Positional) for each in after):
+        raise Entangled(f"{node.origin}: its results hold the positions of rows")
     if any(conditions):
         raise Entangled(f"{node.origin}: the rows decide which way it goes")
     if not _are_alike(before, after):

@@ -7,7 +7,7 @@ import ppocr_models
 from builders.onnx_models import model, noise
 from cases import MODELS
 from hub_files import MINILM, hub_file
-from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime import InputError, ModelError, Predictor
 from oarlock.runtime.build import build
 from oarlock.runtime.compile import Options
 from oarlock.runtime.load import fetch
@@ -43,6 +43,7 @@ def graph(body, x="float[N, 6]"):
 
 
 ROWS = "s = Shape(x) n = Slice(s, zero, one)"
+PLACES = f"{ROWS} k = Squeeze(n) u = Constant<value_int = 1>() r = Range(first, k, u)"
 BRANCHES = "then_branch = t () => (a) { a = Relu(x) }, else_branch = e () => (b) { b = Neg(x) }"
 LOOP = "body = b (int64 i, bool c, float[N, 6] v) => (bool d, float[N, 6] u) { d = Identity(c) u = MatMul(v, w) }"
 SAFE = {
@@ -54,6 +55,7 @@ SAFE = {
     "an output in common": "s = Shape(x) y = Slice(s, one, two)",
     "a token for each row": f"{ROWS} t = Concat<axis = 0>(n, one) c = Constant<value_floats = [2.0]>() "
     "e = Expand(c, t) y = Concat<axis = 1>(e, x)",
+    "each row by its own index": f"{PLACES} y = Gather(x, r)",
     "a loop of fixed length": f'k = Constant<value_int = 3>() y = Loop(k, "", x) <{LOOP}>',
 }
 UNSAFE = {
@@ -73,6 +75,13 @@ UNSAFE = {
     f"{ROWS} f = Cast<to = 1>(n) y = Div(x, f)": "number of rows",
     f"{ROWS} y = Identity(n)": "number of rows",
     "y, s, z = DynamicQuantizeLinear(x)": "one range from all the rows",
+    f"{PLACES} y = Identity(r)": "number of rows",
+    f"{PLACES} y = Gather(w, r)": "by its position",
+    f"{PLACES} i = Sub(r, one) y = Gather(x, i)": "by its position",
+    f"{PLACES} i = Add(r, rest) y = Gather(x, i)": "by its position",
+    f"{PLACES} i = Mul(r, zero) y = Gather(x, i)": "by its position",
+    f"{PLACES} f = Reshape(x, rest) y = Gather(f, r)": "by its position",
+    f"{PLACES} a = ArgMax<axis = 1, keepdims = 0>(x) i = Add(r, a) y = Gather(x, i)": "by its position",
     "y = NonZero(x)": "NonZero",
     "r = RandomUniformLike(x) y = Add(x, r)": "RandomUniformLike",
     f"{ROWS} c = Equal(n, one) y = If(c) <{BRANCHES}>": "rows decide",
@@ -109,6 +118,8 @@ def test_ports_that_cannot_be_stacked_are_refused():
         ("onnx_exports/resnet_dynamo.onnx", floats(1, 3, 32, 32)),
         ("paddle3/mobilenet_v3", floats(2, 3, 40, 56)),
         ("onnx_exports/vit_script.onnx", floats(1, 3, 32, 32)),
+        ("onnx_exports/distilbert_dynamo.onnx", tokens(2, 9, 2)),
+        ("onnx_exports/distilbert_script.onnx", tokens(1, 9, 2)),
         ("paddle3/transformer_encoder", tokens(2, 9, 2)),
     ],
 )
@@ -132,3 +143,10 @@ def test_layers_that_skip_pads_are_joined():
 
     joined = assert_joins(with_first_token_head(hub_file(MINILM, "onnx/model.onnx")), tokens(2, 12, 3))
     assert any("pack_rows" in line for line in joined.lines)
+
+
+def test_an_index_past_a_calls_own_rows_does_not_read_its_neighbours():
+    source = graph(f"{PLACES} i = Add(r, one) y = Gather(x, i)")
+    built = build(source, *fetch(source, None), Options(batching=True), None)
+    with pytest.raises(InputError):
+        run_joined(built.model, [[noise(2, 6)]] * 3, built.facts[-1][1])
