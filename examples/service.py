@@ -131,6 +131,8 @@ class Service:
     ) -> web.StreamResponse:
         """Turns away a flood, and gives every refusal the same form."""
         try:
+            if request.path == "/metrics":  # a flood is when they are wanted most
+                return await handler(request)
             if self.requests.locked():
                 raise Refusal(429, f"{MOST_REQUESTS} requests are in progress: try again shortly")
             async with self.requests:

@@ -10,6 +10,7 @@ from collections import Counter
 from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import aiohttp
 import numpy as np
@@ -139,6 +140,8 @@ def test_a_flood_is_turned_away_until_it_ends(url):
         connection.request("POST", path, headers={"Content-Length": len(body)})
     [(status, answer)] = post_all(url, [(path, body)])
     assert status == 429 and "try again" in answer["error"]
+    with urlopen(f"{url}/metrics", timeout=60) as metrics:
+        assert metrics.status == 200
     for connection in stalled:
         connection.send(body)
         assert connection.getresponse().status == 200
