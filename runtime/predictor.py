@@ -154,8 +154,8 @@ class Predictor:
         is a list of dicts. Its sequences are lists of arrays, and an empty optional is None, in inputs as in outputs.
 
         Raises InputError if the inputs don't fit the model, MemoryError if too little is free, and TimeoutError
-        `timeout` seconds after the call, or sooner if by recent runs it could not end in time. The caller's scope can
-        stop it too. The predictor works as before after any of these.
+        `timeout` seconds after the call, or under load sooner, if by recent runs it could not end in time. The caller's
+        scope can stop it too. The predictor works as before after any of these.
         """
         return self._line.run(bind(self._inputs, inputs), timeout, None)
 
@@ -179,7 +179,7 @@ class Predictor:
     ) -> list[Any]:
         """As `_run`, but an output is its own entry of `buffers` wherever the run could write it there."""
         if isinstance(self._model, CpuModel) and not any(spec.lod_level for spec in self._outputs):
-            return self._model.run(arrays, control, buffers)
+            return self._line.run(arrays, None, control, buffers)
         return self._run(arrays, control)
 
     def clone(self) -> Predictor:

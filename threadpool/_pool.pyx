@@ -66,6 +66,7 @@ cdef class _Pool:
 
     cdef Pool* core
     cdef _Bound bound  # or None
+    cdef dict held  # the batch of each task that waits outside the queue
     # The critical section guards these three. A task that submits to its own pool needs none of them.
     cdef _Batch batch
     cdef bint closed
@@ -80,7 +81,7 @@ cdef class _Pool:
     def _open(self, int size, _Bound bound=None):
         if self.core != NULL:
             raise RuntimeError("this pool has already been initialised")
-        self.batch, self.bound = _Batch(), bound
+        self.batch, self.bound, self.held = _Batch(), bound, {}
         self.core = pool_create(size, serve)
         if self.core == NULL:
             raise MemoryError()
@@ -223,6 +224,21 @@ cdef class _Pool:
         """Queues a task that _prepare() made."""
         self.enqueue(future, False)
 
+    def _hold(self, _Future future not None):
+        """Makes shutdown and exit treat a task from _prepare() as queued, while its owner keeps it back."""
+        cdef _Batch batch
+        with cython.critical_section(self):
+            self.renew_batch_after_fork()
+            if exiting and this_thread.batch == NULL:
+                raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+            batch = <_Batch>this_thread.batch if self.owns_this_thread() and this_thread.batch != NULL else self.batch
+            self.held[future] = batch
+            batch.add()
+        future._when_done(self._let_go)
+
+    def _let_go(self, future):
+        (<_Batch>self.held.pop(future)).remove()
+
     def _close(self):
         with cython.critical_section(self):
             self.closed = True
@@ -230,7 +246,11 @@ cdef class _Pool:
 
     def _cancel_queued(self):
         cdef void* task
-        while (task := pool_withdraw(self.opened())) != NULL:
+        cdef Pool* core = self.opened()
+        for future, batch in self.held.copy().items():
+            if (<_Batch>batch).generation == scheduler_generation and not future.running():
+                future.cancel()
+        while (task := pool_withdraw(core)) != NULL:
             take_from_queue(task).settle(CANCELLED_AND_NOTIFIED, None)  # a stale entry must not stop a run
 
     def _drain(self):

@@ -13,7 +13,7 @@ cdef class Call:
     """Its line's lock guards its place in a track or a batch, and its own critical section the taking of `queued_at`."""
 
     cdef Line line
-    cdef list arrays
+    cdef list arrays, buffers
     cdef object control
     cdef ScopeState scope
     cdef Nanos deadline, queued_at  # the last is 0 unless it counts as queued
@@ -25,7 +25,6 @@ cdef class Call:
     cdef Stage stage
     cdef Track track
     cdef Batch batch
-    cdef unsigned long thread  # that runs it
     cdef object shapes  # equal for the calls that it can join, or None
     # A submitted call's is its task. For another, the result is its outputs from a batch, or None for a turn of its own.
     cdef object future
@@ -49,6 +48,9 @@ cdef class Call:
     cdef inline Nanos time_left(self, Nanos now) noexcept:
         return FOREVER if self.deadline == FOREVER else self.deadline - now
 
+    cdef inline bint has_own_deadline(self) noexcept:
+        return self.deadline < (FOREVER if self.scope is None else self.scope.terms.deadline)
+
     cdef Fate fate_unstarted(self) noexcept:
         if self.is_shed:
             return SHED
@@ -70,7 +72,7 @@ cdef class Call:
 
     cdef int set_alarm(self) except -1:
         """A scope's timer ends the futures that are in it. This is for a timeout that comes sooner."""
-        if self.deadline < (FOREVER if self.scope is None else self.scope.terms.deadline):
+        if self.has_own_deadline():
             self.alarm = alarm = Context().run(_promise_within, seconds_to(self.deadline))
             alarm._when_done(self.time_out)
         return 0
@@ -101,11 +103,6 @@ cdef class Track:
     cdef inline bint has_turn(self, bint is_submitted) noexcept:
         """A thread does not wait for a task that has yet to start: that may be queued behind the thread's own."""
         return len(self.running) + (self.promised if is_submitted else 0) < TURNS
-
-    cdef bint runs_on_this_thread(self) except -1:
-        """As when a custom op, or a signal's handler, calls the model that is running."""
-        cdef unsigned long thread = PyThread_get_thread_ident()
-        return any([type(each) is Call and (<Call>each).thread == thread for each in list(self.running)])
 
 
 @cython.final

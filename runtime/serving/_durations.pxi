@@ -48,7 +48,7 @@ cdef Forecast forecast_from(const Durations* recent) noexcept:
 
 cdef bint take_retry(Durations* recent, Nanos now, Nanos left) noexcept:
     """Only a run can correct a forecast. One that fails costs the time that it had, so such runs take a tenth at most."""
-    if left <= 0 or now - recent.last_tried < RETRY_RATIO * left:
+    if now - recent.last_tried < RETRY_RATIO * left:
         return False
     recent.last_tried = now
     return True

@@ -10,7 +10,6 @@ It is compiled so that counting costs next to nothing, and so that Ctrl-C cannot
 
 cimport cython
 cimport numpy as cnp
-from cpython.pythread cimport PyThread_get_thread_ident
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
@@ -18,14 +17,15 @@ from ...threadpool.native._hooks cimport FOREVER, PRIORITY_LOW, PRIORITY_NORMAL,
 from ...threadpool.native._hooks cimport SCOPE_CANCELLED, SCOPE_GOES_ON, ScopeStop, scope_stop
 from ...threadpool.native._scope cimport ScopeState, current_scope
 
+import atexit
 import os
 from _thread import RLock
 from collections import OrderedDict
 from concurrent.futures import CancelledError
-from contextvars import Context
+from contextvars import Context, ContextVar
 
 from ...threadpool import Async, Overloaded, ThreadPool, scope
-from ...threadpool._pool import _CORES, _prepare, _promise
+from ...threadpool._pool import _CORES, _drain_all, _prepare, _promise
 from ...threadpool.native._scope import PRIORITIES
 from ..cpu._executor import RunControl
 from ..graph.ports import attach_lod
@@ -46,6 +46,7 @@ cdef Nanos LONGEST_BATCH = 250_000_000  # if joining were to gain nothing
 cdef object shared_pool = ThreadPool.GetInstance()
 # No caller runs a batch, so each can leave it at once. The shared pool would not do: its queue may be long.
 cdef object batch_pool = ThreadPool(4 * TURNS)
+cdef object enclosing = ContextVar("enclosing", default=None)  # the call whose turn this code was started in
 cdef unsigned forks = 0
 
 
@@ -55,10 +56,12 @@ def _count_fork():
 
 
 os.register_at_fork(after_in_child=_count_fork)
+atexit.register(_drain_all)  # while a daemon's run can still hand its turn to a task
 
 include "_durations.pxi"
 include "_meter.pxi"
 include "_calls.pxi"
+include "_tracks.pxi"
 
 
 cdef inline size_t count_elements(list arrays) noexcept:
@@ -73,17 +76,14 @@ cdef inline int level_of(ScopeState scope) noexcept:
 
 
 @cython.final
-cdef class Line:
+cdef class Line(Tracks):
     """`is_steady` says that a run's time follows from its size. `axes` are run_joined's, or None if calls stay apart."""
 
     cdef object model, outputs, bound, axes
     cdef Py_ssize_t output_count
-    cdef bint is_steady, lines_up_all
-    cdef Meter meter
+    cdef bint lines_up_all
     cdef unsigned forks
-    cdef object lock  # guards the rest. It is not held while a future ends, since callbacks may do anything
-    cdef dict tracks
-    cdef dict joinable  # by their shapes, the waiting calls, as ordered sets
+    cdef object lock  # guards the tracks. It is not held while a future ends, since callbacks may do anything
 
     def __init__(self, model, outputs, bint is_steady, bound, axes):
         self.model, self.outputs, self.output_count = model, outputs, len(outputs)
@@ -92,19 +92,20 @@ cdef class Line:
         self.meter = Meter()
         self.start_afresh()
 
-    def run(self, list arrays, timeout, control):
-        """`control` is for a caller that has no timeout, and stops the run in its own way."""
+    def run(self, list arrays, timeout, control, list buffers=None):
+        """`control` is for a caller that has no timeout, and stops the run in its own way. `buffers` are CpuModel's."""
         cdef ScopeState scope = current_scope()
         if self.forks != forks:
             self.start_afresh()
         if timeout is None and scope is None and not self.lines_up_all:
-            return self.perform(arrays, control, level_of(None), count_elements(arrays), 0)
+            return self.perform(arrays, control, buffers, level_of(None), count_elements(arrays), 0)
         cdef Call call = self.new_call(arrays, timeout, control, scope)
+        call.buffers = buffers
         if not self.is_worth_starting(call):
             self.meter.count(call.level, call.fate_unstarted(), 0)
             raise call.refusal()
         if not self.needs_turn(call):
-            return self.perform(arrays, call.control, call.level, call.elements, 0)
+            return self.perform(arrays, call.control, buffers, call.level, call.elements, 0)
         try:
             if not self.take_free_turn(call):
                 self.take_room(call)
@@ -147,7 +148,13 @@ cdef class Line:
             if not self.start_task(call):
                 self.fill_turns(call.track)
         else:
-            self.line_up(call)
+            try:
+                shared_pool._hold(future)
+                self.line_up(call)
+            except BaseException:
+                self.leave(call, False)
+                future.cancel()
+                raise
         return future
 
     def stats(self):
@@ -170,9 +177,13 @@ cdef class Line:
 
     cdef int start_afresh(self) except -1:
         """A forked child has none of its parent's calls."""
-        self.lock, self.tracks, self.joinable = RLock(), {}, {}
-        self.meter.forget_parent()
-        self.forks = forks
+        fresh = RLock(), {}, {}
+        with cython.critical_section(self, self.meter):  # several of its threads may come at once
+            if self.lock is None or self.forks != forks:
+                stale = self.lock, self.tracks, self.joinable  # freed later, since that may run any code
+                self.lock, self.tracks, self.joinable = fresh
+                self.meter.forget_parent()
+                self.forks = forks
         return 0
 
     # One call, from its arrival to its end.
@@ -191,21 +202,26 @@ cdef class Line:
             call.control = RunControl(timeout)
         return call
 
-    cdef inline Forecast forecast(self, Call call) noexcept:
-        return self.meter.forecast(call.level, call.elements) if self.is_steady else Forecast(0, 0, 0)
+    cdef bint is_worth_starting(self, Call call) except -1:
+        """For a call that has just arrived. A forecast may be wrong, so it is heeded only where that helps others.
 
-    cdef bint is_worth_starting(self, Call call) noexcept:
-        """For a call that has just arrived."""
+        A scope's time may have gone in some other queue. The call's own timeout has only just begun.
+        """
         if call.scope_stop() != SCOPE_GOES_ON:
             return False
         if call.deadline == FOREVER:
             return True
         cdef Nanos now = clock_now(), left = call.time_left(now)
-        if left > self.forecast(call).least:
+        if left <= 0:
+            return False
+        if call.has_own_deadline() or left > self.forecast(call).least or not self.is_busy():
             return True
         call.is_retry = self.meter.take_retry(call.level, call.elements, now, left)
-        call.is_shed = left > 0 and not call.is_retry
+        call.is_shed = not call.is_retry
         return call.is_retry
+
+    cdef bint is_busy(self) except -1:
+        return self.meter.has_calls() or any([row["queued"] for row in shared_pool._priority_stats().values()])
 
     cdef inline bint needs_turn(self, Call call) noexcept:
         """A run that is not steady might keep its turn for ever, so only the user's choice gives it one."""
@@ -214,11 +230,15 @@ cdef class Line:
     cdef bint take_free_turn(self, Call call) except -1:
         with self.lock:
             call.track = self.track_for(call)
-            if not call.track.waiting and call.track.has_turn(call.is_submitted):
+            if (not call.track.waiting and call.track.has_turn(call.is_submitted)) or self.is_nested():
                 self.give_turn(call)
-            elif not call.is_submitted and call.track.runs_on_this_thread():
-                self.begin_turn(call)
             return call.stage != OUTSIDE
+
+    cdef bint is_nested(self) except -1:
+        """Whether a run that has a turn makes this call, from a custom op or a signal's handler, and our turns may
+        be waiting for that run."""
+        cdef Call outer = enclosing.get()
+        return outer is not None and outer.stage == RUNNING and (outer.line is self or not self.is_steady)
 
     cdef int take_room(self, Call call) except -1:
         if self.bound is None:
@@ -266,29 +286,21 @@ cdef class Line:
         future._when_done(call)
         return future
 
-    cdef inline void count_as_queued(self, Call call) noexcept:
-        call.queued_at = clock_now()
-        self.meter.count_queued(call.level, 1)
-
-    cdef Nanos end_wait(self, Call call) noexcept:
-        """Returns when the call was queued, to the first who asks; or else 0."""
-        cdef Nanos queued_at
-        with cython.critical_section(call):
-            queued_at, call.queued_at = call.queued_at, 0
-        if queued_at:
-            self.meter.count_queued(call.level, -1)
-        return queued_at
-
     cdef object perform_call(self, Call call):
         cdef Nanos queued_at = self.end_wait(call)
         if call.is_submitted and not queued_at:  # it was cancelled as it started
             return None
-        call.thread = PyThread_get_thread_ident()
         call.clear_alarm()
-        return self.perform(call.arrays, call.control, call.level, call.elements, queued_at)
+        if call.track is None:
+            return self.perform(call.arrays, call.control, call.buffers, call.level, call.elements, queued_at)
+        token = enclosing.set(call)
+        try:
+            return self.perform(call.arrays, call.control, call.buffers, call.level, call.elements, queued_at)
+        finally:
+            enclosing.reset(token)
 
-    cdef inline object perform(self, list arrays, control, int level, size_t elements, Nanos queued_at):
-        results = self.meter.time_run(self.model, arrays, control, level, elements, queued_at)
+    cdef inline object perform(self, list arrays, control, list buffers, int level, size_t elements, Nanos queued_at):
+        results = self.meter.time_run(self.model, arrays, control, buffers, level, elements, queued_at)
         return results if len(results) == self.output_count else attach_lod(self.outputs, results)
 
     cdef int leave(self, Call call, bint has_stopped_running) except -1:
@@ -306,108 +318,6 @@ cdef class Line:
         call.give_up_room()
         call.clear_alarm()
         return self.fill_turns(call.track) if stage in (RUNNING, PROMISED) else 0
-
-    # The tracks. These need the lock to be held.
-
-    cdef Track track_for(self, Call call):
-        key = (63 - leading_zeros(call.elements | 1)) // 3 * 3 + call.rank
-        if key not in self.tracks:
-            self.tracks[key] = Track()
-        return self.tracks[key]
-
-    cdef int enlist(self, Call call) except -1:
-        call.stage, call.track.waiting[call] = WAITING, None
-        call.track.waiting_threads += not call.is_submitted
-        if call.shapes is not None:
-            self.joinable.setdefault(call.shapes, OrderedDict())[call] = None
-        return 0
-
-    cdef int give_turn(self, Call call) except -1:
-        if not call.is_submitted:
-            return self.begin_turn(call)
-        call.stage = PROMISED
-        call.track.promised += 1
-        return 0
-
-    cdef int begin_turn(self, Call call) except -1:
-        call.stage = RUNNING
-        call.track.running.add(call)
-        return 0
-
-    cdef Stage withdraw(self, Call call) except *:
-        """Returns the stage that the call was in."""
-        cdef Stage stage = call.stage
-        call.stage = OUTSIDE
-        if stage == WAITING:
-            del call.track.waiting[call]
-            call.track.waiting_threads -= not call.is_submitted
-            if call.shapes is not None:
-                del self.joinable[call.shapes][call]
-                if not self.joinable[call.shapes]:
-                    del self.joinable[call.shapes]
-        elif stage == PROMISED:
-            call.track.promised -= 1
-        elif stage == RUNNING:
-            call.track.running.remove(call)
-        elif stage == JOINED:
-            self.meter.count_running(call.level, -1)
-            self.meter.count(call.level, STOPPED, 0)
-            call.batch.wanted_by -= 1
-            if not call.batch.wanted_by:
-                call.batch.control.cancel()
-            call.batch = None
-        return stage
-
-    cdef Call next_to_run(self, Track track, list dropped):
-        """The first call that is safe from its deadline, or else the one that has most time. Lists those that have none.
-
-        Under overload the oldest call is always about to be late, so strict order would spend the cores on near misses.
-        """
-        cdef Call call, best = None
-        cdef Forecast forecast
-        cdef Nanos now = clock_now(), left
-        cdef bint takes_submitted = track.has_turn(True)
-        if not (takes_submitted or (track.waiting_threads and track.has_turn(False))):
-            return None
-        for call in track.waiting:
-            left, forecast = call.time_left(now), self.forecast(call)
-            if call.scope_stop() != SCOPE_GOES_ON or left <= (0 if call.is_retry else forecast.least):
-                call.is_shed = left > 0 and call.scope_stop() == SCOPE_GOES_ON
-                dropped.append(call)
-            elif takes_submitted or not call.is_submitted:
-                if call.is_retry or not forecast.safe or left >= forecast.safe + HANDOVER:
-                    return call
-                if best is None or call.deadline > best.deadline:
-                    best = call
-        return best
-
-    cdef list companions(self, Call first):
-        """`first`, which has left its track, and the waiting calls that can join it without making any of them late."""
-        cdef list members = [first]
-        cdef Call call
-        cdef Nanos now = clock_now(), each = self.forecast(first).usual, span
-        cdef Nanos left = min(first.time_left(now), LONGEST_BATCH)
-        for call in self.joinable.get(first.shapes, ()):
-            span = (len(members) + 1) * each
-            if len(members) == MOST_JOINED or (len(members) + 1) * first.elements > MOST_JOINED_ELEMENTS or span > left:
-                break
-            if call.time_left(now) > span and call.scope_stop() == SCOPE_GOES_ON:
-                members.append(call)
-                left = min(left, call.time_left(now))
-        return members
-
-    cdef Batch form_batch(self, list members):
-        cdef Batch batch = Batch()
-        cdef Call call
-        batch.members, batch.wanted_by = members, len(members)
-        batch.track, batch.control = (<Call>members[0]).track, RunControl()
-        batch.track.running.add(batch)
-        for call in members:
-            self.withdraw(call)
-            call.stage, call.batch = JOINED, batch
-            self.meter.count_running(call.level, 1)
-            self.meter.count_wait(call.level, clock_now() - self.end_wait(call))
-        return batch
 
     # Starting what is next. These take the lock.
 
@@ -500,7 +410,7 @@ cdef class Line:
                     self.count_as_queued(call)
                     self.enlist(call)
                     call.track.waiting.move_to_end(call, last=False)
-        return {call.track for call in batch.members}
+        return {batch.track} | {call.track for call in batch.members}
 
 
 def _submit_at(int level, fn, batch):

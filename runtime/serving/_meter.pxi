@@ -50,7 +50,13 @@ cdef class Meter:
     cdef inline int64_t runs_at_once(self) noexcept:
         return self.tallies[0].running + self.tallies[1].running + self.tallies[2].running
 
-    cdef inline object time_run(self, model, list arrays, control, int level, size_t elements, Nanos queued_at):
+    cdef bint has_calls(self) noexcept:
+        with cython.critical_section(self):
+            return self.runs_at_once() + self.tallies[0].queued + self.tallies[1].queued + self.tallies[2].queued > 0
+
+    cdef inline object time_run(
+        self, model, list arrays, control, list buffers, int level, size_t elements, Nanos queued_at
+    ):
         """Runs the model. `queued_at` is 0 for a run that has not waited."""
         cdef Tally* tally = &self.tallies[level]
         cdef Durations* recent = &tally.durations[size_class(elements)]
@@ -61,7 +67,7 @@ cdef class Meter:
             tally.running += 1
             crowd, recent.last_tried = self.runs_at_once(), start
         try:
-            return model.run(arrays, control)
+            return model.run(arrays, control) if buffers is None else model.run(arrays, control, buffers)
         except BaseException as error:
             fate = fate_of(error)
             raise

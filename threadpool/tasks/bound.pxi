@@ -64,7 +64,7 @@ cdef class _Bound:
                 self.arrivals += 1
                 arrival = self.arrivals
             if not self.blocks:
-                add_shared(&pool.tally(priority).refused, 1)
+                add_shared(&pool.tally(priority).refused, pool.bound is self)
                 raise Overloaded(f"{self.max_queued} tasks are waiting already, which is max_queued")
             signal = new_future()
             entry = (clock_now() - priority * HEAD_START, arrival, signal)

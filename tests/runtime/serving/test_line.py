@@ -99,6 +99,7 @@ def test_a_full_line_refuses_until_there_is_room(held):
     m = held(_Bound(2, "raise"))
     m.fill()
     first, second = m.submit(1), m.from_thread(2)
+    pools_own = ThreadPool.GetInstance().stats()["priorities"]["normal"]["refused"]
     for attempt in (lambda: m.submit(3), lambda: m.line.run(call(3), None, None)):
         with pytest.raises(Overloaded, match="2 runs are waiting"):
             attempt()
@@ -107,6 +108,7 @@ def test_a_full_line_refuses_until_there_is_room(held):
     m.is_open.set()
     assert answers([second, third]) == [4, 6]
     assert (m.total("refused"), m.total("cancelled")) == (2, 1)
+    assert ThreadPool.GetInstance().stats()["priorities"]["normal"]["refused"] == pools_own
 
 
 def test_a_full_line_blocks_until_there_is_room_or_the_timeout(held):
@@ -180,15 +182,83 @@ def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
 
 def test_hopeless_work_is_not_started_and_a_wrong_forecast_heals(held):
     m = held()
-    m.learn(0.2)
-    with pytest.raises(TimeoutError, match="not started"):
-        m.line.run(call(1), 0.1, None)
-    assert "not started" in str(m.submit(1, 0.1).exception())
+    m.learn(0.4)
+    m.is_open.clear()
+    AsyncIO(m.line.run, call(0, size=512), None, None)
+    m.started.get()
+
+    def submit():
+        with scope(0.1):
+            return m.submit(1)
+
+    with pytest.raises(TimeoutError, match="not started"), scope(0.1):
+        m.line.run(call(1), None, None)
+    assert "not started" in str(submit().exception())
     assert m.started.empty() and m.total("shed") == 2
-    until(lambda: not m.submit(1, 0.1).exception())
+    while m.total("finished") == 3:
+        future = submit()
+        while not future.done():
+            if not m.started.empty():
+                m.started.get().end.set()
     shed = m.total("shed")
-    concurrent.futures.wait([m.submit(1, 0.1)])
+    submit().exception()
     assert m.total("shed") == shed
+
+
+def test_a_forecast_fails_no_call_that_is_in_nobodys_way(held):
+    m = held()
+    m.learn(0.4)
+    m.seconds = 0.4  # so that the forecast stays
+    m.line.run(call(1), 0.2, None)
+    with scope(0.2):
+        m.line.run(call(1), None, None)
+    assert m.started.qsize() == 2 and not m.total("shed")
+
+
+def test_a_call_that_is_hopeless_when_its_turn_comes_is_shed(held):
+    m = held()
+    m.learn(0.6)
+    m.is_open.clear()
+    ahead = [m.submit(0, 100) for _ in range(TURNS)]
+    for _ in ahead:
+        m.started.get()
+    future = m.submit(1, 0.4)
+    ahead[0].cancel()
+    assert isinstance(future.exception(), TimeoutError) and m.started.empty()
+
+
+@pytest.mark.parametrize("size", [8, 512])
+def test_runs_that_call_their_own_model_do_not_wait_for_each_other(size):
+    everyone = threading.Barrier(TURNS)
+
+    def run(inputs, control):
+        if not inputs[0].any():
+            return inputs
+        everyone.wait(60)
+        return AsyncIO(line.run, call(0, size), None, None).result(60) + line.submit(call(0, size), None).result(60)[1:]
+
+    line = Line(SimpleNamespace(run=run), ["y"], False, _Bound(1, "block"), None)
+    assert answers([AsyncIO(line.run, call(1), None, None) for _ in range(TURNS)]) == [0] * TURNS
+
+
+@pytest.mark.parametrize("batching", [False, True])
+@pytest.mark.parametrize("cancels", [False, True])
+def test_the_shared_pools_shutdown_covers_submits_that_wait_behind_threads(held, batching, cancels):
+    m = held(_Bound(9, "block"), batching)
+    for _ in range(TURNS):
+        AsyncIO(m.line.run, call(0), None, None)
+        m.started.get()
+    futures = [m.submit(1), m.submit(2)]
+    if not cancels:
+        threading.Timer(0.1, m.is_open.set).start()
+    ThreadPool.GetInstance().shutdown(cancel_futures=cancels)
+    assert all(future.done() and future.cancelled() == cancels for future in futures)
+
+
+def test_runs_into_bound_outputs_are_counted():
+    predictor, y = Predictor(LOOKUP, max_queued=1), np.empty((1, 3, 64), np.float32)
+    assert predictor._run_into([np.zeros((1, 3), np.int64)], None, [y])[0] is y
+    assert predictor.stats()["priorities"]["normal"]["finished"] == 1
 
 
 def test_a_call_that_would_probably_be_late_gives_way(held):
@@ -341,3 +411,23 @@ for _ in range(50):
 """
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=100)
     assert (ended.stdout, ended.stderr) == (b"." * 50, b"")
+
+
+def test_submits_that_wait_behind_a_daemons_run_at_exit_are_run():
+    script = """
+import os, threading, time, types, numpy as np
+from oarlock.runtime.serving._line import Line
+from oarlock.threadpool._pool import _CORES, _Bound
+started = threading.Semaphore(0)
+def run(inputs, control):
+    started.release()
+    time.sleep(inputs[0].item())
+    return inputs
+line = Line(types.SimpleNamespace(run=run), ["y"], True, _Bound(9, "block"), None)
+for _ in range(_CORES):
+    threading.Thread(target=line.run, args=([np.array([0.5])], None, None), daemon=True).start()
+    started.acquire()
+line.submit([np.zeros(1)], None).add_done_callback(lambda f: f.result() and os.write(1, b"."))
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100)
+    assert (ended.stdout, ended.stderr) == (b".", b"")
