@@ -3,6 +3,8 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memcpy
 
+from ._spreading cimport spread
+
 import numpy as np
 
 from ._row_major import row_major
@@ -60,6 +62,27 @@ cdef class InstructionSet:
             self.simd.spin(count, 0.5)
 
 
+cdef struct Packing:
+    Packed first  # whose data is the target
+    Matrix matrix
+    size_t item_size, matrix_bytes
+
+
+cdef void pack_panels(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Items are ordered (matrix, panel)."""
+    cdef const Packing* job = <Packing*>arg
+    cdef size_t item, index, panel, col
+    cdef Packed whole, part
+    cdef Matrix matrix = job.matrix
+    for item in range(start, stop):
+        index, panel = item // job.first.panels, item % job.first.panels
+        whole, col = nth_matrix(&job.first, index), panel * job.first.width
+        part = some_panels(&whole, panel, panel + 1)
+        matrix.numbers = <char*>job.matrix.numbers + index * job.matrix_bytes + col * matrix.col_stride * job.item_size
+        matrix.scales = job.matrix.scales + index * whole.cols + col if job.matrix.scales else NULL
+        part.multiplier.pack(&part, &matrix, <char*>part.data)
+
+
 cdef class PackedMatrices:
     def __init__(self, matrices, str arithmetic, InstructionSet isa, scales=None):
         """`matrices` is [count, depth, cols]. Integers may have float32 `scales`, of [count, cols]."""
@@ -71,17 +94,14 @@ cdef class PackedMatrices:
         if matrices.dtype.kind == "i" and depth % 4:
             matrices = np.pad(matrices, [(0, 0), (0, -depth % 4), (0, 0)])
         self.first = multiplier.plan(depth, cols)
-        cdef const char* source = array_data(matrices)
-        cdef size_t index, each = matrices[0].nbytes
         self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
-        cdef char* target = array_data(self.memory)
+        self.first.data = array_data(self.memory)
         cdef Matrix matrix = Matrix(NULL, 1, depth, NULL) if by_columns else Matrix(NULL, cols, 1, NULL)
-        for index in range(count):
-            matrix.numbers = source + index * each
-            if scales is not None:
-                matrix.scales = <float*>array_data(scales) + index * self.first.cols
-            multiplier.pack(&self.first, &matrix, target + index * self.first.bytes)
-        self.first.data = target
+        matrix.numbers, matrix.scales = array_data(matrices), NULL if scales is None else <float*>array_data(scales)
+        cdef Packing job = Packing(self.first, matrix, matrices.itemsize, matrices[0].nbytes)
+        cdef size_t items = count * self.first.panels
+        with nogil:
+            spread(pack_panels, &job, items, self.first.bytes // self.first.panels)
 
     def layout(self, InstructionSet isa):
         """Its arithmetic, and its plan as bytes with no pointer in them. The memory holds none either."""

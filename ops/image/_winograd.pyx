@@ -1,11 +1,11 @@
 """Convolution of stride 1 by Winograd's method, and where that pays."""
 
-cimport cython
 from libc.string cimport memcpy, memset
 
 from ._conv cimport ConvRule
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
+from ..base._spreading cimport spread
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def cost_ratio(window, x, w):
     return min(costs.values()) / costs[1, 1]
 
 
-cdef const double[:, ::1] at_points(taps):
+cdef object at_points(taps):
     """What turns a piece of the window into its values at the points, along one axis."""
     if taps == 1:
         return np.ones((1, 1))
@@ -89,41 +89,57 @@ cdef inline void combine(const double* factors, size_t taps, const double* terms
     memcpy(sums, total, sizeof(total))
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
-def _transform(w, size_t row_taps, size_t col_taps):
-    """A matrix for each plane, computed in float64. The last piece along each axis is padded with zeros."""
-    cdef const double[:, ::1] down = at_points(row_taps), across = at_points(col_taps)
-    cdef size_t rows = w.shape[0], cols = w.shape[1], count = w.shape[2] * w.shape[3]
-    cdef size_t row_pieces = ceil_div(rows, row_taps), col_pieces = ceil_div(cols, col_taps)
-    cdef const float[:, :, ::1] source = row_major(w, np.float32).reshape(rows, cols, count)
-    result = np.empty((len(down), len(across), row_pieces * col_pieces, count), np.float32)
-    cdef float[:, :, :, ::1] planes = result
+cdef struct Transform:
+    const double* down  # [row_points][row_taps]
+    const double* across
+    size_t row_points, col_points, row_taps, col_taps
+    size_t rows, cols, count  # of the source, which has so many numbers at each place of the window
+    const float* source
+    float* planes  # [row_points][col_points][pieces][count]
+
+
+cdef void transform_runs(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    """Items are ordered (piece of the window, run of numbers). The last piece along each axis is padded with zeros."""
+    cdef const Transform* t = <Transform*>arg
+    cdef size_t col_pieces = ceil_div(t.cols, t.col_taps), pieces = ceil_div(t.rows, t.row_taps) * col_pieces
     cdef double window[MOST_TAPS][MOST_TAPS][RUN]
     cdef double line[MOST_TAPS][RUN]
     cdef double point[RUN]
     cdef float rounded[RUN]
-    cdef size_t piece, run, first, length, top, left, row, col, a, b, i
-    with nogil:
-        for piece in range(row_pieces * col_pieces):
-            top, left = piece // col_pieces * row_taps, piece % col_pieces * col_taps
+    cdef size_t runs = ceil_div(t.count, RUN), item, piece, first, length, top, left, row, col, a, b, i
+    for item in range(start, stop):
+        piece, first = item // runs, item % runs * RUN
+        top, left = piece // col_pieces * t.row_taps, piece % col_pieces * t.col_taps
+        length = min(<size_t>RUN, t.count - first)
+        if item == start or first == 0:
             memset(window, 0, sizeof(window))
-            for run in range(ceil_div(count, RUN)):
-                first = run * RUN
-                length = min(<size_t>RUN, count - first)
-                for row in range(min(row_taps, rows - top)):
-                    for col in range(min(col_taps, cols - left)):
-                        for i in range(length):
-                            window[row][col][i] = source[top + row, left + col, first + i]
-                for a in range(down.shape[0]):
-                    for col in range(col_taps):
-                        combine(&down[a, 0], row_taps, window[0][col], MOST_TAPS * RUN, line[col])
-                    for b in range(across.shape[0]):
-                        combine(&across[b, 0], col_taps, line[0], RUN, point)
-                        for i in range(RUN):
-                            rounded[i] = <float>point[i]
-                        memcpy(&planes[a, b, piece, first], rounded, length * sizeof(float))
-    return result.reshape(len(down) * len(across), -1, w.shape[3])
+        for row in range(min(t.row_taps, t.rows - top)):
+            for col in range(min(t.col_taps, t.cols - left)):
+                for i in range(length):
+                    window[row][col][i] = t.source[((top + row) * t.cols + left + col) * t.count + first + i]
+        for a in range(t.row_points):
+            for col in range(t.col_taps):
+                combine(t.down + a * t.row_taps, t.row_taps, window[0][col], MOST_TAPS * RUN, line[col])
+            for b in range(t.col_points):
+                combine(t.across + b * t.col_taps, t.col_taps, line[0], RUN, point)
+                for i in range(RUN):
+                    rounded[i] = <float>point[i]
+                memcpy(t.planes + ((a * t.col_points + b) * pieces + piece) * t.count + first, rounded, length * sizeof(float))
+
+
+def _transform(w, size_t row_taps, size_t col_taps):
+    """A matrix for each plane, computed in float64."""
+    down, across, source = at_points(row_taps), at_points(col_taps), row_major(w, np.float32)
+    rows, cols, inputs, outputs = w.shape
+    cdef size_t pieces = ceil_div(rows, row_taps) * ceil_div(cols, col_taps)
+    planes = np.empty((len(down) * len(across), pieces * inputs, outputs), np.float32)
+    cdef Transform job = Transform(
+        <double*>array_data(down), <double*>array_data(across), len(down), len(across), row_taps, col_taps,
+        rows, cols, inputs * outputs, <float*>array_data(source), <float*>array_data(planes),
+    )
+    with nogil:
+        spread(transform_runs, &job, pieces * ceil_div(job.count, RUN), job.row_points * job.col_points * RUN * sizeof(float))
+    return planes
 
 
 cdef class WinogradConv(ConvRule):

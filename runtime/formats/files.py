@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import ModelError
 from ..limits import MAX_PROGRAM_BYTES, limit_tensor
 from ..memory.limit import require_memory
+from ._reading import read_into
 from .fingerprints import note_read
 from .identify import NO_PROGRAM, is_weights
 
@@ -60,14 +61,28 @@ def size_of(file: BufferedIOBase) -> int:
     return size
 
 
+def program_size(file: BufferedIOBase) -> int:
+    """Leaves the file at its start, having checked that it can be read and parsed."""
+    size = size_of(file)
+    if size > MAX_PROGRAM_BYTES:
+        raise ModelError(f"has {size:,} bytes, but a program is limited to 2 GiB, apart from its files of weights")
+    require_memory(2 * size, "reading the program")  # the text, and at least as much again once it is parsed
+    return size
+
+
 def read_file(source: Path | bytes) -> bytes:
     """A whole program, or anything smaller."""
     with opened(source) as file:
-        size = size_of(file)
-        if size > MAX_PROGRAM_BYTES:
-            raise ModelError(f"has {size:,} bytes, but a program is limited to 2 GiB, apart from its files of weights")
-        require_memory(2 * size, "reading the program")  # the text, and at least as much again once it is parsed
-        return file.read()
+        return file.read(program_size(file))
+
+
+@contextmanager
+def unchanged(file: BufferedIOBase) -> Iterator[None]:
+    """Around the reading of a file piece by piece, which must not mix two models."""
+    before = None if isinstance(file, BytesIO) else os.fstat(file.fileno())
+    yield
+    if before and os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+        raise ModelError("was written to while it was read")
 
 
 def read_array(file: BufferedIOBase, dtype: np.dtype, dims: Sequence[int], name: str) -> np.ndarray:
@@ -76,10 +91,16 @@ def read_array(file: BufferedIOBase, dtype: np.dtype, dims: Sequence[int], name:
     limit_tensor(size, where := f"weight {name!r}")
     require_memory(size, where)
     array = np.empty(dims, dtype)
-    if file.readinto(array.reshape(-1).view(np.uint8).data) != size:
+    if size and not _fill(array.reshape(-1).view(np.uint8), file):
         raise ModelError(f"was cut short while weight {name!r} was read")
     # Kernels take a bool's byte to be 0 or 1.
     return np.not_equal(array.view(np.uint8), 0, out=array) if dtype.kind == "b" else array
+
+
+def _fill(target: np.ndarray, file: BufferedIOBase) -> bool:
+    if isinstance(file, BytesIO):
+        return file.readinto(target.data) == len(target)
+    return bool(read_into(file.fileno(), file.seek(len(target), os.SEEK_CUR) - len(target), target))
 
 
 def find_program(path: Path) -> Path:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ModelError
 from ..late_imports import importing
-from .files import opened, read_file
+from .files import opened, program_size, unchanged
 from .identify import HEAD, NO_PROGRAM, foreign_format, is_json, is_onnx, is_weights
 
 if TYPE_CHECKING:
@@ -30,14 +30,16 @@ def parse_file(source: Path | bytes, data_folder: Path | None = None) -> tuple[P
 
 
 def _parse(source: Path | bytes, data_folder: Path | None) -> tuple[Parsed, int]:
-    data = read_file(source)
-    if is_onnx(data):
-        with importing():
-            from .onnx import model as onnx_model
-        message, size = onnx_model.decode_model(data), len(data)
-        del data  # or the weights would be held three times: here, in the message, and as arrays
-        model = onnx_model.parse_model(message, size, source if isinstance(source, Path) else None, data_folder)
-        return model, size + model.external_bytes
+    with opened(source) as file:
+        size = program_size(file)
+        if is_onnx(file.read(HEAD)):
+            with importing():
+                from .onnx import model as onnx_model
+            with unchanged(file):
+                model = onnx_model.parse_model(file, size, source if isinstance(source, Path) else None, data_folder)
+            return model, size + model.external_bytes
+        file.seek(0)
+        data = file.read()
     if is_json(data):
         with importing():
             from .paddle import pir

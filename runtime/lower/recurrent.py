@@ -24,7 +24,7 @@ class Direction:
     input_bias: Value | None = None  # [gates * size]
     state_bias: Value | None = None
     input_scales: Value | None = None  # [gates * size], if the input weights are integer levels
-    state_scales: Value | None = None  # likewise, and constant; the levels are floats here
+    state_scales: Value | None = None  # likewise, and constant
     peepholes: Value | None = None  # [3, size]: input, forget, output
 
 
@@ -67,6 +67,7 @@ def padded_layer(
         projected = e.graph.add(matmul, x, input_weights, transpose_b=False)
     projected = e.add(projected, joined([d.input_bias for d in directions]))
     w = e.transpose(e.reshape(joined([d.state_weights for d in directions]), [len(directions), gates, size]), 0, 2, 1)
+    w = e.cast(w, x.dtype) if directions[0].state_scales else w
     bias = e.reshape(joined([d.state_bias for d in directions]), [len(directions), gates])
     if peepholes := [e.reshape(d.peepholes, [1, 3 * size]) for d in directions if d.peepholes]:
         bias = e.concat([bias, e.concat(peepholes, 0)], 1)

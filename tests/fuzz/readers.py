@@ -1,5 +1,7 @@
 """Turns sound model files into sketches."""
 
+import io
+
 import numpy as np
 
 from fuzz.sketch import by_position, variable
@@ -29,7 +31,7 @@ def read_paddle(path):
 
 
 def read_onnx(data):
-    model = onnx_model.parse_model(onnx_model.decode_model(data), len(data), None)
+    model = onnx_model.parse_model(io.BytesIO(data), len(data), None)
     return {"format": "onnx", "version": model.opset, "graph": _onnx_graph(model.graph)}
 
 

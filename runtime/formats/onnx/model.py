@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +15,7 @@ from ...errors import ModelError
 from ...limits import MAX_FILE_NESTING, limit_ops
 from ...memory.limit import require_memory
 from ..schema import decode
+from .hollow import Hollow
 from .order import in_running_order
 from .schema import MESSAGES, text
 from .sparse import Densifier
@@ -100,7 +102,7 @@ class Model:
     about: dict[str, Any] = field(default_factory=dict)  # what the file says of itself, which changes no result
 
 
-def decode_model(data: bytes) -> Any:
+def _decode(data: bytes) -> Any:
     try:
         message = decode(MESSAGES["Model"], data)
     except DecodeError:
@@ -110,10 +112,12 @@ def decode_model(data: bytes) -> Any:
     return message
 
 
-def parse_model(message: Any, size: int, path: Path | None, data_folder: Path | None = None) -> Model:
-    """The message was `size` bytes, from `path` if that is a file. External data is beside it, or in `data_folder`."""
+def parse_model(file: BufferedIOBase, size: int, path: Path | None, data_folder: Path | None = None) -> Model:
+    """The file has `size` bytes, and is `path` unless in memory. External data is beside it, or in `data_folder`."""
+    hollow = Hollow(file)
+    message = _decode(hollow.read(size))
     require_memory(size, "reading the weights")
-    tensors = TensorReader(path, data_folder)
+    tensors = TensorReader(hollow, path, data_folder)
     parser, opset = _Parser(tensors, Densifier(size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}

@@ -32,4 +32,4 @@ MESSAGES = message_classes(
 
 
 def text(name: bytes) -> str:
-    return name.decode(errors="backslashreplace")
+    return name.decode("utf-8", "backslashreplace")

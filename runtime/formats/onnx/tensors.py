@@ -12,6 +12,7 @@ import numpy as np
 from ...errors import ModelError
 from ...limits import EXTERNAL_BYTES
 from ..files import external_file, opened, read_array
+from .hollow import TOKEN_BYTES, Hollow
 from .schema import text
 
 DTYPES = {
@@ -62,8 +63,8 @@ class Nibbles:
 class TensorReader:
     """Reads the tensors of one model. `path` is its file, or None if it came as bytes."""
 
-    def __init__(self, path: Path | None, data_folder: Path | None = None) -> None:
-        self._path, self._folder = path, data_folder or (path and path.parent)
+    def __init__(self, hollow: Hollow, path: Path | None, data_folder: Path | None = None) -> None:
+        self._hollow, self._path, self._folder = hollow, path, data_folder or (path and path.parent)
         self._located: dict[str, Path] = {}
         self._files: set[tuple[int, int]] = set()  # the device and inode of each
         self._arrays: dict[Hashable, np.ndarray] = {}  # tied weights name the same bytes
@@ -89,9 +90,21 @@ class TensorReader:
 
     def _read(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
         try:
-            return (self._external if tensor.location == _EXTERNAL else _internal)(tensor, dtype, dims)
+            return (self._external if tensor.location == _EXTERNAL else self._internal)(tensor, dtype, dims)
         except ValueError as error:
             raise ModelError(f"tensor {text(tensor.name)!r}: {error}") from None
+
+    def _internal(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+        if not tensor.HasField("raw"):
+            listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
+            data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
+        elif len(data := tensor.raw) == TOKEN_BYTES and (span := self._hollow.spans.get(data)):
+            _require_size(dtype, dims, span[1])
+            self._hollow.file.seek(span[0])
+            return read_array(self._hollow.file, dtype, dims, text(tensor.name))
+        _require_size(dtype, dims, len(data))
+        # Kernels take a bool's byte to be 0 or 1.
+        return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)
 
     def _external(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
         entries = {text(entry.key): text(entry.value) for entry in tensor.external}
@@ -142,17 +155,6 @@ def _shape(tensor: Any) -> tuple[int, ...]:
     if len(dims) > 32 or min(dims, default=0) < 0:
         raise ModelError(f"tensor {text(tensor.name)!r}: its shape is damaged")
     return dims
-
-
-def _internal(tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
-    if tensor.HasField("raw"):
-        data = tensor.raw
-    else:
-        listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
-        data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
-    _require_size(dtype, dims, len(data))
-    # Kernels take a bool's byte to be 0 or 1.
-    return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)
 
 
 def _require_size(dtype: np.dtype, dims: tuple[int, ...], stored: int) -> None:

@@ -156,5 +156,5 @@ def _lstm(e: Tracer, op: OnnxOp) -> list[Value]:
     """The inputs are quantised, as one tensor. Each sequence's state is rounded by itself, at each step."""
     x, (w, w_scales), (r, r_scales) = op.input(rank=3), _lstm_weights(e, op, 1, 8), _lstm_weights(e, op, 2, 10)
     scale, zero = found_grid(e, x)
-    x, r = dequantize(e, quantize(e, x, scale, zero), scale, zero), e.cast(r, np.float32)
+    x = dequantize(e, quantize(e, x, scale, zero), scale, zero)
     return recurrent_layer(e, op.viewed_as("LSTM", [x, w, r, *map(op.optional, range(3, 8))]), (w_scales, r_scales))

@@ -1,0 +1,73 @@
+"""Leaves an ONNX file's large tensors where they lie, so that each is read once, straight into its own array.
+
+The protobuf library cannot tell where a field is, and would copy every weight twice. So it gets the file with a short
+token in place of each large tensor's data. Whatever is irregular stays as it is, for the library to judge.
+"""
+
+import os
+from io import BufferedIOBase
+
+TOKEN_BYTES = 16
+_LARGE = 16 << 10  # bytes
+_SMALL_FILE = 1 << 20  # whose copies cost less than this search
+_MOST_FIELDS, _MOST_DEPTH = 200_000, 12  # that are searched, which bounds the time
+_VARINT, _SIZED = 0, 2  # wire types
+_DATA = "data"
+# By message and field's number, what lies on the way to a tensor's raw data.
+_INSIDE = {
+    ("Model", 7): "Graph",
+    ("Graph", 1): "Node",
+    ("Graph", 5): "Tensor",
+    ("Node", 5): "Attr",
+    ("Attr", 5): "Tensor",
+    ("Attr", 6): "Graph",
+    ("Tensor", 9): _DATA,
+}
+
+
+class Hollow:
+    def __init__(self, file: BufferedIOBase) -> None:
+        self.file, self._fields_left = file, _MOST_FIELDS
+        self.spans: dict[bytes, tuple[int, int]] = {}  # by its token, the offset and length of what was left out
+
+    def read(self, size: int) -> bytes:
+        """What parses as the file does, but for the tokens."""
+        return self._message("Model", 0, size, 0) if size > _SMALL_FILE else self._read(0, size)
+
+    def _read(self, start: int, stop: int) -> bytes:
+        self.file.seek(start)
+        return self.file.read(stop - start)
+
+    def _message(self, kind: str, start: int, stop: int, depth: int) -> bytes:
+        if kind == _DATA:
+            self.spans[token := os.urandom(TOKEN_BYTES)] = start, stop - start  # which no file can hold by design
+            return token
+        parts, at = [], start
+        while at < stop and self._fields_left > 0 and depth < _MOST_DEPTH:
+            self._fields_left -= 1
+            head = self._read(at, at + 15)
+            tag, after_tag = _varint(head, 0)
+            number, used = _varint(head, after_tag)
+            end = at + used + number * (tag & 7 == _SIZED)
+            if tag & 7 not in (_VARINT, _SIZED) or used > len(head) or end > stop:
+                break
+            if end - at > _LARGE and (inner := _INSIDE.get((kind, tag >> 3))):
+                body = self._message(inner, at + used, end, depth + 1)
+                parts += [self._read(start, at + after_tag), _as_varint(len(body)), body]
+                start = end
+            at = end
+        return b"".join([*parts, self._read(start, stop)])
+
+
+def _varint(data: bytes, start: int) -> tuple[int, int]:
+    """The number, and where it ends: past the data, if it is cut short."""
+    number = shift = 0
+    for end, byte in enumerate(data[start:], start + 1):
+        number, shift = number | (byte & 127) << shift, shift + 7
+        if byte < 128:
+            return number, end
+    return 0, len(data) + 1
+
+
+def _as_varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _as_varint(number >> 7)

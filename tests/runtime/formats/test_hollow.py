@@ -1,0 +1,111 @@
+"""Large tensors are read where they lie, and the rest of the file means what it did."""
+
+import os
+from io import BytesIO
+
+import numpy as np
+import onnx
+import pytest
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime.formats.onnx import hollow
+from oarlock.runtime.formats.onnx import model as onnx_model
+
+SIZE = 100_003
+ARRAYS = np.random.default_rng(0).standard_normal((4, SIZE)).astype(np.float32)
+
+
+def port(name, dtype=onnx.TensorProto.FLOAT, shape=(SIZE,)):
+    return helper.make_tensor_value_info(name, dtype, shape)
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Its tensors are a weight, a constant, and one of each inside a branch."""
+    weight, constant, inner_weight, inner_constant = map(numpy_helper.from_array, ARRAYS, "wcvd")
+    then = helper.make_graph([helper.make_node("Add", ["s", "v"], ["t"])], "then", [], [port("t")], [inner_weight])
+    otherwise = helper.make_graph(
+        [helper.make_node("Constant", [], ["d"], value=inner_constant)], "else", [], [port("d")]
+    )
+    nodes = [
+        helper.make_node("Constant", [], ["c"], value=constant),
+        helper.make_node("Add", ["w", "c"], ["s"]),
+        helper.make_node("If", ["x"], ["y"], then_branch=then, else_branch=otherwise),
+    ]
+    graph = helper.make_graph(nodes, "main", [port("x", onnx.TensorProto.BOOL, ())], [port("y")], [weight])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+
+
+def hollowed(data):
+    reader = hollow.Hollow(BytesIO(data))
+    return reader.read(len(data)), reader.spans
+
+
+@pytest.mark.parametrize("from_file", [True, False])
+@pytest.mark.parametrize("most_fields", [5, 200_000])
+def test_each_tensor_is_read_from_its_place(data, tmp_path, monkeypatch, from_file, most_fields):
+    monkeypatch.setattr(hollow, "_MOST_FIELDS", most_fields)
+    (path := tmp_path / "model.onnx").write_bytes(data)
+    predictor = Predictor(path if from_file else data)
+    np.testing.assert_array_equal(predictor.run([np.array(True)])[0], ARRAYS[0] + ARRAYS[1] + ARRAYS[2])
+    np.testing.assert_array_equal(predictor.run([np.array(False)])[0], ARRAYS[3])
+
+
+def test_protobuf_gets_none_of_them(data):
+    rest, spans = hollowed(data)
+    assert len(rest) < 1000 and len(spans) == len(ARRAYS)
+
+
+def filled(message, data, spans):
+    for field, value in message.ListFields():
+        if field.name == "raw_data" and value in spans:
+            message.raw_data = data[spans[value][0] : sum(spans[value])]
+        elif field.message_type:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                filled(each, data, spans)
+    return message
+
+
+def parsed(data):
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError:
+        return None
+
+
+def test_a_damaged_file_parses_as_it_would_whole(data):
+    rng, spans = np.random.default_rng(0), hollowed(data)[1].values()
+    is_structure = np.ones(len(data), bool)
+    for start, length in spans:
+        is_structure[start : start + length] = False
+    verdicts = set()
+    for at in rng.choice(np.flatnonzero(is_structure), 400):
+        damaged = data[:at] + bytes([rng.integers(256)]) + data[at + 1 :]
+        (rest, spans), whole = hollowed(damaged), parsed(damaged)
+        message = parsed(rest)
+        verdicts.add(whole is None)
+        assert (message is None) == (whole is None), at
+        assert whole is None or filled(message, damaged, spans).SerializeToString() == whole.SerializeToString(), at
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize("fault", ["cut short", "written to", "replaced"])
+def test_a_file_that_changes_between_its_structure_and_its_weights(data, tmp_path, monkeypatch, fault):
+    (path := tmp_path / "model.onnx").write_bytes(data)
+    other, decode = data.replace(ARRAYS[3].tobytes(), (-ARRAYS[3]).tobytes()), onnx_model._decode
+    os.utime(path, (0, 0))
+
+    def decode_and_change(rest):
+        if fault == "replaced":
+            path.unlink()
+        path.write_bytes(other[: len(other) // 2] if fault == "cut short" else other)
+        return decode(rest)
+
+    monkeypatch.setattr(onnx_model, "_decode", decode_and_change)
+    if fault == "replaced":
+        np.testing.assert_array_equal(Predictor(path).run([np.array(False)])[0], ARRAYS[3])
+    else:
+        with pytest.raises(ModelError, match=f"model.onnx: .*was {fault} while"):
+            Predictor(path)
