@@ -93,7 +93,7 @@ def _prepare(graph: Graph, options: Options) -> None:
 
 def _joined_axes(graph: Graph) -> tuple[int | None, ...]:
     with importing():
-        from .serving.independence import output_axes
+        from .passes.independence import output_axes
     return output_axes(graph)
 
 

@@ -1,4 +1,4 @@
-"""Runs several calls as one, on a model for which independence.py has proved that safe."""
+"""Runs several calls as one, on a model for which passes/independence has proved that safe."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -3,10 +3,10 @@ the terms, and each op has its own rule."""
 
 from collections.abc import Iterable, Sequence
 
-from ...ops.base.registry import Op
-from ...ops.base.stacking import BATCH, Entangled, Joined, Stacked, Step
-from ..errors import ModelError
-from ..graph.ir import IF, OFFSETS, Graph, Node, Region, Value
+from ....ops.base.registry import Op
+from ....ops.base.stacking import BATCH, Entangled, Joined, Stacked, Step
+from ...errors import ModelError
+from ...graph.ir import IF, OFFSETS, Graph, Node, Region, Value
 from .positions import Positional, fixed_by_shapes, follow_positions, is_positional
 
 

@@ -1,4 +1,4 @@
-"""Follows indices that are made from a range over the batch, as in `mask[arange(batch), ...]`, for independence.py.
+"""Follows indices that are made from a range over the batch, as in `mask[arange(batch), ...]`.
 
 They differ between the joined run and a call alone. But a gather by them gives each call its own elements, if each
 call's indices have moved on by just as much as its part of the table.
@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from ...ops.base.registry import Op
-from ...ops.base.stacking import Count, Entangled, Joined, Stacked, Step, each_element
-from ...ops.tensor.elementwise import binary, where
-from ...ops.tensor.movement import concat, expand, gather, reshape, size, slice_
-from ...ops.tensor.selection import count_up
-from ..graph.ir import Graph, Node, Value
+from ....ops.base.registry import Op
+from ....ops.base.stacking import Count, Entangled, Joined, Stacked, Step, each_element
+from ....ops.tensor.elementwise import binary, where
+from ....ops.tensor.movement import concat, expand, gather, reshape, size, slice_
+from ....ops.tensor.selection import count_up
+from ...graph.ir import Graph, Node, Value
 
 
 @dataclass(frozen=True)
