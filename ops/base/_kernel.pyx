@@ -17,6 +17,7 @@ cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 cdef dict ARITHMETICS = {
     "float32": (FLOAT32_WEIGHTS, np.float32),
     "float16": (FLOAT16_WEIGHTS, np.float16),
+    "bfloat16": (BFLOAT16_WEIGHTS, np.uint16),
     "bytes": (BYTES, np.int8),
     "int8": (NARROW_INT8, np.int8),
     "int16": (NARROW_INT16, np.int16),

@@ -7,10 +7,23 @@ from ._weighted cimport Weighted
 import numpy as np
 
 
+cdef enum:
+    CACHED_WEIGHTS = 1 << 16  # no fewer are worth widening in each product
+
+
+def _shortest(w):
+    """As bfloat16's bits, if that loses nothing, as in float32 exports of most language models. A product of few rows
+    waits for memory, so it is then twice as fast, with the same result."""
+    if w.dtype != np.float32 or w.size < CACHED_WEIGHTS:
+        return w
+    halves = w[..., np.newaxis].view(np.uint16)
+    return w if halves[0, :, 0].any() or halves[..., 0].any() else halves[..., 1]
+
+
 cdef class Dense(Weighted):
     def prepare(self, operands, InstructionSet isa, store):
         w = operands[1].const
-        self.pack_weights(w, "dense", lambda w: w[np.newaxis], isa, store)
+        self.pack_weights(w, "dense", lambda w: w[np.newaxis] if self.precision else _shortest(w)[np.newaxis], isa, store)
         self.pack_epilogue(w.shape[1], 1)
 
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:

@@ -7,6 +7,8 @@ import numpy as np
 from ..base.errors import OperandError
 from .narrow import narrowed
 
+_SHORT_FLOATS = {np.dtype(np.float16): "float16", np.dtype(np.uint16): "bfloat16"}
+
 cdef enum:
     FEW_WEIGHTS = 256 << 10  # bytes
     NARROW_COLUMNS = 192  # the fewest that are worth narrowing a block of rows once more for
@@ -56,11 +58,11 @@ cdef class Weighted(RowKernel):
         return 0
 
     cdef int pack_weights(self, w, form, arrange, InstructionSet isa, store) except -1:
-        """`arrange` makes [count, depth, cols] matrices of w, and `form` names how. Those of half precision stay so."""
+        """`arrange` makes [count, depth, cols] matrices of w, and `form` names how. Those of 16 bits stay so."""
 
         def pack(w):
             matrices, scales = narrowed(arrange(w), self.precision) if self.precision else (arrange(w), None)
-            arithmetic = self.precision or ("float16" if matrices.dtype == np.float16 else "float32")
+            arithmetic = self.precision or _SHORT_FLOATS.get(matrices.dtype, "float32")
             return PackedMatrices(matrices, arithmetic, isa, scales)
 
         return self.take_weights(store.get(w, (form, self.precision, isa.name, isa.features), pack))

@@ -107,6 +107,9 @@ def _ragged_tiles() -> Iterator[Case]:
     yield case(f32(9, 5000), f32(5000, 70, scale=0.01), f32(9, 70), epilogue=sample_epilogue(70, 2))
     yield case(f32(8), f32(8, 3), epilogue=Epilogue())
     yield case(f32(2, 64, 384), f32(384, 1536, scale=0.05), epilogue=sample_epilogue(1536, 1))
+    for rows, outputs in [(1, 70), (7, 97), (13, 128)]:  # that fit bfloat16
+        w = (f32(1001, outputs, scale=0.03).view(np.int32) & -65536).view(np.float32)
+        yield case(f32(rows, 1001), w, epilogue=sample_epilogue(outputs, rows))
     yield from _blocked_weights()
 
 

@@ -1,4 +1,4 @@
-/* The multipliers of float32 rows, by weights of single or half precision. A panel is stored row by row. */
+/* The multipliers of float32 rows, by weights of 32 or 16 bits. A panel is stored row by row. */
 #include <unistd.h>
 
 #include "internal.h"
@@ -31,6 +31,7 @@ static Packed plan(const Multiplier *multiplier, size_t item, size_t depth, size
 
 static Packed plan_floats(size_t depth, size_t cols) { return plan(&K(float32_multiplier), 4, depth, cols); }
 static Packed plan_halves(size_t depth, size_t cols) { return plan(&K(float16_multiplier), 2, depth, cols); }
+static Packed plan_upper(size_t depth, size_t cols) { return plan(&K(bfloat16_multiplier), 2, depth, cols); }
 
 static void pack_halves(const Packed *plan, const Matrix *matrix, char *packed)
 {
@@ -64,7 +65,9 @@ static void pack_floats(const Packed *plan, const Matrix *matrix, char *packed)
     }
 }
 
-enum { PLAIN, HALF, INDEXED }; /* a tile's form: weights of half precision, or left rows read through offsets */
+enum { PLAIN, HALF, UPPER, INDEXED }; /* a tile's form: float16 or bfloat16 weights, or left rows read through offsets */
+
+INLINE int is_short(int form) { return form == HALF || form == UPPER; }
 
 /* One pass of all a product's rows over a slab: some consecutive rows of one panel. */
 typedef struct {
@@ -86,12 +89,15 @@ typedef struct {
  * this one, so that waiting overlaps arithmetic. */
 typedef struct { const char *next; size_t step; } Fetch;
 
-INLINE void accumulate(const int rows, const int vecs, const int half, const float *const *a, size_t k,
+INLINE void accumulate(const int rows, const int vecs, const int form, const float *const *a, size_t k,
                        const char *panel, vec *sums)
 {
     vec weights[MAX_VECS];
-    UNROLLED(v, vecs)
-        weights[v] = half ? vec_load_halves((const uint16_t *)panel + v * VLEN) : vec_load((const float *)panel + v * VLEN);
+    UNROLLED(v, vecs) {
+        const uint16_t *shorts = (const uint16_t *)panel + v * VLEN;
+        weights[v] = form == HALF ? vec_load_halves(shorts) : form == UPPER ? vec_load_upper(shorts)
+                                                                            : vec_load((const float *)panel + v * VLEN);
+    }
     UNROLLED(r, rows) {
         const vec x = vec_splat(a[r][k]);
         UNROLLED(v, vecs) sums[r * vecs + v] = vec_fma(x, weights[v], sums[r * vecs + v]);
@@ -106,9 +112,8 @@ INLINE void add_rows(const int rows, const int vecs, const Slab *s, const float 
 
 INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, size_t row, Fetch *fetch)
 {
-    const int half = form == HALF;
     const uint32_t *offsets = form == INDEXED ? s->offsets + s->skipped : NULL;
-    const size_t depth = s->depth, pitch = vecs * sizeof(vec) >> half, step = fetch->step;
+    const size_t depth = s->depth, pitch = vecs * sizeof(vec) >> is_short(form), step = fetch->step;
     const char *panel = s->weights, *next = fetch->next;
     vec sums[MAX_ROWS * MAX_VECS]; /* stays in registers only because rows and vecs are constants */
     UNROLLED(i, rows * vecs) sums[i] = (vec){0};
@@ -118,7 +123,7 @@ INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, 
         UNROLLED(r, rows) a[r] = pieces[r] + (form == INDEXED ? 0 : s->skipped);
         for (size_t k = 0; k < depth; k++, panel += pitch) {
             if (vecs > 2 && form != INDEXED) __builtin_prefetch(next, 0, 2), next += step; /* the others are small */
-            accumulate(rows, vecs, half, a, form == INDEXED ? offsets[k] : k, panel, sums);
+            accumulate(rows, vecs, form, a, form == INDEXED ? offsets[k] : k, panel, sums);
         }
     }
     fetch->next = next;
@@ -144,7 +149,7 @@ INLINE void tile(const int rows, const int vecs, const int form, const Slab *s, 
 INLINE void tiles(const int vecs, const int form, const Slab *s)
 {
     enum { LINE = 64 };
-    const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> (form == HALF);
+    const size_t most = TILE_ROWS(vecs), pitch = vecs * sizeof(vec) >> is_short(form);
     const size_t count = (s->rows + most - 1) / most;
     Fetch fetch = {s->ahead ? s->ahead : s->weights + s->taps * s->depth * pitch,
                    MIN(((s->ahead ? s->ahead_pitch : pitch) + count - 1) / count, LINE)};
@@ -164,7 +169,7 @@ INLINE void tiles(const int vecs, const int form, const Slab *s)
     }
 #define EACH_WIDTH(X, form) X(1, form) X(2, form) X(3, form) X(4, form)
 #define TILES_NAME(vecs, form) tiles_##vecs##_##form,
-EACH_WIDTH(TILES, PLAIN) EACH_WIDTH(TILES, HALF) EACH_WIDTH(TILES, INDEXED)
+EACH_WIDTH(TILES, PLAIN) EACH_WIDTH(TILES, HALF) EACH_WIDTH(TILES, UPPER) EACH_WIDTH(TILES, INDEXED)
 
 /* The largest share when `total` is cut evenly into the fewest parts of at most `most`. */
 static size_t even_share(size_t total, size_t most)
@@ -173,15 +178,16 @@ static size_t even_share(size_t total, size_t most)
     return (total + parts - 1) / parts;
 }
 
-static void multiply_panel(const Product *p, size_t col, int half, const char *ahead, size_t ahead_pitch)
+static void multiply_panel(const Product *p, size_t col, int form, const char *ahead, size_t ahead_pitch)
 {
     static void (*const forms[][4])(const Slab *) = {
-        {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, INDEXED)}};
+        {EACH_WIDTH(TILES_NAME, PLAIN)}, {EACH_WIDTH(TILES_NAME, HALF)}, {EACH_WIDTH(TILES_NAME, UPPER)},
+        {EACH_WIDTH(TILES_NAME, INDEXED)}};
     const Packed *w = p->weights;
     const size_t last = MIN(w->width, w->cols - col) - 1, vecs = last / VLEN + 1;
     const size_t piece = p->taps == 1 ? w->depth : w->depth / p->taps;
-    void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : half ? HALF : PLAIN][vecs - 1];
-    const char *panel = w->data + (col * w->depth * sizeof(float) >> half);
+    void (*const run)(const Slab *) = forms[p->offsets ? INDEXED : form][vecs - 1];
+    const char *panel = w->data + (col * w->depth * sizeof(float) >> is_short(form));
     Slab s = {p->a, p->rows, p->taps, p->skipped, piece, p->offsets, panel, col,
               last % VLEN + 1, 0, p->epilogue, p->residual, p->out, p->out_stride, ahead, ahead_pitch};
     if (w->depth <= w->deepest) return run(&s);
@@ -194,27 +200,29 @@ static void multiply_panel(const Product *p, size_t col, int half, const char *a
             const int ends = tap + taps >= p->taps && done + depth >= piece;
             s.epilogue = ends ? p->epilogue : NULL, s.residual = ends ? p->residual : NULL;
             run(&s);
-            s.weights += s.taps * s.depth * vecs * sizeof(vec) >> half;
+            s.weights += s.taps * s.depth * vecs * sizeof(vec) >> is_short(form);
         }
 }
 
 static void multiply(const Product *p, size_t first_panel, size_t stop_panel)
 {
     const Packed *weights = p->weights;
-    const int half = weights->multiplier->arithmetic == FLOAT16_WEIGHTS;
+    const Arithmetic arithmetic = weights->multiplier->arithmetic;
+    const int form = arithmetic == FLOAT16_WEIGHTS ? HALF : arithmetic == BFLOAT16_WEIGHTS ? UPPER : PLAIN;
     const size_t first = first_panel * weights->width, stop = MIN(stop_panel * weights->width, weights->cols);
-    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, half, NULL, 0);
+    for (size_t col = first; col < stop; col += weights->width) multiply_panel(p, col, form, NULL, 0);
     if (p->epilogue && is_late(p->epilogue))
         K(finish_late)(p->epilogue, p->rows, first, stop - first, p->out, p->out_stride);
 }
 
 void K(multiply_widened)(const Product *p, const char *ahead, size_t ahead_pitch)
 {
-    multiply_panel(p, 0, 0, ahead, ahead_pitch);
+    multiply_panel(p, 0, PLAIN, ahead, ahead_pitch);
 }
 
 const Multiplier K(float32_multiplier) = {FLOAT32_WEIGHTS, FEATURES, &K(simd), 1, plan_floats, pack_floats, multiply};
 const Multiplier K(float16_multiplier) = {FLOAT16_WEIGHTS, FEATURES, &K(simd), 1, plan_halves, pack_halves, multiply};
+const Multiplier K(bfloat16_multiplier) = {BFLOAT16_WEIGHTS, FEATURES, &K(simd), 1, plan_upper, pack_halves, multiply};
 
 float K(spin)(size_t count, float seed)
 {

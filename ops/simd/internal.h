@@ -19,7 +19,7 @@
 KERNELS(DECLARE)
 
 extern const Simd K(simd);
-extern const Multiplier K(float32_multiplier), K(float16_multiplier);
+extern const Multiplier K(float32_multiplier), K(float16_multiplier), K(bfloat16_multiplier);
 extern const Multiplier K(bytes_multiplier), K(int8_multiplier), K(int16_multiplier);
 extern const Multiplier K(bytes_dot_multiplier), K(int8_dot_multiplier), K(int16_dot_multiplier); /* with DOT_FEATURE */
 extern const Multiplier K(blocked_multiplier), K(blocked_int8_multiplier), K(blocked_int8_dot_multiplier);

@@ -64,7 +64,7 @@ typedef struct {
 } Product;
 
 typedef enum {
-    FLOAT32_WEIGHTS, FLOAT16_WEIGHTS,
+    FLOAT32_WEIGHTS, FLOAT16_WEIGHTS, BFLOAT16_WEIGHTS,
     /* These need an epilogue. */
     BYTES,                    /* unsigned bytes on the left, four to each "float" of a row, by signed weights */
     NARROW_INT8, NARROW_INT16, /* floats on the left, which each product rounds, by weights with a scale for each column */

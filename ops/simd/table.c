@@ -6,7 +6,7 @@
 #define ENTRY(name) .name = K(name),
 
 static const Multiplier *const multipliers[] = {
-    &K(float32_multiplier), &K(float16_multiplier),
+    &K(float32_multiplier), &K(float16_multiplier), &K(bfloat16_multiplier),
 #ifdef DOT_FEATURE
     &K(bytes_dot_multiplier), &K(int8_dot_multiplier), &K(int16_dot_multiplier), &K(blocked_int8_dot_multiplier),
 #endif

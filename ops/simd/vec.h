@@ -125,6 +125,20 @@ INLINE vec vec_load_halves(const uint16_t *p)
 #endif
 }
 
+/* VLEN bfloat16 numbers, which are the upper halves of floats. */
+INLINE vec vec_load_upper(const uint16_t *p)
+{
+#if defined(ISA_AVX512)
+    const uvec bits = (uvec)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)p));
+#elif defined(ISA_AVX2)
+    const uvec bits = (uvec)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)p));
+#else
+    typedef uint16_t halves __attribute__((vector_size(VLEN * 2), aligned(2), may_alias));
+    const uvec bits = __builtin_convertvector(*(const halves *)p, uvec);
+#endif
+    return (vec)(bits << 16);
+}
+
 INLINE vec vec_clamp(vec x, float low, float high) { return vec_min(vec_splat(high), vec_max(vec_splat(low), x)); }
 
 /* Across a vector. What vec_peak makes of a NaN is not defined. */
