@@ -8,6 +8,7 @@
 
 #define WAIT_SPIN (150 * MICROSECOND) /* longer than a wake-up, for the reason given at SPIN in pool.c */
 #define STOP_CHECK_EVERY (100 * MILLISECOND)
+#define OFFER_EVERY (100 * MICROSECOND)
 #define LONGEST_WAIT_IN_LOOP (100 * MILLISECOND)
 
 /* The stats of all outside threads, each of which adds to them as it gives up a permit. Relaxed: they order nothing. */
@@ -191,6 +192,14 @@ void thread_leave(void)
     close_bracket(&this_thread);
 }
 
+void thread_offer_cpu(Thread *self)
+{
+    if (clock_now() < self->next_offer)
+        return;
+    cpu_offer();
+    self->next_offer = clock_now() + OFFER_EVERY;
+}
+
 /* A helper never waits in line. It gives way between chunks and between tasks instead. The rest of a team would
  * wait for a member that gave way. */
 static bool may_give_way(Thread *self)
@@ -201,6 +210,8 @@ static bool may_give_way(Thread *self)
 /* Hands the permit to a higher waiter, or to a helper that higher work has asked for. Returns whether it did. */
 static bool give_way_to_higher(Thread *self, int priority)
 {
+    if (priority == PRIORITY_LOW)
+        thread_offer_cpu(self);
     permits_review_line();
     if (!may_give_way(self) || priority == PRIORITY_HIGH || permits_are_spare())
         return false;

@@ -22,6 +22,9 @@ PRIVATE int thread_note_priority(Thread *self);
 PRIVATE void thread_checkpoint(void);
 /* For a loop's owner between chunks, once permits_are_prioritised: gives way to higher work. Returns its priority. */
 PRIVATE int thread_between_chunks(Thread *self);
+/* For low work, between chunks. Higher work needs a CPU outside `enter` too, to arrive and to hand over its result, and
+ * Linux would leave it queued behind this thread until its clock next ticks, in up to 10 ms. */
+PRIVATE void thread_offer_cpu(Thread *self);
 PRIVATE void thread_block_begin(void);
 PRIVATE void thread_block_end(void);
 

@@ -62,6 +62,8 @@ static bool helper_stays(Board *board, Thread *self)
 {
     if (!permits_are_prioritised())
         return !permits_are_wanted() || !helper_is_called_away(self);
+    if (self->counted_priority == PRIORITY_LOW)
+        thread_offer_cpu(self);
     int priority = board_priority(board);
     if (priority > self->counted_priority)
         thread_follow_priority(fixed_priority(priority));

@@ -3,6 +3,7 @@
 #include "platform.h"
 
 #include <fenv.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -302,3 +303,8 @@ void platform_after_fork(void)
 }
 
 #endif
+
+void cpu_offer(void)
+{
+    sched_yield();
+}

@@ -85,6 +85,9 @@ PRIVATE void steer_to_this_cpu(Steering *steering, int busy_cpus);
 /* For the thread itself, as soon as it wakes. */
 PRIVATE void steering_undo(Steering *steering);
 
+/* Lets a thread that is queued for this CPU have it. */
+PRIVATE void cpu_offer(void);
+
 /* A handle through which one thread watches another. */
 typedef struct {
     clockid_t clock;

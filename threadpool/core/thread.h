@@ -26,6 +26,7 @@ typedef struct {
     PrioritySource priority;
     int counted_priority;  /* as the census of holders has it */
     Nanos sheltered_until; /* having aged in line, it does not give way till then */
+    Nanos next_offer;      /* of its CPU, while its work is low */
     bool owes_turn;        /* it went ahead of its equals in line, so its slice is over at its next checkpoint */
     int core;              /* the receipt from core_occupy, or 0 */
     bool evicted;          /* a helper, between eviction_begin and eviction_end */

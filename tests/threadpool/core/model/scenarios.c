@@ -18,6 +18,7 @@ bool process_has_cpu(int cpu) { return false; }
 bool move_to_cpu(int cpu) { return false; }
 void steer_to_this_cpu(Steering *steering, int busy_cpus) {}
 void steering_undo(Steering *steering) {}
+void cpu_offer(void) {}
 Probe probe_self(void) { return (Probe){0}; }
 Nanos probe_cpu_time(Probe probe) { return 0; }
 bool probe_is_runnable(Probe probe) { return false; }
