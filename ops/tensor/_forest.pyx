@@ -12,7 +12,8 @@ from ..base.errors import OperandError
 
 
 cdef enum:
-    WALKS = 8  # made in step, so that each one's loads overlap the others'
+    WALKS = 256  # made in step, so that each one's loads overlap the others'
+    FEWEST_ROWS = 8  # for one core
     BLOCK_ROWS = 64  # that go through a tree while it is in the cache
     TOTAL = 0
     LEAST = 1
@@ -47,20 +48,27 @@ cdef struct Job:
     int kind
 
 
-cdef inline void descend(const Node* nodes, const floating** rows, uint32_t* at) noexcept nogil:
-    """A leaf is its own child, so no branch depends on the way that one walk takes."""
+cdef struct Walk:
+    uint32_t node, index
+    size_t row  # where its features start
+
+
+cdef inline void descend(const Node* nodes, const floating* x, Walk* walks, size_t count, uint32_t* leaves) noexcept nogil:
+    """Takes all the walks down a level at a time. Those that have ended drop out, and no branch depends on which."""
     cdef const Node* node
-    cdef floating x
-    cdef uint32_t child, moved = 1
-    cdef int walk
-    while moved:
-        moved = 0
-        for walk in range(WALKS):
-            node = nodes + at[walk]
-            x = rows[walk][node.feature]
-            child = node.children[<int>(x >= node.low) & <int>(x <= node.high)]
-            moved |= child ^ at[walk]
-            at[walk] = child
+    cdef floating value
+    cdef Walk walk
+    cdef size_t i, going
+    while count:
+        going = 0
+        for i in range(count):
+            walk = walks[i]
+            node = nodes + walk.node
+            value = x[walk.row + node.feature]
+            walk.node = leaves[walk.index] = node.children[<int>(value >= node.low) & <int>(value <= node.high)]
+            walks[going] = walk
+            going += nodes[walk.node].children[0] != walk.node  # a leaf is its own child
+        count = going
 
 
 cdef inline void vote(const Job* job, uint32_t leaf, floating* y) noexcept nogil:
@@ -80,25 +88,21 @@ cdef void score_block(const Job* job, const Node* nodes, const floating* x, floa
 
     Either way a row's votes come in the trees' order, which makes its bits independent of the rows beside it.
     """
-    cdef const floating* rows[WALKS]
-    cdef floating* scores[WALKS]
-    cdef uint32_t at[WALKS]
-    cdef size_t tree = 0, row = 0, i, walks
+    cdef Walk walks[WALKS]
+    cdef uint32_t leaves[WALKS]
+    cdef size_t first = 0, trees, tree, row, i
     for i in range(count * job.width):
         y[i] = 0 if job.kind == TOTAL else NAN
-    while tree < job.trees:
-        walks = 0
-        while walks < WALKS and tree < job.trees:
-            rows[walks], scores[walks], at[walks] = x + row * job.features, y + row * job.width, job.roots[tree]
-            walks += 1
-            row += 1
-            if row == count:
-                tree, row = tree + 1, 0
-        for i in range(walks, WALKS):
-            rows[i], at[i] = rows[0], at[0]
-        descend(nodes, &rows[0], &at[0])
-        for i in range(walks):
-            vote(job, at[i], scores[i])
+    while first < job.trees:
+        trees = min(WALKS // count, job.trees - first)
+        for tree in range(trees):
+            for row in range(count):
+                walks[tree * count + row] = Walk(job.roots[first + tree], tree * count + row, row * job.features)
+        descend(nodes, x, &walks[0], trees * count, &leaves[0])
+        for tree in range(trees):
+            for row in range(count):
+                vote(job, leaves[tree * count + row], y + row * job.width)
+        first += trees
     if job.kind != TOTAL:
         for i in range(count * job.width):
             if y[i] != y[i]:
@@ -216,5 +220,5 @@ cdef class ForestScores(Kernel):
         if self.dtype == FLOAT64:
             score = score_doubles
         job.x, job.y, job.features = x[0].data, y.data, x[0].dim[1]
-        ctx.parallel_for(ctx, score, &job, y.dim[0], self.row_cost, WALKS)
+        ctx.parallel_for(ctx, score, &job, y.dim[0], self.row_cost, FEWEST_ROWS)
         return OK
