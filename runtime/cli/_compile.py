@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     parser.add_argument("--cache", metavar="FOLDER", type=not_empty, help="where to put it (default: OARLOCK_CACHE)")
     parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of products (default: float32)")
+    parser.add_argument("--batching", action="store_true", help="for a predictor that joins its calls")
     add_json_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = Options(precision=arguments.precision, cache=arguments.cache)
+    options = Options(precision=arguments.precision, cache=arguments.cache, batching=arguments.batching)
     program, weights = fetch(arguments.model, arguments.params)
     if not (entry := cache_entry(program, weights, options)):
         raise ValueError("name the cache's folder, with --cache or OARLOCK_CACHE")

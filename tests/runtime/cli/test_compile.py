@@ -21,3 +21,9 @@ def test_it_fails_if_nothing_is_cached(oarlock, doubler, tmp_path, monkeypatch):
     assert "is missing" in oarlock("compile", tmp_path / "absent", "--cache", tmp_path, status=1).err
     monkeypatch.setenv("OARLOCK_CACHE_MB", "0")
     assert "OARLOCK_CACHE_MB allows 0" in oarlock("compile", doubler(), "--cache", tmp_path, status=1).err
+
+
+def test_it_serves_a_predictor_that_joins_its_calls(oarlock, doubler, tmp_path, monkeypatch):
+    oarlock("compile", model := doubler(), "--batching", "--cache", folder := tmp_path / "cache")
+    monkeypatch.setattr(build, "load_graph", None)
+    assert Predictor(model, cache=folder, batching=True).run({"x": [[1.0, 2.0, 3.0]]})[0].tolist() == [[2, 4, 6]]
