@@ -51,11 +51,12 @@ static void run_job(RangeFn body, ConvJob *job, size_t scratch_bytes, size_t ite
     free(job->scratch);
 }
 
-static Packed pack_halves(const Simd *simd, size_t depth, size_t cols)
+static Packed pack_halves(const Simd *simd, size_t depth, size_t cols, int is_upper)
 {
     static __fp16 halves[ROOM];
     for (size_t i = 0; i < depth * cols; i++) halves[i] = b[i] * (fabsf(b[i]) > 0.2f ? 1 : 2e-4f);
-    Packed plan = simd->multipliers[1]->plan(depth, cols);
+    for (size_t i = 0; is_upper && i < depth * cols; i++) memcpy(&halves[i], (char *)&b[i] + 2, 2);
+    Packed plan = simd->multipliers[1 + is_upper]->plan(depth, cols);
     plan.multiplier->pack(&plan, &(Matrix){halves, cols, 1}, (char *)packed);
     plan.data = (char *)packed;
     return plan;
@@ -64,7 +65,8 @@ static Packed pack_halves(const Simd *simd, size_t depth, size_t cols)
 static void multipliers(const Simd *simd, size_t n, int variant, float *y)
 {
     const size_t depth = 1 + variant, rows = 1 + 5 * variant;
-    Packed weights = variant % 4 == 1 ? pack_halves(simd, depth, n) : pack_matrices(simd, 1, depth, n, variant % 2);
+    Packed weights = variant % 4 == 1 ? pack_halves(simd, depth, n, variant % 8 == 5)
+                                      : pack_matrices(simd, 1, depth, n, variant % 2);
     if (variant % 3 == 0) weights.deepest = 4;
     const Epilogue epilogue = epilogue_of(variant);
     gemm(&weights, variant % 5 ? &epilogue : NULL, rows, a, depth + 1, y, n + 2);
@@ -73,7 +75,7 @@ static void multipliers(const Simd *simd, size_t n, int variant, float *y)
 /* NEON's come first with the dot product, and then without. Their results are compared with the baseline's. */
 static void integer_multipliers(const Simd *simd, size_t n, int variant, float *y)
 {
-    const Multiplier *const *each = simd->multipliers + 2 + variant % 3;
+    const Multiplier *const *each = simd->multipliers + 3 + variant % 3;
     if (simd == &oarlock_simd_neon && variant % 2) each += 4;
     const size_t depth = 4 + 12 * variant, rows = 1 + variant;
     static int32_t zeros[ROOM];
@@ -231,6 +233,12 @@ static void reduce(const Simd *simd, size_t n, int variant, float *y)
     simd->reduce(kinds[variant % 3], initials[variant % 3], 0.5f, 1, 0, n, 1, 1, a, y + n + 8);
 }
 
+static void dot_rows(const Simd *simd, size_t n, int variant, float *y)
+{
+    const size_t depth = 1 + variant;
+    simd->dot_rows(1 + variant % 3, n, depth, a, depth + 1, b, depth + 2, y, n + 1);
+}
+
 static void softmax_columns(const Simd *simd, size_t n, int variant, float *y)
 {
     simd->softmax_columns(1 + variant, n, n + 1, a, y);
@@ -324,7 +332,7 @@ int main(void)
     COMPARE(blocked_multipliers)
     COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
-    COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows)
+    COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows) COMPARE(dot_rows)
     require(oarlock_simd_neon.spin(1 << 16, 0.5f) == 4 * 24, "does not settle at 1 in each lane", "spin", 0, 0);
     /* On which those rely. */
     puts("spin cache_bytes conv_scratch winograd_scratch winograd_spread winograd_multiply");

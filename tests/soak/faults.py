@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from oarlock.runtime import Predictor, predictor
+from oarlock.runtime import Predictor
 from oarlock.threadpool import Future, ThreadPool
 from soak.growth import LIBC
 
@@ -15,14 +15,14 @@ kept = []
 
 
 def after_each_run(action):
-    run = Predictor._run
+    run = Predictor.run
 
-    def faulty(*args):
-        outputs = run(*args)
+    def faulty(*args, **kwargs):
+        outputs = run(*args, **kwargs)
         action(outputs)
         return outputs
 
-    Predictor._run = faulty
+    Predictor.run = faulty
 
 
 def flip_a_bit(outputs):
@@ -41,9 +41,9 @@ def wrong_answer_in_child():
 
 def lost_task():
     """One submitted run never starts, and cannot be cancelled."""
-    submit, calls, lost = predictor.Async, itertools.count(), Future()
+    submit, calls, lost = Predictor.submit, itertools.count(), Future()
     lost.set_running_or_notify_cancel()
-    predictor.Async = lambda *args: lost if next(calls) == 5 else submit(*args)
+    Predictor.submit = lambda *args, **kwargs: lost if next(calls) == 5 else submit(*args, **kwargs)
 
 
 def repeated_task():

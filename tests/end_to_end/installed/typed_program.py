@@ -56,6 +56,20 @@ async def tasks() -> None:
     threadpool.parallel_for(10, repeat)  # type: ignore[arg-type]
 
 
+def service() -> None:
+    assert_type(threadpool.adopt(), list[threadpool.Library])
+    predictor = Predictor("model", cache=Path("cache"), batching=True, max_queued=8, when_full="raise")
+    runtime.MetricsCollector({"model": predictor}, {"pool": ThreadPool(2, max_queued=8)})
+    try:
+        with threadpool.scope(timeout=0.2, priority="high") as request:
+            predictor.submit([X])
+    except threadpool.Overloaded:
+        request.cancel()
+    assert_type(request.cancelled, bool)
+
+    threadpool.scope(priority="urgent")  # type: ignore[arg-type]
+
+
 @custom_op("twice", inputs=["X"], outputs=["Out"])
 def twice(x: NDArray[np.float32]) -> NDArray[np.float32]:
     return x + x

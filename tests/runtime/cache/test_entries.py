@@ -29,7 +29,9 @@ X = np.ones((1, 300), np.float32)
 
 def save(path, weight=1.0, **options):
     """Its 360 kB are more than a load keeps of a file."""
-    made = model("(float[N, 300] x) => (y) { y = MatMul(x, w) }", w=np.full((300, 300), weight, np.float32))
+    w = np.full((300, 300), weight, np.float32)
+    w[-1, -1] *= 1 + 2**-23  # or it would be packed in half as many
+    made = model("(float[N, 300] x) => (y) { y = MatMul(x, w) }", w=w)
     path.with_name("data").unlink(missing_ok=True)
     onnx.save(made, path, **options)
     return path
