@@ -103,6 +103,8 @@ def test_a_model_replaced_in_place_with_the_same_size_and_date(options, load, fo
 
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_a_model_changed_through_a_mapping(in_memory, path, load):
+    if in_memory and not hasattr(os, "memfd_create"):
+        pytest.skip("this Python was built without memfd_create")
     with open(os.memfd_create("model") if in_memory else path.with_name("mapped"), "wb+") as file:
         file.write(data := path.read_bytes())
         weights = np.memmap(file, np.float32, "r+", data.index(X.tobytes()), (300, 300))

@@ -71,7 +71,7 @@ def filled(message, data, spans):
 def parsed(data):
     try:
         return onnx.ModelProto.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):  # the second, from protobuf in pure Python
         return None
 
 
