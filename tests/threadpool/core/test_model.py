@@ -18,6 +18,11 @@ CORES = ["one_helper_leaves", "raised_in_line", "low_gives_way", "racks_grow"]
 TEAMS = ["teammate_sleeps", "teammate_retires", "two_leaders"]
 
 
+def executions(scenario):
+    """Enough to catch each weakened order below. The two leaders' is rare."""
+    return 60_000 if scenario == "two_leaders" else 20_000
+
+
 @pytest.fixture(scope="module")
 def check(tmp_path_factory):
     if not Path("/usr/include/relacy/relacy.hpp").exists():
@@ -52,7 +57,7 @@ def test_every_execution_with_few_preemptions(check, scenario, preemptions):
 
 @pytest.mark.parametrize("scenario", [*DEQUE, *SLEEP, *SCOPES, *CORES, *TEAMS, "join_meets_thief"])
 def test_seeded_executions_with_any_number(check, scenario):
-    verdict, history = check(scenario, "random", 20_000 * EFFORT)
+    verdict, history = check(scenario, "random", executions(scenario) * EFFORT)
     assert verdict == "SUCCESS", history
 
 
@@ -85,5 +90,5 @@ def test_seeded_executions_with_any_number(check, scenario):
     ],
 )
 def test_a_weakened_order_is_caught(check, scenario, weakening, failure):
-    verdict, _ = check(scenario, "random", 20_000, *weakening.split())
+    verdict, _ = check(scenario, "random", executions(scenario), *weakening.split())
     assert verdict != "SUCCESS" and failure in (verdict, None)
