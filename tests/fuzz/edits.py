@@ -176,12 +176,16 @@ class Editor:
         return found + [var["places"] for var in found if "places" in var]
 
     def _change_values(self, var):
+        if any(isinstance(value, str) for value in var["values"] or ()):
+            var["values"] = [self.rng.choice([value, "", self._word()]) for value in var["values"]]
+            return
         with np.errstate(all="ignore"):
             values = np.array(var["values"] or [0]).astype(float if "float" in var["dtype"] else np.int64)
         var["values"] = self._list_like(values.tolist())
 
     def _change_dtype(self, var):
         var["dtype"] = self.rng.choice(_DTYPES)
+        var["values"] = var["values"] and [len(value) if isinstance(value, str) else value for value in var["values"]]
 
     def _change_shape(self, var):
         rng, shape = self.rng, var["shape"]
