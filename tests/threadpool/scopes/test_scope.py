@@ -331,21 +331,18 @@ def test_a_long_chain_ends_though_it_ends_in_a_stopped_scope():
 
 
 def test_finished_work_and_scopes_leave_nothing_behind(pool):
-    def work():
-        for _ in range(750):
-            pool.submit(int).result()
-            with scope(timeout=1000):
-                pool.submit(int).result()
-
     with scope(timeout=1000):
-        work()
         tracemalloc.start()
         try:
-            work()
+            for _ in range(15_000):
+                pool.submit(int).result()
+                with scope(timeout=1000):
+                    pool.submit(int).result()
             grown = tracemalloc.get_traced_memory()[0]
         finally:
             tracemalloc.stop()
-    assert grown < 30_000  # twenty bytes a task
+    # Ten bytes a task. A free-threaded Python holds up to 60 kB of its own, however few the tasks.
+    assert grown < 300_000
 
 
 def test_a_scope_is_freed_without_the_collector(single, eventually):
