@@ -190,7 +190,10 @@ class Graph:
 
     def add(self, op: Op, *operands: Value | int, **attrs: Any) -> Value:
         """Append an op and return its result. A bare int stands for a constant size."""
-        inputs = [x if isinstance(x, Value) else self.fixed_size(x) for x in operands]
+        return self.append(op, [x if isinstance(x, Value) else self.fixed_size(x) for x in operands], attrs)
+
+    def append(self, op: Op, inputs: list[Value], attrs: Attrs) -> Value:
+        """As `add`. The node keeps the list and the dict."""
         self._added += 1 + len(inputs) // 8
         if self._added > self._most_added:
             NODES.enforce(self._added, self.file_bytes, self.origin)
@@ -200,7 +203,7 @@ class Graph:
         if folded is not None:
             return self.constant(folded, output.dtype)
         output.node = Node(op, inputs, attrs, self.origin, [output])
-        self._append(output.node)
+        self._keep(output.node)
         return output
 
     def _fold(self, op: Op, inputs: list[Value], attrs: Attrs, output: Value) -> np.ndarray | None:
@@ -265,10 +268,10 @@ class Graph:
     def _add_control(self, node: Node) -> list[Value]:
         for output in node.outputs:
             output.node = node
-        self._append(node)
+        self._keep(node)
         return node.outputs
 
-    def _append(self, node: Node) -> None:
+    def _keep(self, node: Node) -> None:
         self._current.nodes.append(node)
         self._made.append(node)
 
