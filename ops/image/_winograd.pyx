@@ -56,7 +56,7 @@ def _costs(window, x, w):
         return {(1, 1): 1}
     sides = x.dims[1:3] if len(x.dims) == 4 else (-1, -1)
     guess = 256 if 1 in sides else 32  # an unknown side is taken to be a signal's, or a small image's
-    lengths = [max(window.count(axis, side), 1) if side >= 0 else guess for axis, side in enumerate(sides)]
+    lengths = [max(window.places(axis, side), 1) if side >= 0 else guess for axis, side in enumerate(sides)]
     down, across = map(_fewest_products, window.size)
     return {taps: _cost(window, taps, lengths, w) for taps in [(1, 1), (1, across), (down, 1), (down, across)]}
 

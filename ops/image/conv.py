@@ -109,7 +109,7 @@ conv.kernel("direct", DirectConv, _can_pack, layout="nhwc")
 def _conv_case(shape: tuple[int, ...], outputs: int, window: Window, variant: int, groups: int = 1) -> Case:
     depth = shape[3] // groups
     w = f32(*window.size, depth, outputs, scale=(depth * window.size[0] * window.size[1]) ** -0.5)
-    residual = [f32(shape[0], window.count(0, shape[1]), window.count(1, shape[2]), outputs)] * (variant % 3 == 1)
+    residual = [f32(shape[0], window.places(0, shape[1]), window.places(1, shape[2]), outputs)] * (variant % 3 == 1)
     return case(f32(*shape), w, *residual, window=window, groups=groups, epilogue=sample_epilogue(outputs, variant))
 
 

@@ -1,15 +1,14 @@
 """How a window slides over the two spatial axes of an NHWC image."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 Pair = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """How a filter or a pool slides over an image."""
 
     size: Pair
@@ -29,14 +28,14 @@ class Window:
         total = max((-(-length // self.stride[axis]) - 1) * self.stride[axis] + self.span(axis) - length, 0)
         return total // 2, total - total // 2
 
-    def count(self, axis: int, length: int) -> int:
+    def places(self, axis: int, length: int) -> int:
         slack = length + sum(self.padding(axis, length)) - self.span(axis)
         slack += (self.stride[axis] - 1) * (self.ceil and not self.same)
         return 1 if self.clip and -self.stride[axis] < slack < 0 else slack // self.stride[axis] + 1
 
     def taps(self, x: np.ndarray, fill: float, overhang: float | None = None) -> Iterator[tuple[Pair, np.ndarray]]:
         """For each position in the window, the pixel there in every window: `fill` in padding, `overhang` beyond it."""
-        rows, cols = (self.count(axis, x.shape[1 + axis]) for axis in (0, 1))
+        rows, cols = (self.places(axis, x.shape[1 + axis]) for axis in (0, 1))
         x = np.pad(x, [(0, 0), self.padding(0, x.shape[1]), self.padding(1, x.shape[2]), (0, 0)], constant_values=fill)
         beyond = [(0, 0), (0, 2 * self.stride[0]), (0, 2 * self.stride[1]), (0, 0)]
         x = np.pad(x, beyond, constant_values=fill if overhang is None else overhang)

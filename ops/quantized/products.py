@@ -161,11 +161,11 @@ def _windows_and_ragged_channels() -> Iterator[Case]:
         layers = [(3, 7, 1), (16, 24, 1), (40, 83, 1), (24, 18, 3), (6, 6, 6), (3, 32, 1)]
         for variant, (inputs, outputs, groups) in enumerate(layers, index):
             x, planar = u8(2, 9, 21, inputs), outputs == 32
-            y_shape = (2, window.count(0, 9), window.count(1, 21), outputs)
+            y_shape = (2, window.places(0, 9), window.places(1, 21), outputs)
             attrs = {"window": window, "groups": groups, "planar": planar}
             x = x.transpose(0, 3, 1, 2) if planar else x
             yield sample_case(x, (*window.size, inputs // groups, outputs), y_shape, variant, **attrs)
     for variant, window in enumerate([*windows, centred(5), centred(5, (2, 2)), centred(7)] * 3):
-        y_shape = (1, window.count(0, 7), window.count(1, 45), 37)
+        y_shape = (1, window.places(0, 7), window.places(1, 45), 37)
         yield sample_case(u8(1, 7, 45, 37), (*window.size, 1, 37), y_shape, variant, window=window, groups=37)
     yield sample_case(u8(1, 56, 56, 64), (3, 3, 64, 64), (1, 56, 56, 64), 11, window=centred(3), groups=1)

@@ -65,25 +65,6 @@ cdef inline int check_padding(Ctx* ctx, const Tensor* x, const Tensor* padding, 
     return mismatch(ctx, "the padding doesn't fit the rows", padding, x) if shapes_differ(padding, &expected) else OK
 
 
-cdef class Require(Kernel):
-    cdef bytes complaint
-    cdef const char* text
-
-    def __init__(self, complaint):
-        self.complaint = complaint.encode()
-        self.text = self.complaint
-
-    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
-        cdef size_t i
-        if x[1].dtype != BOOL:
-            return fail(ctx, "a condition must be bool")
-        for i in range(0 if at_load(ctx) else elements(x[1])):
-            if not x[1].data[i]:
-                return fail(ctx, "%s", self.text)
-        copy_type(y, x[0])
-        return VIEW
-
-
 cdef class CheckedOffsets(Kernel):
     cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
         cdef int64_t rows = read_size(ctx, x[1])

@@ -14,7 +14,6 @@ from ._sequences import (
     PoolSequences,
     RepeatOffsets,
     RepeatSequences,
-    Require,
     SoftmaxSequences,
 )
 
@@ -29,20 +28,6 @@ def sample_batches() -> Iterator[tuple[int, np.ndarray]]:
     """Rows and offsets: with empty sequences, one sequence, none, and enough to share out."""
     for lengths in ([0, 3, 1, 0, 6], [4], [], [0], list(range(70))):
         yield sum(lengths), np.cumsum([0, *lengths])
-
-
-@op(Require, native=always)
-def require(x: np.ndarray, condition: np.ndarray, *, complaint: str) -> np.ndarray:
-    """x, if the whole bool condition is true."""
-    if not condition.all():
-        raise OperandError(complaint)
-    return x
-
-
-@require.cases
-def _conditions() -> Iterator[Case]:
-    yield case(f32(3), np.ones((2, 2), bool), complaint="never")
-    yield case(np.arange(2), np.ones(0, bool), complaint="never")
 
 
 @op(CheckedOffsets, native=always)

@@ -1,4 +1,4 @@
-"""Shape rules and kernels of the ops that find positions, and that read or write at them."""
+"""Shape rules and kernels of the ops that find positions, read or write at them, or check a condition."""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
@@ -347,3 +347,22 @@ cdef class Scatter(Kernel):
             else:
                 combine(y.dtype, self.kind, width, row, Run(x[2].data + i * pitch, 1), row)
         return OK
+
+
+cdef class Require(Kernel):
+    cdef bytes complaint
+    cdef const char* text
+
+    def __init__(self, complaint):
+        self.complaint = complaint.encode()
+        self.text = self.complaint
+
+    cdef int shape(self, Ctx* ctx, Tensor** x, int count, Tensor* y) noexcept nogil:
+        cdef size_t i
+        if x[1].dtype != BOOL:
+            return fail(ctx, "a condition must be bool")
+        for i in range(0 if at_load(ctx) else elements(x[1])):
+            if not x[1].data[i]:
+                return fail(ctx, "%s", self.text)
+        copy_type(y, x[0])
+        return VIEW

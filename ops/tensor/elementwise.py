@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,8 +46,7 @@ FUNCTIONS: dict[str, Callable[[np.ndarray, float, float], np.ndarray]] = {
 }
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     """A function of one float, from FUNCTIONS, with its parameters."""
 
     kind: str = "identity"

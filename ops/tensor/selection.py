@@ -1,4 +1,7 @@
-"""Ops that find positions, and that read or write at them. Indices are int64; one outside [0, length) is an error."""
+"""Ops that find positions, read or write at them, or check a condition.
+
+Indices are int64, and one outside [0, length) is an error.
+"""
 
 from collections.abc import Iterator
 
@@ -7,7 +10,7 @@ import numpy as np
 from ..base.errors import OperandError
 from ..base.registry import Case, always, case, f32, op
 from ..base.stacking import along_own_axis
-from ._selection import CountUp, GatherAlong, Nonzero, Scatter, TopK
+from ._selection import CountUp, GatherAlong, Nonzero, Require, Scatter, TopK
 from .elementwise import not_float16
 
 _UPDATES: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -103,3 +106,17 @@ def _repeated_rows() -> Iterator[Case]:
         yield case(f32(5, 2, 3), np.array([4, 0, 4]), f32(3, 2, 3), kind=kind)
         yield case(np.arange(6), np.array([1, 1, 5]), np.array([7, -8, 9]), kind=kind)
     yield case(f32(2, 3), np.zeros(0, np.int64), f32(0, 3))
+
+
+@op(Require, native=always)
+def require(x: np.ndarray, condition: np.ndarray, *, complaint: str) -> np.ndarray:
+    """x, if the whole bool condition is true."""
+    if not condition.all():
+        raise OperandError(complaint)
+    return x
+
+
+@require.cases
+def _conditions() -> Iterator[Case]:
+    yield case(f32(3), np.ones((2, 2), bool), complaint="never")
+    yield case(np.arange(2), np.ones(0, bool), complaint="never")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from .values import Ragged, lod_of, ragged, rows_of
 _START, _COUNT, _DIMS = range(3)  # a table's columns
 
 
-@dataclass(frozen=True)
-class Heap:
+class Heap(NamedTuple):
     """Tensors of one dtype and rank. Each is appended flat to `data`, and has a row in `table`.
 
     A position that was skipped has a row of zeros, so it reads as empty, or fails if its sizes are fixed.
@@ -95,7 +95,7 @@ class TensorArray:
         return ragged(rows, tuple(lod))
 
     def slice(self, e: Emitter, start: Size, stop: Size = END, step: int = 1) -> TensorArray:
-        return TensorArray(tuple(replace(heap, table=e.slice(heap.table, 0, start, stop, step)) for heap in self.heaps))
+        return TensorArray(tuple(heap._replace(table=e.slice(heap.table, 0, start, stop, step)) for heap in self.heaps))
 
     def rank(self, e: Emitter) -> int:
         return len(self._typed(e)[0].dims)

@@ -1,8 +1,8 @@
 """Constant weights that are codes of 2, 4 or 8 bits, with a scale for each block along one axis. It knows no format."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ def derived(e: Emitter, array: np.ndarray, form: Hashable, make: Callable[[np.nd
     return e.graph.weights.get(array, form, counted)
 
 
-@dataclass(eq=False, repr=False)
-class Codes:
+class Codes(NamedTuple):
     """A tensor of small integers."""
 
     rows: np.ndarray  # uint8. Its last axis is packed, with a byte's first code in its lowest bits, and may be padded

@@ -1,8 +1,9 @@
-"""Refuses the ops of a damaged file, whose ranks and list lengths are not those that exporters enforce."""
+"""Refuses unfit operands: at load, a damaged file's ranks and list lengths, and in a run, their values."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from ...ops.tensor.selection import require
 from ..errors import ModelError
 from ..graph.ir import Value
 from .emit import Emitter, Size
@@ -20,3 +21,8 @@ def shape_of_rank(e: Emitter, x: Value, rank: int) -> list[Size]:
     if x.rank != rank:
         raise ModelError(f"{e.graph.origin}: needs an input of rank {rank}, got {x}")
     return e.shape(x)
+
+
+def required(e: Emitter, x: Value, condition: Value, complaint: str) -> Value:
+    """x, which a run can read only if the condition holds."""
+    return e.graph.add(require, x, condition, complaint=complaint)

@@ -5,8 +5,7 @@ two sides need not be equal: each gives way to one that can hold both.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +13,11 @@ from ..errors import ModelError
 from ..graph.ir import Region, Value
 from .arrays import Heap, TensorArray
 from .emit import Emitter
+from .guessing import guess
 from .values import Ragged, lod_of, ragged, rows_of
 
 Item = Value | Ragged | TensorArray | None
+Side = Callable[[], Sequence[Item]]
 _INT64 = np.dtype(np.int64)
 _MOST_WIDENINGS = 32  # real loops settle in two or three
 
@@ -25,8 +26,7 @@ class _Clash(ModelError):
     """No type holds both of two items."""
 
 
-@dataclass(frozen=True, repr=False)
-class _Type:
+class _Type(NamedTuple):
     """Of a tensor, or of those in an array. A dim of -1 may be anything; any other negative dim names a size."""
 
     dtype: np.dtype
@@ -43,14 +43,7 @@ def items_in(scope: Mapping[str, Any], names: Sequence[str]) -> list[Item]:
     return [item if isinstance(item := scope.get(name), Value | Ragged | TensorArray) else None for name in names]
 
 
-def branch(
-    e: Emitter,
-    condition: Value,
-    then: Callable[[], Sequence[Item]],
-    otherwise: Callable[[], Sequence[Item]],
-    *,
-    lenient: bool = False,
-) -> list[Any]:
+def branch(e: Emitter, condition: Value, then: Side, otherwise: Side, *, lenient: bool = False) -> list[Any]:
     """What the chosen function returns. With `lenient`, a result whose two types clash is a str that says so."""
     condition, origin = _as_condition(e, condition), e.graph.origin
     if condition.const is not None:
@@ -181,3 +174,33 @@ def _rebuild(values: Sequence[Value], types: Sequence[_Type | None], untyped: Se
         elif type_:
             items[index] = ragged(next(remaining), tuple(next(remaining) for _ in range(type_.levels)))
     return items
+
+
+def either(e: Emitter, condition: Value, then: Side, otherwise: Side) -> list[Any]:
+    """A lenient branch. If the sides give a variable two ranks, as a detector's marker does, the side is guessed."""
+    given: list[Sequence[Item]] = []
+
+    def noted(side: Side) -> Sequence[Item]:
+        given.append(side())
+        return given[-1]
+
+    merged = branch(e, condition, lambda: noted(then), lambda: noted(otherwise), lenient=True)
+    pairs = zip(*given) if len(given) == 2 else ()
+    likely = next((_is_marker(b, a) for a, b in pairs if _is_marker(a, b) or _is_marker(b, a)), None)
+    if likely is None:
+        return merged
+    is_unchecked = e.graph.guesses.answers.get(e.graph.guesses.count, likely) is None
+    condition, taken = guess(e, condition, e.cast(e.cast(condition, bool), np.int64), (0, 1), int(likely))
+    if is_unchecked:
+        return merged
+    # Still a branch, so that whatever reads a result waits for the check.
+    sides = (then, lambda: [None] * len(merged)) if taken else (lambda: [None] * len(merged), otherwise)
+    return branch(e, condition, *sides)
+
+
+def _is_marker(item: Item, beside: Item) -> bool:
+    """Whether it has the lower rank, and is no exporter's stand-in, whose sizes would be fixed."""
+    if not (isinstance(item, Value | Ragged) and isinstance(beside, Value | Ragged)):
+        return False
+    x, other = rows_of(item), rows_of(beside)
+    return 0 < x.rank < other.rank and min(x.dims) < 0 and x.dtype == other.dtype

@@ -1,18 +1,13 @@
 """The choices that only a run can make, but that lowering needs made. runtime/graph/guesses.py has the method."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..graph.guesses import complaint
 from ..graph.ir import Value
-from .control import Item, branch
+from .checks import required
 from .emit import Emitter
-from .offsets import required
-from .values import Ragged, rows_of
-
-Side = Callable[[], Sequence[Item]]
 
 
 def guess(e: Emitter, x: Value, actual: Value, choices: Iterable[int], likely: int) -> tuple[Value, int]:
@@ -53,33 +48,3 @@ def guess_ones(e: Emitter, x: Value, axes: list[int], likely: bool) -> tuple[Val
     x, answer = guess(e, x, pattern, range(1 << len(names)), expected)
     is_one.update((name, bool(answer >> bit & 1)) for bit, name in enumerate(names))
     return x, [axis for axis in axes if is_one[x.dims[axis]]]
-
-
-def either(e: Emitter, condition: Value, then: Side, otherwise: Side) -> list[Any]:
-    """A lenient branch. If the sides give a variable two ranks, as a detector's marker does, the side is guessed."""
-    given: list[Sequence[Item]] = []
-
-    def noted(side: Side) -> Sequence[Item]:
-        given.append(side())
-        return given[-1]
-
-    merged = branch(e, condition, lambda: noted(then), lambda: noted(otherwise), lenient=True)
-    pairs = zip(*given) if len(given) == 2 else ()
-    likely = next((_is_marker(b, a) for a, b in pairs if _is_marker(a, b) or _is_marker(b, a)), None)
-    if likely is None:
-        return merged
-    is_unchecked = e.graph.guesses.answers.get(e.graph.guesses.count, likely) is None
-    condition, taken = guess(e, condition, e.cast(e.cast(condition, bool), np.int64), (0, 1), int(likely))
-    if is_unchecked:
-        return merged
-    # Still a branch, so that whatever reads a result waits for the check.
-    sides = (then, lambda: [None] * len(merged)) if taken else (lambda: [None] * len(merged), otherwise)
-    return branch(e, condition, *sides)
-
-
-def _is_marker(item: Item, beside: Item) -> bool:
-    """Whether it has the lower rank, and is no exporter's stand-in, whose sizes would be fixed."""
-    if not (isinstance(item, Value | Ragged) and isinstance(beside, Value | Ragged)):
-        return False
-    x, other = rows_of(item), rows_of(beside)
-    return 0 < x.rank < other.rank and min(x.dims) < 0 and x.dtype == other.dtype

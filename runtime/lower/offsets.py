@@ -2,19 +2,16 @@
 
 import numpy as np
 
-from ...ops.sequence.sequences import checked_offsets, pad_sequences, repeat_sequences, require
+from ...ops.sequence.sequences import checked_offsets, pad_sequences, repeat_sequences
 from ...ops.tensor.ragged import take_ranges
 from ..graph.ir import Value
+from .checks import required
 from .emit import END, Emitter, Size
 
 
 def fitted(e: Emitter, offsets: Value, x: Value) -> Value:
     """The offsets, checked against the rows of x."""
     return e.graph.add(checked_offsets, offsets, e.size(x, 0))
-
-
-def required(e: Emitter, x: Value, condition: Value, complaint: str) -> Value:
-    return e.graph.add(require, x, condition, complaint=complaint)
 
 
 def as_vector(e: Emitter, x: Value) -> Value:

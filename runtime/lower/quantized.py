@@ -104,6 +104,10 @@ class Unexpanded(Value):
     def _expand(self, e: Emitter) -> Value:
         raise NotImplementedError
 
+    def multiply(self, e: Emitter, x: Value, transposed: bool = False) -> Value | None:
+        """x times this matrix, if a product can take it as it is."""
+        return None
+
     def expanded(self, e: Emitter) -> Value:
         value = self._expanded or self._expand(e)
         self._expanded = value if value.const is not None else None  # a node is visible only in its own region
@@ -141,7 +145,6 @@ class StoredWeights(Unexpanded):
         return e.graph.rewritten(centred_levels(self._integers, self._zeros)), e.graph.constant(self._scales.ravel())
 
     def multiply(self, e: Emitter, x: Value, transposed: bool = False) -> Value | None:
-        """x times this matrix, if a product can take the integers."""
         found = self.rank == 2 and x.rank and x.dtype == np.float32 and self.by_output(e, 0 if transposed else 1)
         if not found:
             return None

@@ -1,7 +1,7 @@
 """A recurrent layer over a padded batch, from weights laid out as cuDNN and ONNX keep them. It knows no format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,7 @@ from ..graph.ir import Value
 from .emit import END, Emitter
 
 
-@dataclass(eq=False, repr=False)
-class Direction:
+class Direction(NamedTuple):
     cell: Cell
     input_weights: Value  # [gates * size, inputs]
     state_weights: Value  # [gates * size, size]

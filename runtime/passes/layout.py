@@ -5,7 +5,6 @@ inverse, so that only those at the model's edges, or around an op that needs the
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from ...ops.base.registry import known_elements
@@ -302,7 +301,7 @@ def _pad_in_window(g: Rewriter, node: Node) -> Value | None:
     pads[side] = (pads[side][0] + before, pads[side][1] + after)
     if len(middle) != 1 or not middle[0].dims[axis] or not before + after or max(pads[side]) > _WIDEST_PAD:
         return None
-    return g.like(node, *middle, *rest, window=replace(window, pads=tuple(pads)))
+    return g.like(node, *middle, *rest, window=window._replace(pads=tuple(pads)))
 
 
 @rule(RULES, conv)

@@ -45,6 +45,9 @@ def spoil_attribute(value, rng):
     if is_dataclass(value):
         name = rng.choice(fields(value)).name
         return replace(value, **{name: spoil_attribute(getattr(value, name), rng)})
+    if hasattr(value, "_fields"):
+        name = rng.choice(value._fields)
+        return value._replace(**{name: spoil_attribute(getattr(value, name), rng)})
     if isinstance(value, tuple) and value:
         at = rng.randrange(len(value))
         return (*value[:at], spoil_attribute(value[at], rng), *value[at + 1 :])

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -27,28 +26,25 @@ _ATTRIBUTE_DTYPES = {"Constant": {*TENSOR_DTYPES}, "ConstantOfShape": {BFLOAT16}
 _KEY_DTYPES = {code: TENSOR_DTYPES[code] for code in (7, STRING)}
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     """Inside a function, an attribute that takes its value from one of the call's."""
 
     name: str
 
 
-@dataclass(slots=True)
-class NodeDesc:
+class NodeDesc(NamedTuple):
     type: str  # with its domain, unless that is the standard one
     name: str
     inputs: list[str]  # "" where an optional one is left out
     outputs: list[str]
     attrs: dict[str, Any]
-    captured: list[str] = field(default_factory=list)  # what the graphs in its attributes read from around it
+    captured: list[str]  # what the graphs in its attributes read from around it
 
     def reads(self) -> list[str]:
         return [*self.inputs, *self.captured] if self.captured else self.inputs
 
 
-@dataclass(slots=True)
-class Port:
+class Port(NamedTuple):
     name: str
     dtype: np.dtype | None
     dims: tuple[int, ...] | None  # -1 for a size that is not fixed; None if even the rank is not declared
@@ -57,15 +53,14 @@ class Port:
     key_dtype: np.dtype | None = None  # if it is a map, whose values then have the dtype
 
 
-@dataclass
-class GraphDesc:
+class GraphDesc(NamedTuple):
     """The model's graph, the body of a branch or loop, or that of a function. Its nodes are in running order."""
 
     nodes: list[NodeDesc]
     inputs: list[Port]  # without the weights, which old exporters list as inputs too
     outputs: list[Port]
-    weights: dict[str, np.ndarray | Nibbles] = field(default_factory=dict)  # those that something reads
-    overridable: dict[str, Port] = field(default_factory=dict)  # the weights that a call may feed
+    weights: dict[str, np.ndarray | Nibbles]  # those that something reads
+    overridable: dict[str, Port]  # the weights that a call may feed
 
     def captured(self) -> list[str]:
         """The names that it reads from the graphs around it."""
@@ -83,23 +78,21 @@ class GraphDesc:
                     yield from value.walk()
 
 
-@dataclass
-class FunctionDesc:
+class FunctionDesc(NamedTuple):
     body: GraphDesc
     defaults: dict[str, Any]
     opset: int
 
 
-@dataclass
-class Model:
-    format: ClassVar[Literal["onnx"]] = "onnx"
+class Model(NamedTuple):
     graph: GraphDesc
     opset: int  # of the standard domain; 0 if the model does not import it
     functions: dict[str, FunctionDesc]  # by the type of the nodes that call them
     metadata: dict[str, str]
     unsupported_types: dict[str, str]  # each with the name of the first value that has it
-    external_bytes: int = 0
-    about: dict[str, Any] = field(default_factory=dict)  # what the file says of itself, which changes no result
+    external_bytes: int
+    about: dict[str, Any]  # what the file says of itself, which changes no result
+    format: Literal["onnx"] = "onnx"
 
 
 def _decode(data: bytes) -> Any:
@@ -123,7 +116,7 @@ def parse_model(file: BufferedIOBase, size: int, path: Path | None, data_folder:
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
     graph = parser.graph(message.graph, is_main=True)
     if message.ir_version >= _FIRST_TO_OVERRIDE and len(message.graph.inputs) > len(graph.inputs):
-        graph.overridable = _overridable(message.graph, {port.name for port in graph.inputs})
+        graph.overridable.update(_overridable(message.graph, {port.name for port in graph.inputs}))
     if functions:  # a few that call each other can stand for any number of nodes
         limit_ops(_expanded(graph, functions, {}, 0))
     return Model(graph, opset, functions, metadata, parser.unsupported_types, tensors.external_bytes, _about(message))
@@ -199,13 +192,14 @@ class _Parser:
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
         weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
         weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
-        return GraphDesc(nodes, inputs, outputs, weights)
+        return GraphDesc(nodes, inputs, outputs, weights, {})
 
     def function(self, function: Any, opset: int) -> FunctionDesc:
         inputs, outputs = ([Port(text(n), None, None) for n in names] for names in (function.inputs, function.outputs))
         nodes, _ = self._nodes(function.nodes, {port.name for port in inputs}, outputs)
         defaults = {text(attr.name): self._attribute(attr, function.name) for attr in function.defaults}
-        return FunctionDesc(GraphDesc(nodes, inputs, outputs), defaults, _standard_opset(function.opsets) or opset)
+        body = GraphDesc(nodes, inputs, outputs, {}, {})
+        return FunctionDesc(body, defaults, _standard_opset(function.opsets) or opset)
 
     def _nodes(self, messages: Any, given: set[str], outputs: list[Port]) -> tuple[list[NodeDesc], set[str]]:
         """With the names that are read. A constant that nothing reads is left out, so it may be of any type."""
@@ -216,7 +210,8 @@ class _Parser:
         read = {port.name for port in outputs}
         for message in messages:
             inputs, results = list(map(text, message.inputs[:])), list(map(text, message.outputs[:]))
-            nodes.append(node := NodeDesc(_qualified(message, message.type), text(message.name), inputs, results, {}))
+            node = NodeDesc(_qualified(message, message.type), text(message.name), inputs, results, {}, [])
+            nodes.append(node)
             if node.type == "Constant":
                 constants.append((node, message))
             else:
@@ -236,7 +231,7 @@ class _Parser:
                 value = self._tensors.read(attr.t) if is_rare else self._attribute(attr, owner)
                 node.attrs[text(attr.name)] = value
                 if isinstance(value, GraphDesc):
-                    node.captured += value.captured()
+                    node.captured.extend(value.captured())
 
     def _attribute(self, attr: Any, owner: bytes) -> Any:
         """None for the kinds that no supported op has."""

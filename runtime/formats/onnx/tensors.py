@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Hashable
-from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ DTYPES = {
     code: np.dtype(name)
     for code, name in {1: "f4", 2: "u1", 3: "i1", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8"}.items()
 }
+PLAIN_DTYPES = frozenset(DTYPES.values())  # those that a graph has
 NIBBLE_DTYPES = {21: "uint4", 22: "int4"}  # which only a graph's weights may have
 STRING, BFLOAT16 = 8, 16
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])  # numpy has no such dtype, and a model's weights need none
@@ -39,8 +39,7 @@ def dtype_name(code: int) -> str:
     return str(DTYPES[code]) if code in DTYPES else _OTHER_DTYPES.get(code, f"dtype number {code}")
 
 
-@dataclass(frozen=True)
-class Nibbles:
+class Nibbles(NamedTuple):
     """A tensor of 4-bit integers."""
 
     data: np.ndarray  # a vector of uint8, with the first of each two numbers in the low bits

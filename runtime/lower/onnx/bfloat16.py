@@ -1,6 +1,5 @@
 """bfloat16, which no graph can hold. Ops compute it in float32, and it is rounded where a Cast makes or reads it."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +9,8 @@ from ...formats.onnx.tensors import BFLOAT16, BFLOAT16_BITS
 from ...graph.ir import Value
 from ..emit import Emitter
 from ..quantized import expanded
-from .held import Held, Translate
+from .held import DTYPE_ATTRS, Held, Translate
 
-DTYPE_ATTRS = ("to", "dtype", "output_dtype")
 _FLOAT32, _INT16 = 1, 5  # ONNX's numbers for them
 _TYPED_OTHERWISE = ("Cast", "If", "Loop", "Scan")  # whose results need not have the type of their first float
 
@@ -70,7 +68,7 @@ def _bit_cast(e: Emitter, node: NodeDesc, operands: list[Value | None], translat
     given = [bits(x) if isinstance(x, Bfloats) else x for x in operands]
     if _code("to", node.attrs.get("to")) != BFLOAT16:
         return translate(node, given)
-    (shorts,) = translate(replace(node, attrs={"to": _INT16}), given)
+    (shorts,) = translate(node._replace(attrs={"to": _INT16}), given)
     floats = e.graph.add(reinterpret, e.mul(e.cast(shorts, np.int32), 1 << 16), dtype=np.dtype(np.float32))
     return [Bfloats("", floats, True)]
 
@@ -92,7 +90,7 @@ def lower_bfloat16(e: Emitter, node: NodeDesc, operands: list[Value | None], tra
         gives_it = isinstance(next(x for x in operands if x and x.dtype.kind in "fV"), Bfloats)
     if (is_cast or node.type == "IsInf") and operands and isinstance(operands[0], Bfloats):
         given[0] = expanded(e, operands[0])
-    results = translate(replace(node, attrs=node.attrs | named), given)
+    results = translate(node._replace(attrs=node.attrs | named), given)
     count = 0 if not gives_it else 1 if node.type == "LayerNormalization" else len(results)  # its statistics are wide
     for index, (name, y) in enumerate(zip(node.outputs, results[:count])):
         if y.dtype == np.float32:

@@ -3,31 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from ...errors import ModelError
 from ...graph.ir import Value
 from ..arrays import TensorArray
+from ..checks import required
 from ..emit import Emitter, Size
-from ..offsets import required
+from .held import Container
 from .sizes import Tracer
 
 Content = Value | TensorArray | None
-
-
-class Container(Value):
-    """Only the ops that ask for one get it."""
-
-    __slots__ = ()
-    kind: str
-
-    def __init__(self) -> None:
-        super().__init__(np.dtype(object), ())
-
-    def __repr__(self) -> str:
-        return self.kind
 
 
 class Listed(Container):
@@ -85,7 +70,7 @@ def guarded(e: Emitter, x: Value, condition: Value, complaint: str = "") -> Valu
         return Maybe(x.content, required(e, x.is_empty, condition, complaint))
     if not isinstance(x, Listed):
         return required(e, x, condition, complaint)
-    heaps = tuple(replace(heap, table=required(e, heap.table, condition, complaint)) for heap in x.array(e).heaps)
+    heaps = tuple(heap._replace(table=required(e, heap.table, condition, complaint)) for heap in x.array(e).heaps)
     return Listed(TensorArray(heaps)) if heaps else None
 
 

@@ -15,7 +15,8 @@ from ..arrays import TensorArray
 from ..control import branch, loop
 from ..emit import END, dim_of
 from ..guessing import can_guess, guess
-from .containers import Container, Content, Maybe, closed, opened
+from .containers import Content, Maybe, closed, opened
+from .held import Container
 from .op import OnnxOp, lowers
 from .ranks import flag_of, note_merged, undoubted
 from .sizes import Tracer

@@ -1,7 +1,6 @@
 """ONNX's convolutions. One spatial axis is an image of one row, and three are a sum of images."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -10,8 +9,8 @@ from ....ops.image.conv import conv, conv_transpose
 from ....ops.linear.epilogue import Epilogue
 from ....ops.quantized.products import integer_conv
 from ...graph.ir import Value
+from ..checks import required
 from ..emit import END, Emitter
-from ..offsets import required
 from ..quantized import StoredWeights
 from .op import COUNTS, OnnxOp, lowers
 from .padding import pad
@@ -58,13 +57,13 @@ def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide
     """With a zero point, x is unsigned bytes, and the result is integer sums."""
     if len(slides) == 3:
         x = pad(e, x, 2, slides[0].before, slides[0].after, zero or 0)
-        deep = replace(slides[0], before=0, after=0)
+        deep = slides[0]._replace(before=0, after=0)
         return _through_depth(e, op, x, w, deep, lambda x, w: _convolve(e, op, x, w, slides[1:], zero))
     same = not all(slide.is_fixed for slide in slides)
     if same and auto_pad(op) == "SAME_LOWER":
         for axis, slide in enumerate(slides, 2):
             x = pad(e, x, axis, slide.before, slide.after, zero or 0)
-        slides, same = [replace(slide, before=0, after=0) for slide in slides], False
+        slides, same = [slide._replace(before=0, after=0) for slide in slides], False
     image, w = to_image(e, x), e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
     add = partial(e.graph.add, window=window_of(slides, same), groups=_groups(op), epilogue=Epilogue())
     y = add(integer_conv, image, w, e.tensor(1, np.float32), zero, sums=True) if zero else add(conv, image, w)
@@ -137,13 +136,13 @@ def _spread(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide])
         slide, backwards = Slide(deep.size, 1, deep.dilation, *pads), e.slice(w, 2, -1, -END, -1)
         return _through_depth(e, op, gapped, backwards, slide, lambda x, w: _spread(e, op, x, w, slides[1:]))
     if not all(_is_native(slide) for slide in slides):
-        y = _spread(e, op, x, w, [replace(slide, before=0, after=0) for slide in slides])
+        y = _spread(e, op, x, w, [slide._replace(before=0, after=0) for slide in slides])
         for axis, slide in enumerate(slides, 2):
             y = pad(e, y, axis, e.compute("sub", 0, slide.before), e.compute("sub", 0, slide.after))
         return y
     groups, window = _groups(op), window_of(slides)
     (top, bottom), (left, right) = window.pads
-    window = replace(window, pads=((top, max(bottom, 0)), (left, max(right, 0))))
+    window = window._replace(pads=((top, max(bottom, 0)), (left, max(right, 0))))
     # ONNX stores [inputs, outputs / groups, rows, cols].
     inputs, outputs = e.compute("div", e.size(w, 0), groups), e.size(w, 1)
     w = e.transpose(e.reshape(w, [groups, inputs, outputs, *window.size]), 3, 4, 1, 0, 2)
@@ -173,5 +172,5 @@ def _conv_transpose(e: Emitter, op: OnnxOp) -> Value:
             slide = shared_out(e, op, slide, e.compute("sub", whole, wanted[index]))
         elif auto_pad(op).startswith("SAME"):
             slide = shared_out(e, op, slide, overlap)
-        slides[index] = replace(slide, after=e.compute("sub", slide.after, extra))
+        slides[index] = slide._replace(after=e.compute("sub", slide.after, extra))
     return _biased(e, _with_channels(e, op, x, w, 0, lambda x, w: _spread(e, op, x, w, slides)), op.optional(2))

@@ -19,6 +19,7 @@ FAMILIES = {
     "convolution": "Conv ConvTranspose",
     "detection": "GridSample NonMaxSuppression RoiAlign",
     "determinant": "Det",
+    "equations": "Einsum",
     "filling": "Constant ConstantOfShape EyeLike OneHot Range Trilu",
     "fourier": "DFT STFT",
     "fused_attention": "Attention MultiHeadAttention QAttention",
@@ -42,7 +43,7 @@ FAMILIES = {
     "patches": "Col2Im",
     "placing": "CenterCropPad MaxUnpool TensorScatter",
     "pooling": "AveragePool GlobalAveragePool GlobalLpPool GlobalMaxPool LpPool MaxPool",
-    "products": "Einsum Gemm MatMul",
+    "products": "Gemm MatMul",
     "quantization": "ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
     "QuantizeLinear",
     "quantized_layers": "DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulIntegerToFloat NhwcMaxPool QGemm "

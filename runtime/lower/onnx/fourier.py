@@ -2,8 +2,8 @@
 
 from ....ops.sequence.fourier import fourier
 from ...graph.ir import Value
+from ..checks import required
 from ..emit import Emitter, Size
-from ..offsets import required
 from .late_axes import late_axes, late_count
 from .op import OnnxOp, at_least, lowers
 

@@ -8,10 +8,9 @@ import numpy as np
 from ....ops.base._kernel import RANK_LIMIT
 from ...errors import ModelError
 from ...graph.ir import Value
-from ..checks import side_by_side
-from ..control import branch
+from ...late_imports import importing
+from ..checks import required, side_by_side
 from ..emit import END, Emitter, Size
-from ..offsets import required
 from .op import OnnxOp
 from .sizes import Tracer
 
@@ -50,6 +49,8 @@ def spread(e: Emitter, axes: Value, listed: list[Size], default: int) -> list[Si
 
 def along_each(e: Tracer, x: Value, axes: Value, apply: Callable[[Tracer, Value, int], Value]) -> Value:
     """A branch for every axis, which applies the function if the axis is listed."""
+    with importing():
+        from ..control import branch
 
     def side(x: Value, axis: int | None) -> list[Value]:
         return [x if axis is None else apply(Tracer(e.graph, e), x, axis)]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...graph.ir import Value
-from ..checks import side_by_side
+from ..checks import required, side_by_side
 from ..emit import Emitter
-from ..offsets import required
 from .ml_scores import floats, looked_up, lowers_ml
 from .op import OnnxOp, at_least
 from .strings import Entries, Strings

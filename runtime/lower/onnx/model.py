@@ -4,33 +4,30 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, NodeDesc, Reference
-from ...formats.onnx.tensors import BFLOAT16, BFLOAT16_BITS, DTYPES, UNSIGNED_DTYPES, Nibbles, dtype_name
+from ...formats.onnx.tensors import BFLOAT16, DTYPES, PLAIN_DTYPES, Nibbles, dtype_name
 from ...graph.guesses import Answers
 from ...graph.ir import Call, Graph, Value
 from ...late_imports import importing
 from ...limits import MAX_FILE_NESTING, MAX_OPS
 from ..guessing import after_checks
 from ..quantized import expanded
-from . import bfloat16, strings, unsigned
-from .containers import guarded
 from .families import import_lowerings
-from .held import Held
+from .held import DTYPE_ATTRS, Held, cast_target, names_rare_type
 from .op import CUSTOM, LOWERINGS, OnnxOp
-from .open_ports import for_call, outline, overridable
 from .ports import add_input, add_output
 from .ranks import doubt_of, followed, undoubted
 from .sizes import Tracer
-from .unsigned_shorts import UnsignedShorts, stored_shorts
+from .unsigned_shorts import UnsignedShorts
 
 NEWEST_OPSET = 29
+_RARE = (Held, UnsignedShorts)
 
 
 def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
@@ -43,9 +40,13 @@ def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
             raise ModelError(f"input {port.name!r} must declare its dtype")
         if declared[port.name] > 1:
             raise ModelError(f"input {port.name!r} is declared twice")
+    is_open = any(port.dims is None for port in model.graph.inputs)
+    if not (is_open or model.graph.overridable):
+        return _lower_ranked(model, answers)
+    with importing():
+        from .open_ports import for_call, outline, overridable
     if call:
         return _lower_ranked(for_call(model, call), answers)
-    is_open = any(port.dims is None for port in model.graph.inputs)
     graph = outline(model, _lower_ranked) if is_open else _lower_ranked(model, answers)
     graph.overridable, graph.about = overridable(model), model.about
     return graph
@@ -53,10 +54,11 @@ def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
 
 def _lower_ranked(model: Model, answers: Answers = ()) -> Graph:
     graph, main = Graph(answers), model.graph
-    graph.metadata, e = model.metadata, Tracer(graph)
+    graph.metadata, graph.about, e = model.metadata, model.about, Tracer(graph)
     inputs = [add_input(e, port) for port in main.inputs]
+    scope = _Scope(model, model.opset, ChainMap(), {}, 0, iter(range(1, MAX_OPS + 1)))
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
-        results = _Scope(model, model.opset).lower_graph(e, main, inputs, keeps_types=True)
+        results = scope.lower_graph(e, main, inputs, keeps_types=True)
     for port, result in zip(main.outputs, results):
         graph.origin = f"output {port.name!r}"
         add_output(e, port, result)
@@ -95,8 +97,8 @@ def _check_support(model: Model) -> None:
             continue
         if not lowering.attrs.issuperset(node.attrs):
             attrs.update(f"{node.type}.{name}" for name in node.attrs.keys() - lowering.attrs)
-        for code in map(node.attrs.get, bfloat16.DTYPE_ATTRS):
-            if isinstance(code, int) and code not in (0, BFLOAT16, *DTYPES) and unsigned.cast_target(node) is None:
+        for code in map(node.attrs.get, DTYPE_ATTRS):
+            if isinstance(code, int) and code not in (0, BFLOAT16, *DTYPES) and cast_target(node) is None:
                 types.setdefault(dtype_name(code), "".join(node.outputs[:1]))
     faults = [
         f"unsupported {kind}: " + ", ".join(f"{name} ({note!r})" for name, note in sorted(found.items()))
@@ -112,25 +114,22 @@ def _weight(e: Tracer, name: str, tensor: np.ndarray | Nibbles) -> Value:
         with importing():
             from .blocked import StoredNibbles
         return StoredNibbles(name, tensor)
-    if tensor.dtype == object:
-        return strings.stored(e, name, tensor)
-    if tensor.dtype == BFLOAT16_BITS:
-        return bfloat16.stored(e, name, tensor)
-    if tensor.dtype not in UNSIGNED_DTYPES.values():
+    if tensor.dtype in PLAIN_DTYPES:
         return e.graph.constant(tensor)
-    return stored_shorts(e, name, tensor) if tensor.dtype == np.uint16 else unsigned.stored(e, name, tensor)
+    with importing():
+        from . import rare_types
+    return rare_types.stored(e, name, tensor)
 
 
-@dataclass(eq=False, repr=False)
-class _Scope:
+class _Scope(NamedTuple):
     """What the nodes of one graph can see."""
 
     model: Model
     opset: int
-    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)  # None for an argument that was left out
-    arguments: dict[str, Any] = field(default_factory=dict)  # the attributes of the call that is being expanded
-    depth: int = 0
-    budget: Iterator[int] = field(default_factory=lambda: iter(range(1, MAX_OPS + 1)))  # a loop may be lowered again
+    values: ChainMap[str, Value | None]  # None for an argument that was left out
+    arguments: dict[str, Any]  # the attributes of the call that is being expanded
+    depth: int
+    budget: Iterator[int]  # of nodes. A loop may be lowered again
 
     def lower_graph(
         self, e: Tracer, graph: GraphDesc, operands: Sequence[Value | None], keeps_types: bool = False
@@ -141,7 +140,7 @@ class _Scope:
             raise ModelError(f"{origin}: functions, branches and loops are limited to {MAX_FILE_NESTING} levels")
         if len(operands) != len(graph.inputs):
             raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
-        inner = replace(self, values=self.values.new_child(), depth=self.depth + 1)
+        inner = self._replace(values=self.values.new_child(), depth=self.depth + 1)
         for name, tensor in graph.weights.items():
             inner.values[name] = _weight(e, name, tensor)
         inner.values.update(zip((port.name for port in graph.inputs), operands))
@@ -154,8 +153,10 @@ class _Scope:
                 raise ModelError(f"{origin and origin + ': '}nothing computes the output {port.name!r}")
             if not keeps_types and isinstance(result, Held) and doubt_of(e, result):
                 raise ModelError(f"{origin}: the rank of {port.name!r} depends on the run, which is not supported here")
-        given = [x if keeps_types and isinstance(x, Held | UnsignedShorts) else expanded(e, x) for x in results if x]
+        given = [x if keeps_types and isinstance(x, _RARE) else expanded(e, x) for x in results if x]
         if e.check and not keeps_types:
+            with importing():
+                from .containers import guarded
             return [guarded(e, undoubted(e, x), e.check) or x for x in given]
         return given
 
@@ -170,7 +171,7 @@ class _Scope:
         except KeyError as error:
             raise ModelError(f"{origin}: reads {error.args[0]!r}, which nothing computes") from None
         if Reference in map(type, node.attrs.values()):
-            node = replace(node, attrs=dict(self._resolved(node.attrs)))
+            node = node._replace(attrs=dict(self._resolved(node.attrs)))
         if node.type not in LOWERINGS and node.type not in CUSTOM:
             results = self._call(e, node, operands)
         elif e.has_doubts and node.type not in ("If", "Loop", "Scan"):
@@ -193,15 +194,11 @@ class _Scope:
                 yield name, self.arguments[value.name]
 
     def _translate(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
-        if bfloat16.is_involved(node, operands):
-            if node.type in CUSTOM:  # whose results have the dtypes that it was registered with
-                return self._translate_plainly(e, node, operands)
-            return bfloat16.lower_bfloat16(e, node, operands, partial(self._translate, e))
-        if strings.is_involved(node, operands):
-            return strings.lower_strings(e, node, operands, partial(self._translate_plainly, e))
-        if unsigned.is_involved(node, operands):
-            return unsigned.lower_unsigned(e, node, operands, partial(self._translate_plainly, e))
-        return self._translate_plainly(e, node, operands)
+        if not (names_rare_type(node) or any(isinstance(x, _RARE) for x in operands)):
+            return self._translate_plainly(e, node, operands)
+        with importing():
+            from . import rare_types
+        return rare_types.translate(e, partial(self._translate_plainly, e), node, operands)
 
     def _translate_plainly(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
         lowering = CUSTOM.get(node.type) or LOWERINGS[node.type]
@@ -216,6 +213,6 @@ class _Scope:
 
     def _call(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
         function = self.model.functions[node.type]
-        scope = replace(self, opset=function.opset, values=ChainMap(), arguments=function.defaults | node.attrs)
+        scope = self._replace(opset=function.opset, values=ChainMap(), arguments=function.defaults | node.attrs)
         left_out = [None] * (len(function.body.inputs) - len(operands))
         return scope.lower_graph(e, function.body, [*operands, *left_out], keeps_types=True)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from ...formats.onnx.tensors import DTYPES, dtype_name
 from ...graph.ir import Value
 from ..emit import Size
 from ..quantized import StoredWeights, expanded
-from .containers import Container
 from .families import import_lowerings
+from .held import Container
 from .sizes import Tracer
 
 T = TypeVar("T")
@@ -25,8 +24,7 @@ LowerGraph = Callable[[Tracer, GraphDesc, Sequence[Value]], list[Value]]
 COUNTS = range(1, 2**31)  # of groups, heads and the like, which no axis outnumbers
 
 
-@dataclass(eq=False, repr=False)
-class Lowering:
+class Lowering(NamedTuple):
     """Its fields are the arguments of `lowers`."""
 
     translate: Translate
@@ -84,7 +82,7 @@ class OnnxOp:
         """
         names = [self._desc.inputs[x] if isinstance(x, int) and x < len(self._operands) else kind for x in operands]
         given = [self.unexpanded(x, Value) if isinstance(x, int) else x for x in operands]
-        desc = replace(self._desc, type=kind, inputs=names, attrs=attrs or self._desc.attrs)
+        desc = self._desc._replace(type=kind, inputs=names, attrs=attrs or self._desc.attrs)
         view = OnnxOp(self._e, desc, given, self.opset, self.lower_graph)
         results = lowering_of(kind).translate(self._e, view)
         view.check_all_read()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from ...errors import ModelError
 from ...formats.onnx.model import GraphDesc, Model, Port
@@ -17,9 +16,9 @@ def for_call(model: Model, call: Call) -> Model:
     """The model with these ranks declared, and these weights as its last inputs."""
     main, dims = model.graph, dict(call)
     fed = [main.overridable[name] for name in dims if name in main.overridable]
-    inputs = [replace(port, dims=dims.get(port.name, port.dims)) for port in (*main.inputs, *fed)]
+    inputs = [port._replace(dims=dims.get(port.name, port.dims)) for port in (*main.inputs, *fed)]
     weights = {name: tensor for name, tensor in main.weights.items() if name not in dims}
-    return replace(model, graph=GraphDesc(main.nodes, inputs, main.outputs, weights))
+    return model._replace(graph=main._replace(inputs=inputs, weights=weights, overridable={}))
 
 
 def overridable(model: Model) -> list[Declared]:
@@ -68,8 +67,8 @@ def _as_declared(model: Model, lower: Callable[[Model], Graph]) -> Graph:
     for port in outputs.values():
         if port.dtype is None:
             raise ModelError(f"output {port.name!r} must declare its dtype, unless the inputs declare their ranks")
-    return lower(replace(model, graph=GraphDesc([], list(outputs.values()), model.graph.outputs)))
+    return lower(model._replace(graph=GraphDesc([], list(outputs.values()), model.graph.outputs, {}, {})))
 
 
 def _ranked(port: Port) -> Port:
-    return replace(port, dims=port.dims or ())
+    return port._replace(dims=port.dims or ())

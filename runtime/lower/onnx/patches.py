@@ -1,8 +1,8 @@
 """ONNX's Col2Im, which sums an image from its overlapping patches."""
 
 from ...graph.ir import Value
+from ..checks import required
 from ..emit import Emitter
-from ..offsets import required
 from .op import OnnxOp, lowers
 from .windows import read_slides
 

@@ -1,7 +1,6 @@
 """ONNX's pooling. What the pooling kernel cannot do is done one axis at a time, on slices."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -43,8 +42,8 @@ def _natively(e: Emitter, op: OnnxOp, slides: Sequence[Slide], kind: str, diviso
     if any(overhangs) and not ceil:
         if divisor == "padded":
             return None
-        slides = [replace(slide, after=e.compute("add", slide.after, n)) for slide, n in zip(slides, overhangs)]
-    window = replace(window_of(slides, same), ceil=ceil)
+        slides = [slide._replace(after=e.compute("add", slide.after, n)) for slide, n in zip(slides, overhangs)]
+    window = window_of(slides, same)._replace(ceil=ceil)
     image = to_image(e, unsigned(e, x) if is_bytes else x)
     y = from_image(e, e.graph.add(pool, image, window=window, kind=kind, divisor=divisor), x.rank)
     return signed_as(e, y, x.dtype) if is_bytes else y

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ...graph.ir import Value
-from ..blocked import BlockedWeights
-from ..einsum import einsum
 from ..emit import Emitter
+from ..quantized import Unexpanded
 from .op import OnnxOp, lowers
 
 
@@ -22,7 +21,7 @@ def product(
 
 
 def _by_second(e: Emitter, op: OnnxOp, x: Value, transposed: bool = False) -> Value:
-    stored = op.stored(1) or op.unexpanded(1, BlockedWeights)
+    stored = op.unexpanded(1, Unexpanded)
     return (stored and stored.multiply(e, x, transposed)) or product(e, x, op.input(1), transposed)
 
 
@@ -40,8 +39,3 @@ def _gemm(e: Emitter, op: OnnxOp) -> Value:
     wide = a.dtype if a.dtype.kind == "f" or not (alpha % 1 or beta % 1) else np.float64
     y = e.mul(e.cast(y, wide), alpha)
     return e.cast(e.add(y, e.mul(e.cast(addend, wide), beta)) if addend and beta else y, a.dtype)
-
-
-@lowers("Einsum", attrs="equation")
-def _einsum(e: Emitter, op: OnnxOp) -> Value:
-    return einsum(e, op.attribute("equation", str), op.inputs())

@@ -4,15 +4,19 @@ Exporters mix scalars with vectors of one element, and give a variable that is n
 in a model's outputs. Where it would, the run fails, and does not give a shape other than the standard's.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...errors import ModelError
 from ...graph.ir import Value
-from ..offsets import required
-from .containers import Content
+from ..checks import required
 from .sizes import Tracer
+
+if TYPE_CHECKING:
+    from .containers import Content
 
 Lower = Callable[[Tracer, list[Value | None]], list[Value]]
 

@@ -1,6 +1,5 @@
 """ONNX's recurrent layers."""
 
-from dataclasses import replace
 from math import inf, prod
 
 import numpy as np
@@ -84,10 +83,10 @@ def _directions(e: Emitter, op: OnnxOp, scales: Scales | None) -> list[Direction
         r = e.require_size(r, 1, op.integer("hidden_size")) if op.has("hidden_size") else r
         if bias := op.optional(3, rank=2):
             biases = [e.slice(part(bias, index), 0, *span) for span in ((0, e.size(r, 0)), (e.size(r, 0), END))]
-        direction = replace(Direction(cell, w, r, *biases), peepholes=peepholes and part(peepholes, index))
+        direction = Direction(cell, w, r, *biases)._replace(peepholes=peepholes and part(peepholes, index))
         if scales:
             of_input, of_state = (e.graph.constant(each[index]) for each in scales)
-            direction = replace(direction, input_scales=of_input, state_scales=of_state)
+            direction = direction._replace(input_scales=of_input, state_scales=of_state)
         directions.append(direction)
     return directions
 

@@ -1,7 +1,6 @@
 """The ops on lists of tensors."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,12 @@ import numpy as np
 from ...formats.onnx.model import GraphDesc
 from ...graph.ir import Value
 from ..arrays import TensorArray
+from ..checks import required
 from ..control import loop
 from ..emit import END, Size
-from ..offsets import offsets_of, required
-from .containers import Container, Listed, appended
+from ..offsets import offsets_of
+from .containers import Listed, appended
+from .held import Container
 from .op import OnnxOp, at_least, lowers
 from .ranks import undoubted
 from .sizes import Tracer
@@ -42,7 +43,7 @@ def _position(e: Tracer, op: OnnxOp, index: int, length: Size, may_be_end: bool 
 
 def _with_rows(array: TensorArray, rows: Callable[[Value], list[Value]], e: Tracer) -> Listed:
     """The same tensors, under a table that is joined from parts of the old one."""
-    return Listed(TensorArray(tuple(replace(heap, table=e.concat(rows(heap.table), 0)) for heap in array.heaps)))
+    return Listed(TensorArray(tuple(heap._replace(table=e.concat(rows(heap.table), 0)) for heap in array.heaps)))
 
 
 def _item(e: Tracer, sequence: Listed, at: Size) -> Value:

@@ -14,7 +14,7 @@ from ...formats.onnx.tensors import UNSIGNED_DTYPES
 from ...graph.ir import Value
 from ..emit import Emitter
 from ..quantized import expanded
-from .held import MEASURES, MOVES, Held, Translate
+from .held import MEASURES, MOVES, Held, Translate, cast_target
 from .unsigned_shorts import MIDDLE, UnsignedShorts
 
 _TOP_BIT = -(2**63)
@@ -51,12 +51,6 @@ def is_involved(node: NodeDesc, operands: list[Value | None]) -> bool:
     if node.type == "Constant":
         return isinstance(value := node.attrs.get("value"), np.ndarray) and value.dtype in UNSIGNED_DTYPES.values()
     return cast_target(node) is not None or any(isinstance(x, KINDS) for x in operands)
-
-
-def cast_target(node: NodeDesc) -> np.dtype | None:
-    """The dtype that the node casts to, if that is one of these."""
-    code = node.attrs.get("to")
-    return UNSIGNED_DTYPES.get(code) if node.type in ("Cast", "BitCast") and isinstance(code, int) else None
 
 
 def lower_unsigned(e: Emitter, node: NodeDesc, operands: list[Value | None], translate: Translate) -> list[Value]:

@@ -1,7 +1,7 @@
 """How the windows of ONNX's convolutions and pools slide, along any number of axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ....ops.image.window import Window
 from ...graph.ir import Value
@@ -13,8 +13,7 @@ _LARGEST = 65536
 _MOST_TAPS = 256  # where each one costs nodes of its own
 
 
-@dataclass(eq=False, repr=False)
-class Slide:
+class Slide(NamedTuple):
     """A window along one axis."""
 
     size: int = 1

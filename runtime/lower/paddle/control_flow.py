@@ -9,9 +9,8 @@ import numpy as np
 from ...formats.paddle.program_desc import Block
 from ...graph.ir import Value
 from ..arrays import TensorArray
-from ..control import Item, items_in, loop
+from ..control import Item, either, items_in, loop
 from ..emit import Emitter
-from ..guessing import either
 from ..values import Ragged, rows_of
 from .block import lower_block
 from .op import PaddleOp, Scope, lowers

@@ -4,7 +4,6 @@ A volume is a stack of images, so an op on volumes has two windows: one over its
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from ....ops.image.conv import conv, conv_transpose
@@ -125,7 +124,7 @@ def _spread(e: Emitter, x: Value, w: Value, window: Window, groups: int, extra: 
     if not wanted and not window.same:
         return spread(window, extra)
     # The crop depends on the input's size: make the largest possible output, and slice it.
-    y = spread(replace(window, pads=_NO_PADS, same=False), [n - 1 for n in window.stride] if wanted else extra)
+    y = spread(window._replace(pads=_NO_PADS, same=False), [n - 1 for n in window.stride] if wanted else extra)
     for axis in (0, 1):
         pads = window_pads(e, window, axis, e.size(x, 1 + axis))
         y = _cropped(e, y, 1 + axis, pads, wanted[axis] if wanted else None)

@@ -1,6 +1,5 @@
 """Paddle's pooling."""
 
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -35,7 +34,7 @@ def _pooled(e: Emitter, op: PaddleOp, kind: str) -> Value:
             op.integers(name, [])
         op.text("padding_algorithm", "")
         return as_given(e, op, e.reduce(kind, x, range(1, axes + 1)))
-    deep, window = (replace(each, ceil=ceil, clip=True) for each in read_windows(op, size))
+    deep, window = (each._replace(ceil=ceil, clip=True) for each in read_windows(op, size))
 
     def pool_images(x: Value, window: Window) -> Value:
         if adaptive:

@@ -10,7 +10,7 @@ from ....ops.linear.matmul import matmul
 from ....ops.sequence.sequences import neighbours, pool_sequences, repeat_offsets, repeat_sequences, softmax_sequences
 from ....ops.tensor.ragged import take_ranges
 from ...graph.ir import Value
-from ..checks import shape_of_rank
+from ..checks import required, shape_of_rank
 from ..emit import Emitter, Size
 from ..offsets import (
     as_vector,
@@ -21,7 +21,6 @@ from ..offsets import (
     lengths_of,
     offsets_of,
     pad,
-    required,
     starts_of,
     unpad,
 )

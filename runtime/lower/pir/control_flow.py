@@ -7,8 +7,7 @@ from typing import Any
 from ...errors import ModelError
 from ...formats.paddle.pir import Block, Op
 from ...graph.ir import Value
-from ..control import Item, items_in, loop
-from ..guessing import either
+from ..control import Item, either, items_in, loop
 from ..paddle.op import Scope
 from .block import STRUCTURES, Walker
 from .variables import label

@@ -1,6 +1,5 @@
 """PIR's ops on tensor arrays, where they differ from a ProgramDesc's: there, an array is declared and not made."""
 
-from dataclasses import replace
 from typing import Any
 
 from ...graph.ir import Value
@@ -36,5 +35,5 @@ def _slice_element(e: Emitter, op: PaddleOp) -> Value | Ragged:
 def _pop(e: Emitter, op: PaddleOp) -> dict[str, Any]:
     array, index = op.held("X", TensorArray), op.integer("index", -1)
     before, after = array.slice(e, 0, index), array.slice(e, index + 1 or END)
-    heaps = (replace(a, table=e.concat([a.table, b.table], 0)) for a, b in zip(before.heaps, after.heaps))
+    heaps = (a._replace(table=e.concat([a.table, b.table], 0)) for a, b in zip(before.heaps, after.heaps))
     return {"Out": TensorArray(tuple(heaps)), "Element": _element(e, array, index)}

@@ -23,7 +23,7 @@ class Layers(Draws):
         window = Window(
             size or self.pick([(1, 1), (3, 3), (5, 5), self.pair(1, 7)]), stride, pads, dilation, same, ceil
         )
-        assume(min(window.count(axis, x.shape[1 + axis]) for axis in (0, 1)) > 0)
+        assume(min(window.places(axis, x.shape[1 + axis]) for axis in (0, 1)) > 0)
         return window
 
     def filter(self, size, depth, outputs):
@@ -51,7 +51,7 @@ class Layers(Draws):
             x = x[:1, :6, :8]
         size = self.pick([(3, 3), self.pair(1, 7)]) if kind in ("winograd", "staged") else None
         window = self.window(x, size, unstrided=bool(size))
-        shape = (len(x), window.count(0, x.shape[1]), window.count(1, x.shape[2]), outputs)
+        shape = (len(x), window.places(0, x.shape[1]), window.places(1, x.shape[2]), outputs)
         operands = [self.filter(window.size, depth, outputs), *[self.noise(*shape)] * self.flag()]
         attrs = {"window": window, "groups": groups, "epilogue": self.epilogue(outputs), "planar": kind == "planar"}
         return case(x.transpose(0, 3, 1, 2) if kind == "planar" else x, *operands, **attrs)

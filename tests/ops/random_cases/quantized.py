@@ -46,6 +46,6 @@ class Quantized(Layers):
             groups, depth, each = self.length(), 1, 1
         x, planar = self.bytes(*self.image(groups * depth).shape), groups == 1 and depth <= 4 and self.flag()
         window = self.window(x)
-        y_shape = len(x), window.count(0, x.shape[1]), window.count(1, x.shape[2]), groups * each
+        y_shape = len(x), window.places(0, x.shape[1]), window.places(1, x.shape[2]), groups * each
         x, attrs = x.transpose(0, 3, 1, 2) if planar else x, {"window": window, "groups": groups, "planar": planar}
         return sample_case(x, (*window.size, depth, groups * each), y_shape, self.between(0, 59), **attrs)

@@ -1,6 +1,5 @@
 """Naming an ONNX model, its external data and declarations, and the errors for those that are wrong."""
 
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -139,7 +138,7 @@ def test_a_fault_names_its_node(nodes, opset, message):
 
 
 def test_a_bug_in_a_lowering_is_not_blamed_on_the_file(monkeypatch):
-    monkeypatch.setitem(LOWERINGS, "MatMul", replace(LOWERINGS["MatMul"], translate=lambda e, op: op.inputs()[2]))
+    monkeypatch.setitem(LOWERINGS, "MatMul", LOWERINGS["MatMul"]._replace(translate=lambda e, op: op.inputs()[2]))
     with pytest.raises(IndexError):
         Predictor(linear().SerializeToString())
 
