@@ -12,6 +12,7 @@ from ._values import ElementType, OrtValue, require_cpu, value_at
 
 class _Session(Protocol):
     def get_inputs(self) -> list[NodeArg]: ...
+    def get_overridable_initializers(self) -> list[NodeArg]: ...
 
 
 class IOBinding:
@@ -19,7 +20,7 @@ class IOBinding:
 
     def __init__(self, session: _Session) -> None:
         self._session = session
-        self._input_names = [each.name for each in session.get_inputs()]
+        self._input_names = [each.name for each in session.get_inputs() + session.get_overridable_initializers()]
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | None] = {}  # None until a run makes the buffer
 

@@ -77,7 +77,8 @@ class InferenceSession:
                 raise errors.InvalidProtobuf(str(error)) from error
             raise (errors.NotImplemented if _UNSUPPORTED.search(cause) else errors.InvalidGraph)(str(error)) from error
         self._providers, self._inputs = providers, self._predictor._inputs
-        self._positions = {spec.name: position for position, spec in enumerate(self._predictor.outputs)}
+        self._output_names = [spec.name for spec in self._predictor.outputs]  # a file may list one twice
+        self._positions = {name: position for position, name in enumerate(self._output_names)}
         self._labelled = [spec for spec in self._predictor.outputs if spec.dtype == object]
 
     def get_inputs(self) -> list[NodeArg]:
@@ -144,7 +145,7 @@ class InferenceSession:
             raise RuntimeError(f"no output is bound; the model has {list(self._positions)}")
         self._require_numbers(list(iobinding._outputs))
         try:
-            wanted, buffers = self._wanted(list(iobinding._outputs)), iobinding._buffers(self._positions)
+            wanted, buffers = self._wanted(list(iobinding._outputs)), iobinding._buffers(self._output_names)
             results = self._run(wanted, self._bound(iobinding._inputs), run_options, buffers)
         except (ValueError, errors.InvalidArgument, errors.Fail) as error:
             raise RuntimeError(str(error)) from error

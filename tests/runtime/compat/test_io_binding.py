@@ -9,6 +9,7 @@ import onnx
 import onnxruntime as real
 import pytest
 
+from builders.onnx_models import model
 from oarlock.runtime.compat import onnxruntime as ours
 from oarlock.runtime.compat.onnxruntime._type_helper import TypeHelper
 
@@ -146,6 +147,33 @@ def test_an_output_becomes_the_next_input(session, binding, x):
         binding.bind_ortvalue_input("x", binding.get_outputs()[0])
         gc.collect()
     assert binding.copy_outputs_to_cpu()[0].tolist() == (-x).tolist()
+
+
+def test_an_initialiser_that_is_also_an_input_may_be_bound(ort):
+    made = model("(float[N] x, float[1] w) => (float[N] y) { y = Add(x, w) }", w=np.float32([1]))
+    session, w, y = ort.InferenceSession(made.SerializeToString()), np.float32([5]), np.zeros(2, np.float32)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", np.float32([1, 2]))
+    binding.bind_output("y", *place(y))
+    session.run_with_iobinding(binding)
+    assert y.tolist() == [2, 3]
+    binding.bind_input("w", *place(w))
+    for addend in (5, 7):
+        w[0] = addend
+        session.run_with_iobinding(binding)
+        assert y.tolist() == [1 + addend, 2 + addend]
+
+
+@only_ours
+def test_an_output_that_is_listed_twice_may_be_bound(ort):
+    made = model("(float[N] x) => (y, y, z) { y = Neg(x)  z = Abs(x) }")
+    session, (y, z) = ort.InferenceSession(made.SerializeToString()), np.zeros((2, 2), np.float32)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", np.float32([1, -2]))
+    binding.bind_output("z", *place(z))
+    binding.bind_output("y", *place(y))
+    session.run_with_iobinding(binding)
+    assert (y.tolist(), z.tolist()) == ([-1, 2], [1, 2])
 
 
 def test_an_empty_input_needs_no_address(session, binding):
