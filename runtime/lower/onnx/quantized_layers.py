@@ -142,9 +142,11 @@ def _lstm_weights(e: Tracer, op: OnnxOp, index: int, scale_index: int) -> tuple[
     """The centred levels, as [directions, gates, inputs], and a scale for each of their rows."""
     w = read_bytes(op, index, 3)
     directions, _, gates = op.constant(index).shape
+    if not directions or not gates:
+        raise op.unfit(index, "have at least one direction and one column")
     scale, zero = read_scale(op, scale_index), read_zero(e, op, scale_index + 1, w)
     for at, parameter in enumerate((scale, zero), scale_index):
-        if parameter.const is None or parameter.dims not in ((directions,), (directions, gates)) or 0 in w.dims:
+        if parameter.const is None or parameter.dims not in ((directions,), (directions, gates)):
             raise op.unfit(at, f"be a constant with one number for each direction of {w}, or each of its columns")
     scales, zeros = (op.constant(at).reshape(directions, -1, 1) for at in (scale_index, scale_index + 1))
     levels = e.graph.rewritten(centred_levels(op.constant(index).swapaxes(1, 2), zeros))

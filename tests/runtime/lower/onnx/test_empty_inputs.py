@@ -10,7 +10,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 
 from builders.onnx_models import check, model, noise, peer
 from cases import assert_same_outputs
-from oarlock.runtime import Predictor
+from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.lower.discover import import_modules
 from oarlock.runtime.lower.onnx.model import LOWERINGS
 
@@ -266,6 +266,8 @@ def test_each_axis_empty(name):
         ("RNN:2", "(x_ABc, w_12c, w_122)", "c", [(2, 1, 3, 2), (1, 3, 2)]),
         ("GRU:2", "(x_ABc, w_16c, w_162)", "B", [(2, 1, 0, 2), (1, 0, 2)]),
         ("com.microsoft.DynamicQuantizeLSTM", LSTM_OF_BYTES, "B", [(2, 1, 0, 2)]),
+        ("com.microsoft.DynamicQuantizeLSTM:2", LSTM_OF_BYTES, "A", [(0, 1, 3, 2), (1, 3, 2)]),
+        ("com.microsoft.DynamicQuantizeLSTM", LSTM_OF_BYTES, "c", [(2, 1, 3, 2)]),
         ("com.microsoft.QAttention", ATTENTION_OF_BYTES, "A", [(0, 3, 2)]),
         ("com.microsoft.GroupQueryAttention:3", GROUPED, "A", [(0, 2, 8), (0, 1, 6, 8), (0, 1, 6, 8)]),
         ("AffineGrid", "(x_223, no_rows)", "", [(2, 0, 3, 2)]),
@@ -282,6 +284,31 @@ def test_each_axis_empty(name):
 def test_zeros_where_the_peer_has_no_answer(op, form, empty, shapes, known):
     data, fed = built(op, form, 27, operands(form, "float32", empty), known)
     assert [(y.shape, y.any()) for y in Predictor(data).run(fed)] == [(shape, False) for shape in shapes]
+
+
+def lstms_of_no_inputs(directions, state, gates):
+    """A float LSTM and then a quantised one, of the same weights."""
+    levels, attrs = (noise(directions, state, gates) * 30).astype(np.int8), '<direction = "bidirectional">'
+    weights = {"w": np.zeros((directions, gates, 0), np.float32), "r": levels.swapaxes(1, 2) / np.float32(64)}
+    weights |= {"u": np.zeros((directions, 0, gates), np.int8), "v": levels, "b": noise(directions, 2 * gates)}
+    weights |= {"s": np.full(directions, 1 / 64, np.float32), "z": np.zeros(directions, np.int8)}
+    quantised = f'com.microsoft.DynamicQuantizeLSTM{attrs}(x, u, v, b, "", "", "", "", s, z, s, z)'
+    for node in (f"LSTM{attrs}(x, w, r, b)", quantised):
+        yield model(f"(float[T, N, 0] x) => (y, h, c) {{ y, h, c = {node} }}", **weights).SerializeToString()
+
+
+def test_a_quantised_lstm_of_no_inputs_runs_on_its_bias_as_a_float_one_does():
+    floats, quantised = (Predictor(data).run([noise(4, 3, 0)]) for data in lstms_of_no_inputs(2, 2, 8))
+    for got, want in zip(quantised, floats, strict=True):
+        assert want.all()
+        np.testing.assert_allclose(got, want, atol=0.01)
+
+
+@pytest.mark.parametrize("sizes", [(0, 2, 8), (2, 0, 8), (2, 0, 0)])
+def test_a_quantised_lstm_of_no_directions_or_units_is_refused_for_its_weights(sizes):
+    for data in lstms_of_no_inputs(*sizes):
+        with pytest.raises(ModelError, match=r"weights|one direction and one column|size 2"):
+            Predictor(data)
 
 
 @pytest.mark.parametrize(
