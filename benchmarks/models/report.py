@@ -103,7 +103,7 @@ def versions(findings: Findings) -> str:
 
 def markdown(findings: Findings) -> str:
     opening = f"{machine()}. {versions(findings)}, Python {platform.python_version()}."
-    sections = [against_peers, means, losses, groups, variants, under_load, settings]
+    sections = [against_peers, means, groups, losses, variants, under_load, settings]
     return "\n\n".join([opening, *(paragraph for section in sections for paragraph in section(findings))])
 
 
@@ -131,12 +131,24 @@ def means(findings: Findings) -> Iterator[str]:
         )
 
 
+def contests(findings: Findings) -> Iterator[tuple[str, str, float]]:
+    """Each measure of float32 and each group's times, with each peer that was raced, and the ratio against it."""
+    peers = titles(findings)[1:]
+    for measure in all_measures(findings):
+        yield from ((measure.title, peer, ratio) for peer, ratio in zip(peers, measure.ratios))
+    for case, results in findings.results.items():
+        if group := WORKLOADS[case].group:
+            ours, *theirs = (results[runtime] for runtime in findings.runtimes)
+            title = f"{GROUPS[group]}: {WORKLOADS[case].title}, ms"
+            yield from ((title, peer, each.seconds / ours.seconds) for peer, each in zip(peers, theirs) if each.agrees)
+
+
 def losses(findings: Findings) -> Iterator[str]:
-    pairs = [(each, *pair) for each in all_measures(findings) for pair in zip(titles(findings)[1:], each.ratios)]
-    if lost := [f"- {measure.title}: {ratio:.2f}x against {peer}" for measure, peer, ratio in pairs if ratio < 1]:
+    raced = list(contests(findings))
+    if lost := [f"- {title}: {ratio:.2f}x against {peer}" for title, peer, ratio in raced if ratio < 1]:
         yield "oarlock loses here:"
         yield "\n".join(lost)
-    elif pairs:
+    elif raced:
         yield "oarlock loses on none of these."
 
 

@@ -7,7 +7,7 @@ import pytest
 from chart import svg
 from report import Findings, Result, markdown
 from runner_process import Turn
-from workloads import HEADLINE
+from workloads import GROUPS, HEADLINE, WORKLOADS
 
 pytestmark = pytest.mark.timeout(180)
 RUNTIMES = ["oarlock", "onnxruntime", "openvino"]
@@ -72,3 +72,12 @@ def test_a_peer_whose_quantised_answer_is_wrong_is_not_raced(named_cpu):
     wrong = Result("tuned", [Turn(0.5, [0.5], 0)], 0.9, False)
     report = markdown(Findings(RUNTIMES, 1, {"resnet-qdq": dict(zip(RUNTIMES, [taking(1), wrong, taking(3)]))}))
     assert "| (500.0; 0.9; 0) | 3000.0; 0; 0 | 3.00x |" in report and "**3.00x the best peer**" in report
+    assert "loses on none" in report
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_losses_outside_float32_are_listed(named_cpu, group):
+    case = next(case for case, workload in WORKLOADS.items() if workload.group == group)
+    results = {"cls": dict(zip(RUNTIMES, map(taking, [1, 2, 2]))), case: dict(zip(RUNTIMES, map(taking, [2, 3, 1])))}
+    report = markdown(Findings(RUNTIMES, 1, results))
+    assert f"loses here:\n\n- {GROUPS[group]}: {WORKLOADS[case].title}, ms: 0.50x against OpenVINO\n\n" in report
