@@ -118,10 +118,10 @@ def _compile(
     if entry:
         notes = {"conversions": conversions(graph), "guesses": bool(graph.lower_again), "facts": facts}
         is_lowered_again = bool(facts and (graph.lower_again or graph.lower_for))
-        found = entry.fill(plan := plan_graph(graph), notes, files, keep=is_lowered_again)
+        found = entry.fill(plan := plan_graph(graph, frees_weights=True), notes, files, keep=is_lowered_again)
         model = found.model if found else CpuModel(plan, threads=options.threads)
     else:
-        model, found = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads), None
+        model, found = compile_graph(graph, options.device, options.fraction_of_gpu_memory, options.threads, True), None
     graph.free_all()
     return with_forms(model, conversions(graph)), found
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .choices import DEFAULT_PASSES, PRECISIONS
 from .cpu._executor import RunControl
-from .cpu.model import CpuModel
+from .cpu.model import CpuModel, plan_graph
 from .forms.form import ConvertingModel
 from .graph.ports import port_forms
 from .late_imports import importing
@@ -78,9 +78,12 @@ def gpu_of(device: str, fraction_of_gpu_memory: float) -> int | None:
     return int(named[2] or 0) if named[1] else None
 
 
-def compile_graph(graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0) -> Model:
+def compile_graph(
+    graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0, is_last: bool = False
+) -> Model:
+    """`is_last` says that the graph will not be compiled again, so it need not keep its weights."""
     if (gpu := gpu_of(device, fraction_of_gpu_memory)) is None:
-        return CpuModel(graph, threads=threads)
+        return CpuModel(plan_graph(graph, frees_weights=is_last), threads=threads)
     try:
         with importing():
             from .cuda.model import CudaModel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+from weakref import ref
 
 import numpy as np
 
@@ -13,18 +14,25 @@ def identity(array: np.ndarray) -> Hashable:
     return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
 
 
+def owner(array: np.ndarray) -> np.ndarray:
+    """The array that this one is a view of, or else itself."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
 class WeightStore:
     """Belongs to a graph. Kernels keep what they get, so a compiled model needs neither it nor the constants."""
 
     def __init__(self) -> None:
-        self._made: dict[Hashable, tuple[np.ndarray, Any]] = {}
+        self._made: dict[Hashable, tuple[ref[np.ndarray], Any]] = {}
 
     def get(self, constant: np.ndarray, form: Hashable, make: Callable[[np.ndarray], T]) -> T:
         """`make(constant)`, which is called only the first time. `form` must tell apart all that it depends on."""
-        key = identity(constant), form
-        if key not in self._made:
-            self._made[key] = constant, make(constant)  # the constant is kept, or its address could be reused
-        made: T = self._made[key][1]
+        known = self._made.get(key := (identity(constant), form))
+        if not known or known[0]() is None:  # a later array may have the address of one that was freed
+            known = self._made[key] = ref(owner(constant)), make(constant)
+        made: T = known[1]
         return made
 
 

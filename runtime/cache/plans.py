@@ -68,13 +68,11 @@ def _preparation(step: Step, plan: Steps) -> tuple[Any, ...] | None:
         return None
     operands = []
     for index, (x, slot) in enumerate(zip(step.node.inputs, step.inputs)):
-        const, is_hollow = x.const, False
+        const = x.const
         if const is not None and index not in step.kernel.absorbed:
             const = plan.constants[~slot].array  # which is stored anyway
-        elif const is not None and any(np.may_share_memory(const, given) for given, _ in step.packings):
-            const, is_hollow = None, True
-        operands.append((x.dtype, x.dims, const, is_hollow))
-    return operands, [answer for _, answer in step.packings]
+        operands.append((x.dtype, x.dims, None if index in step.packed else const, index in step.packed))
+    return operands, step.answers
 
 
 def from_values(values: tuple[Any, ...], isa: InstructionSet) -> Steps:

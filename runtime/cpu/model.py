@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from ..graph.ir import Graph
 
 
-def plan_graph(graph: Graph, isa: InstructionSet | None = None) -> Steps:
+def plan_graph(graph: Graph, isa: InstructionSet | None = None, frees_weights: bool = False) -> Steps:
     with importing():  # a model from the cache needs no planning
         from .plan import Plan
-    return Plan(graph, isa or chosen())
+    return Plan(graph, isa or chosen(), frees_weights)
 
 
 class CpuModel:

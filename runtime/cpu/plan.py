@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.base.registry import Op
-from ...ops.base.weights import WeightStore
+from ...ops.base.weights import WeightStore, owner
 from ..graph.ir import IF, Graph, Node, Region, Value
 from ._executor import Action
 from .denormals import flushing_nodes
@@ -35,21 +35,29 @@ def last_reads(region: Region) -> dict[Node, list[Value]]:
     return dying
 
 
-class _Packings(list[tuple[np.ndarray, Any]]):
+class _Packings:
     """Stands between one kernel and the store, and notes what passes."""
 
     def __init__(self, store: WeightStore) -> None:
         self._store = store
+        self.given: list[np.ndarray] = []
+        self.answers: list[Any] = []
 
     def get(self, constant: np.ndarray, form: Hashable, make: Callable[[np.ndarray], Any]) -> Any:
-        self.append((constant, made := self._store.get(constant, form, make)))
-        return made
+        self.given.append(constant)
+        self.answers.append(self._store.get(constant, form, make))
+        return self.answers[-1]
+
+    def has_taken(self, x: Value) -> bool:
+        return x.const is not None and any(np.may_share_memory(x.const, given) for given in self.given)
 
 
 class Plan(Steps):
-    def __init__(self, graph: Graph, isa: Any) -> None:
+    def __init__(self, graph: Graph, isa: Any, frees_weights: bool = False) -> None:
+        """With `frees_weights`, the graph loses each weight once it is packed, and the next takes over its memory."""
         super().__init__([], [], len(graph.main.params), len(graph.main.params), [], [])
         self._isa, self._weights, self._flushing = isa, graph.weights, flushing_nodes(graph)
+        self._frees_weights = frees_weights
         self._slots = {param: slot for slot, param in enumerate(graph.main.params)}
         with np.errstate(all="ignore"):  # the weights that are packed may hold anything
             self._emit_region(graph.main)
@@ -99,10 +107,13 @@ class Plan(Steps):
         inputs = [self._constant(x, None) if i in kernel.absorbed else self._slot(x) for i, x in enumerate(node.inputs)]
         text = f"{describe(node, self._name)}  <{label}>"
         self.steps.append(step := Step(Action.COMPUTE, inputs, self._slot(node.output), node.origin, text, label))
-        step.makers, step.packings, step.kernel, step.node = makers, packings, kernel, node
+        step.makers, step.answers, step.kernel, step.node = makers, packings.answers, kernel, node
         is_image = node.output.rank == 4 and node.output.dtype in (np.float32, np.uint8)
         step.by_rows = entry is not None and is_image and bool(op.rows(node.inputs, node.attrs))
         step.flushes = node in self._flushing
+        step.packed = tuple(i for i in kernel.absorbed if i < len(inputs) and packings.has_taken(node.inputs[i]))
+        if step.packed and self._frees_weights:
+            node.inputs = [Value(x.dtype, x.dims) if i in step.packed else x for i, x in enumerate(node.inputs)]
 
     def _jump(self, node: Node, unless: int | None = None) -> Step:
         """To the next step, until the caller says otherwise."""
@@ -149,10 +160,8 @@ class Plan(Steps):
 
 def _alone(array: np.ndarray) -> np.ndarray:
     """Contiguous, and in memory that holds nothing else, since a view might keep all of the model's file."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray) and owner.base is not None:
-        owner = owner.base
-    held = owner.nbytes if isinstance(owner, np.ndarray) else len(owner) if isinstance(owner, bytes) else None
+    whole = owner(array)
+    held = whole.nbytes if whole.base is None else len(whole.base) if isinstance(whole.base, bytes) else None
     return np.require(array, None, ["C", "A"] if held == array.nbytes else ["C", "A", "O"])
 
 

@@ -29,9 +29,10 @@ class Step:
     grows: bool = False  # that result is a cache
     by_rows: bool = False  # it can compute any band of an image's rows by itself
     flushes: bool = False  # denormals to zero
-    # The cache stores the fields above as they are, and makes the kernel again from these two.
+    # The cache stores the fields above as they are, and makes the kernel again from these three.
     makers: tuple[Any, Any] = (None, None)  # the arguments of make_kernel
-    packings: list[tuple[np.ndarray, Any]] = field(default_factory=list)  # each constant given to the store; its answer
+    packed: tuple[int, ...] = ()  # the inputs that the kernel holds only as the store made them
+    answers: list[Any] = field(default_factory=list)  # of the store, in order
     kernel: Any = None
     node: Node | None = None
 

@@ -15,7 +15,7 @@ def run(x, w, isa):
     """The result, and the bytes of the packed weights."""
     graph, feeds = case_graph(dense, case(x, w, epilogue=Epilogue()))
     (step,) = (plan := plan_graph(graph, isa)).steps
-    return *CpuModel(plan, isa).run(feeds), step.packings[0][1].memory.nbytes
+    return *CpuModel(plan, isa).run(feeds), step.answers[0].memory.nbytes
 
 
 @pytest.mark.parametrize("isa", available().values(), ids=available())
