@@ -7,8 +7,6 @@
 
 #include "precedence.h"
 
-enum { AGEING_PERIOD = 16 }; /* a priority's queued tasks get a turn after this many higher ones */
-
 /* NULL when out of memory. Threads start as tasks arrive. */
 PRIVATE Pool *pool_create(int size, ServeFn serve);
 /* Workers exit from now on, instead of sleeping. Tasks still run. */

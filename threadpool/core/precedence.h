@@ -4,6 +4,8 @@
 
 #include "pool_records.h"
 
+enum { AGEING_PERIOD = 16 }; /* a priority's queued tasks get a turn after this many higher ones */
+
 /* For the worker itself. It stays at or above what its task has been lent. */
 PRIVATE void worker_set_priority(Worker *worker, int priority);
 /* From any thread: the worker's task has at least this priority until it ends. The caller keeps it from ending meanwhile. */
