@@ -1,8 +1,6 @@
 /* The open trace's buffer, which any thread appends to with no lock. */
 #include "trace.h"
 
-#include <sched.h>
-
 #include "thread.h"
 
 _Alignas(CACHE_LINE) atomic_bool trace_is_open;
@@ -62,7 +60,7 @@ size_t trace_close(void)
 {
     atomic_store(&trace_is_open, false); /* these two pair with trace_record */
     while (atomic_load(&buffer.writers))
-        sched_yield();
+        cpu_offer();
     size_t count = PEEK(&buffer.count);
     atomic_store(&buffer.in_use, false); /* pairs with trace_open */
     return count;
