@@ -72,8 +72,8 @@ def _add_products(library: ctypes.CDLL) -> None:
 
 
 def _tame_own_threads(path: str, library: ctypes.CDLL) -> bool:
-    """Shortens their spin, and mends a forked child. Its public way to the first must stop the threads, which hangs
-    any LU in progress, and it has none to the second."""
+    """Shortens their spin, and mends exit and a forked child. Its public way to the first must stop the threads, which
+    hangs any LU in progress, and it has none to the others."""
     found = list(variables(path))
     offsets = {variable.name: variable.offset for variable in found}
     landmarks = ("blas_cpu_number", "blas_server_avail")
@@ -84,6 +84,12 @@ def _tame_own_threads(path: str, library: ctypes.CDLL) -> bool:
         return False
     timeout = ctypes.c_uint.from_address(base + offsets["thread_timeout"])
     timeout.value = min(timeout.value, IDLE_CYCLES)
+
+    # Its destructor joins its threads and unmaps its buffers, even while a daemon thread is in a call. With this flag
+    # clear it does nothing. The library stays loaded for good, so only exit would run it.
+    for variable in found:
+        if variable.name == "gotoblas_initialized":
+            ctypes.memset(base + variable.offset, 0, variable.size)
 
     zeroed = [variable for variable in found if LOCK.fullmatch(variable.name) or variable.name == "blas_server_avail"]
     counts = [variable for variable in found if FREE_THREADS.fullmatch(variable.name)]

@@ -160,6 +160,16 @@ def test_a_child_that_is_forked_during_products_can_multiply_and_solve(adopting)
     """)
 
 
+@pytest.mark.parametrize(("folder", "getrf"), [("numpy.libs", "scipy_dgetrf_64_"), ("scipy.libs", "scipy_dgetrf_")])
+def test_exit_takes_nothing_from_under_another_threads_lu(adopting, preloaded, folder, getrf):
+    code = f"""
+        import ctypes, scipy.linalg
+        [path] = [library.path for library in found("OpenBLAS") if Path(library.path).parent.name == {folder!r}]
+        ctypes.CDLL({preloaded("outlast_exit")!r}).start(ctypes.CDLL(path).{getrf})
+    """
+    assert adopting(code) == "outlasted"
+
+
 def test_its_own_threads_stop_spinning_and_ours_end(adopting):
     adopting(f"""
         {CHECKS}
