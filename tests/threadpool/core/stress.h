@@ -16,7 +16,3 @@ static inline pthread_t start(void *(*main)(void *), void *arg)
     CHECK(pthread_create(&thread, NULL, main, arg) == 0);
     return thread;
 }
-
-/* In priorities.c. */
-void test_line_order(void), test_giving_way(void), test_low_chunks(void);
-void test_ageing(void), test_lock_in_loop(void), test_search_order(void);

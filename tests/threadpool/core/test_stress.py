@@ -1,4 +1,4 @@
-"""Compiles stress.c with the core, and runs each of its scenarios."""
+"""Compiles stress/ with the core, and runs each of its scenarios."""
 
 import os
 import shlex
@@ -50,7 +50,7 @@ def program(tmp_path_factory):
         if not target.exists():
             if name == "tsan":
                 require_tsan(folder)
-            sources = [HERE / "stress.c", HERE / "priorities.c", *sorted(CORE.glob("*.c"))]
+            sources = sorted([*HERE.glob("stress/*.c"), *CORE.glob("*.c")])
             subprocess.run([*COMPILER, *BUILDS[name], f"-I{CORE}", *sources, "-lm", "-o", target], check=True)
         return target
 

@@ -1,5 +1,5 @@
-/* The scenarios of stress.c about what a priority gets. Each waits for its outcome, so a fault shows as a hang. */
-#include "stress.h"
+/* The scenarios of what a priority gets. Each waits for its outcome, so a fault shows as a hang. */
+#include "harness.h"
 
 #include "brackets.h"
 #include "loop.h"
@@ -25,7 +25,7 @@ static void *wait_in_line(void *arg)
     return NULL;
 }
 
-void test_line_order(void)
+static void test_line_order(void)
 {
     Waiting line[] = {{PRIORITY_LOW}, {PRIORITY_NORMAL}, {PRIORITY_LOW}, {PRIORITY_HIGH}};
     pthread_t threads[4];
@@ -164,7 +164,7 @@ static void give_way(int threads, oarlock_task_fn work)
         pthread_join(lower_threads[i], NULL);
 }
 
-void test_giving_way(void)
+static void test_giving_way(void)
 {
     for (lower = PRIORITY_LOW; lower < PRIORITY_HIGH; lower++)
         for (higher = lower + 1; higher <= PRIORITY_HIGH; higher++) {
@@ -186,7 +186,7 @@ static void slow_items(void *unused, int lane, size_t start, size_t stop)
 
 static void quick_items(void *chunks, int lane, size_t start, size_t stop) { (void)ADD((atomic_int *)chunks, 1); }
 
-void test_low_chunks(void)
+static void test_low_chunks(void)
 {
     thread_follow_priority(fixed_priority(PRIORITY_LOW));
     api->parallel_for(100, 1, slow_items, NULL);
@@ -222,7 +222,7 @@ static void *outlast_a_slice(void *priority)
     return NULL;
 }
 
-void test_ageing(void)
+static void test_ageing(void)
 {
     pthread_t high[MAX_PERMITS + 2], others[3];
     for (int i = 0; i < permits.total + 2; i++)
@@ -254,7 +254,7 @@ static void *want_lock(void *unused)
     return NULL;
 }
 
-void test_lock_in_loop(void)
+static void test_lock_in_loop(void)
 {
     pthread_t threads[MAX_PERMITS];
     thread_follow_priority(fixed_priority(PRIORITY_LOW));
@@ -272,7 +272,7 @@ void test_lock_in_loop(void)
 
 /* search_order: a helper finds the highest board and the highest queue, and none below its own priority. */
 
-void test_search_order(void)
+static void test_search_order(void)
 {
     const int priorities[] = {PRIORITY_LOW, PRIORITY_HIGH, PRIORITY_NORMAL};
     Board *boards[3];
@@ -295,3 +295,13 @@ void test_search_order(void)
         deque_pop(queues[best]);
     }
 }
+
+const Scenario priority_scenarios[] = {
+    {"line_order", test_line_order},
+    {"giving_way", test_giving_way},
+    {"low_chunks", test_low_chunks},
+    {"ageing", test_ageing},
+    {"lock_in_loop", test_lock_in_loop},
+    {"search_order", test_search_order},
+    {NULL},
+};
