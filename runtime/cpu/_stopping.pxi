@@ -36,6 +36,7 @@ cdef size_t abandoned = 0  # Ctrl-C is ending the process, which would wait for 
 
 
 @cython.final
+@cython.no_gc  # a future is in `waits` only until it ends
 cdef class RunControl:
     """Stops the runs that it is given to: with TimeoutError after `timeout` seconds, or with CancelledError.
 
@@ -43,6 +44,7 @@ cdef class RunControl:
     """
 
     cdef Stop stop
+    cdef set waits  # from cancel_with, or None. The critical section orders an addition with a cancellation
 
     def __init__(self, double timeout=INFINITY):
         self.stop.deadline = INFINITY if timeout == INFINITY else now() + timeout
@@ -53,10 +55,26 @@ cdef class RunControl:
 
     @cancelled.setter
     def cancelled(self, bint value):
-        __atomic_store_n(&self.stop.cancelled, value, __ATOMIC_RELAXED)
+        with cython.critical_section(self):
+            __atomic_store_n(&self.stop.cancelled, value, __ATOMIC_RELAXED)
+            waits = self.waits
+        if value and waits:
+            for future in waits.copy():
+                future.cancel()
 
     def cancel(self):
         self.cancelled = True
+
+    def cancel_with(self, future):
+        """For a run that sleeps on `future` before it starts, and so cannot look at this: cancelling ends that too."""
+        cdef set fresh = set()  # not in the critical section, since allocating can switch threads
+        with cython.critical_section(self):
+            if self.waits is None:
+                self.waits = fresh
+            self.waits.add(future)
+        future._when_done(self.waits.discard)
+        if self.cancelled:
+            future.cancel()
 
 
 def raise_if_stopped(RunControl control):

@@ -18,7 +18,7 @@ cdef class Call:
     cdef ScopeState scope
     cdef Nanos deadline, queued_at  # the last is 0 unless it counts as queued
     cdef int level  # its own priority, under which it is counted
-    cdef int rank  # that, or a higher one that it was lent while it waited
+    cdef int rank  # that, or a higher one that it was lent while it waited or was in a batch
     cdef size_t elements
     cdef unsigned forks
     cdef bint is_submitted, is_retry, is_shed
@@ -110,7 +110,11 @@ cdef class Batch:
     cdef list members
     cdef Track track
     cdef object control
+    cdef object task  # None until the pool has taken it
     cdef Py_ssize_t wanted_by  # the members that have not left
+
+    cdef int rank(self) except -1:
+        return max([(<Call>call).rank for call in self.members])
 
 
 cdef int fail_quietly(future, error) except -1:

@@ -110,6 +110,8 @@ cdef class Line(Tracks):
             if not self.take_free_turn(call):
                 self.take_room(call)
                 call.future = signal = _promise()
+                if control is not None:
+                    control.cancel_with(signal)
                 self.line_up(call)
                 if (outputs := signal.result()) is not None:
                     return outputs
@@ -270,16 +272,26 @@ cdef class Line(Tracks):
         return self.fill_turns(call.track)
 
     cdef int promote(self, Call call, int rank) except -1:
+        cdef Batch batch
         if rank <= call.rank or call.forks != forks:
             return 0
         with self.lock:
-            if call.stage != WAITING or rank <= call.rank:
+            if call.stage not in (WAITING, JOINED) or rank <= call.rank:
                 return 0
-            self.withdraw(call)
-            call.rank = rank
-            call.track = self.track_for(call)
-            self.enlist(call)
-        return self.fill_turns(call.track)
+            call.rank, batch = rank, call.batch
+            if batch is None:
+                self.withdraw(call)
+                call.track = self.track_for(call)
+                self.enlist(call)
+        return self.fill_turns(call.track) if batch is None else self.pass_on_loans(batch)
+
+    cdef int pass_on_loans(self, Batch batch) except -1:
+        """Called after a member's rank has risen, and after the batch has got its task, so their order is no matter."""
+        with self.lock:
+            task, rank = batch.task, batch.rank()
+        if task is not None:
+            task._lend(rank + PRIORITY_LOW)
+        return 0
 
     cdef object watched(self, Call call, future):
         future._stop_with(call.control.cancel)
@@ -368,11 +380,14 @@ cdef class Line(Tracks):
         for call in batch.members:
             call.give_up_room()
         try:
-            Context().run(_submit_at, max([call.rank for call in batch.members]), self._run_batch, batch)
+            task = Context().run(_submit_at, batch.rank(), self._run_batch, batch)
         except RuntimeError:  # as for a task, but threads can still run their own calls
             for track in self.disband(batch) - {batch.track}:
                 self.fill_turns(track)
-        return 0
+            return 0
+        with self.lock:
+            batch.task = task
+        return self.pass_on_loans(batch)
 
     def _run_batch(self, Batch batch):
         cdef Call call
@@ -406,6 +421,7 @@ cdef class Line(Tracks):
             for call in reversed(batch.members):
                 if call.stage == JOINED:
                     call.batch = call.shapes = None
+                    call.track = self.track_for(call)  # it may have been lent a priority meanwhile
                     self.meter.count_running(call.level, -1)
                     self.count_as_queued(call)
                     self.enlist(call)
@@ -415,4 +431,4 @@ cdef class Line(Tracks):
 
 def _submit_at(int level, fn, batch):
     with scope(priority=PRIORITIES[level], name="a batch"):
-        batch_pool.submit(fn, batch)
+        return batch_pool.submit(fn, batch)

@@ -171,6 +171,10 @@ cdef class _Future:
             if self.state < CANCELLED:
                 watchers.borrower = borrower
 
+    def _lend(self, int priority):
+        """For a borrower whose work this task does."""
+        lend(self, priority)
+
     def _begin_await(self):
         """Returns the future that an await should wait for: this one, or in a scope one that also ends if that stops."""
         cdef scope owner = this_scope()

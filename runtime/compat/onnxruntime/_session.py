@@ -182,7 +182,7 @@ class InferenceSession:
             _check_not_terminated(run_options)
             if isinstance(error, CancelledError) and (own := scope.current()) is not None and own.cancelled:
                 raise
-            raise errors.Fail(str(error)) from error
+            raise errors.Fail(str(error) or "the run was cancelled") from error
         _check_not_terminated(run_options)
         return [outputs[position] for position in wanted] if wanted else outputs
 

@@ -17,11 +17,13 @@ import pytest
 
 from builders.onnx_models import model, noise
 from oarlock.runtime import InputError, MetricsCollector, Predictor
+from oarlock.runtime.compat import onnxruntime
+from oarlock.runtime.compat.onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from oarlock.runtime.cpu._executor import raise_if_stopped
 from oarlock.runtime.serving._line import Line
 from oarlock.threadpool import AsyncIO, Overloaded, ThreadPool, scope
 from oarlock.threadpool._pool import _CORES as TURNS
-from oarlock.threadpool._pool import _Bound
+from oarlock.threadpool._pool import _Bound, _thread_priority
 
 pytestmark = pytest.mark.timeout(120)
 LOOKUP = model("(int64[N, T] x) => (y) { g = Gather(w, x) y = MatMul(g, v) }", w=noise(50, 64), v=noise(64, 64))
@@ -47,8 +49,10 @@ class Held:
     def run(self, inputs, control):
         priority = scope.current().priority if scope.current() else "normal"
         run = SimpleNamespace(rows=inputs[0][:, 0].tolist(), priority=priority, end=threading.Event())
+        run.thread_priority = _thread_priority()
         self.started.put(run)
         while not (self.is_open.is_set() or run.end.wait(0.002)):
+            run.thread_priority = _thread_priority()
             raise_if_stopped(control)
         time.sleep(self.seconds)
         if inputs[0].min() < 0:
@@ -180,6 +184,29 @@ def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
     assert all(future.cancelled() for future in futures) and m.started.empty() and m.total("cancelled") == 2
 
 
+def test_terminate_ends_the_waiting_calls_that_have_those_options_and_no_others(held):
+    m, session = held(), onnxruntime.InferenceSession(LOOKUP)
+    session._predictor._line = m.line
+    stopped, spared = onnxruntime.RunOptions(), onnxruntime.RunOptions()
+    m.fill(timeout=1000)
+    with scope(1000):
+        *ended, other = [AsyncIO(session.run, None, {"x": call(1)[0]}, each) for each in (stopped, stopped, spared)]
+    until(lambda: m.total("queued") == 3)
+    stopped.terminate, spared.terminate = True, False
+    for future in ended:
+        with pytest.raises(Fail, match="terminate"):
+            future.result(60)
+    with pytest.raises(CancelledError), scope(1000):  # as if it were set just after the session's own look
+        m.line.run(call(1), None, stopped._control)
+    assert m.started.empty() and (m.total("queued"), m.total("cancelled")) == (1, 3)
+    stopped.terminate = False
+    with scope(1000):
+        again = AsyncIO(session.run, None, {"x": call(2)[0]}, stopped)
+    until(lambda: m.total("queued") == 2)
+    m.is_open.set()
+    assert answers([other, again]) == [2, 4]
+
+
 def test_hopeless_work_is_not_started_and_a_wrong_forecast_heals(held):
     m = held()
     m.learn(0.4)
@@ -288,6 +315,25 @@ def test_waiting_calls_of_one_shape_join_at_their_highest_priority(held):
     assert (batch.rows, batch.priority) == ([1, 3, 4], "high")
     m.is_open.set()
     assert answers(futures) == [2, 4, 6, 8] and (m.total("joined"), m.total("batches")) == (3, 1)
+
+
+@pytest.mark.parametrize("is_submitted", [True, False])
+def test_a_batch_takes_the_priority_of_a_scope_that_waits_for_a_member(held, is_submitted):
+    m = held(batching=True)
+    with scope(priority="low"):
+        run, *_ = m.fill()
+        m.submit(-1)
+        wanted = m.submit(2) if is_submitted else m.from_thread(2)
+    run.end.set()
+    batch = m.started.get()
+    assert (batch.rows, batch.thread_priority) == ([-1, 2], "low")
+    with scope(priority="high"):
+        waiter = AsyncIO(wanted.result)
+    until(lambda: batch.thread_priority == "high")
+    batch.end.set()  # it fails. The other member then has the one free low turn, and this one must not wait for that
+    alone = {run.rows[0]: run for run in (m.started.get(), m.started.get())}
+    alone[2].end.set()
+    assert answers([waiter]) == [4]
 
 
 def test_one_members_bad_input_timeout_or_cancellation_fails_no_other(held):
