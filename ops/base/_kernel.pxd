@@ -118,6 +118,15 @@ cdef extern from "base/kernel.h" nogil:
         const float* data
         ptrdiff_t row, step
 
+    ctypedef struct FilterJob:
+        const float* filter
+        size_t dims[3]
+        ptrdiff_t strides[4]
+        size_t taps[2]
+        size_t points[2]
+        const double* at_points[2]
+        Packed planes
+
     ctypedef struct Tap:
         ptrdiff_t low, high
         float weight
@@ -129,7 +138,7 @@ cdef extern from "base/kernel.h" nogil:
         size_t (*cache_bytes)() noexcept nogil
         float (*spin)(size_t, float) noexcept nogil
         RangeFn conv, shallow_conv, depthwise, depthwise_bytes
-        RangeFn winograd, winograd_spread, winograd_multiply, winograd_collect
+        RangeFn winograd, winograd_spread, winograd_multiply, winograd_collect, winograd_filters
         size_t (*conv_scratch)(const ConvJob*) noexcept nogil
         size_t (*shallow_scratch)(const ConvJob*) noexcept nogil
         size_t (*winograd_scratch)(const ConvJob*) noexcept nogil
@@ -194,6 +203,8 @@ cdef class InstructionSet:
 cdef class PackedMatrices:
     cdef Packed first
     cdef readonly object memory
+
+    cdef int allocate(self, const Multiplier* multiplier, size_t count, size_t depth, size_t cols) except -1
 
 
 cdef class Kernel:

@@ -94,15 +94,19 @@ cdef class PackedMatrices:
         matrices = row_major(matrices.swapaxes(1, 2) if by_columns else matrices, ARITHMETICS[arithmetic][1])
         if matrices.dtype.kind == "i" and depth % 4:
             matrices = np.pad(matrices, [(0, 0), (0, -depth % 4), (0, 0)])
-        self.first = multiplier.plan(depth, cols)
-        self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
-        self.first.data = array_data(self.memory)
+        self.allocate(multiplier, count, depth, cols)
         cdef Matrix matrix = Matrix(NULL, 1, depth, NULL) if by_columns else Matrix(NULL, cols, 1, NULL)
         matrix.numbers, matrix.scales = array_data(matrices), NULL if scales is None else <float*>array_data(scales)
         cdef Packing job = Packing(self.first, matrix, matrices.itemsize, matrices[0].nbytes)
         cdef size_t items = count * self.first.panels
         with nogil:
             spread(pack_panels, &job, items, self.first.bytes // self.first.panels)
+
+    cdef int allocate(self, const Multiplier* multiplier, size_t count, size_t depth, size_t cols) except -1:
+        self.first = multiplier.plan(depth, cols)
+        self.memory = aligned_floats(ceil_div(count * self.first.bytes, sizeof(float)))
+        self.first.data = array_data(self.memory)
+        return 0
 
     def layout(self, InstructionSet isa):
         """Its arithmetic, and its plan as bytes with no pointer in them. The memory holds none either."""

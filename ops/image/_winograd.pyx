@@ -1,15 +1,15 @@
 """Convolution of stride 1 by Winograd's method, and where that pays."""
 
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ._conv cimport ConvRule
 from ..base._kernel cimport *
 from ..base._rows cimport Rows
 from ..base._spreading cimport spread
 
-import numpy as np
+from functools import cache
 
-from ..base._row_major import row_major
+import numpy as np
 
 # Those of simd/winograd.c, with the scaling that is left to the filter there.
 _POINTS = np.array([0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)])
@@ -22,8 +22,6 @@ cdef enum:
     # Once transformed. Those are of full precision, so a filter of half precision may make only a few.
     MOST_WEIGHTS = 36 * 512 * 512
     FEW_WEIGHTS = 36 * 128 * 128
-    MOST_TAPS = 5
-    RUN = 64  # filters that are transformed at a time
 
 
 cdef inline Tiling tiling(ptrdiff_t taps, ptrdiff_t dilation, ptrdiff_t length) noexcept nogil:
@@ -72,74 +70,32 @@ def cost_ratio(window, x, w):
     return min(costs.values()) / costs[1, 1]
 
 
-cdef object at_points(taps):
+@cache
+def at_points(taps):
     """What turns a piece of the window into its values at the points, along one axis."""
     if taps == 1:
         return np.ones((1, 1))
     return np.vstack([np.vander(_POINTS, taps, increasing=True) / _SCALES[:, None], np.eye(taps)[-1]])
 
 
-cdef inline void combine(const double* factors, size_t taps, const double* terms, size_t stride, double* sums) noexcept nogil:
-    cdef double total[RUN]
-    cdef size_t tap, i
-    memset(total, 0, sizeof(total))
-    for tap in range(taps):
-        for i in range(RUN):
-            total[i] += factors[tap] * terms[tap * stride + i]
-    memcpy(sums, total, sizeof(total))
-
-
-cdef struct Transform:
-    const double* down  # [row_points][row_taps]
-    const double* across
-    size_t row_points, col_points, row_taps, col_taps
-    size_t rows, cols, count  # of the source, which has so many numbers at each place of the window
-    const float* source
-    float* planes  # [row_points][col_points][pieces][count]
-
-
-cdef void transform_runs(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    """Items are ordered (piece of the window, run of numbers). The last piece along each axis is padded with zeros."""
-    cdef const Transform* t = <Transform*>arg
-    cdef size_t col_pieces = ceil_div(t.cols, t.col_taps), pieces = ceil_div(t.rows, t.row_taps) * col_pieces
-    cdef double window[MOST_TAPS][MOST_TAPS][RUN]
-    cdef double line[MOST_TAPS][RUN]
-    cdef double point[RUN]
-    cdef float rounded[RUN]
-    cdef size_t runs = ceil_div(t.count, RUN), item, piece, first, length, top, left, row, col, a, b, i
-    for item in range(start, stop):
-        piece, first = item // runs, item % runs * RUN
-        top, left = piece // col_pieces * t.row_taps, piece % col_pieces * t.col_taps
-        length = min(<size_t>RUN, t.count - first)
-        if item == start or first == 0:
-            memset(window, 0, sizeof(window))
-        for row in range(min(t.row_taps, t.rows - top)):
-            for col in range(min(t.col_taps, t.cols - left)):
-                for i in range(length):
-                    window[row][col][i] = t.source[((top + row) * t.cols + left + col) * t.count + first + i]
-        for a in range(t.row_points):
-            for col in range(t.col_taps):
-                combine(t.down + a * t.row_taps, t.row_taps, window[0][col], MOST_TAPS * RUN, line[col])
-            for b in range(t.col_points):
-                combine(t.across + b * t.col_taps, t.col_taps, line[0], RUN, point)
-                for i in range(RUN):
-                    rounded[i] = <float>point[i]
-                memcpy(t.planes + ((a * t.col_points + b) * pieces + piece) * t.count + first, rounded, length * sizeof(float))
-
-
-def _transform(w, size_t row_taps, size_t col_taps):
-    """A matrix for each plane, computed in float64."""
-    down, across, source = at_points(row_taps), at_points(col_taps), row_major(w, np.float32)
-    rows, cols, inputs, outputs = w.shape
-    cdef size_t pieces = ceil_div(rows, row_taps) * ceil_div(cols, col_taps)
-    planes = np.empty((len(down) * len(across), pieces * inputs, outputs), np.float32)
-    cdef Transform job = Transform(
-        <double*>array_data(down), <double*>array_data(across), len(down), len(across), row_taps, col_taps,
-        rows, cols, inputs * outputs, <float*>array_data(source), <float*>array_data(planes),
-    )
+cdef PackedMatrices transformed(w, taps, InstructionSet isa):
+    """A matrix for each plane."""
+    w, tables = np.require(w, np.float32, "A"), [at_points(each) for each in taps]
+    cdef const float[:, :, :, :] numbers = w
+    cdef FilterJob job
+    cdef size_t axis, depth = w.shape[2]
+    job.filter, job.dims, job.strides = &numbers[0, 0, 0, 0], w.shape[:3], [stride // w.itemsize for stride in w.strides]
+    for axis in range(2):
+        job.points[axis], job.taps[axis] = tables[axis].shape
+        job.at_points[axis] = <const double*>array_data(tables[axis])
+        depth *= ceil_div(job.dims[axis], job.taps[axis])
+    cdef size_t planes = job.points[0] * job.points[1]
+    cdef PackedMatrices packed = PackedMatrices.__new__(PackedMatrices)
+    packed.allocate(isa.multiplier("float32", w.shape[3]), planes, depth, w.shape[3])
+    job.planes = packed.first
     with nogil:
-        spread(transform_runs, &job, pieces * ceil_div(job.count, RUN), job.row_points * job.col_points * RUN * sizeof(float))
-    return planes
+        spread(job.planes.multiplier.simd.winograd_filters, &job, job.planes.panels * depth, planes * job.planes.width * sizeof(float))
+    return packed
 
 
 cdef class WinogradConv(ConvRule):
@@ -156,7 +112,7 @@ cdef class WinogradConv(ConvRule):
         w, taps = operands[1].const, (self.row_taps, self.col_taps)
         self.pack_filter(w, isa, store)
         self.direct_weights = self.weights
-        self.pack_weights(w, ("winograd", taps), lambda w: _transform(w, *taps), isa, store)
+        self.take_weights(store.get(w, ("winograd", taps, isa.name), lambda w: transformed(w, taps, isa)))
         self.pack_epilogue(w.shape[3], 1)
         self.row_unit = tiling(self.row_taps, 1, 1).outputs * self.rows.dilation
 

@@ -14,7 +14,7 @@
     X(finish) X(binary) X(multiply_add) X(reduce) X(softmax_columns) X(softmax_rows) X(layer_norm) X(resample_row)     \
     X(blend_rows) X(transpose) X(copy_rows) X(cache_bytes) X(spin) X(winograd_spread) X(winograd_multiply)             \
     X(winograd_collect) X(shallow_conv) X(shallow_scratch) X(quantize) X(dequantize) X(binary_bytes) X(look_up)        \
-    X(widen_range) X(largest_bytes) X(interleave) X(depthwise_bytes) X(dot_rows)
+    X(widen_range) X(largest_bytes) X(interleave) X(depthwise_bytes) X(dot_rows) X(winograd_filters)
 #define DECLARE(name) __typeof__(*((Simd *)0)->name) K(name);
 KERNELS(DECLARE)
 

@@ -164,6 +164,16 @@ typedef struct {
     unsigned char *spoilt;
 } ConvJob;
 
+/* A filter [rows][cols][inputs][outputs], and the float32 matrices that Winograd's method makes of it. */
+typedef struct {
+    const float *filter;
+    size_t dims[3];       /* all but the outputs */
+    ptrdiff_t strides[4]; /* in floats */
+    size_t taps[2], points[2];  /* down, and across */
+    const double *at_points[2]; /* [points][taps] */
+    Packed planes;              /* the first, which the others follow */
+} FilterJob;
+
 enum { DEPTHWISE_SEGMENT = 32, DEPTHWISE_BLOCK = 8 }; /* item_pixels: as a rule, and where items would be too few */
 
 /* A block of one operand of an elementwise op. step is 1, or 0 to repeat an element along the row. */
@@ -192,6 +202,7 @@ struct Simd {
     size_t (*winograd_scratch)(const ConvJob *job);
     /* Winograd's three stages as loops of their own: over tiles, over panels of planes, and over tiles again. */
     RangeFn winograd_spread, winograd_multiply, winograd_collect;
+    RangeFn winograd_filters; /* over a FilterJob: the rows of all its panels */
 
     void (*unary)(Function function, size_t count, const float *x, float *y);
     /* Applies a whole epilogue, bias included, to contiguous pixels in place. */

@@ -197,6 +197,21 @@ static void winograd(const Simd *simd, size_t n, int variant, float *y)
     free(job.scratch);
 }
 
+/* Its planes are laid out for the build's own vectors, so it gives a product by each. */
+static void winograd_filters(const Simd *simd, size_t n, int variant, float *y)
+{
+    static const double at_points[] = {1, 0, 0, 0.5, -2, 3, 1, 1, 1, 0.25, 4, -1};
+    const size_t cols = 2 + variant % 4, depth = (cols + 2) / 3 * 2;
+    FilterJob job = {b, {3, cols, 2}, {cols, 1, 3 * cols, 6 * cols}, {3, 3}, {2, 4}, {at_points, at_points}};
+    job.planes = simd->multipliers[0]->plan(depth, n);
+    job.planes.data = (char *)packed;
+    simd->winograd_filters(&job, 0, 0, job.planes.panels * depth);
+    for (size_t plane = 0; plane < 8; plane++) {
+        const Packed matrix = nth_matrix(&job.planes, plane);
+        gemm(&matrix, NULL, 1, a, depth, y + plane * n, n);
+    }
+}
+
 static void unary(const Simd *simd, size_t n, int variant, float *y)
 {
     static const float extremes[] = {NAN, INFINITY, -INFINITY, 0, 100, -100, 20, -20, 1e-6f};
@@ -329,7 +344,7 @@ int main(void)
 #define COMPARE(name) compare(name, #name);
     COMPARE(multipliers) COMPARE(integer_multipliers) COMPARE(quantize) COMPARE(dequantize) COMPARE(binary_bytes)
     COMPARE(look_up) COMPARE(largest_bytes) COMPARE(interleave) COMPARE(widen_range) COMPARE(depthwise_bytes)
-    COMPARE(blocked_multipliers)
+    COMPARE(blocked_multipliers) COMPARE(winograd_filters)
     COMPARE(conv) COMPARE(depthwise) COMPARE(winograd) COMPARE(unary) COMPARE(finish) COMPARE(binary)
     COMPARE(multiply_add) COMPARE(reduce) COMPARE(softmax_columns) COMPARE(softmax_rows) COMPARE(layer_norm)
     COMPARE(resample_row) COMPARE(blend_rows) COMPARE(transpose) COMPARE(copy_rows) COMPARE(dot_rows)
