@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ._idle_cores import lend_idle_cores
 from .errors import ModelError
 from .formats.files import find_program, find_weights, is_on_hub, weight_file
 from .formats.fingerprints import Fingerprint, noting_reads, require_same
@@ -22,12 +23,15 @@ from .late_imports import importing
 from .limits import MIB, lowering_bytes
 
 if TYPE_CHECKING:
+    from .formats.onnx import model as onnx_model
     from .formats.paddle import pir, program_desc
     from .formats.paddle.program_desc import VarDesc
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _OWN_WEIGHTS = "is an ONNX model, which holds or names its own weights: leave out the second argument"
 _MOST_KEPT_PARSED = 16 * MIB  # in case a weight is fed. Few callers feed one, so a larger file is then read again.
+
+lend_idle_cores()
 
 
 class Fetched(NamedTuple):
@@ -59,7 +63,7 @@ def load_graph(model: Source, params: Source | None = None, data_folder: str | N
     with importing():  # a model from the cache needs no parser
         from .formats.parse import parse_file
     with blaming(source):
-        program, size = parse_file(source, Path(data_folder) if data_folder else None)
+        program, size = parse_file(source, Path(data_folder) if data_folder else None, _import_lowerings)
         if program.format == "onnx":
             if weights is not None:
                 raise ModelError(_OWN_WEIGHTS)
@@ -70,6 +74,12 @@ def load_graph(model: Source, params: Source | None = None, data_folder: str | N
                 graph.lower_for = partial(_lower_first, size, lower_model, program)
             return graph
     return _load_paddle(program, size, source, weights)
+
+
+def _import_lowerings(model: onnx_model.Model) -> None:
+    with importing():
+        from .lower.onnx.model import import_lowerings_of
+    import_lowerings_of(model)
 
 
 def load_again(model: Source, data_folder: str | None, files: Sequence[Fingerprint], call: Call) -> Graph:

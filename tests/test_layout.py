@@ -29,7 +29,7 @@ LAYERS = """
     ops/sequence
     ops/cuda
 
-    runtime/choices.py runtime/errors.py runtime/late_imports.py
+    runtime/_idle_cores.pyx runtime/choices.py runtime/errors.py runtime/late_imports.py
     runtime/limits.py runtime/memory
     runtime/forms
     runtime/graph runtime/formats

@@ -1,86 +1,107 @@
-"""Reads a file's weights on the cores that are idle, and lends those to the packing too."""
+"""Reads parts of a file into arrays, in pieces that any number of threads may take."""
 
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.errno cimport EINTR, errno
 from libc.string cimport strerror
 from oarlock_api cimport oarlock_api, oarlock_import
 from posix.unistd cimport pread
 
-from ...ops.base._spreading cimport Range, spread_with
+from ...ops.base._spreading cimport spread
 from ...threadpool.native._hooks cimport likely_lanes
 
 
-cdef extern from "<fenv.h>" nogil:
-    ctypedef struct fenv_t:
-        pass
-    int fegetenv(fenv_t*)
-    int fesetenv(const fenv_t*)
-
 cdef extern from * nogil:
     int __ATOMIC_RELAXED
-    void __atomic_store_n(int*, int, int)
+    size_t __atomic_fetch_add(size_t*, size_t, int)
+    size_t __atomic_load_n(size_t*, int)
+    void __atomic_store_n(size_t*, size_t, int)
 
 cdef const oarlock_api* pool = oarlock_import()
 
 cdef enum:
-    PIECE = 64 << 10  # bytes. Most of the time goes to the faults of fresh pages, so this much is worth another core
-    CUT_SHORT = -1
+    PIECE = 256 << 10  # bytes
+    CUT_SHORT = 1 << 16  # no errno
 
 
-cdef struct Loop:
-    Range body
-    void* job
-    fenv_t mode  # the caller's, which keeps denormals
-
-
-cdef void in_callers_mode(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef const Loop* loop = <Loop*>arg
-    cdef fenv_t own
-    fegetenv(&own)
-    fesetenv(&loop.mode)
-    loop.body(loop.job, lane, start, stop)
-    fesetenv(&own)
-
-
-cdef void on_idle_cores(Range body, void* job, size_t count, size_t item_bytes) noexcept nogil:
-    """A busy process would only make each of a model's many weights wait for a permit."""
-    if count < 2 or count * item_bytes < 2 * PIECE or likely_lanes(pool) < 2:
-        body(job, 0, 0, count)
-        return
-    cdef Loop loop
-    loop.body, loop.job = body, job
-    fegetenv(&loop.mode)
-    pool.enter()
-    pool.parallel_for(count, (PIECE + item_bytes - 1) // item_bytes, in_callers_mode, &loop)
-    pool.leave()
-
-
-spread_with(on_idle_cores)
-
-
-cdef struct Reading:
-    int descriptor, fault
+cdef struct Piece:
     size_t offset, size
     char* target
 
 
-cdef void read_pieces(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
-    cdef Reading* reading = <Reading*>arg
-    cdef size_t done = start * PIECE, end = min(stop * PIECE, reading.size)
+cdef struct Pieces:
+    int descriptor
+    size_t count, taken, fault
+    Piece* each
+
+
+cdef bint read_next(Pieces* pieces) noexcept nogil:
+    """False if none was left."""
+    cdef size_t index = __atomic_fetch_add(&pieces.taken, 1, __ATOMIC_RELAXED), done = 0
     cdef Py_ssize_t count
-    while done < end:
-        count = pread(reading.descriptor, reading.target + done, end - done, reading.offset + done)
+    if index >= pieces.count:
+        return False
+    cdef Piece piece = pieces.each[index]
+    while done < piece.size:
+        count = pread(pieces.descriptor, piece.target + done, piece.size - done, piece.offset + done)
         if count > 0:
             done += count
         elif count == 0 or errno != EINTR:
-            __atomic_store_n(&reading.fault, errno if count else CUT_SHORT, __ATOMIC_RELAXED)
-            return
+            __atomic_store_n(&pieces.fault, errno if count else CUT_SHORT, __ATOMIC_RELAXED)
+            break
+    return True
 
 
-def read_into(int descriptor, size_t offset, unsigned char[::1] target):
-    """Whether the file had enough to fill the target, which is not empty."""
-    cdef Reading reading = Reading(descriptor, 0, offset, target.shape[0], <char*>&target[0])
-    with nogil:
-        on_idle_cores(read_pieces, &reading, (reading.size + PIECE - 1) // PIECE, PIECE)
-    if reading.fault > 0:
-        raise OSError(reading.fault, strerror(reading.fault).decode())
-    return not reading.fault
+cdef void read_some(void* arg, int lane, size_t start, size_t stop) noexcept nogil:
+    while start < stop and read_next(<Pieces*>arg):
+        start += 1
+
+
+@cython.final
+cdef class Reading:
+    cdef Pieces pieces
+    cdef list parts  # which own the memory
+
+    def __cinit__(self, int descriptor, list parts):
+        """Each part is an offset in the file, and a vector of bytes that is not empty."""
+        cdef unsigned char[::1] target
+        cdef size_t offset, start, size
+        self.parts, self.pieces.descriptor = parts, descriptor
+        self.pieces.each = <Piece*>PyMem_Calloc(sum([len(array) // PIECE + 1 for _, array in parts]), sizeof(Piece))
+        if self.pieces.each == NULL:
+            raise MemoryError
+        for offset, target in parts:
+            size = target.shape[0]
+            for start in range(0, size, PIECE):
+                self.pieces.each[self.pieces.count] = Piece(offset + start, min(size - start, <size_t>PIECE), <char*>&target[start])
+                self.pieces.count += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.pieces.each)
+
+    def read_alone(self):
+        """On one core, for as long as pieces are left."""
+        with nogil:
+            pool.enter()
+            while read_next(&self.pieces):
+                pool.checkpoint()
+            pool.leave()
+
+    def read_rest(self):
+        """On the idle cores. A thread in `read_alone` may still be reading its last piece afterwards."""
+        cdef size_t taken = min(__atomic_load_n(&self.pieces.taken, __ATOMIC_RELAXED), self.pieces.count)
+        with nogil:
+            spread(read_some, &self.pieces, self.pieces.count - taken, PIECE)
+
+    def abandon(self):
+        __atomic_store_n(&self.pieces.taken, self.pieces.count, __ATOMIC_RELAXED)
+
+    def was_whole(self):
+        """Once no thread reads: whether the file had enough. Raises OSError if the system refused."""
+        if self.pieces.fault not in (0, CUT_SHORT):
+            raise OSError(self.pieces.fault, strerror(self.pieces.fault).decode())
+        return not self.pieces.fault
+
+
+def has_idle_core():
+    return likely_lanes(pool) > 1

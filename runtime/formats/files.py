@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import ModelError
 from ..limits import MAX_PROGRAM_BYTES, limit_tensor
 from ..memory.limit import require_memory
-from ._reading import read_into
+from ._reading import Reading
 from .fingerprints import note_read
 from .identify import NO_PROGRAM, is_weights
 
@@ -62,11 +62,11 @@ def size_of(file: BufferedIOBase) -> int:
 
 
 def program_size(file: BufferedIOBase) -> int:
-    """Leaves the file at its start, having checked that it can be read and parsed."""
+    """Leaves the file at its start, having checked that it can be read."""
     size = size_of(file)
     if size > MAX_PROGRAM_BYTES:
         raise ModelError(f"has {size:,} bytes, but a program is limited to 2 GiB, apart from its files of weights")
-    require_memory(2 * size, "reading the program")  # the text, and at least as much again once it is parsed
+    require_memory(size, "reading the program")
     return size
 
 
@@ -93,14 +93,20 @@ def read_array(file: BufferedIOBase, dtype: np.dtype, dims: Sequence[int], name:
     array = np.empty(dims, dtype)
     if size and not _fill(array.reshape(-1).view(np.uint8), file):
         raise ModelError(f"was cut short while weight {name!r} was read")
-    # Kernels take a bool's byte to be 0 or 1.
-    return np.not_equal(array.view(np.uint8), 0, out=array) if dtype.kind == "b" else array
+    return with_plain_bools(array)
+
+
+def with_plain_bools(array: np.ndarray) -> np.ndarray:
+    """In place. Kernels take a bool's byte to be 0 or 1."""
+    return np.not_equal(array.view(np.uint8), 0, out=array) if array.dtype.kind == "b" else array
 
 
 def _fill(target: np.ndarray, file: BufferedIOBase) -> bool:
     if isinstance(file, BytesIO):
         return file.readinto(target.data) == len(target)
-    return bool(read_into(file.fileno(), file.seek(len(target), os.SEEK_CUR) - len(target), target))
+    reading = Reading(file.fileno(), [(file.seek(len(target), os.SEEK_CUR) - len(target), target)])
+    reading.read_rest()
+    return bool(reading.was_whole())
 
 
 def find_program(path: Path) -> Path:

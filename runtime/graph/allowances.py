@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...ops.base.registry import Op, known_elements
-from ...ops.base.weights import identity
+from ...ops.base.weights import identity, owner
 from ..limits import PACKED_BYTES, UNFOLDED_BYTES, UNFOLDED_WORK, limit_tensor
 from .folding import multiply_adds
 from .ir import Graph, Node, Region, Value
@@ -50,7 +50,8 @@ def limit_packing(graph: Graph) -> int:
 
 
 def _is_kept_as_it_is(array: np.ndarray) -> bool:
-    return array.base is None and array.flags.c_contiguous
+    whole = owner(array)
+    return array.flags.c_contiguous and whole.base is None and whole.nbytes == array.nbytes
 
 
 def _constants(region: Region, where: str = "the outputs") -> Iterator[tuple[str, Value, Node | None]]:

@@ -1,6 +1,5 @@
 """Turns sound model files into sketches."""
 
-import io
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from oarlock.runtime.formats.identify import is_json
 from oarlock.runtime.formats.onnx import model as onnx_model
 from oarlock.runtime.formats.paddle import pir, program_desc
 from oarlock.runtime.formats.paddle.weights import parse_weights
+from oarlock.runtime.formats.parse import parse_file
 from oarlock.runtime.lower.paddle.block import PORTS
 from oarlock.runtime.lower.paddle.op import NEUTRAL, NO_EFFECT
 from oarlock.runtime.lower.paddle.program import _port_names
@@ -31,7 +31,7 @@ def read_paddle(path):
 
 
 def read_onnx(data):
-    model = onnx_model.parse_model(io.BytesIO(data), len(data), None)
+    model = parse_file(data)[0]
     return {"format": "onnx", "version": model.opset, "graph": _onnx_graph(model.graph)}
 
 

@@ -5,7 +5,13 @@ token in place of each large tensor's data. Whatever is irregular stays as it is
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedIOBase
+from typing import NamedTuple
+
+from ...memory.limit import require_memory
+from ..read_ahead import ReadAhead
 
 TOKEN_BYTES = 16
 _LARGE = 16 << 10  # bytes
@@ -25,13 +31,28 @@ _INSIDE = {
 }
 
 
-class Hollow:
+class Hollow(NamedTuple):
+    size: int  # of the whole file
+    rest: bytes  # which parses as the file does, but for the tokens
+    tensors: ReadAhead  # by their tokens
+
+
+@contextmanager
+def hollowed(file: BufferedIOBase, size: int) -> Iterator[Hollow]:
+    """The tensors are whole once the block has ended."""
+    search = _Search(file)
+    rest = search.read(size)
+    require_memory(size, "reading the weights")  # those that were left out, and the rest once it is parsed
+    with ReadAhead(file, search.spans) as tensors:
+        yield Hollow(size, rest, tensors)
+
+
+class _Search:
     def __init__(self, file: BufferedIOBase) -> None:
         self.file, self._fields_left = file, _MOST_FIELDS
         self.spans: dict[bytes, tuple[int, int]] = {}  # by its token, the offset and length of what was left out
 
     def read(self, size: int) -> bytes:
-        """What parses as the file does, but for the tokens."""
         return self._message("Model", 0, size, 0) if size > _SMALL_FILE else self._read(0, size)
 
     def _read(self, start: int, stop: int) -> bytes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -105,13 +104,12 @@ def _decode(data: bytes) -> Any:
     return message
 
 
-def parse_model(file: BufferedIOBase, size: int, path: Path | None, data_folder: Path | None = None) -> Model:
-    """The file has `size` bytes, and is `path` unless in memory. External data is beside it, or in `data_folder`."""
-    hollow = Hollow(file)
-    message = _decode(hollow.read(size))
-    require_memory(size, "reading the weights")
-    tensors = TensorReader(hollow, path, data_folder)
-    parser, opset = _Parser(tensors, Densifier(size)), _standard_opset(message.opsets)
+def parse_model(hollow: Hollow, path: Path | None, data_folder: Path | None = None) -> Model:
+    """The file is `path`, unless it is in memory. External data is beside it, or in `data_folder`."""
+    message = _decode(hollow.rest)
+    require_memory(len(hollow.rest), "reading the weights")
+    tensors = TensorReader(hollow.tensors, path, data_folder)
+    parser, opset = _Parser(tensors, Densifier(hollow.size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
     metadata = {text(entry.key): text(entry.value) for entry in message.metadata}
     graph = parser.graph(message.graph, is_main=True)

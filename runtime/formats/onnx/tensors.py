@@ -10,8 +10,9 @@ import numpy as np
 
 from ...errors import ModelError
 from ...limits import EXTERNAL_BYTES
-from ..files import external_file, opened, read_array
-from .hollow import TOKEN_BYTES, Hollow
+from ..files import external_file, opened, read_array, with_plain_bools
+from ..read_ahead import ReadAhead
+from .hollow import TOKEN_BYTES
 from .schema import text
 
 DTYPES = {
@@ -62,8 +63,8 @@ class Nibbles(NamedTuple):
 class TensorReader:
     """Reads the tensors of one model. `path` is its file, or None if it came as bytes."""
 
-    def __init__(self, hollow: Hollow, path: Path | None, data_folder: Path | None = None) -> None:
-        self._hollow, self._path, self._folder = hollow, path, data_folder or (path and path.parent)
+    def __init__(self, large: ReadAhead, path: Path | None, data_folder: Path | None = None) -> None:
+        self._large, self._path, self._folder = large, path, data_folder or (path and path.parent)
         self._located: dict[str, Path] = {}
         self._files: set[tuple[int, int]] = set()  # the device and inode of each
         self._arrays: dict[Hashable, np.ndarray] = {}  # tied weights name the same bytes
@@ -97,10 +98,11 @@ class TensorReader:
         if not tensor.HasField("raw"):
             listed = np.array(getattr(tensor, _LISTS.get(tensor.dtype, "int32s")))
             data = listed.astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
-        elif len(data := tensor.raw) == TOKEN_BYTES and (span := self._hollow.spans.get(data)):
-            _require_size(dtype, dims, span[1])
-            self._hollow.file.seek(span[0])
-            return read_array(self._hollow.file, dtype, dims, text(tensor.name))
+        elif len(data := tensor.raw) == TOKEN_BYTES and (array := self._large.arrays.get(data)) is not None:
+            _require_size(dtype, dims, len(array))
+            if dtype.kind == "b":
+                self._large.wait()
+            return with_plain_bools(array.view(dtype).reshape(dims))
         _require_size(dtype, dims, len(data))
         # Kernels take a bool's byte to be 0 or 1.
         return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)

@@ -30,9 +30,13 @@ NEWEST_OPSET = 29
 _RARE = (Held, UnsignedShorts)
 
 
-def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
+def import_lowerings_of(model: Model) -> None:
     bodies = [model.graph, *(function.body for function in model.functions.values())]
     import_lowerings({node.type for body in bodies for node in body.walk()} - CUSTOM.keys())
+
+
+def lower_model(model: Model, call: Call = (), answers: Answers = ()) -> Graph:
+    """After `import_lowerings_of`."""
     _check_support(model)
     declared = Counter(port.name for port in model.graph.inputs)
     for port in model.graph.inputs:

@@ -1,6 +1,7 @@
 """Large tensors are read where they lie, and the rest of the file means what it did."""
 
 import os
+import threading
 from io import BytesIO
 
 import numpy as np
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from oarlock.runtime import ModelError, Predictor
+from oarlock.runtime.formats import read_ahead
 from oarlock.runtime.formats.onnx import hollow
 from oarlock.runtime.formats.onnx import model as onnx_model
 
@@ -39,18 +41,46 @@ def data():
 
 
 def hollowed(data):
-    reader = hollow.Hollow(BytesIO(data))
+    reader = hollow._Search(BytesIO(data))
     return reader.read(len(data)), reader.spans
+
+
+def no_thread(thread):
+    raise RuntimeError("can't start new thread")
+
+
+@pytest.fixture(params=["an idle core", "no idle core", "no thread"])
+def reader(request, monkeypatch):
+    monkeypatch.setattr(read_ahead, "has_idle_core", lambda: request.param != "no idle core")
+    if request.param == "no thread":
+        monkeypatch.setattr(read_ahead, "Thread", type("Refused", (threading.Thread,), {"start": no_thread}))
+    yield request.param
+    assert "oarlock-reader" not in [thread.name for thread in threading.enumerate()]
 
 
 @pytest.mark.parametrize("from_file", [True, False])
 @pytest.mark.parametrize("most_fields", [5, 200_000])
-def test_each_tensor_is_read_from_its_place(data, tmp_path, monkeypatch, from_file, most_fields):
+def test_each_tensor_is_read_from_its_place(data, tmp_path, monkeypatch, reader, from_file, most_fields):
     monkeypatch.setattr(hollow, "_MOST_FIELDS", most_fields)
     (path := tmp_path / "model.onnx").write_bytes(data)
     predictor = Predictor(path if from_file else data)
     np.testing.assert_array_equal(predictor.run([np.array(True)])[0], ARRAYS[0] + ARRAYS[1] + ARRAYS[2])
     np.testing.assert_array_equal(predictor.run([np.array(False)])[0], ARRAYS[3])
+
+
+def test_a_large_tensor_of_bools_holds_only_zeros_and_ones(tmp_path, reader):
+    stored = np.random.default_rng(0).integers(0, 4, 3_000_001, np.uint8)
+    mask = helper.make_tensor("mask", onnx.TensorProto.BOOL, stored.shape, stored.tobytes(), raw=True)
+    ports = [[port(name, onnx.TensorProto.BOOL, stored.shape)] for name in "xy"]
+    graph = helper.make_graph([helper.make_node("Equal", ["x", "mask"], ["y"])], "main", *ports, [mask])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path := tmp_path / "model.onnx")
+    assert Predictor(path).run([stored != 0])[0].all()
+
+
+def test_a_refused_file_leaves_no_reader(data, tmp_path, reader):
+    (path := tmp_path / "model.onnx").write_bytes(data + b"\xff")
+    with pytest.raises(ModelError, match="does not parse"):
+        Predictor(path)
 
 
 def test_protobuf_gets_none_of_them(data):
@@ -92,7 +122,7 @@ def test_a_damaged_file_parses_as_it_would_whole(data):
 
 
 @pytest.mark.parametrize("fault", ["cut short", "written to", "replaced"])
-def test_a_file_that_changes_between_its_structure_and_its_weights(data, tmp_path, monkeypatch, fault):
+def test_a_file_that_changes_between_its_structure_and_its_weights(data, tmp_path, monkeypatch, reader, fault):
     (path := tmp_path / "model.onnx").write_bytes(data)
     other, decode = data.replace(ARRAYS[3].tobytes(), (-ARRAYS[3]).tobytes()), onnx_model._decode
     os.utime(path, (0, 0))
@@ -107,5 +137,6 @@ def test_a_file_that_changes_between_its_structure_and_its_weights(data, tmp_pat
     if fault == "replaced":
         np.testing.assert_array_equal(Predictor(path).run([np.array(False)])[0], ARRAYS[3])
     else:
-        with pytest.raises(ModelError, match=f"model.onnx: .*was {fault} while"):
+        seen = "(cut short|written to)" if reader == "an idle core" else fault  # that may have read all by then
+        with pytest.raises(ModelError, match=f"model.onnx: .*was {seen} while"):
             Predictor(path)
