@@ -10,11 +10,20 @@ from ..limits import MAX_NESTING
 from .ir import IF, Graph, Node, Region, Value
 
 
-def check(graph: Graph) -> None:
-    """Every value is assigned once, is read only where it is visible, and has the type that its op gives it."""
+def check(graph: Graph, is_fresh: bool = False) -> None:
+    """Every value is assigned once, is read only where it is visible, and has the type that its op gives it.
+
+    `is_fresh` says that no node has changed since its shape rule typed it, so that need not run again.
+    """
     for name, value in zip([*graph.input_names, *graph.output_names], [*graph.main.params, *graph.main.results]):
         _require_supported(repr(name), [value])
-    _check_region(graph, graph.main, set(), set(), 0)
+    _check_scopes(graph.main, set(), set(), 0)
+    for node in graph.main.walk():
+        if not isinstance(node.op, Op):
+            _check_control(node)
+        elif not is_fresh:
+            inferred = graph.infer(node.op, node.inputs, node.attrs, node.origin)
+            _require_types(node.origin, "the output", [inferred], node.outputs)
 
 
 def _fits(actual: Value, declared: Value) -> bool:
@@ -49,7 +58,7 @@ def _require_proven(where: str, what: str, actual: Sequence[Value], declared: Se
     _require(fixed, where, f"{what} may change a size that is declared fixed")
 
 
-def _check_region(graph: Graph, region: Region, visible: set[Value], assigned: set[Value], depth: int) -> None:
+def _check_scopes(region: Region, visible: set[Value], assigned: set[Value], depth: int) -> None:
     own: list[Value] = []
 
     def assign(values: list[Value], where: str) -> None:
@@ -69,18 +78,14 @@ def _check_region(graph: Graph, region: Region, visible: set[Value], assigned: s
         read(node.inputs, node.origin)
         for inner in node.regions:
             _require(depth < MAX_NESTING, node.origin, f"loops and branches are limited to {MAX_NESTING} levels")
-            _check_region(graph, inner, visible, assigned, depth + 1)
-        _check_types(graph, node)
+            _check_scopes(inner, visible, assigned, depth + 1)
         assign(node.outputs, node.origin)
     read(region.results, "a region's results")
     visible.difference_update(own)
 
 
-def _check_types(graph: Graph, node: Node) -> None:
+def _check_control(node: Node) -> None:
     where = node.origin
-    if isinstance(node.op, Op):
-        _require_types(where, "the output", [graph.infer(node.op, node.inputs, node.attrs, where)], node.outputs)
-        return
     _require_supported(where, [*node.inputs, *node.outputs, *(x for inner in node.regions for x in inner.results)])
     conditions = node.inputs[:1]
     if node.op is IF:

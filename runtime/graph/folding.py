@@ -84,7 +84,7 @@ class Folder:
         arrays = [x.const for x in inputs if x.const is not None]
         sizes, item = [array.size for array in arrays], output.dtype.itemsize
         limit = max(min(max(FOLD_LIMIT, *sizes, min(sum(sizes), JOIN_LIMIT)), self._bytes // item), _FEW)
-        by_reference = op.folding not in (Folding.KERNEL, Folding.SEARCH)
+        by_reference = op.folding not in (Folding.KERNEL, Folding.SEARCH) and not _widens_weights(arrays[0], output)
         # Even for an empty result, numpy may allocate along its other axes.
         elements = known_elements([dim or 1 for dim in output.dims] if by_reference else output.dims)
         if elements > limit:
@@ -110,6 +110,11 @@ class Folder:
             kept = result.base if min(output.dims, default=0) < 0 and result.base is not None else result
             self._bytes -= getattr(kept, "nbytes", result.nbytes)
         return result
+
+
+def _widens_weights(array: np.ndarray, output: Operand) -> bool:
+    """numpy converts float16 a number at a time."""
+    return array.size > _FEW_MOVED and array.dtype == np.float16 and output.dtype == np.float32
 
 
 def _work(op: Op, arrays: list[np.ndarray], elements: int) -> int:

@@ -17,7 +17,7 @@ _TO_SIGNED = _OTHER_SIGN.view(np.int8)
 
 
 def is_single(x: Value) -> bool:
-    return all(dim == 1 for dim in x.dims)
+    return x.dims.count(1) == x.rank
 
 
 def is_grid(scale: Value, zero: Value) -> bool:

@@ -90,7 +90,7 @@ def _run_stages(graph: Graph, stages: Iterable[list[Rule]]) -> None:
 def optimize(
     graph: Graph, passes: Sequence[str] = DEFAULT_PASSES, precision: str = "float32", on_cpu: bool = True
 ) -> None:
-    check(graph)
+    check(graph, is_fresh=True)
     is_quantized = any(map(_is_quantized, graph.main.walk()))
     with np.errstate(all="ignore"):  # weights may hold anything
         # Even with no rules, what is unused is removed.

@@ -29,11 +29,12 @@ AS_FLOATS: list[Rule] = []  # for the products that are left, and all of them on
 
 _ELEMENTWISE = (unary, elementary, binary, multiply_add, cast, quantize, dequantize)
 _MOVES = (reshape, slice_, concat, expand, pool, resize)
+_BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 _LONGEST_CHAIN = 32  # of nodes that are followed back from one
 
 
 def _is_single(x: Value) -> bool:
-    return all(dim == 1 for dim in x.dims)
+    return x.dims.count(1) == x.rank
 
 
 def _fixed_grid(node: Node | None) -> Grid | None:
@@ -64,40 +65,49 @@ def _size_of_bytes(g: Rewriter, node: Node) -> Value | None:
     return g.like(node, source.inputs[0]) if source else None
 
 
-def _tabulated(value: Value, known: dict[Value, tuple[Value, np.ndarray] | None]) -> tuple[Value, np.ndarray] | None:
-    """A tensor of bytes, and what `value` holds for each byte of it, if `value` is a function of that alone."""
+def _byte_source(value: Value, known: dict[Value, Value | None]) -> Value | None:
+    """The earliest tensor of bytes of which `value` is a function, element by element."""
     if value in known:
         return known[value]
     known[value] = None
     node = producer(value, look_up, *_ELEMENTWISE) if len(known) < _LONGEST_CHAIN else None
-    if node and isinstance(node.op, Op) and value.dtype != np.int64:
-        varying = [x for x in node.inputs if x.const is None]
-        found = [each for x in varying if x.dims == value.dims and (each := _tabulated(x, known))]
-        fixed = [x for x in node.inputs[: 1 if node.op is look_up else None] if x.const is not None]
-        if len(found) == len(varying) and len({source for source, _ in found}) == 1 and all(map(_is_single, fixed)):
-            tables = {x: table for x, (_, table) in zip(varying, found)}
-            if _is_total(node, tables):
-                arrays = [tables[x] if x.const is None else x.const.ravel() for x in node.inputs]
-                known[value] = found[0][0], np.asarray(node.op.reference(*arrays, **node.attrs), value.dtype)
-    if known[value] is None and value.dtype in (np.uint8, np.int8):
-        known[value] = value, EVERY_BYTE.view(value.dtype)
+    if node and _can_tabulate(node):
+        sources = {_byte_source(x, known) for x in node.inputs if x.const is None}
+        known[value] = sources.pop() if len(sources) == 1 else None
+    if known[value] is None and value.dtype in _BYTES:
+        known[value] = value
     return known[value]
 
 
-def _is_total(node: Node, tables: dict[Value, np.ndarray]) -> bool:
-    """Whether the node's reference gives its kernel's result for every entry, with only its first operand a grid's."""
+def _can_tabulate(node: Node) -> bool:
+    """Whether the node's reference, given a table for each operand that varies, gives its kernel's results."""
+    operands = node.inputs
     if node.op in (look_up, quantize, dequantize):
-        return not any(x in tables for x in node.inputs[1:])
-    return node.output.dtype == np.float32
+        operands, grid = operands[:1], operands[1:]
+        if any(x.const is None for x in grid):
+            return False
+    elif node.output.dtype != np.float32:
+        return False
+    return all(x.dims == node.output.dims if x.const is None else _is_single(x) for x in operands)
+
+
+def _table(value: Value, tables: dict[Value, np.ndarray]) -> np.ndarray:
+    """What `value` holds for each byte of its source, which `tables` has."""
+    if value not in tables:
+        assert value.node and isinstance(value.node.op, Op)
+        arrays = [_table(x, tables) if x.const is None else x.const.ravel() for x in value.node.inputs]
+        tables[value] = np.asarray(value.node.op.reference(*arrays, **value.node.attrs), value.dtype)
+    return tables[value]
 
 
 @rule(RULES, quantize, look_up)
 def _as_table(g: Rewriter, node: Node) -> Value | None:
     """Elementwise work from bytes to bytes is one table. A quantize that undoes a dequantize is nothing at all."""
-    source, table = _tabulated(node.output, {}) or (node.output, EVERY_BYTE)
-    if source is node.output:
+    source = _byte_source(node.output, {})
+    if source is None or source is node.output:
         return None
-    if source.dtype == table.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
+    table = _table(node.output, {source: EVERY_BYTE.view(source.dtype)})
+    if source.dtype == table.dtype and table.tobytes() == EVERY_BYTE.tobytes():
         return source
     return None if node.op is look_up and source is node.inputs[0] else g.add(look_up, source, g.constant(table))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, MutableMapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from .held import DTYPE_ATTRS, Held, cast_target, names_rare_type
 from .op import CUSTOM, LOWERINGS, OnnxOp
 from .ports import add_input, add_output
 from .ranks import doubt_of, followed, undoubted
-from .sizes import Tracer
+from .sizes import Tracer, nested_in
 from .unsigned_shorts import UnsignedShorts
 
 NEWEST_OPSET = 29
@@ -60,7 +60,7 @@ def _lower_ranked(model: Model, answers: Answers = ()) -> Graph:
     graph, main = Graph(answers), model.graph
     graph.metadata, graph.about, e = model.metadata, model.about, Tracer(graph)
     inputs = [add_input(e, port) for port in main.inputs]
-    scope = _Scope(model, model.opset, ChainMap(), {}, 0, iter(range(1, MAX_OPS + 1)))
+    scope = _Scope(model, model.opset, {}, {}, 0, iter(range(1, MAX_OPS + 1)))
     with np.errstate(all="ignore"):  # a file's numbers may overflow the dtypes that they are given
         results = scope.lower_graph(e, main, inputs, keeps_types=True)
     for port, result in zip(main.outputs, results):
@@ -130,7 +130,7 @@ class _Scope(NamedTuple):
 
     model: Model
     opset: int
-    values: ChainMap[str, Value | None]  # None for an argument that was left out
+    values: MutableMapping[str, Value | None]  # None for an argument that was left out
     arguments: dict[str, Any]  # the attributes of the call that is being expanded
     depth: int
     budget: Iterator[int]  # of nodes. A loop may be lowered again
@@ -144,7 +144,7 @@ class _Scope(NamedTuple):
             raise ModelError(f"{origin}: functions, branches and loops are limited to {MAX_FILE_NESTING} levels")
         if len(operands) != len(graph.inputs):
             raise ModelError(f"{origin}: its graph takes {len(graph.inputs)} input(s), but is given {len(operands)}")
-        inner = self._replace(values=self.values.new_child(), depth=self.depth + 1)
+        inner = self._replace(values=nested_in(self.values) if self.values else {}, depth=self.depth + 1)
         for name, tensor in graph.weights.items():
             inner.values[name] = _weight(e, name, tensor)
         inner.values.update(zip((port.name for port in graph.inputs), operands))
@@ -217,6 +217,6 @@ class _Scope(NamedTuple):
 
     def _call(self, e: Tracer, node: NodeDesc, operands: list[Value | None]) -> list[Value]:
         function = self.model.functions[node.type]
-        scope = self._replace(opset=function.opset, values=ChainMap(), arguments=function.defaults | node.attrs)
+        scope = self._replace(opset=function.opset, values={}, arguments=function.defaults | node.attrs)
         left_out = [None] * (len(function.body.inputs) - len(operands))
         return scope.lower_graph(e, function.body, [*operands, *left_out], keeps_types=True)

@@ -7,7 +7,7 @@ sizes constant and the unknown ones named, and leaves the nodes that did the ari
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, MutableMapping, Sequence
 from math import prod
 from typing import Any
 
@@ -22,7 +22,13 @@ from ..emit import Size, dim_of
 from ..quantized import ByteMover
 
 _MOST_ELEMENTS = 32
+_TRACED_DTYPES = frozenset(map(np.dtype, (np.int64, np.int32, bool)))
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
+
+
+def nested_in(outer: MutableMapping[Any, Any]) -> MutableMapping[Any, Any]:
+    """Reads through to `outer`, and keeps what is written. The outermost is a dict, since a ChainMap is slow."""
+    return outer.new_child() if isinstance(outer, ChainMap) else ChainMap({}, outer)
 
 
 class Tracer(ByteMover):
@@ -31,7 +37,7 @@ class Tracer(ByteMover):
     def __init__(self, graph: Graph, outer: Tracer | None = None) -> None:
         """A branch or loop needs its own, since what it computes is not visible outside it."""
         super().__init__(graph)
-        self.facts: ChainMap[Hashable, Any] = outer.facts.new_child() if outer else ChainMap()
+        self.facts: MutableMapping[Hashable, Any] = nested_in(outer.facts) if outer else {}
         self.has_doubts: bool = outer.has_doubts if outer else False  # in ranks.py's sense; few models do
         self.check: Value | None = None  # one that no tensor carries, so the results of the branch or loop must
 
@@ -203,5 +209,5 @@ def _is_traceable(node: Node) -> bool:
 
 
 def _is_short(x: Value) -> bool:
-    is_fixed = x.dtype in (np.int64, np.int32, bool) and min(x.dims, default=0) >= 0
+    is_fixed = x.dtype in _TRACED_DTYPES and min(x.dims, default=0) >= 0
     return is_fixed and prod(filter(None, x.dims)) <= _MOST_ELEMENTS
