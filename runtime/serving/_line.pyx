@@ -259,10 +259,10 @@ cdef class Line(Tracks):
     cdef int line_up(self, Call call) except -1:
         if self.axes is not None and not call.is_retry:
             call.shapes = joinable_shapes(call.arrays)
-        self.count_as_queued(call)
         call.set_alarm()
         future = call.future
         with self.lock:
+            self.count_as_queued(call)  # here, so that no later call can pass one that stats() has shown
             self.enlist(call)
         future._when_lent(call.borrow)
         if call.is_submitted:

@@ -1,5 +1,6 @@
 """What the scheduler's tests share: fresh processes, a pool of one, and waiting for a condition."""
 
+import ctypes
 import functools
 import os
 import subprocess
@@ -71,20 +72,38 @@ def single():
         yield pool
 
 
+class Hog:
+    """A task that keeps its seat until `set` is called.
+
+    It spins in C. In Python, the GIL or a collection could hold it up for so long that it would be taken for blocked.
+    """
+
+    libc = ctypes.CDLL(None)
+
+    def __init__(self, pool):
+        self.lock, started = ctypes.byref(ctypes.c_int()), threading.Event()
+        self.libc.pthread_spin_init(self.lock, 0)
+        self.libc.pthread_spin_lock(self.lock)
+        pool.submit(lambda: (started.set(), self.libc.pthread_spin_lock(self.lock)))
+        assert started.wait(30)
+
+    def set(self):
+        self.libc.pthread_spin_unlock(self.lock)
+
+
 @pytest.fixture
-def occupied(single):
-    """A pool of one that starts nothing until the event is set: its worker computes, so it is not replaced."""
-    started, release = threading.Event(), threading.Event()
+def occupy(single):
+    """Starts a Hog on a pool. Each is let go before `single` shuts down."""
+    hogs = []
+    yield lambda pool: hogs.append(Hog(pool)) or hogs[-1]
+    for hog in hogs:
+        hog.set()
 
-    def occupy():
-        started.set()
-        while not release.is_set():
-            pass
 
-    single.submit(occupy)
-    started.wait()
-    yield single, release
-    release.set()
+@pytest.fixture
+def occupied(single, occupy):
+    """A pool of one that starts nothing until its Hog is let go."""
+    return single, occupy(single)
 
 
 @pytest.fixture

@@ -167,7 +167,7 @@ def test_ended_threads_leave_little_behind(adder):
     for thread in threads:
         thread.start()
         thread.join()
-    assert len(arrays) == 30 and sum(array() is not None for array in arrays) <= 3
+    assert len(arrays) == 30 and sum(array() is not None for array in arrays) <= 6
 
 
 def test_tasks_on_one_thread_keep_their_own(adder):

@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -52,21 +51,19 @@ def test_submitted_runs_time_out_however_many_there_are(endless):
         assert isinstance(future.exception(), TimeoutError)
 
 
-@contextmanager
-def interrupted_soon():
+def interrupt(call):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-            yield
+            call()
     finally:
         signal.signal(signal.SIGINT, previous)
 
 
 def test_ctrl_c_stops_a_loop(endless):
     predictor, inputs = endless
-    with interrupted_soon():
-        predictor.run(inputs)
+    interrupt(lambda: predictor.run(inputs))
 
 
 def many_steps(b):
@@ -95,8 +92,7 @@ def long_run(request):
 
 
 def test_ctrl_c_stops_any_run(long_run):
-    with interrupted_soon():
-        long_run()
+    interrupt(long_run)
 
 
 def test_a_timeout_stops_any_run(long_run):

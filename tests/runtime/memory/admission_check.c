@@ -20,6 +20,15 @@ static const oarlock_api pool = {.internal = &(Hooks){NULL, begin, end, steer, w
 
 static int never(void *unused) { return 0; }
 
+/* Keeps the run from losing patience, however long its peers stall. */
+static int patient(void *ticket)
+{
+    pthread_mutex_lock(&lock);
+    ((Ticket *)ticket)->peer_finished = 1;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}
+
 static int when_asked_twice(void *times)
 {
     assert(queued == 1 && pthread_mutex_trylock(&lock) == 0);
@@ -32,7 +41,7 @@ static void *run_often(void *cpu)
     own_cpu = (intptr_t)cpu;
     for (int turn = 0; turn < 100; turn++) {
         Ticket ticket;
-        admit(&pool, &ticket, 100 + turn, LIMIT, (StopCheck){never, NULL});
+        admit(&pool, &ticket, 100 + turn, LIMIT, (StopCheck){patient, &ticket});
         const int now = ++inside;
         if (now > most_inside) most_inside = now;
         usleep(50);
@@ -93,8 +102,8 @@ static void *run_once(void *priority)
 {
     Ticket ticket;
     own_source = priority;
-    admit(&pool, &ticket, 1, 1, (StopCheck){never, NULL});
-    assert(ticket.priority == PRIORITY_HIGH); /* and not out of patience */
+    admit(&pool, &ticket, 1, 1, (StopCheck){patient, &ticket});
+    assert(ticket.priority == PRIORITY_HIGH);
     dismiss(&pool, &ticket);
     return NULL;
 }
@@ -123,15 +132,6 @@ static void higher_runs_pass_and_so_do_raised_ones(void)
     }
     dismiss(&pool, &low);
     assert(!first && !watcher);
-}
-
-/* Keeps the run from losing patience, so that only its scope can end its wait. */
-static int patient(void *ticket)
-{
-    pthread_mutex_lock(&lock);
-    ((Ticket *)ticket)->peer_finished = 1;
-    pthread_mutex_unlock(&lock);
-    return 0;
 }
 
 static void *run_in_scope(void *terms)

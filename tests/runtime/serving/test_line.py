@@ -116,7 +116,7 @@ def test_a_full_line_blocks_until_there_is_room_or_the_timeout(held):
     runs = m.fill()
     first, blocked = m.submit(1), AsyncIO(m.submit, 2)
     with pytest.raises(TimeoutError):
-        m.submit(3, timeout=0.05)
+        m.submit(3, timeout=0.05).result()
     assert not blocked.done()
     runs[0].end.set()
     second = blocked.result()
@@ -172,6 +172,7 @@ def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
     with pytest.raises(TimeoutError, match="timeout"):
         m.line.run(call(1), 0.02, None)
     assert isinstance(m.submit(1, 0.02).exception(), TimeoutError)
+    until(lambda: m.total("expired") == 2)  # a waiter wakes before the call is counted out
     with scope(100) as request:
         futures = [m.submit(1), m.from_thread(1)]
     request.cancel()
@@ -183,20 +184,23 @@ def test_a_waiting_call_ends_with_its_timeout_or_its_scope(held):
 def test_hopeless_work_is_not_started_and_a_wrong_forecast_heals(held):
     m = held()
     m.learn(0.4)
+    with pytest.raises(InputError):  # it teaches nothing, but puts off the next retry by ten times a call's time
+        m.line.run(call(-1), None, None)
+    m.started.get()
     m.is_open.clear()
     AsyncIO(m.line.run, call(0, size=512), None, None)
     m.started.get()
 
-    def submit():
-        with scope(0.1):
+    def submit(seconds=0.25):
+        with scope(seconds):
             return m.submit(1)
 
-    with pytest.raises(TimeoutError, match="not started"), scope(0.1):
+    with pytest.raises(TimeoutError, match="not started"), scope(0.25):
         m.line.run(call(1), None, None)
     assert "not started" in str(submit().exception())
     assert m.started.empty() and m.total("shed") == 2
     while m.total("finished") == 3:
-        future = submit()
+        future = submit(0.1)
         while not future.done():
             if not m.started.empty():
                 m.started.get().end.set()

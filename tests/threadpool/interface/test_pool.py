@@ -116,7 +116,7 @@ def test_a_stream_of_builtin_calls_shares_the_gil(script):
         pool, again = ThreadPool(1), functools.partial(int)
         again.__setstate__((pool.submit, (again,), None, None))  # it submits itself for ever, and runs no bytecode
         again()
-        while pool.stats()["workers"][0]["tasks"] < 1000:
+        while sum(row["tasks"] for row in pool.stats()["workers"]) < 1000:
             time.sleep(0.001)
         print("shared", flush=True)
         os._exit(0)

@@ -12,24 +12,18 @@ pytestmark = pytest.mark.timeout(60)
 
 
 @pytest.fixture
-def full():
+def full(occupy):
     """Makes a pool whose one seat is taken, with two tasks queued and room for no more."""
-    release, pools = threading.Event(), []
-
-    def occupy(started):
-        started.set()
-        while not release.is_set():
-            pass
+    hogs = {}
 
     def make(when_full):
-        pools.append(pool := ThreadPool(1, max_queued=2, when_full=when_full))
-        pool.submit(occupy, started := threading.Event())
-        started.wait()
-        return pool, [pool.submit(int), pool.submit(int)], release
+        pool = ThreadPool(1, max_queued=2, when_full=when_full)
+        hogs[pool] = occupy(pool)
+        return pool, [pool.submit(int), pool.submit(int)], hogs[pool]
 
     yield make
-    release.set()
-    for pool in pools:
+    for pool, hog in hogs.items():
+        hog.set()
         pool.shutdown()
 
 
@@ -59,17 +53,21 @@ def test_a_full_pool_blocks_until_a_task_leaves(full):
 
 
 def test_a_blocked_submit_ends_with_its_scope_and_takes_no_room(full):
+    def submit_until(error):
+        with pytest.raises(error):
+            for _ in range(20):
+                with scope(timeout=0.02 if error is TimeoutError else None) as request:
+                    if error is CancelledError:
+                        threading.Timer(0.05, request.cancel).start()
+                    assert pool.submit(int).done()  # it returns only if the scope stopped before the call
+
     pool, queued, _ = full("block")
-    with scope(timeout=0.02), pytest.raises(TimeoutError):
-        pool.submit(int)
-    with scope() as request, pytest.raises(CancelledError):
-        threading.Timer(0.05, request.cancel).start()
-        pool.submit(int)
+    submit_until(TimeoutError)
+    submit_until(CancelledError)
     for future in queued:
         future.cancel()
     queued = [pool.submit(int), pool.submit(int)]
-    with scope(timeout=0.02), pytest.raises(TimeoutError):
-        pool.submit(int)
+    submit_until(TimeoutError)
 
 
 def test_blocked_submits_hear_of_a_shutdown(full):

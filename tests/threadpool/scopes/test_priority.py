@@ -12,32 +12,13 @@ pytestmark = pytest.mark.timeout(60)
 AGEING_PERIOD = 16
 
 
-class Hog:
-    """A task that computes, and so keeps its seat, until it is released."""
-
-    def __init__(self, pool, priority):
-        self.started, self.released = threading.Event(), False
-        with scope(priority=priority):
-            self.future = pool.submit(self.run)
-
-    def run(self):
-        self.started.set()
-        while not self.released:
-            pass
-
-
 @pytest.fixture
-def hog(single):
-    hogs = []
-
+def hog(single, occupy):
     def start(priority):
-        hogs.append(Hog(single, priority))
-        assert hogs[-1].started.wait(30)
-        return hogs[-1]
+        with scope(priority=priority):
+            return occupy(single)
 
-    yield start
-    for each in hogs:
-        each.released = True
+    return start
 
 
 def order_of(pool, hog, priorities):
@@ -46,7 +27,7 @@ def order_of(pool, hog, priorities):
     for number, priority in enumerate(priorities):
         with scope(priority=priority):
             pool.submit(order.append, number)
-    first.released = True
+    first.set()
     pool.shutdown()
     return order
 
@@ -84,7 +65,7 @@ def test_dropped_tasks_use_up_no_turns(single, hog):
         single.submit(lambda: started.append(single.stats()["priorities"]["normal"]["queued"]))
     for _ in range(100 * AGEING_PERIOD):
         single.submit(int)
-    first.released = True
+    first.set()
     single.shutdown()
     assert started[0] > 0
 

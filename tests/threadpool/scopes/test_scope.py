@@ -46,6 +46,13 @@ def doomed(request):
     return make, CancelledError if request.param == "cancel" else TimeoutError
 
 
+@pytest.fixture
+def own_log(caplog):
+    """Without the unread errors of earlier tests, which are logged when they are collected."""
+    gc.collect()
+    return caplog
+
+
 def where(*_):
     return scope.current()
 
@@ -179,7 +186,7 @@ def test_generators_that_end_in_any_order_leave_no_scope_behind(order):
         assert scope.current() is outer
 
 
-def test_queued_work_is_dropped_after_the_block_with_no_waiter(occupied, doomed, caplog):
+def test_queued_work_is_dropped_after_the_block_with_no_waiter(occupied, doomed, own_log):
     (pool, release), (make, error) = occupied, doomed
     ran, called_back = [], threading.Semaphore(0)
     with make():
@@ -199,7 +206,7 @@ def test_queued_work_is_dropped_after_the_block_with_no_waiter(occupied, doomed,
     pool.shutdown()
     del futures, future
     gc.collect()
-    assert ran == ["kept"] and not caplog.records
+    assert ran == ["kept"] and not own_log.records
 
 
 @pytest.mark.parametrize("submit", [Async, AsyncIO, lambda *call: ThreadPoolExecutor(1).submit(*call)])
@@ -224,7 +231,7 @@ def test_nothing_starts_in_a_scope_that_has_stopped(submit):
     ],
 )
 @pytest.mark.parametrize("on", [lambda call: call(), lambda call: Async(call).result()], ids=["thread", "worker"])
-def test_a_waiter_wakes_whatever_it_waits_for(doomed, wait, on):
+def test_a_waiter_wakes_whatever_it_waits_for(doomed, wait, on, eventually):
     (make, error), never = doomed, Future()
 
     def waiter():
@@ -235,10 +242,10 @@ def test_a_waiter_wakes_whatever_it_waits_for(doomed, wait, on):
     assert not never.done() and never._waiters == []
     with scope(timeout=0):
         assert not never.wait(0.001)
-    assert never._done_callbacks == []
+    eventually(lambda: never._done_callbacks == [])  # the thread that stopped the scope wakes first, and then clears up
 
 
-def test_an_awaiter_wakes(doomed):
+def test_an_awaiter_wakes(doomed, eventually):
     (make, error), never = doomed, Future()
 
     async def request():
@@ -246,7 +253,8 @@ def test_an_awaiter_wakes(doomed):
             await never
 
     asyncio.run(request())
-    assert not never.done() and never._done_callbacks == []
+    assert not never.done()
+    eventually(lambda: never._done_callbacks == [])
 
 
 def test_the_task_that_opened_a_scope_is_not_stuck_in_its_work(single, doomed):
@@ -264,7 +272,7 @@ def test_the_task_that_opened_a_scope_is_not_stuck_in_its_work(single, doomed):
         release.set()
 
 
-def test_a_running_task_can_ask(doomed, caplog):
+def test_a_running_task_can_ask(doomed, own_log):
     make, error = doomed
 
     def endless():
@@ -280,7 +288,7 @@ def test_a_running_task_can_ask(doomed, caplog):
     ThreadPool.GetInstance().shutdown()
     del unread
     gc.collect()
-    assert not caplog.records
+    assert not own_log.records
 
 
 def test_a_group_waits_for_what_runs_and_raises_for_what_was_dropped(single):
@@ -330,6 +338,7 @@ def test_a_long_chain_ends_though_it_ends_in_a_stopped_scope():
     assert isinstance(last.exception(30), KeyError)
 
 
+@pytest.mark.timeout(300)  # on crowded cores, each round trip may wait for a time slice
 def test_finished_work_and_scopes_leave_nothing_behind(pool):
     with scope(timeout=1000):
         tracemalloc.start()
@@ -371,7 +380,7 @@ def test_a_deep_chain_of_scopes_is_cancelled_and_freed():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_task_is_lost_or_run_twice(seed):
+def test_no_task_is_lost_or_run_twice(seed, eventually):
     def caller(rng):
         for _ in range(60):
             ran = []
@@ -387,7 +396,7 @@ def test_no_task_is_lost_or_run_twice(seed):
         rngs = map(random.Random, range(seed, 99, 15))
         for future in [rng.choice([pool, callers]).submit(caller, rng) for rng in rngs]:
             future.result()
-    assert [row["queued"] for row in pool.stats()["priorities"].values()] == [0, 0, 0]
+    eventually(lambda: [row["queued"] for row in pool.stats()["priorities"].values()] == [0, 0, 0])
 
 
 def test_a_forked_child_keeps_its_scope_and_its_deadlines(script):

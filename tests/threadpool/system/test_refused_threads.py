@@ -7,10 +7,13 @@ import pytest
 pytestmark = pytest.mark.timeout(60)
 
 PRELUDE = """
-import concurrent.futures as standard, ctypes, logging, os, threading, time
+import concurrent.futures as standard, ctypes, logging, os, sys, threading, time
 from oarlock.threadpool import *
 allow, shared = ctypes.CDLL(None).allow, ThreadPool.GetInstance()
+# A pool that starves for a second says so, in the log or from C. Python's errors must still show.
 logging.disable()
+sys.stderr = open(os.dup(2), "w")
+os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 """
 
 

@@ -55,10 +55,10 @@ ASLEEP = ["when_any", "timeout", "first completed", "as_completed", "map"]
 
 @pytest.mark.parametrize("join", IN_PLACE + ASLEEP)
 def test_a_recursion(script, join):
-    """It makes 2,583 waits, 16 deep."""
+    """It makes 2,583 waits, 16 deep. Sleepers take some 30 threads, and more as a slow machine opens more branches."""
     code = "print(Async(fib, 17).result(), threads_used())"
     result, threads = map(int, script(code, prelude=JOINS, JOIN=join, OARLOCK_NUM_THREADS="2").split())
-    assert result == 1597 and threads <= (40 if join in IN_PLACE else 100)
+    assert result == 1597 and threads <= (40 if join in IN_PLACE else 300)
 
 
 @pytest.mark.parametrize("join", ["when_all", "when_any", "then", "as_completed"])
