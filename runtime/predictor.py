@@ -77,8 +77,16 @@ class Predictor:
         if cache is not None and not os.fspath(cache):
             raise ValueError("cache is empty; expected a folder, or None")
         folder = None if cache is None else os.path.abspath(os.fsdecode(cache))
-        options = Options(device, fraction_of_gpu_memory, precision, cache=folder)
-        self._load(model, params, replace(options, batching=bool(batching), max_queued=max_queued, when_full=when_full))
+        options = Options(
+            device,
+            fraction_of_gpu_memory,
+            precision,
+            cache=folder,
+            batching=bool(batching),
+            max_queued=max_queued,
+            when_full=when_full,
+        )
+        self._load(model, params, options)
 
     @classmethod
     def _with_options(cls, model: Source, params: Source | None, options: Options) -> Predictor:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..base._isa import chosen
 from ..base.errors import OperandError
 from ..base.weights import identity
-from ._blocked import BLOCK_MULTIPLE
+from ._blocked import BLOCK_MULTIPLE, BlockedDense
 
 _LARGEST_ROUNDED_BLOCK = 256  # the numbers of a longer one differ too much in size to share a scale
 
@@ -97,6 +98,21 @@ class Blocks:
         levels *= self.scales[block]
         return levels
 
+    def kernel(self, **attrs: Any) -> Any:
+        """Of a dense layer with these blocks."""
+        return BlockedDense(blocks=self, **attrs)
+
+    def beside(self, others: Sequence[Blocks]) -> Blocks | None:
+        """For the matrix whose columns are these and then the others', if they are cut alike."""
+        parts = [self, *others]
+        if any(part._form != self._form for part in others):
+            return None
+        scales = np.hstack([part.scales for part in parts])
+        if all(isinstance(part.zeros, int) and part.zeros == self.zeros for part in parts):
+            return replace(self, scales=scales)
+        zeros = [np.full(p.scales.shape, p.zeros, np.uint8) if isinstance(p.zeros, int) else p.zeros for p in parts]
+        return replace(self, scales=scales, zeros=np.hstack(zeros))
+
     @property
     def _form(self) -> Hashable:
         return self.depth, self.bits, self.size, self.levels
@@ -118,18 +134,6 @@ class Blocks:
 def gains_by_bytes(blocks: Blocks) -> bool:
     """Whether a product is faster on this CPU if it rounds its input to int8."""
     return blocks.takes_bytes and chosen().speed("blocked_int8") > 1
-
-
-def side_by_side(parts: Sequence[Blocks]) -> Blocks | None:
-    """For the matrix whose columns are those of all the parts, if they are cut alike."""
-    first = parts[0]
-    if any(part._form != first._form for part in parts):
-        return None
-    scales = np.hstack([part.scales for part in parts])
-    if all(isinstance(part.zeros, int) and part.zeros == first.zeros for part in parts):
-        return replace(first, scales=scales)
-    zeros = [np.full(p.scales.shape, p.zeros, np.uint8) if isinstance(p.zeros, int) else p.zeros for p in parts]
-    return replace(first, scales=scales, zeros=np.hstack(zeros))
 
 
 def sample_blocks(depth: int, outputs: int, size: int, variant: int) -> tuple[np.ndarray, Blocks]:

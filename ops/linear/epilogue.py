@@ -1,6 +1,6 @@
 """The elementwise work with which a convolution or a dense layer finishes its output."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,7 @@ from ..base.registry import f32
 from ..tensor.elementwise import IDENTITY, RELU, Function
 
 
-@dataclass(frozen=True, eq=False)
-class Epilogue:
+class Epilogue(NamedTuple):
     """y = function(sum * gain + bias + residual) * scale + shift. The arrays hold one float per output channel.
 
     Only integer weights and codes have a gain. Any other is multiplied into the weights.

@@ -1,8 +1,10 @@
 """Matrix products."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,10 +22,11 @@ from ..base.registry import (
     padded_bytes,
 )
 from ..base.stacking import Entangled, Joined, Step, before, broadcast, last_axis, stacked
-from ._blocked import BlockedDense
 from ._matmul import Dense, Matmul
-from .blocks import Blocks, sample_blocks
 from .epilogue import Epilogue, sample_epilogue
+
+if TYPE_CHECKING:  # only a model with such weights imports them
+    from .blocks import Blocks
 
 
 def _multiply_adds(a: Dims, b: Dims, attrs: Attrs, results: int) -> int:
@@ -45,7 +48,7 @@ _TRAITS: Attrs = {
 
 
 def _dense_rule(blocks: Blocks | None = None, **attrs: Any) -> Any:
-    return BlockedDense(blocks=blocks, **attrs) if blocks else Dense(**attrs)
+    return blocks.kernel(**attrs) if blocks else Dense(**attrs)
 
 
 def _on_fixed_blocks(operands: Sequence[Operand], attrs: Attrs) -> bool:
@@ -86,7 +89,7 @@ def dense(
     return epilogue(x @ w, residual)
 
 
-dense.kernel("blocked_dense", BlockedDense, _on_fixed_blocks)
+dense.kernel("blocked_dense", _dense_rule, _on_fixed_blocks)
 
 
 @dense.cases
@@ -114,13 +117,14 @@ def _ragged_tiles() -> Iterator[Case]:
 
 
 def _blocked_weights() -> Iterator[Case]:
+    from .blocks import sample_blocks
+
     layers = [(1, 1, 8), (21, 16, 16), (64, 24, 32), (71, 47, 71), (100, 65, 24), (1000, 200, 128), (901, 64, 4096)]
     for index, rows in enumerate([1, 2, 3, 11, 200]):
         for variant, (inputs, outputs, size) in enumerate(layers, 8 * index):
             codes, blocks = sample_blocks(inputs, outputs, size, variant)
-            epilogue = replace(
-                sample_epilogue(outputs, variant + index), gain=f32(outputs) if variant % 4 == 1 else None
-            )
+            gain = f32(outputs) if variant % 4 == 1 else None
+            epilogue = sample_epilogue(outputs, variant + index)._replace(gain=gain)
             residual = [f32(rows, outputs)] * (variant // 2 % 2)
             yield case(f32(rows, inputs), codes, *residual, epilogue=epilogue, blocks=blocks)
             if blocks.takes_bytes:

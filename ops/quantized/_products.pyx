@@ -30,7 +30,10 @@ def _zeros_of(w):
 
 def _by_words(w, zeros, groups):
     """A matrix for each group, whose channels are padded to whole words. The padding meets the input's zero point."""
-    w = (w if zeros is None else w + zeros.astype(w.dtype)).reshape(-1, *w.shape[-2:]).astype(np.int8, copy=False)
+    w = w.astype(np.int8, copy=zeros is not None)
+    if zeros is not None:
+        w += zeros.astype(np.int8)  # the sums fit, so what wrapped round comes back
+    w = w.reshape(-1, *w.shape[-2:])
     if w.shape[1] % 4:
         w = np.pad(w, [(0, 0), (0, -w.shape[1] % 4), (0, 0)])
     return w.reshape(-1, groups, w.shape[2] // groups).swapaxes(0, 1)

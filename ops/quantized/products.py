@@ -6,7 +6,6 @@ is rounded to bytes, and with `sums` the int32 sums are the result.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -128,7 +127,7 @@ def sample_case(
     gain = np.exp2(-np.round(np.log2(depth) / 2) - 6 - np.arange(outputs) % 3).astype(np.float32)
     residual = [np.rint(f32(*y_shape))] * (variant % 4 == 1)
     if variant % 3 == 1:
-        return case(*operands, *residual, **attrs, epilogue=replace(sample_epilogue(outputs, variant), gain=gain / 64))
+        return case(*operands, *residual, **attrs, epilogue=sample_epilogue(outputs, variant)._replace(gain=gain / 64))
     epilogue = Epilogue(np.rint(f32(outputs)), Function("clamp", -70, 90) if variant % 5 else Function(), gain=gain)
     return case(*operands, *residual, **attrs, epilogue=epilogue, output_zero=11 * variant % 256)
 

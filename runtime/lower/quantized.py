@@ -85,7 +85,11 @@ class ByteMover(Emitter):
 
 def centred_levels(w: np.ndarray, zeros: np.ndarray) -> np.ndarray:
     """8-bit weights less their zero points, as products take them."""
-    return w if w.dtype == np.int8 and not zeros.any() else np.subtract(w, zeros, dtype=np.int16)
+    if w.dtype == np.int8 and not zeros.any():
+        return w
+    levels = w.astype(np.int16)  # several times faster than a subtraction that converts as it goes
+    levels -= zeros.astype(np.int16)
+    return levels
 
 
 def varies_only_along(parameter: np.ndarray, axis: int) -> bool:

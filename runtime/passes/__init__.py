@@ -27,7 +27,7 @@ def _sparing(rules: list[Rule], *products: Op) -> list[Rule]:
         fuses = node.op is not matmul and any(producer(x, *products) for x in node.inputs)
         return None if fuses else rule.apply(g, node)
 
-    return [Rule(rule.ops, partial(apply, rule)) for rule in rules]
+    return [Rule(rule.ops, partial(apply, rule), rule.kinds) for rule in rules]
 
 
 PASSES = {

@@ -25,7 +25,7 @@ cdef class Rewriter:
     """
 
     cdef readonly object graph, constant
-    cdef dict rules  # by op, the function of each
+    cdef dict rules  # by op, the function and the kinds of each
     cdef dict untried  # those of them that have not declined
     cdef set declined  # at every node of the graph as it now is; None if that is untidy
     cdef dict signatures, uses, replaced  # of each node; the count for each value; what takes a value's place
@@ -146,8 +146,9 @@ cdef class Rewriter:
 
     cdef object rewrite(self, node, list before):
         self.graph.origin = node.origin
-        for apply in (self.rules if self.replaced else self.untried).get(node.op, ()):
-            if (result := apply(self, node)) is not None:
+        cdef tuple kinds
+        for apply, kinds in (self.rules if self.replaced else self.untried).get(node.op, ()):
+            if (not kinds or node.attrs["kind"] in kinds) and (result := apply(self, node)) is not None:
                 return result
         if before is node.inputs or not isinstance(node.op, Op):
             return None
@@ -183,7 +184,7 @@ cdef dict by_op(rules):
     cdef dict table = {}
     for each in rules:
         for op in each.ops:
-            table.setdefault(op, []).append(each.apply)
+            table.setdefault(op, []).append((each.apply, each.kinds))
     return table
 
 

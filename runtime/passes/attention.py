@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.linear.attention import attention
-from ...ops.linear.blocks import side_by_side
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense, matmul
 from ...ops.tensor.elementwise import binary, where
@@ -200,8 +199,8 @@ def _project_once(g: Rewriter, node: Node) -> Value | None:
     ):
         return None
     coding = {}
-    if layers[0].attrs.get("blocks"):
-        if not (blocks := side_by_side([layer.attrs["blocks"] for layer in layers])):
+    if first := layers[0].attrs.get("blocks"):
+        if not (blocks := first.beside([layer.attrs["blocks"] for layer in layers[1:]])):
             return None
         coding["blocks"] = blocks
     gains = [layer.attrs["epilogue"].gain for layer in layers]

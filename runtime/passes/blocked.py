@@ -1,6 +1,5 @@
 """Chooses how a dense layer multiplies by weights that are codes. They stay packed, except on a GPU."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -49,4 +48,4 @@ def _widened(g: Rewriter, node: Node) -> Value | None:
     if not blocks or w.const is None:
         return None
     weights = g.constant(blocks.widened(w.const) * (1 if epilogue.gain is None else epilogue.gain))
-    return g.add(dense, x, weights, *residual, epilogue=replace(epilogue, gain=None))
+    return g.add(dense, x, weights, *residual, epilogue=epilogue._replace(gain=None))

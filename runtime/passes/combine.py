@@ -11,7 +11,7 @@ from .rewrite import Rewriter, Rule, rule
 RULES: list[Rule] = []
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="add")
 def _multiply_add(g: Rewriter, node: Node) -> Value | None:
     for value, addend in either_way(node, "add"):
         inner = g.sole(value, binary)

@@ -16,7 +16,7 @@ from .rewrite import Rewriter, Rule, producer, rule
 RULES: list[Rule] = []
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _rms_norm(g: Rewriter, node: Node) -> Value | None:
     if not (found := over_root_mean_square(node)):
         return None
@@ -24,7 +24,7 @@ def _rms_norm(g: Rewriter, node: Node) -> Value | None:
     return g.add(rms_norm, x, g.constant(np.ones(x.dims[-1], np.float32)), epsilon=epsilon)
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul")
 def _rms_scale(g: Rewriter, node: Node) -> Value | None:
     for value, other in either_way(node, "mul"):
         norm = g.sole(value, rms_norm)
@@ -73,7 +73,7 @@ def _halves_rotated_apart(g: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="add")
 def _halves_swapped(g: Rewriter, node: Node) -> Value | None:
     """x cos + [-b, a] sin, where x is [a, b]."""
     for straight, crossed in either_way(node, "add"):

@@ -4,7 +4,6 @@ Everything moves backwards, into the product that computed it. A shift is never 
 convolution, whose zero padding would not see it.
 """
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def _fixed_right_side(g: Rewriter, node: Node) -> Value | None:
     return g.add(dense, x, g.constant(w.const.T if node.attrs.get("transpose_b") else w.const), epilogue=Epilogue())
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="sub div")
 def _as_add_or_mul(g: Rewriter, node: Node) -> Value | None:
     """x - c == x + -c, and x / c == x * (1 / c) to within rounding."""
     x, c = node.inputs
@@ -48,7 +47,7 @@ def _as_add_or_mul(g: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul")
 def _scale(g: Rewriter, node: Node) -> Value | None:
     """(x * w + b) * s == x * (w * s) + b * s; after a function or a residual, s joins the final scale and shift."""
     for value, other in either_way(node, "mul"):
@@ -59,14 +58,14 @@ def _scale(g: Rewriter, node: Node) -> Value | None:
         if e.is_linear and not residual and np.abs(s).max(initial=0) <= _LARGEST_FOLDED:
             bias = None if e.bias is None else e.bias * s
             if w.dtype.kind in "iu" and value.dtype.kind == "f":
-                return g.like(product, epilogue=replace(e, bias=bias, gain=s if e.gain is None else e.gain * s))
-            return g.like(product, x, g.constant(w.const * s), epilogue=replace(e, bias=bias))
+                return g.like(product, epilogue=e._replace(bias=bias, gain=s if e.gain is None else e.gain * s))
+            return g.like(product, x, g.constant(w.const * s), epilogue=e._replace(bias=bias))
         scale, shift = s if e.scale is None else e.scale * s, None if e.shift is None else e.shift * s
-        return g.like(product, epilogue=replace(e, scale=scale, shift=shift))
+        return g.like(product, epilogue=e._replace(scale=scale, shift=shift))
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _scale_before_moves(g: Rewriter, node: Node) -> Value | None:
     """A number goes back through the reshapes and transposes that split attention's heads, to reach their product."""
     if not (found := scaled(node)):
@@ -83,7 +82,7 @@ def _scale_before_moves(g: Rewriter, node: Node) -> Value | None:
     return value
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="add")
 def _shift(g: Rewriter, node: Node) -> Value | None:
     for value, other in either_way(node, "add"):
         product = _product(g, value)
@@ -91,12 +90,12 @@ def _shift(g: Rewriter, node: Node) -> Value | None:
             continue
         e = product.attrs["epilogue"]
         if e.is_linear:
-            return g.like(product, epilogue=replace(e, bias=t if e.bias is None else e.bias + t))
-        return g.like(product, epilogue=replace(e, shift=t if e.shift is None else e.shift + t))
+            return g.like(product, epilogue=e._replace(bias=t if e.bias is None else e.bias + t))
+        return g.like(product, epilogue=e._replace(shift=t if e.shift is None else e.shift + t))
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="add")
 def _residual(g: Rewriter, node: Node) -> Value | None:
     """Only where the two shapes are proven equal, since an epilogue doesn't broadcast."""
     for value, other in either_way(node, "add"):
@@ -113,10 +112,10 @@ def _function(g: Rewriter, node: Node) -> Value | None:
     product = _product(g, node.inputs[0])
     if not product or not product.attrs["epilogue"].is_linear:
         return None
-    return g.like(product, epilogue=replace(product.attrs["epilogue"], function=node.attrs["function"]))
+    return g.like(product, epilogue=product.attrs["epilogue"]._replace(function=node.attrs["function"]))
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="add")
 def _gated_shortcut(g: Rewriter, node: Node) -> Value | None:
     """x + x * gate == x * (gate + 1), where the gate is small and its own epilogue can add the 1."""
     for x, gated in either_way(node, "add"):

@@ -36,7 +36,7 @@ def _order_of(value: Value) -> tuple[int, ...] | None:
 def _compose(value: Value, order: Sequence[int]) -> tuple[Value, tuple[int, ...]]:
     """transpose(value, order), as one transpose of the earliest value possible."""
     node = producer(value, transpose)
-    return (node.inputs[0], tuple(node.attrs["order"][axis] for axis in order)) if node else (value, tuple(order))
+    return (node.inputs[0], tuple([node.attrs["order"][axis] for axis in order])) if node else (value, tuple(order))
 
 
 def _moves_nothing(value: Value, order: Sequence[int]) -> bool:
@@ -100,13 +100,14 @@ def _size_before_product(g: Rewriter, node: Node) -> Value | None:
 @rule(RULES, unary, elementary, cast, binary, where, concat)
 def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
     """f(T(a), b) == T(f(a, inverse T(b))), where that makes no operand move its data."""
-    transposed = [x for x in node.inputs if x.rank == node.output.rank and _order_of(x)]
+    transposed = [x for x in node.inputs if x.node and x.node.op is transpose and x.rank == node.output.rank]
     # The largest first: a transposed gate of [N, C, 1, 1] says little about the layout of its image.
     if transposed:
         order = _order_of(min(transposed, key=lambda x: x.dims.count(1))) or ()
-        if all(_permutes_freely(x, _inverse(order)) for x in node.inputs):
+        inverse = _inverse(order)
+        if all(_order_of(x) == order or _permutes_freely(x, inverse) for x in node.inputs):
             axis = {"axis": order[node.attrs["axis"]]} if node.op is concat else {}
-            result = g.like(node, *(_permuted(g, x, _inverse(order)) for x in node.inputs), **axis)
+            result = g.like(node, *[_permuted(g, x, inverse) for x in node.inputs], **axis)
             return g.add(transpose, result, order=order)
     return None
 
@@ -146,7 +147,7 @@ def _spell_out_size(g: Rewriter, node: Node) -> Value | None:
     """A -1 that is known at load becomes that size, which neither an empty batch nor a merged reshape could infer."""
     x, *sizes = node.inputs
     for axis, (given, dim) in enumerate(zip(sizes, node.output.dims)):
-        if _is_inferred(given) and dim >= 0:
+        if dim >= 0 and _is_inferred(given):
             sizes[axis] = g.constant([dim], given.dtype)
             return g.like(node, x, *sizes)
     return None

@@ -1,6 +1,5 @@
 """Rearranges linear steps in a row, where that is less work."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -37,7 +36,7 @@ def _two_products(g: Rewriter, node: Node) -> Value | None:
     inner, epilogue = first.attrs["epilogue"].bias, node.attrs["epilogue"]
     if inner is not None:
         outer = 0 if epilogue.bias is None else epilogue.bias
-        epilogue = replace(epilogue, bias=(np.einsum("i,io->o", inner, b, dtype=float) + outer).astype(np.float32))
+        epilogue = epilogue._replace(bias=(np.einsum("i,io->o", inner, b, dtype=float) + outer).astype(np.float32))
     joined = np.einsum("...i,io->...o", a, b)  # einsum, since BLAS would wake its own threads
     return g.like(first, first.inputs[0], g.constant(joined), *node.inputs[2:], epilogue=epilogue)
 

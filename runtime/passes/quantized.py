@@ -5,7 +5,6 @@ rid the graph of the pairs that lie round elementwise work and movement. `PRODUC
 integer weights into integer products. Every rounding that the file asks for is kept.
 """
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -166,7 +165,7 @@ def _sums_as_floats(g: Rewriter, node: Node) -> Value | None:
     return g.add(conv if product.op is integer_conv else dense, x, w, **attrs)
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul")
 def _scale_of_the_run(g: Rewriter, node: Node) -> Value | None:
     """(x w) (s c) == ((x s) w) c, where the run finds the scale s of the bytes x, and c is constant."""
     for value, factor in either_way(node, "mul"):
@@ -223,9 +222,8 @@ def _in_steps(epilogue: Epilogue, step: float, has_residual: bool, outputs: int)
 
     function = epilogue.function
     if has_residual or epilogue.is_rescaled or function.kind not in ("identity", "clamp"):
-        return replace(
-            epilogue, scale=divided(epilogue.scale), shift=None if epilogue.shift is None else divided(epilogue.shift)
-        )
+        shift = None if epilogue.shift is None else divided(epilogue.shift)
+        return epilogue._replace(scale=divided(epilogue.scale), shift=shift)
     bias = None if epilogue.bias is None else divided(epilogue.bias)
     return Epilogue(bias, Function(function.kind, function.a / step, function.b / step), gain=divided(epilogue.gain))
 
@@ -238,7 +236,7 @@ def _bytes_from_product(g: Rewriter, node: Node) -> Value | None:
     step, zero = grid
     epilogue = _in_steps(product.attrs["epilogue"], step, len(product.inputs) > 4, node.output.dims[-1])
     if epilogue.function == RELU and zero == 0 and not epilogue.is_rescaled:  # saturation does as much
-        epilogue = replace(epilogue, function=IDENTITY)
+        epilogue = epilogue._replace(function=IDENTITY)
     return g.like(product, epilogue=epilogue, output_zero=zero)
 
 
@@ -268,4 +266,4 @@ def _float_weights(g: Rewriter, node: Node) -> Value | None:
     if w.const is None or not _has_levels(node):
         return None
     weights = np.multiply(w.const, 1 if epilogue.gain is None else epilogue.gain, dtype=np.float32)
-    return g.like(node, x, g.constant(weights), *residual, epilogue=replace(epilogue, gain=None))
+    return g.like(node, x, g.constant(weights), *residual, epilogue=epilogue._replace(gain=None))

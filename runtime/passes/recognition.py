@@ -87,7 +87,7 @@ def _self_gated(x: Value, gate: Value) -> tuple[Function, float] | None:
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul")
 def _gated_by_itself(g: Rewriter, node: Node) -> Value | None:
     """Swish, hard-swish and both GELUs are x times a function of x, with their constant factor anywhere."""
     for value, gate in either_way(node, "mul"):
@@ -97,7 +97,7 @@ def _gated_by_itself(g: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _hard_sigmoid(g: Rewriter, node: Node) -> Value | None:
     """clamp(x + t, 0, top) / top"""
     outer = scaled(node)
@@ -110,7 +110,7 @@ def _hard_sigmoid(g: Rewriter, node: Node) -> Value | None:
     return g.add(unary, inner[0], function=Function("hard_sigmoid", 1 / f.b, inner[1] / f.b))
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _two_factors(g: Rewriter, node: Node) -> Value | None:
     """Only a product's, since a quotient may be about to be rounded to a whole number."""
     outer = scaled(node)
@@ -154,7 +154,7 @@ def over_root_mean_square(node: Node) -> tuple[Value, float] | None:
     return (x, mean[1]) if 1 <= x.dims[-1] <= FOLD_LIMIT else None
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _layer_norm(g: Rewriter, node: Node) -> Value | None:
     """c / sqrt(mean(c * c) + epsilon), where c is x - mean(x)."""
     found = over_root_mean_square(node)
@@ -165,11 +165,11 @@ def _layer_norm(g: Rewriter, node: Node) -> Value | None:
     return g.add(layer_norm, x, g.constant(ones), g.constant(ones * 0), epsilon=found[1])
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul add")
 def _norm_affine(g: Rewriter, node: Node) -> Value | None:
     """A layer norm takes in the scale and shift that follow it."""
     kind = node.attrs["kind"]
-    for value, other in either_way(node, "mul" if kind == "mul" else "add"):
+    for value, other in either_way(node, kind):
         norm = g.sole(value, layer_norm)
         if not norm or value.dims[-1] < 1 or (by := per_channel(other, value)) is None:
             continue
@@ -182,7 +182,7 @@ def _norm_affine(g: Rewriter, node: Node) -> Value | None:
 # Attention's scale belongs to the queries, where it is a smaller job than on the scores and may fold into weights.
 
 
-@rule(RULES, binary)
+@rule(RULES, binary, kinds="mul div")
 def _scaled_scores(g: Rewriter, node: Node) -> Value | None:
     outer = scaled(node)
     product = outer and g.sole(outer[0], matmul)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from ...memory.limit import require_memory
 from ..read_ahead import ReadAhead
+from ._fields import large_fields
 
 TOKEN_BYTES = 16
 _LARGE = 16 << 10  # bytes
 _SMALL_FILE = 1 << 20  # whose copies cost less than this search
 _MOST_FIELDS, _MOST_DEPTH = 200_000, 12  # that are searched, which bounds the time
-_VARINT, _SIZED = 0, 2  # wire types
 _DATA = "data"
 # By message and field's number, what lies on the way to a tensor's raw data.
 _INSIDE = {
@@ -63,31 +63,16 @@ class _Search:
         if kind == _DATA:
             self.spans[token := os.urandom(TOKEN_BYTES)] = start, stop - start  # which no file can hold by design
             return token
-        parts, at = [], start
-        while at < stop and self._fields_left > 0 and depth < _MOST_DEPTH:
-            self._fields_left -= 1
-            head = self._read(at, at + 15)
-            tag, after_tag = _varint(head, 0)
-            number, used = _varint(head, after_tag)
-            end = at + used + number * (tag & 7 == _SIZED)
-            if tag & 7 not in (_VARINT, _SIZED) or used > len(head) or end > stop:
-                break
-            if end - at > _LARGE and (inner := _INSIDE.get((kind, tag >> 3))):
-                body = self._message(inner, at + used, end, depth + 1)
-                parts += [self._read(start, at + after_tag), _as_varint(len(body)), body]
+        most = self._fields_left if depth < _MOST_DEPTH else 0
+        seen, large = large_fields(self.file, start, stop, _LARGE, most)
+        self._fields_left -= seen
+        parts = []
+        for number, after_tag, first, end in large:
+            if inner := _INSIDE.get((kind, number)):
+                body = self._message(inner, first, end, depth + 1)
+                parts += [self._read(start, after_tag), _as_varint(len(body)), body]
                 start = end
-            at = end
         return b"".join([*parts, self._read(start, stop)])
-
-
-def _varint(data: bytes, start: int) -> tuple[int, int]:
-    """The number, and where it ends: past the data, if it is cut short."""
-    number = shift = 0
-    for end, byte in enumerate(data[start:], start + 1):
-        number, shift = number | (byte & 127) << shift, shift + 7
-        if byte < 128:
-            return number, end
-    return 0, len(data) + 1
 
 
 def _as_varint(number: int) -> bytes:

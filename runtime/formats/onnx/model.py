@@ -1,7 +1,5 @@
 """An ONNX file as plain Python structures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -15,7 +13,7 @@ from ...memory.limit import require_memory
 from ..schema import decode
 from .hollow import Hollow
 from .order import in_running_order
-from .schema import MESSAGES, text
+from .schema import MESSAGES, text, texts
 from .sparse import Densifier
 from .tensors import BFLOAT16, DTYPES, NIBBLE_DTYPES, STRING, TENSOR_DTYPES, Nibbles, TensorReader, dtype_name
 
@@ -188,14 +186,14 @@ class _Parser:
         inputs = [self._port(port, is_main) for port in graph.inputs if text(port.name) not in stored]
         outputs = [self._port(port, is_main, is_output=True) for port in graph.outputs]
         nodes, read = self._nodes(graph.nodes, {*stored, *(port.name for port in inputs)}, outputs)
-        weights = {name: self._weight(tensor) for name, tensor in dense.items() if name in read}
-        weights |= {name: self._sparse(tensor, tensor.values.name) for name, tensor in sparse.items() if name in read}
+        weights = {name: self._weight(tensor, name) for name, tensor in dense.items() if name in read}
+        weights |= {name: self._sparse(tensor, name) for name, tensor in sparse.items() if name in read}
         return GraphDesc(nodes, inputs, outputs, weights, {})
 
     def function(self, function: Any, opset: int) -> FunctionDesc:
         inputs, outputs = ([Port(text(n), None, None) for n in names] for names in (function.inputs, function.outputs))
         nodes, _ = self._nodes(function.nodes, {port.name for port in inputs}, outputs)
-        defaults = {text(attr.name): self._attribute(attr, function.name) for attr in function.defaults}
+        defaults = {text(attr.name): self._attribute(attr, text(function.name)) for attr in function.defaults}
         body = GraphDesc(nodes, inputs, outputs, {}, {})
         return FunctionDesc(body, defaults, _standard_opset(function.opsets) or opset)
 
@@ -207,7 +205,7 @@ class _Parser:
         constants: list[tuple[NodeDesc, Any]] = []
         read = {port.name for port in outputs}
         for message in messages:
-            inputs, results = list(map(text, message.inputs[:])), list(map(text, message.outputs[:]))
+            inputs, results = texts(message.inputs), texts(message.outputs)
             node = NodeDesc(_qualified(message, message.type), text(message.name), inputs, results, {}, [])
             nodes.append(node)
             if node.type == "Constant":
@@ -222,16 +220,16 @@ class _Parser:
         return in_running_order(nodes, given), read
 
     def _add_attributes(self, node: NodeDesc, message: Any) -> None:
+        owner = node.outputs[0] if node.outputs else node.name
         for attr in message.attrs[:]:
-            if not attr.name.startswith(b"__"):  # the standard leaves those to tools, for their own notes
-                owner = message.outputs[0] if node.outputs else message.name
+            name = text(attr.name)
+            if not name.startswith("__"):  # the standard leaves those to tools, for their own notes
                 is_rare = attr.type == 4 and attr.t.dtype in _ATTRIBUTE_DTYPES.get(node.type, ()) and not attr.refers_to
-                value = self._tensors.read(attr.t) if is_rare else self._attribute(attr, owner)
-                node.attrs[text(attr.name)] = value
+                value = node.attrs[name] = self._tensors.read(attr.t) if is_rare else self._attribute(attr, owner)
                 if isinstance(value, GraphDesc):
                     node.captured.extend(value.captured())
 
-    def _attribute(self, attr: Any, owner: bytes) -> Any:
+    def _attribute(self, attr: Any, owner: str) -> Any:
         """None for the kinds that no supported op has."""
         if attr.refers_to:
             return Reference(text(attr.refers_to))
@@ -251,26 +249,26 @@ class _Parser:
             case 7:
                 return attr.ints[:]
             case 8:
-                return list(map(text, attr.strings))
+                return texts(attr.strings)
             case 11:
                 return self._sparse(attr.sparse, owner)
         return None
 
-    def _weight(self, tensor: Any) -> np.ndarray | Nibbles:
+    def _weight(self, tensor: Any, name: str) -> np.ndarray | Nibbles:
         if tensor.dtype in TENSOR_DTYPES:
             return self._tensors.read(tensor)
-        return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, tensor.name)
+        return self._tensors.nibbles(tensor) if tensor.dtype in NIBBLE_DTYPES else self._tensor(tensor, name)
 
-    def _tensor(self, tensor: Any, owner: bytes) -> np.ndarray:
+    def _tensor(self, tensor: Any, owner: str) -> np.ndarray:
         if tensor.dtype in DTYPES:
             return self._tensors.read(tensor)
-        self.unsupported_types.setdefault(dtype_name(tensor.dtype), text(owner))
+        self.unsupported_types.setdefault(dtype_name(tensor.dtype), owner)
         return np.zeros(0)
 
-    def _sparse(self, sparse: Any, owner: bytes) -> np.ndarray:
+    def _sparse(self, sparse: Any, owner: str) -> np.ndarray:
         values = self._tensor(sparse.values, owner)
         indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
-        return self._densifier.dense(text(owner), sparse.dims[:], values, indices)
+        return self._densifier.dense(owner, sparse.dims[:], values, indices)
 
     def _port(self, port: Any, is_main: bool, is_output: bool = False) -> Port:
         name, held, containers = text(port.name), port.type, tuple[str, ...]()

@@ -1,5 +1,7 @@
 """The parts of ONNX's protobuf schema that inference needs."""
 
+from typing import Any
+
 from ..schema import message_classes
 
 MESSAGES = message_classes(
@@ -33,3 +35,8 @@ MESSAGES = message_classes(
 
 def text(name: bytes) -> str:
     return name.decode("utf-8", "backslashreplace")
+
+
+def texts(names: Any) -> list[str]:
+    """Of a repeated field."""
+    return [name.decode("utf-8", "backslashreplace") for name in names[:]]

@@ -5,8 +5,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...graph.ir import Value
+from ...late_imports import importing
 from ..emit import Emitter
-from .ml_coupling import coupled
 from .ml_scores import best_label, class_labels, floats, lowers_ml, matrix, rows_of, transformed
 from .op import COUNTS, OnnxOp
 
@@ -105,5 +105,7 @@ def _svm_classifier(e: Emitter, op: OnnxOp) -> list[Value]:
     if slopes.size or offsets.size:
         if not slopes.size == offsets.size == pairs:
             raise op.error("needs a prob_a and a prob_b for each pair of classes")
+        with importing():
+            from .ml_coupling import coupled
         return [label, coupled(e, e.unary("sigmoid", e.sub(e.mul(scores, -slopes), offsets)), classes)]
     return [label, e.concat([e.sub(0, scores), scores], 1) if classes == 2 else scores]

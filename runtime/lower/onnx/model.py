@@ -1,7 +1,5 @@
 """Walks an ONNX model: its inputs, its nodes, the functions that they call, and its outputs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, MutableMapping, Sequence
 from functools import partial
