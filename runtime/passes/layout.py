@@ -64,8 +64,6 @@ def _permuted(g: Rewriter, value: Value, order: Sequence[int]) -> Value:
 
 
 def _permutes_freely(value: Value, order: Sequence[int]) -> bool:
-    if value.const is not None or (value.rank == len(order) and _filling(value)):
-        return True
     if value.rank < len(order):
         return sum(dim != 1 for dim in value.dims) <= 1
     return _moves_nothing(*_compose(value, order))
@@ -86,30 +84,38 @@ def _size_of_source(g: Rewriter, node: Node) -> Value | None:
 @rule(RULES, size)
 def _size_before_product(g: Rewriter, node: Node) -> Value | None:
     """A size that is read from what follows a product would keep that from being fused. Its input has the size too."""
-    value, dim = node.inputs[0], node.inputs[0].dims[node.attrs["axis"]]
+    value, dim, earliest = node.inputs[0], node.inputs[0].dims[node.attrs["axis"]], None
     while source := producer(value, binary, unary, conv, conv_transpose, dense, matmul):
-        holders = [x for x in source.inputs if dim in x.dims]
-        if not holders:
-            return None
+        if not (holders := [x for x in source.inputs if dim in x.dims]):
+            break
         value = holders[0]
-        if source.op not in (binary, unary):
-            return g.like(node, value, axis=value.dims.index(dim))
-    return None
+        earliest = earliest if source.op in (binary, unary) else value
+    return earliest and g.like(node, earliest, axis=earliest.dims.index(dim))
+
+
+def _stays_transposed(value: Value, order: tuple[int, ...]) -> bool:
+    """Whether `_permuted` gives a transpose."""
+    is_refilled = value.rank == len(order) and _filling(value)
+    return value.const is None and not is_refilled and _order_of(value) != _inverse(order)
 
 
 @rule(RULES, unary, elementary, cast, binary, where, concat)
 def _through_all_operands(g: Rewriter, node: Node) -> Value | None:
     """f(T(a), b) == T(f(a, inverse T(b))), where that makes no operand move its data."""
     transposed = [x for x in node.inputs if x.node and x.node.op is transpose and x.rank == node.output.rank]
+    if not transposed:
+        return None
     # The largest first: a transposed gate of [N, C, 1, 1] says little about the layout of its image.
-    if transposed:
-        order = _order_of(min(transposed, key=lambda x: x.dims.count(1))) or ()
-        inverse = _inverse(order)
-        if all(_order_of(x) == order or _permutes_freely(x, inverse) for x in node.inputs):
-            axis = {"axis": order[node.attrs["axis"]]} if node.op is concat else {}
-            result = g.like(node, *[_permuted(g, x, inverse) for x in node.inputs], **axis)
-            return g.add(transpose, result, order=order)
-    return None
+    order = _order_of(min(transposed, key=lambda x: x.dims.count(1))) or ()
+    inverse = _inverse(order)
+    if left := [x for x in node.inputs if _stays_transposed(x, inverse)]:
+        if not all(_permutes_freely(x, inverse) for x in left):
+            return None
+        # Among transposes that all move nothing, it would trade one for another for ever.
+        if len(left) >= len(transposed) and all(_moves_nothing(*_compose(x, range(x.rank))) for x in transposed):
+            return None
+    axis = {"axis": order[node.attrs["axis"]]} if node.op is concat else {}
+    return g.add(transpose, g.like(node, *[_permuted(g, x, inverse) for x in node.inputs], **axis), order=order)
 
 
 @rule(RULES, slice_, softmax, reduce)

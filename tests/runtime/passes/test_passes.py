@@ -8,11 +8,13 @@ from oarlock.ops.image.conv import conv, conv_transpose
 from oarlock.ops.image.window import Window
 from oarlock.ops.linear.epilogue import Epilogue
 from oarlock.ops.linear.matmul import matmul
+from oarlock.ops.tensor.elementwise import binary
 from oarlock.ops.tensor.movement import reshape, transpose
 from oarlock.ops.tensor.normalize import layer_norm, softmax
 from oarlock.ops.tensor.reductions import reduce
 from oarlock.runtime.cpu.model import CpuModel
 from oarlock.runtime.errors import InputError
+from oarlock.runtime.graph.ir import Graph
 from oarlock.runtime.passes import combine, epilogues, layout, merge, optimize
 
 RULES = {
@@ -502,3 +504,28 @@ def test_merged_reshapes_infer_the_same_size_beside_a_zero(batch, shape):
     b.finish(b.op(reshape, b.op(reshape, x, -1, 4), b.size(x, 0), -1))
     optimize(b.graph)
     assert CpuModel(b.graph).run(b.feeds)[0].shape == shape
+
+
+def sweeps_of(graph, monkeypatch):
+    """Each sweep that changes something is followed by a clearing up."""
+    counted, free_unused = [], Graph.free_unused
+    monkeypatch.setattr(Graph, "free_unused", lambda self: counted.append(0) or free_unused(self))
+    optimize(graph, ["layout"])
+    return len(counted)
+
+
+def test_transposes_that_move_nothing_are_not_traded_for_ever(monkeypatch):
+    g = Graph()
+    row, column = g.input("row", np.float32, [1, -1]), g.input("column", np.float32, [7, 1])
+    g.output("y", g.add(binary, g.add(transpose, column, order=(1, 0)), row, kind="add"))
+    assert sweeps_of(g, monkeypatch) <= 2
+
+
+def test_a_size_goes_back_through_any_number_of_products_at_once(monkeypatch):
+    g = Graph()
+    y = x = g.input("x", np.float32, [-1, 4])
+    for _ in range(40):
+        y = g.add(matmul, y, g.constant(np.eye(4), np.float32), transpose_b=False)
+    g.output("rows", g.size(y, 0))
+    assert sweeps_of(g, monkeypatch) <= 2
+    assert [node.inputs for node in g.main.nodes] == [[x]]
