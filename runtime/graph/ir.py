@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from inspect import CO_VARARGS
@@ -143,6 +143,7 @@ class Graph:
         self._depth = self._regions = 0
         self._made: list[Node] = []  # in use or not
         self._sizes: dict[int, Value] = {}
+        self._rules: dict[Hashable, Any] = {}
         self.file_bytes = lowering_bytes.get()
         self._folder = Folder(self.file_bytes)
         self._added = self._rewritten_bytes = 0
@@ -223,10 +224,18 @@ class Graph:
         if len(inputs) not in _arity(op):  # shape rules read their fixed operands unchecked
             raise ModelError(f"{origin}: {op.name} cannot take {len(inputs)} input(s)")
         try:
-            dtype, dims, symbol = op.rule(**attrs).infer(inputs, self.symbols)
+            dtype, dims, symbol = self._rule(op, attrs).infer(inputs, self.symbols)
         except (OperandError, OverflowError) as error:  # the second, for an attribute that no C integer holds
             raise ModelError(f"{origin}: {error}") from None
         return Value(dtype, dims, None, symbol)
+
+    def _rule(self, op: Op, attrs: Attrs) -> Any:
+        """Most nodes share one with many others."""
+        if not op.pure:
+            return op.rule(**attrs)
+        if (rule := self._rules.get(key := (op, *attrs.items()))) is None:
+            rule = self._rules[key] = op.rule(**attrs)
+        return rule
 
     def is_in_main(self) -> bool:
         return self._current is self.main

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +64,11 @@ class Heap(NamedTuple):
         return e.gather(e.reshape(first, [1]), others, 0)
 
 
-@dataclass(frozen=True)
 class TensorArray:
     """`heaps` holds the tensors, and then each level of their LoD. It is empty until a write shows their type."""
 
-    heaps: tuple[Heap, ...] = ()
+    def __init__(self, heaps: tuple[Heap, ...] = ()) -> None:
+        self.heaps = heaps
 
     def length(self, e: Emitter) -> Size:
         return e.size(self.heaps[0].table, 0) if self.heaps else 0

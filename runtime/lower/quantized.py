@@ -112,6 +112,9 @@ class Unexpanded(Value):
         """x times this matrix, if a product can take it as it is."""
         return None
 
+    def gathered(self, e: Emitter, indices: Value, axis: int) -> Value:
+        return e.gather(self.expanded(e), indices, axis)
+
     def expanded(self, e: Emitter) -> Value:
         value = self._expanded or self._expand(e)
         self._expanded = value if value.const is not None else None  # a node is visible only in its own region

@@ -1,18 +1,16 @@
 """What a model's variable may hold while it is lowered. Each is made of plain tensors, which is all a graph knows."""
 
-from dataclasses import dataclass
 
 from ..graph.ir import Value
 
 Lod = tuple[Value, ...]  # int64 offsets for each level, outermost first
 
 
-@dataclass(frozen=True)
 class Ragged:
     """A tensor whose rows are grouped into sequences."""
 
-    rows: Value
-    lod: Lod
+    def __init__(self, rows: Value, lod: Lod) -> None:
+        self.rows, self.lod = rows, lod
 
 
 def ragged(rows: Value, lod: Lod) -> Value | Ragged:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
-from typing import NamedTuple
 
 from ...memory.limit import require_memory
 from ..read_ahead import ReadAhead
@@ -31,10 +30,10 @@ _INSIDE = {
 }
 
 
-class Hollow(NamedTuple):
-    size: int  # of the whole file
-    rest: bytes  # which parses as the file does, but for the tokens
-    tensors: ReadAhead  # by their tokens
+class Hollow:
+    def __init__(self, size: int, rest: bytes, tensors: ReadAhead) -> None:
+        """Of a file of that size. `rest` parses as the file does, but for the tokens, which name the tensors."""
+        self.size, self.rest, self.tensors = size, rest, tensors
 
 
 @contextmanager

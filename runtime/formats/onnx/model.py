@@ -75,10 +75,9 @@ class GraphDesc(NamedTuple):
                     yield from value.walk()
 
 
-class FunctionDesc(NamedTuple):
-    body: GraphDesc
-    defaults: dict[str, Any]
-    opset: int
+class FunctionDesc:
+    def __init__(self, body: GraphDesc, defaults: dict[str, Any], opset: int) -> None:
+        self.body, self.defaults, self.opset = body, defaults, opset
 
 
 class Model(NamedTuple):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Hashable
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +40,12 @@ def dtype_name(code: int) -> str:
     return str(DTYPES[code]) if code in DTYPES else _OTHER_DTYPES.get(code, f"dtype number {code}")
 
 
-class Nibbles(NamedTuple):
+class Nibbles:
     """A tensor of 4-bit integers."""
 
-    data: np.ndarray  # a vector of uint8, with the first of each two numbers in the low bits
-    shape: tuple[int, ...]
-    dtype_name: str
+    def __init__(self, data: np.ndarray, shape: tuple[int, ...], dtype_name: str) -> None:
+        """`data` is a vector of uint8, with the first of each two numbers in the low bits."""
+        self.data, self.shape, self.dtype_name = data, shape, dtype_name
 
     @property
     def is_signed(self) -> bool:

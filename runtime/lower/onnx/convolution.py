@@ -7,8 +7,8 @@ import numpy as np
 
 from ....ops.image.conv import conv, conv_transpose
 from ....ops.linear.epilogue import Epilogue
-from ....ops.quantized.products import integer_conv
 from ...graph.ir import Value
+from ...late_imports import importing
 from ..checks import required
 from ..emit import END, Emitter
 from ..quantized import StoredWeights
@@ -66,8 +66,11 @@ def _convolve(e: Emitter, op: OnnxOp, x: Value, w: Value, slides: Sequence[Slide
         slides, same = [slide._replace(before=0, after=0) for slide in slides], False
     image, w = to_image(e, x), e.transpose(e.unsqueeze(w, 2, 4 - w.rank), 2, 3, 1, 0)
     add = partial(e.graph.add, window=window_of(slides, same), groups=_groups(op), epilogue=Epilogue())
-    y = add(integer_conv, image, w, e.tensor(1, np.float32), zero, sums=True) if zero else add(conv, image, w)
-    return from_image(e, y, x.rank)
+    if not zero:
+        return from_image(e, add(conv, image, w), x.rank)
+    with importing():
+        from ....ops.quantized.products import integer_conv
+    return from_image(e, add(integer_conv, image, w, e.tensor(1, np.float32), zero, sums=True), x.rank)
 
 
 def integer_sums(e: Emitter, op: OnnxOp, x: Value, zero: Value, levels: Value) -> Value:

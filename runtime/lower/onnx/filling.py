@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...graph.ir import Value
+from ...late_imports import importing
 from ..emit import Emitter
-from . import strings
 from .op import OnnxOp, at_least, lowers
 
 
@@ -12,6 +12,8 @@ from .op import OnnxOp, at_least, lowers
 def _constant(e: Emitter, op: OnnxOp) -> Value:
     if op.has("value_string") or op.has("value_strings"):
         given = op.attribute("value_string", str) if op.has("value_string") else op.listed("value_strings", str)
+        with importing():
+            from . import strings
         return strings.stored(e, "", np.array(given, object))
     for kind, dtype in ((float, np.float32), (int, np.int64)):
         name = f"value_{kind.__name__}"

@@ -5,9 +5,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...graph.ir import Value
-from ..blocked import BlockedWeights
 from ..checks import side_by_side
 from ..emit import END, Emitter, Size
+from ..quantized import Unexpanded
 from .late_axes import late_count, sliced
 from .op import OnnxOp, at_least, lowers
 from .sizes import Tracer, is_length
@@ -68,11 +68,12 @@ def _gather(e: Tracer, op: OnnxOp) -> Value:
 
 
 def _picked(e: Emitter, op: OnnxOp) -> Value:
-    if blocked := op.unexpanded(0, BlockedWeights):
-        axis = op.axis(blocked.rank, 0)
-        return blocked.gathered(e, _plain(e, op.input(1), blocked, axis), axis)
-    stored = op.stored(0)
-    return (stored and stored.rows(e, lambda table: _gathered(e, op, table))) or _gathered(e, op, op.input())
+    if stored := op.stored(0):
+        return stored.rows(e, lambda table: _gathered(e, op, table)) or _gathered(e, op, op.input())
+    if compact := op.unexpanded(0, Unexpanded):
+        axis = op.axis(compact.rank, 0)
+        return compact.gathered(e, _plain(e, op.input(1), compact, axis), axis)
+    return _gathered(e, op, op.input())
 
 
 def _gathered(e: Emitter, op: OnnxOp, x: Value) -> Value:

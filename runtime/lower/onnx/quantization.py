@@ -12,10 +12,12 @@ from ....ops.linear.epilogue import Epilogue
 from ....ops.quantized.grids import find_grid
 from ....ops.quantized.products import integer_dense
 from ...graph.ir import Value
+from ...late_imports import importing
 from ..emit import Emitter
 from ..quantized import (
     BYTES,
     StoredWeights,
+    Unexpanded,
     centred_levels,
     dequantize,
     expanded,
@@ -25,7 +27,6 @@ from ..quantized import (
     unsigned,
     varies_only_along,
 )
-from .blocked import dequantized_blocks
 from .convolution import CONV_ATTRS, convolve, convolve_stored, integer_sums
 from .op import OnnxOp, at_least, lowers
 from .padding import pad
@@ -159,8 +160,11 @@ def dequantized(e: Emitter, x: Value, scale: Value, zero: Value) -> Value:
 def _dequantize(e: Tracer, op: OnnxOp) -> Value:
     if shorts := op.unexpanded(0, UnsignedShorts):
         op = op.viewed_as(op.type, [shorts.signed, op.input(1), signed_zero(e, op)])
-    if blocked := dequantized_blocks(e, op):
-        return blocked
+    if op.has("block_size") or op.unexpanded(0, Unexpanded) is not None:
+        with importing():
+            from .blocked import dequantized_blocks
+        if blocked := dequantized_blocks(e, op):
+            return blocked
     x, scale = op.input(), read_scale(op, 1)
     y = dequantized(e, x, _spread(e, op, scale, x), _spread(e, op, read_zero(e, op, 2, x), x))
     dtype = op.dtype("output_dtype", scale.dtype)

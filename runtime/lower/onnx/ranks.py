@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ...errors import ModelError
 from ...graph.ir import Value
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 Lower = Callable[[Tracer, list[Value | None]], list[Value]]
 
 
-class Doubt(NamedTuple):
-    holds: Value  # a bool scalar: whether the value is other than it should be, in this run
-    instead: Value | None  # of the type that it should then have; None if its elements are in doubt too
+class Doubt:
+    def __init__(self, holds: Value, instead: Value | None) -> None:
+        self.holds = holds  # a bool scalar: whether the value is other than it should be, in this run
+        self.instead = instead  # of the type that it should then have; None if its elements are in doubt too
 
 
 def doubt_of(e: Tracer, x: Content) -> Doubt | None:
