@@ -57,6 +57,16 @@ cdef class InstructionSet:
         """Of its large products, where that of float32 is 1."""
         return self.multiplier(arithmetic, MAX_VLEN).speed
 
+    def largest_magnitude(self, const float[::1] numbers):
+        """NaN if any number is."""
+        cdef float bounds[2]
+        bounds[0] = bounds[1] = 0
+        cdef const float* first = &numbers[0] if numbers.shape[0] else NULL
+        if first:
+            with nogil:
+                self.simd.widen_range(numbers.shape[0], first, bounds)
+        return bounds[1] if bounds[1] > -bounds[0] else abs(bounds[0])
+
     def spin(self, size_t count):
         """Do that many multiply-adds, as fast as one core can."""
         with nogil:

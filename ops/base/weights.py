@@ -1,12 +1,16 @@
 """The store that packs a constant once for each form, however many steps read it."""
 
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, TypeVar
 from weakref import ref
 
 import numpy as np
 
+from ._isa import chosen
+
 T = TypeVar("T")
+_any_isa = cache(chosen)  # for what all of them compute alike
 
 
 def identity(array: np.ndarray) -> Hashable:
@@ -38,6 +42,10 @@ class WeightStore:
 
 def largest_magnitude(constant: np.ndarray, store: WeightStore) -> float:
     """NaN if any number is."""
-    return store.get(
-        constant, "magnitude", lambda array: max(float(array.max(initial=0)), -float(array.min(initial=0)))
-    )
+    return store.get(constant, "magnitude", _largest_magnitude)
+
+
+def _largest_magnitude(array: np.ndarray) -> float:
+    if array.dtype == np.float32 and array.flags.aligned and 0 not in array.strides:
+        return float(_any_isa().largest_magnitude(array.ravel("K")))  # in one pass, as it lies in memory
+    return max(float(array.max(initial=0)), -float(array.min(initial=0)))

@@ -17,6 +17,14 @@ cdef extern from * nogil:
     size_t __atomic_load_n(size_t*, int)
     void __atomic_store_n(size_t*, size_t, int)
 
+cdef extern from "<sched.h>" nogil:
+    ctypedef struct cpu_set_t:
+        pass
+    int sched_getcpu()
+    int sched_getaffinity(int, size_t, cpu_set_t*)
+    int sched_setaffinity(int, size_t, const cpu_set_t*)
+    void CPU_CLR(int, cpu_set_t*)
+
 cdef const oarlock_api* pool = oarlock_import()
 
 cdef enum:
@@ -57,10 +65,21 @@ cdef void read_some(void* arg, int lane, size_t start, size_t stop) noexcept nog
         start += 1
 
 
+cdef void leave_cpu(int cpu) noexcept nogil:
+    """Linux leaves two busy threads on one CPU if the others look busy, as they do while numpy's new threads spin."""
+    cdef cpu_set_t allowed, others
+    if cpu >= 0 and sched_getcpu() == cpu and sched_getaffinity(0, sizeof(allowed), &allowed) == 0:
+        others = allowed
+        CPU_CLR(cpu, &others)
+        if sched_setaffinity(0, sizeof(others), &others) == 0:
+            sched_setaffinity(0, sizeof(allowed), &allowed)
+
+
 @cython.final
 cdef class Reading:
     cdef Pieces pieces
     cdef list parts  # which own the memory
+    cdef size_t busy_cpu  # plus one, once it is known
 
     def __cinit__(self, int descriptor, list parts):
         """Each part is an offset in the file, and a vector of bytes that is not empty."""
@@ -80,12 +99,16 @@ cdef class Reading:
         PyMem_Free(self.pieces.each)
 
     def read_alone(self):
-        """On one core, for as long as pieces are left."""
+        """For a thread of its own: on one core, for as long as pieces are left."""
         with nogil:
             pool.enter()
             while read_next(&self.pieces):
+                leave_cpu(<int>__atomic_load_n(&self.busy_cpu, __ATOMIC_RELAXED) - 1)
                 pool.checkpoint()
             pool.leave()
+
+    def keep_off_this_cpu(self):
+        __atomic_store_n(&self.busy_cpu, sched_getcpu() + 1, __ATOMIC_RELAXED)
 
     def read_rest(self):
         """On the idle cores. A thread in `read_alone` may still be reading its last piece afterwards."""

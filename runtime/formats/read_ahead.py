@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import ModelError
 from ._reading import Reading, has_idle_core
 
+_WORTH_A_THREAD = 8 << 20  # bytes. Starting one can take as long as reading fewer
 _LARGEST_IN_HEAP = 31 << 20  # bytes. glibc always maps a block that is much larger
 
 
@@ -33,12 +34,13 @@ class ReadAhead:
             for offset, array in self._parts:
                 self._file.seek(offset)
                 self._file.readinto(array.data)
-        elif self._parts and has_idle_core():
+        elif sum(map(len, self.arrays.values())) >= _WORTH_A_THREAD and has_idle_core():
             # Not a task: the first of those would settle the size of the pool, which is the program's to choose.
             thread = Thread(target=self._reading.read_alone, name="oarlock-reader")
             with suppress(RuntimeError):  # the system has no thread to give, so `wait` reads it all
                 thread.start()
                 self._thread = thread
+                self._reading.keep_off_this_cpu()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:

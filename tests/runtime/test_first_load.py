@@ -11,6 +11,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from oarlock.ops.base._row_major import row_major
+from oarlock.ops.base.weights import WeightStore, largest_magnitude
 from oarlock.runtime import Predictor
 
 WEIGHTS = np.random.default_rng(0).standard_normal((512, 1024)).astype(np.float32)
@@ -60,8 +61,9 @@ def test_a_small_model_imports_only_what_it_needs(layer):
     imported = printed(IMPORTED, layer)
     needless = ["passes.unread", "passes.narrow", "passes.quantized", "passes.blocked", "passes.pick"]
     needless += ["lower.onnx.convolution", "lower.onnx.control_flow", "lower.onnx.blocked", "lower.paddle"]
+    needless += ["lower.blocked", "lower.control", "lower.arrays", "lower.onnx.rare_types", "lower.onnx.rare_ports"]
     assert {f"oarlock.runtime.{name}" for name in needless}.isdisjoint(imported)
-    assert sum(name.startswith("oarlock.") for name in imported) < 100
+    assert sum(name.startswith("oarlock.") for name in imported) < 90
 
 
 def test_each_op_is_listed_under_the_module_that_lowers_it():
@@ -77,6 +79,43 @@ def test_a_weight_is_held_only_as_read_and_as_packed(layer):
     finally:
         tracemalloc.stop()
     assert 2 * WEIGHTS.nbytes < peak < 2.25 * WEIGHTS.nbytes
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_each_weight_is_freed_once_it_is_packed(tmp_path, cached):
+    nodes = [helper.make_node("MatMul", [f"x{n}", f"w{n}"], [f"t{n}"]) for n in range(16)]
+    nodes += [helper.make_node("Relu", [f"t{n}"], [f"x{n + 1}"]) for n in range(16)]
+    weights = [numpy_helper.from_array(WEIGHTS[:, n : n + 512], f"w{n}") for n in range(16)]
+    x, y = (helper.make_tensor_value_info(name, 1, ["n", 512]) for name in ("x0", "x16"))
+    graph = helper.make_graph(nodes, "layers", [x], [y], weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path := tmp_path / "layers.onnx")
+    Predictor(path, cache=tmp_path / "first" if cached else None)  # for its imports
+    tracemalloc.start()
+    try:
+        Predictor(path, cache=tmp_path / "second" if cached else None)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert path.stat().st_size < peak < 1.4 * path.stat().st_size
+
+
+def test_the_store_does_not_mistake_a_new_array_for_a_freed_one():
+    store, memory = WeightStore(), bytearray(64)
+    for number in range(3):
+        array = np.frombuffer(memory, np.float32)  # each at the same address
+        array[:] = number
+        assert store.get(array[::2], "sum", np.sum) == 8 * number
+        assert store.get(array[::2], "sum", None) == 8 * number
+        del array
+
+
+@pytest.mark.parametrize("odd", [-9, 9, -np.inf, np.inf, np.nan, 0])
+def test_largest_magnitude(odd):
+    for at in (0, 700, -1):
+        array = WEIGHTS[:37, :29].copy()
+        array.flat[at] = odd
+        for view in (array, array.T, array[::-1], array[::2], array[:0], array[0, 0, ...], array.astype(float)):
+            np.testing.assert_equal(largest_magnitude(view, WeightStore()), np.abs(view).max(initial=0))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])

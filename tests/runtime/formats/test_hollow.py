@@ -51,6 +51,7 @@ def no_thread(thread):
 
 @pytest.fixture(params=["an idle core", "no idle core", "no thread"])
 def reader(request, monkeypatch):
+    monkeypatch.setattr(read_ahead, "_WORTH_A_THREAD", 1)
     monkeypatch.setattr(read_ahead, "has_idle_core", lambda: request.param != "no idle core")
     if request.param == "no thread":
         monkeypatch.setattr(read_ahead, "Thread", type("Refused", (threading.Thread,), {"start": no_thread}))
