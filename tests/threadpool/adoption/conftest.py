@@ -13,8 +13,15 @@ from oarlock.threadpool import *
 def found(name):
     return [library for library in adopt() if library.name == name]
 
+def read(file):
+    try:
+        return file.read_text()
+    except OSError:  # its thread has just ended
+        return ""
+
 def threads_named(prefix):
-    return [task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text().startswith(prefix)]
+    tasks = Path("/proc/self/task").iterdir()
+    return [task for task in tasks if (name := read(task / "comm")) and name.startswith(prefix)]
 
 def on_threads(count, work):
     with ThreadPoolExecutor(count) as threads:

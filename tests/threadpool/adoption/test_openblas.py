@@ -116,6 +116,7 @@ def test_products_and_lu_from_threads_tasks_and_loops_at_once(adopting, effort, 
         ]
         rounds = {min(effort, 4) * (2 if blas_threads else 8)}
         on_threads(len(kinds), lambda kind: [kinds[kind](seed) for seed in range(rounds)])
+        symmetric(0)  # a teammate that has long been idle ends
         assert len(finished) == 2 * rounds and threads_named("oarlock-t")
     """)
 
@@ -183,8 +184,9 @@ def test_its_own_threads_stop_spinning_and_ours_end(adopting):
         count = len(threads_named("")) - len(threads_named("oarlock-t"))
         while len(os.listdir("/proc/self/task")) > count:
             time.sleep(0.05)
-        states = [(task / "stat").read_text().rpartition(") ")[2][0] for task in threads_named("")]
-        assert states.count("R") == 1, states
+        # A thread that only waits for a CPU also shows as running. One that spins fails by the timeout.
+        while [read(task / "stat").rpartition(") ")[2][:1] for task in threads_named("")].count("R") > 1:
+            time.sleep(0.05)
     """)
 
 
