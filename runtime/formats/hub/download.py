@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from ...errors import ModelError
 from ...late_imports import calling_library, importing
 from ..companions import external_files, stored_names
-from ..files import combined_names, find_program, read_file, weight_file
-from ..identify import is_onnx
+from ..files import combined_names, find_program, opened, program_size, read_file, weight_file
+from ..identify import HEAD, is_onnx
+from ..onnx.hollow import without_tensors
 from .timeouts import giving_up_on_silence
 
 _EXPECTED = "expected hf://[TYPE/]OWNER/REPOSITORY[@REVISION][/PATH], where TYPE is models, datasets or spaces"
@@ -23,12 +24,14 @@ def fetch_model(address: str, with_weights: bool = True) -> tuple[Path, str]:
     """
     with _opened(address) as repository:
         program = repository.program()
-        data = read_file(program)
-        if is_onnx(data):
-            for name in external_files(data):
+        with opened(program) as file:
+            size = program_size(file)
+            onnx = without_tensors(file, size) if is_onnx(file.read(HEAD)) else None
+        if onnx is not None:
+            for name in external_files(onnx):
                 repository.beside(program, name)
         elif with_weights:
-            _fetch_paddle_weights(repository, program, data)
+            _fetch_paddle_weights(repository, program, read_file(program))
         return program, repository.pinned(program)
 
 

@@ -46,6 +46,11 @@ def hollowed(file: BufferedIOBase, size: int) -> Iterator[Hollow]:
         yield Hollow(size, rest, tensors)
 
 
+def without_tensors(file: BufferedIOBase, size: int) -> bytes:
+    """For a reader that needs only the rest."""
+    return _Search(file).read(size)
+
+
 class _Search:
     def __init__(self, file: BufferedIOBase) -> None:
         self.file, self._fields_left = file, _MOST_FIELDS
