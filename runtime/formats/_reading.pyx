@@ -29,6 +29,7 @@ cdef const oarlock_api* pool = oarlock_import()
 
 cdef enum:
     PIECE = 256 << 10  # bytes
+    PAGE = 4096
     CUT_SHORT = 1 << 16  # no errno
 
 
@@ -45,11 +46,14 @@ cdef struct Pieces:
 
 cdef bint read_next(Pieces* pieces) noexcept nogil:
     """False if none was left."""
-    cdef size_t index = __atomic_fetch_add(&pieces.taken, 1, __ATOMIC_RELAXED), done = 0
+    cdef size_t index = __atomic_fetch_add(&pieces.taken, 1, __ATOMIC_RELAXED), done = 0, page
     cdef Py_ssize_t count
     if index >= pieces.count:
         return False
     cdef Piece piece = pieces.each[index]
+    # A page that faults inside pread does so under a lock that every other thread needs, to import or to allocate.
+    for page in range((piece.size + PAGE - 1) // PAGE):
+        piece.target[page * PAGE] = 0
     while done < piece.size:
         count = pread(pieces.descriptor, piece.target + done, piece.size - done, piece.offset + done)
         if count > 0:
