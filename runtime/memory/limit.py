@@ -8,7 +8,7 @@ from pathlib import Path
 from ...threadpool.system.cores import cgroup_folders
 from ._memory import has_free_memory, release_idle_memory, watch_memory
 
-_SMALL = 1 << 16  # bytes; the interpreter takes as much unasked
+NEGLIGIBLE_BYTES = 1 << 16  # the interpreter takes as much unasked
 _SPARE_ADDRESSES = 16 << 20  # numpy can crash if it is refused the last few for a buffer of its own
 
 
@@ -18,7 +18,7 @@ def watch(proc: Path) -> None:
 
 
 def require_memory(size: int, purpose: str) -> None:
-    if size <= _SMALL or _fits(size):
+    if size <= NEGLIGIBLE_BYTES or _fits(size):
         return
     release_idle_memory()
     if not _fits(size):
