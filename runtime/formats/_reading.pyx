@@ -8,7 +8,7 @@ from oarlock_api cimport oarlock_api, oarlock_import
 from posix.unistd cimport pread
 
 from ...ops.base._spreading cimport spread
-from ...threadpool.native._hooks cimport likely_lanes
+from ...threadpool.native._hooks cimport StopCheck, likely_lanes, swap_stop_check
 
 
 cdef extern from * nogil:
@@ -69,6 +69,11 @@ cdef void read_some(void* arg, int lane, size_t start, size_t stop) noexcept nog
         start += 1
 
 
+cdef int is_all_taken(void* arg) noexcept nogil:
+    cdef Pieces* pieces = <Pieces*>arg
+    return __atomic_load_n(&pieces.taken, __ATOMIC_RELAXED) >= pieces.count
+
+
 cdef void leave_cpu(int cpu) noexcept nogil:
     """Linux leaves two busy threads on one CPU if the others look busy, as they do while numpy's new threads spin."""
     cdef cpu_set_t allowed, others
@@ -105,11 +110,14 @@ cdef class Reading:
     def read_alone(self):
         """For a thread of its own: on one core, for as long as pieces are left."""
         with nogil:
+            # The loader waits for this thread, so it leaves the line for a permit once nothing is left to read.
+            outer = swap_stop_check(pool, StopCheck(is_all_taken, &self.pieces, NULL))
             pool.enter()
             while read_next(&self.pieces):
                 leave_cpu(<int>__atomic_load_n(&self.busy_cpu, __ATOMIC_RELAXED) - 1)
                 pool.checkpoint()
             pool.leave()
+            swap_stop_check(pool, outer)
 
     def keep_off_this_cpu(self):
         __atomic_store_n(&self.busy_cpu, sched_getcpu() + 1, __ATOMIC_RELAXED)

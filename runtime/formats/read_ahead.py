@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from io import BufferedIOBase, BytesIO
 from threading import Thread
 
 import numpy as np
 
+from ...threadpool.tasks.greenlets import is_patched
 from ..errors import ModelError
 from ._reading import Reading, has_idle_core
 
@@ -34,13 +35,8 @@ class ReadAhead:
             for offset, array in self._parts:
                 self._file.seek(offset)
                 self._file.readinto(array.data)
-        elif sum(map(len, self.arrays.values())) >= _WORTH_A_THREAD and has_idle_core():
-            # Not a task: the first of those would settle the size of the pool, which is the program's to choose.
-            thread = Thread(target=self._reading.read_alone, name="oarlock-reader")
-            with suppress(RuntimeError):  # the system has no thread to give, so `wait` reads it all
-                thread.start()
-                self._thread = thread
-                self._reading.keep_off_this_cpu()
+        elif sum(map(len, self.arrays.values())) >= _WORTH_A_THREAD and _has_threads() and has_idle_core():
+            self._start_thread()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
@@ -55,6 +51,24 @@ class ReadAhead:
         if not self._reading.was_whole():
             raise ModelError("was cut short while its weights were read")
 
+    def _start_thread(self) -> None:
+        # Not a task: the first of those would settle the size of the pool, which is the program's to choose.
+        thread = Thread(target=self._reading.read_alone, name="oarlock-reader")
+        try:
+            thread.start()
+        except RuntimeError:  # the system has no thread to give, so `wait` reads it all
+            return
+        except BaseException:  # Ctrl-C, after which the file is closed under a thread that may have started
+            self._reading.abandon()
+            raise
+        self._thread = thread
+        self._reading.keep_off_this_cpu()
+
     def _join(self) -> None:
         if self._thread:
             self._thread.join()
+
+
+def _has_threads() -> bool:
+    """At exit, `Thread.start` may never return. Under gevent it starts a greenlet, which would read all on one core."""
+    return not (sys.is_finalizing() or is_patched("threading"))

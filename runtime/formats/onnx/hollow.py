@@ -41,7 +41,8 @@ def hollowed(file: BufferedIOBase, size: int) -> Iterator[Hollow]:
     """The tensors are whole once the block has ended."""
     search = _Search(file)
     rest = search.read(size)
-    require_memory(size, "reading the weights")  # those that were left out, and the rest once it is parsed
+    # All at once, since the tensors' memory looks free until it is filled. The rest is parsed, and its tensors copied.
+    require_memory(size + len(rest), "reading the weights")
     with ReadAhead(file, search.spans) as tensors:
         yield Hollow(size, rest, tensors)
 
@@ -76,7 +77,11 @@ class _Search:
                 body = self._message(inner, first, end, depth + 1)
                 parts += [self._read(start, after_tag), _as_varint(len(body)), body]
                 start = end
-        return b"".join([*parts, self._read(start, stop)])
+        if not parts:
+            return self._read(start, stop)
+        parts.append(self._read(start, stop))
+        require_memory(sum(map(len, parts)), "reading the program")
+        return b"".join(parts)
 
 
 def _as_varint(number: int) -> bytes:

@@ -9,7 +9,6 @@ from google.protobuf.message import DecodeError
 
 from ...errors import ModelError
 from ...limits import MAX_FILE_NESTING, limit_ops
-from ...memory.limit import require_memory
 from ..schema import decode
 from .hollow import Hollow
 from .order import in_running_order
@@ -104,7 +103,6 @@ def _decode(data: bytes) -> Any:
 def parse_model(hollow: Hollow, path: Path | None, data_folder: Path | None = None) -> Model:
     """The file is `path`, unless it is in memory. External data is beside it, or in `data_folder`."""
     message = _decode(hollow.rest)
-    require_memory(len(hollow.rest), "reading the weights")
     tensors = TensorReader(hollow.tensors, path, data_folder)
     parser, opset = _Parser(tensors, Densifier(hollow.size)), _standard_opset(message.opsets)
     functions = {_qualified(each, each.name): parser.function(each, opset) for each in message.functions}
@@ -265,6 +263,7 @@ class _Parser:
         return np.zeros(0)
 
     def _sparse(self, sparse: Any, owner: str) -> np.ndarray:
+        self._tensors.fill_large()
         values = self._tensor(sparse.values, owner)
         indices = self._tensor(sparse.indices, owner) if values.size else np.zeros(0, np.int64)
         return self._densifier.dense(owner, sparse.dims[:], values, indices)

@@ -74,6 +74,10 @@ class TensorReader:
     def external_bytes(self) -> int:
         return min(self._bytes_stored, self._bytes_read)
 
+    def fill_large(self) -> None:
+        """Before their numbers are used; and before more memory is asked for, since theirs looks free until then."""
+        self._large.wait()
+
     def read(self, tensor: Any) -> np.ndarray:
         """The tensor's dtype is one of TENSOR_DTYPES."""
         if tensor.dtype == STRING:
@@ -101,13 +105,14 @@ class TensorReader:
         elif len(data := tensor.raw) == TOKEN_BYTES and (array := self._large.arrays.get(data)) is not None:
             _require_size(dtype, dims, len(array))
             if dtype.kind == "b":
-                self._large.wait()
+                self.fill_large()
             return with_plain_bools(array.view(dtype).reshape(dims))
         _require_size(dtype, dims, len(data))
         # Kernels take a bool's byte to be 0 or 1.
         return (np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)).reshape(dims)
 
     def _external(self, tensor: Any, dtype: np.dtype, dims: tuple[int, ...]) -> np.ndarray:
+        self.fill_large()
         entries = {text(entry.key): text(entry.value) for entry in tensor.external}
         name, size = entries.get("location", ""), prod(dims) * dtype.itemsize
         start, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or size

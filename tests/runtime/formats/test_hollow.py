@@ -1,7 +1,10 @@
 """Large tensors are read where they lie, and the rest of the file means what it did."""
 
 import os
+import subprocess
+import sys
 import threading
+import tracemalloc
 from io import BytesIO
 
 import numpy as np
@@ -14,6 +17,8 @@ from oarlock.runtime import ModelError, Predictor
 from oarlock.runtime.formats import read_ahead
 from oarlock.runtime.formats.onnx import hollow
 from oarlock.runtime.formats.onnx import model as onnx_model
+from oarlock.runtime.formats.parse import parse_file
+from oarlock.runtime.memory import limit
 
 SIZE = 100_003
 ARRAYS = np.random.default_rng(0).standard_normal((4, SIZE)).astype(np.float32)
@@ -82,6 +87,122 @@ def test_a_refused_file_leaves_no_reader(data, tmp_path, reader):
     (path := tmp_path / "model.onnx").write_bytes(data + b"\xff")
     with pytest.raises(ModelError, match="does not parse"):
         Predictor(path)
+
+
+LOAD = """
+import ctypes, sys
+from oarlock.runtime import Predictor
+from oarlock.runtime.formats import read_ahead
+
+def load(path=sys.argv[1]):
+    return Predictor(path)
+
+load()  # for its imports
+read_ahead._WORTH_A_THREAD, read_ahead.has_idle_core = 1, lambda: True
+"""
+CIRCUMSTANCES = {
+    "at exit": """
+import os
+class Late:
+    def __del__(self, write=os.write):
+        load()
+        write(1, b"loaded")
+late = Late()
+late.cycle = late
+del late
+""",
+    "once the only permit is taken": """
+from oarlock.threadpool._pool import _C_API
+find = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+table = (ctypes.c_void_p * 4).from_address(find(_C_API, b"oarlock.threadpool._pool._C_API"))
+enter, leave = map(ctypes.CFUNCTYPE(None), table[2:])
+enter()
+load()
+leave()
+print("loaded")
+""",
+    "under gevent": """
+import gevent.monkey
+gevent.monkey.patch_all()
+other = gevent.spawn(print, "another greenlet ran")
+load()
+other.kill()
+print("loaded")
+""",
+}
+
+
+@pytest.mark.parametrize("circumstance", CIRCUMSTANCES)
+def test_a_load_does_not_wait_for_a_reader_that_cannot_run(data, tmp_path, circumstance):
+    if "gevent" in circumstance:
+        pytest.importorskip("gevent")
+    (path := tmp_path / "model.onnx").write_bytes(data)
+    command = [sys.executable, "-c", LOAD + CIRCUMSTANCES[circumstance], path]
+    done = subprocess.run(command, env=os.environ | {"OARLOCK_NUM_THREADS": "1"}, capture_output=True, timeout=60)
+    assert done.stdout.strip() == b"loaded", done.stderr
+
+
+def test_ctrl_c_as_the_reader_starts_leaves_it_nothing_to_read(tmp_path, monkeypatch):
+    late = []
+
+    def interrupted(thread):
+        late.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(read_ahead, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(read_ahead, "has_idle_core", lambda: True)
+    monkeypatch.setattr(read_ahead, "Thread", type("Interrupted", (threading.Thread,), {"start": interrupted}))
+    (path := tmp_path / "zeros").write_bytes(bytes(SIZE))
+    with path.open("rb") as file:
+        ahead = read_ahead.ReadAhead(file, {b"all": (0, SIZE)})
+        ahead.arrays[b"all"][:] = 1
+        with pytest.raises(KeyboardInterrupt), ahead:
+            pass
+        late[0].run()
+    assert ahead.arrays[b"all"].all()
+
+
+def save_with_weights(path, *weights, sparse=()):
+    outputs = [port(weight.name, shape=None) for weight in (*weights, *(each.values for each in sparse))]
+    graph = helper.make_graph([], "main", [], outputs, weights, sparse_initializer=sparse)
+    path.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString())
+
+
+def test_the_copies_of_listed_numbers_are_asked_for(tmp_path, monkeypatch):
+    save_with_weights(path := tmp_path / "model.onnx", helper.make_tensor("w", 1, ARRAYS.shape, ARRAYS.ravel()))
+    room = path.stat().st_size * 3 // 2
+    monkeypatch.setattr(limit, "_fits", lambda size: tracemalloc.get_traced_memory()[0] + size <= room)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MemoryError, match="reading the"):
+            parse_file(path)
+        assert tracemalloc.get_traced_memory()[1] <= room
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("other", ["external", "sparse"])
+def test_no_memory_is_asked_for_while_that_of_the_weights_looks_free(tmp_path, monkeypatch, other):
+    weight, second = numpy_helper.from_array(ARRAYS, "w"), numpy_helper.from_array(ARRAYS[0], "v")
+    if other == "external":
+        (tmp_path / "data").write_bytes(second.raw_data)
+        onnx.external_data_helper.set_external_data(second, "data")
+        second.ClearField("raw_data")
+        save_with_weights(path := tmp_path / "model.onnx", weight, second)
+    else:
+        sparse = helper.make_sparse_tensor(second, numpy_helper.from_array(np.arange(SIZE)), [SIZE])
+        save_with_weights(path := tmp_path / "model.onnx", weight, sparse=[sparse])
+    events = []
+
+    def noting(name):
+        method = getattr(read_ahead.ReadAhead, name)
+        monkeypatch.setattr(read_ahead.ReadAhead, name, lambda self: events.append(name) or method(self))
+
+    noting("__enter__"), noting("wait")
+    monkeypatch.setattr(limit, "_fits", lambda size: events.append("ask") or True)
+    parse_file(path)
+    later = events[events.index("__enter__") + 1 :]
+    assert later[0] == "wait" and "ask" in later
 
 
 def test_protobuf_gets_none_of_them(data):
