@@ -79,11 +79,15 @@ def gpu_of(device: str, fraction_of_gpu_memory: float) -> int | None:
 
 
 def compile_graph(
-    graph: Graph, device: str = "cpu", fraction_of_gpu_memory: float = 0.0, threads: int = 0, is_last: bool = False
+    graph: Graph,
+    device: str = "cpu",
+    fraction_of_gpu_memory: float = 0.0,
+    threads: int = 0,
+    frees_weights: bool = False,
 ) -> Model:
-    """`is_last` says that the graph will not be compiled again, so it need not keep its weights."""
+    """With `frees_weights`, the graph may lose its weights, and so cannot be compiled again."""
     if (gpu := gpu_of(device, fraction_of_gpu_memory)) is None:
-        return CpuModel(plan_graph(graph, frees_weights=is_last), threads=threads)
+        return CpuModel(plan_graph(graph, frees_weights=frees_weights), threads=threads)
     try:
         with importing():
             from .cuda.model import CudaModel

@@ -1,6 +1,5 @@
 """What a model's variable may hold while it is lowered. Each is made of plain tensors, which is all a graph knows."""
 
-
 from ..graph.ir import Value
 
 Lod = tuple[Value, ...]  # int64 offsets for each level, outermost first

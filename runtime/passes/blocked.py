@@ -1,6 +1,5 @@
 """Chooses how a dense layer multiplies by weights that are codes. They stay packed, except on a GPU."""
 
-
 import numpy as np
 
 from ...ops.linear.blocks import Blocks, gains_by_bytes

@@ -4,7 +4,6 @@ Everything moves backwards, into the product that computed it. A shift is never 
 convolution, whose zero padding would not see it.
 """
 
-
 import numpy as np
 
 from ...ops.image.conv import conv, conv_transpose

@@ -1,6 +1,5 @@
 """Rearranges linear steps in a row, where that is less work."""
 
-
 import numpy as np
 
 from ...ops.image.conv import conv

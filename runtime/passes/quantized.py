@@ -5,7 +5,6 @@ rid the graph of the pairs that lie round elementwise work and movement. `PRODUC
 integer weights into integer products. Every rounding that the file asks for is kept.
 """
 
-
 import numpy as np
 
 from ...ops.base.registry import Op

@@ -1,6 +1,5 @@
 """Turns sound model files into sketches."""
 
-
 import numpy as np
 
 from fuzz.sketch import by_position, variable

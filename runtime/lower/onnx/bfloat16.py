@@ -1,6 +1,5 @@
 """bfloat16, which no graph can hold. Ops compute it in float32, and it is rounded where a Cast makes or reads it."""
 
-
 import numpy as np
 
 from ....ops.tensor.elementwise import reinterpret

@@ -1,6 +1,5 @@
 """Naming an ONNX model, its external data and declarations, and the errors for those that are wrong."""
 
-
 import numpy as np
 import onnx
 import pytest
