@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from io import BufferedIOBase, BytesIO
@@ -29,6 +30,7 @@ class ReadAhead:
         self._file, self._parts = file, [(spans[key][0], array) for key, array in self.arrays.items()]
         self._reading = Reading(-1, []) if isinstance(file, BytesIO) else Reading(file.fileno(), self._parts)
         self._thread: Thread | None = None
+        self._process = os.getpid()
 
     def __enter__(self) -> ReadAhead:
         if isinstance(self._file, BytesIO):
@@ -46,13 +48,15 @@ class ReadAhead:
         self._join()
 
     def wait(self) -> None:
+        if self._thread and self._process != os.getpid():  # a signal's handler has forked, leaving the thread behind
+            self._reading, self._thread = Reading(self._file.fileno(), self._parts), None
         self._reading.read_rest()
         self._join()
         if not self._reading.was_whole():
             raise ModelError("was cut short while its weights were read")
 
     def _start_thread(self) -> None:
-        # Not a task: the first of those would settle the size of the pool, which is the program's to choose.
+        # Not a task, which could wait behind a long queue, or be dropped with the caller's scope.
         thread = Thread(target=self._reading.read_alone, name="oarlock-reader")
         try:
             thread.start()

@@ -83,6 +83,18 @@ def test_a_large_tensor_of_bools_holds_only_zeros_and_ones(tmp_path, reader):
     assert Predictor(path).run([stored != 0])[0].all()
 
 
+def test_a_child_that_is_forked_in_mid_load_reads_what_its_parents_reader_had_taken(data, tmp_path, monkeypatch):
+    def vanish(ahead):
+        ahead._reading.abandon()
+        ahead._thread, ahead._process = threading.Thread(), -1
+
+    monkeypatch.setattr(read_ahead, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(read_ahead, "has_idle_core", lambda: True)
+    monkeypatch.setattr(read_ahead.ReadAhead, "_start_thread", vanish)
+    (path := tmp_path / "model.onnx").write_bytes(data)
+    np.testing.assert_array_equal(Predictor(path).run([np.array(False)])[0], ARRAYS[3])
+
+
 def test_a_refused_file_leaves_no_reader(data, tmp_path, reader):
     (path := tmp_path / "model.onnx").write_bytes(data + b"\xff")
     with pytest.raises(ModelError, match="does not parse"):
