@@ -183,8 +183,8 @@ class Editor:
             values = np.array(var["values"] or [0]).astype(float if "float" in var["dtype"] else np.int64)
         var["values"] = self._list_like(values.tolist())
 
-    def _change_dtype(self, var):
-        var["dtype"] = self.rng.choice(_DTYPES)
+    def _change_dtype(self, var, dtype=None):
+        var["dtype"] = dtype or self.rng.choice(_DTYPES)
         var["values"] = var["values"] and [len(value) if isinstance(value, str) else value for value in var["values"]]
 
     def _change_shape(self, var):
@@ -219,7 +219,7 @@ class Editor:
         old_size, old_dtype, how = rng.choice(model["shape"] or [1]), model["dtype"], rng.randrange(6)
         for var in tensors:
             if how == 0 and var["dtype"] == old_dtype:
-                var["dtype"] = dtype
+                self._change_dtype(var, dtype)
             elif how == 1 and not var.get("stored"):
                 var["dims"] = [-1] * len(var["dims"])
             elif how > 1:
