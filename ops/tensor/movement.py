@@ -85,14 +85,22 @@ def _reshaped(step: Step) -> Joined:
     stacks=_reshaped,
 )
 def reshape(x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
-    """One size may be -1, for what is left."""
-    return x.reshape([size.item() for size in sizes])
+    """One size may be -1, for what is left. Beside it, sizes of 0 cancel as equal numbers would."""
+    shape = [size.item() for size in sizes]
+    if -1 in shape and 0 in shape:
+        spare_zeros = x.shape.count(0) - shape.count(0)
+        left, rest = divmod(prod(filter(None, x.shape)), -prod(filter(None, shape)))
+        shape[shape.index(-1)] = 0 if spare_zeros > 0 else 1 if spare_zeros or rest else left
+    return x.reshape(shape)
 
 
 @reshape.cases
 def _inferred_sizes() -> Iterator[Case]:
     yield case(f32(2, 3, 4), 4, -1)
     yield case(f32(0, 3, 4), -1, 12)
+    for shape in [(0, 3, 4), (0, 5), (0, 0, 6)]:
+        yield case(f32(*shape), 0, 2, -1)
+        yield case(f32(*shape), 0, -1, 0)
     yield case(f32(1, 1))
 
 

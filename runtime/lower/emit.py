@@ -217,9 +217,9 @@ class Emitter:
         return [self.size(x, axis) for axis in range(x.rank)]
 
     def compute(self, kind: str, a: Size, b: Size) -> Size:
-        """Arithmetic on sizes."""
+        """Arithmetic on sizes, or on vectors of them."""
         result = self.binary(kind, a, b)
-        return result if result.const is None else int(result.const.item())
+        return result if result.const is None or result.const.size != 1 else int(result.const.item())
 
     def replaced(self, n: Size, old: int, new: Size) -> Size:
         """`new` if n is `old`, and otherwise n."""
