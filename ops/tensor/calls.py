@@ -50,7 +50,7 @@ class Bound:
 
 class Inverse:
     def __call__(self, matrices: np.ndarray) -> np.ndarray:
-        return np.linalg.inv(matrices)
+        return np.linalg.inv(matrices) if matrices.size else matrices  # numpy would visit each empty one
 
 
 @dataclass(eq=False)

@@ -76,7 +76,7 @@ def _inverse(e: Emitter, op: PaddleOp) -> Value:
     x = e.require_size(x, x.rank - 1, e.size(x, x.rank - 2))
     if x.const is not None:
         try:
-            return e.graph.constant(np.linalg.inv(x.const), x.dtype)
+            return e.graph.constant(Inverse()(x.const), x.dtype)
         except np.linalg.LinAlgError:
             raise op.error("its matrix is singular") from None
     (y,) = call(e, Inverse(), [x], [(x.dtype, (-1,) * x.rank)])
