@@ -9,7 +9,8 @@ import numpy as np
 from ..errors import InputError
 from ..forms.containers import ContainerForm
 from ..forms.labels import DictForm
-from ..memory.limit import NEGLIGIBLE_BYTES, require_memory
+from ..memory.limit import require_memory
+from ._plain_feeds import plain_arrays
 from .lod import LoDTensor, checked_offsets
 from .ports import InputSpecs, TensorSpec
 
@@ -26,6 +27,8 @@ def bind(specs: Sequence[TensorSpec], feeds: Feeds, copy: bool = False) -> list[
 
     An input that has a form gives what that form packs. Any weights that are fed come last, as one Overrides.
     """
+    if (plain := plain_arrays(specs, feeds, copy)) is not None:
+        return plain
     if type(specs) is InputSpecs and specs.overridable and isinstance(feeds, Mapping):
         weights = specs.overridable
         if not weights.keys().isdisjoint(feeds):
@@ -96,23 +99,22 @@ def _strings(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
 
 
 def _in_order(specs: Sequence[TensorSpec], feeds: Feeds) -> Sequence[Any]:
-    if isinstance(feeds, (np.ndarray, LoDTensor)):  # a tuple, since a union would be built in every call
+    if isinstance(feeds, np.ndarray | LoDTensor):
         feeds = [feeds]
-    if isinstance(feeds, (list, tuple)):
+    if isinstance(feeds, list | tuple):
         if len(feeds) != len(specs):
             raise InputError(f"expected {len(specs)} input(s), {_names(specs)}; got a list of {len(feeds)}")
         return feeds
-    if not isinstance(feeds, (dict, Mapping)):  # the first is far quicker to tell
+    if not isinstance(feeds, Mapping):
         raise InputError(f"expected a dict or a list of the inputs {_names(specs)}; got {type(feeds).__name__}")
-    found = [feeds[spec.name] for spec in specs if spec.name in feeds]
-    if len(feeds) == len(found) == len(specs):
-        return found
-    known = [spec.name for spec in specs]
-    faults = [f"unknown input {name!r}" for name in feeds if name not in known]
-    faults += [f"missing input {name!r}" for name in missing_inputs(specs, feeds)]
-    if faults:
-        raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
-    return [feeds.get(name) for name in known]
+    if len(feeds) != len(specs) or any(spec.name not in feeds for spec in specs):
+        known = [spec.name for spec in specs]
+        faults = [f"unknown input {name!r}" for name in feeds if name not in known]
+        faults += [f"missing input {name!r}" for name in missing_inputs(specs, feeds)]
+        if faults:
+            raise InputError(f"{', '.join(faults)}; the model takes {_names(specs)}")
+        return [feeds.get(name) for name in known]
+    return [feeds[spec.name] for spec in specs]
 
 
 def missing_inputs(specs: Sequence[TensorSpec], feeds: Mapping[str, Any]) -> list[str]:
@@ -150,8 +152,16 @@ def _convert(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
         raise InputError(f"input {spec.name!r}: expected an array of {spec.dtype}; {error}") from None
     if array.dtype != spec.dtype:
         array, copy = _change_width(spec, array), False
-    if array.shape != spec.shape:
-        _require_shape(spec, array.shape)
+    if array.ndim != len(spec.shape) and spec.has_rank:
+        raise InputError(
+            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {shape_text(spec.shape)}; "
+            f"got rank {array.ndim}, shape {shape_text(array.shape)}"
+        )
+    for expected, size in zip(spec.shape, array.shape):
+        if expected is not None and expected != size:
+            raise InputError(
+                f"input {spec.name!r}: expected shape {shape_text(spec.shape)}, got {shape_text(array.shape)}"
+            )
     flags = array.flags
     if flags.c_contiguous and flags.aligned and not copy:
         return array
@@ -159,21 +169,9 @@ def _convert(spec: TensorSpec, feed: Any, copy: bool) -> np.ndarray:
     return array.copy()
 
 
-def _require_shape(spec: TensorSpec, shape: tuple[int, ...]) -> None:
-    if len(shape) != len(spec.shape) and spec.has_rank:
-        raise InputError(
-            f"input {spec.name!r}: expected rank {len(spec.shape)}, shape {shape_text(spec.shape)}; "
-            f"got rank {len(shape)}, shape {shape_text(shape)}"
-        )
-    for expected, size in zip(spec.shape, shape):
-        if expected is not None and expected != size:
-            raise InputError(f"input {spec.name!r}: expected shape {shape_text(spec.shape)}, got {shape_text(shape)}")
-
-
 def _require_room(spec: TensorSpec, array: np.ndarray) -> None:
     """A view, such as a broadcast or a mapped file, may stand for more than there is memory for."""
-    if (size := array.size * spec.dtype.itemsize) > NEGLIGIBLE_BYTES:
-        require_memory(size, f"input {spec.name!r}")
+    require_memory(array.size * spec.dtype.itemsize, f"input {spec.name!r}")
 
 
 def _kind(dtype: np.dtype) -> str:

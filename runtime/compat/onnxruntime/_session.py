@@ -20,6 +20,7 @@ from ...formats.files import opened
 from ...formats.identify import HEAD, foreign_format, is_onnx
 from ...forms.containers import ContainerForm
 from ...forms.labels import DictForm
+from ...graph._plain_feeds import plain_arrays
 from ...graph.feeds import bind, item_spec, missing_inputs
 from ...graph.ports import TensorSpec, require_plain
 from ...predictor import Predictor
@@ -196,6 +197,8 @@ class InferenceSession:
             raise errors.InvalidArgument(f"unknown output {error}; the model has {list(self._positions)}") from None
 
     def _bound(self, feed: Mapping[str, Any], copy: bool = False) -> list[np.ndarray]:
+        if type(feed) is dict and (plain := plain_arrays(self._inputs, feed, copy)) is not None:
+            return plain
         if not isinstance(feed, Mapping):
             raise TypeError(f"input_feed is a {type(feed).__name__}; expected a dict of inputs by name")
         if missing := missing_inputs(self._inputs, feed):
