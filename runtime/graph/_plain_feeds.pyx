@@ -31,7 +31,9 @@ def plain_arrays(specs, feeds, bint copy):
 
 cdef bint fits(cnp.ndarray array, spec) except -1:
     _, dtype, shape = <tuple>spec
-    if array.descr is not dtype or not cnp.PyArray_ISCARRAY_RO(array) or cnp.PyArray_NDIM(array) != len(shape):
+    if array.descr is not dtype and array.descr != dtype:  # an unpickled array has a dtype of its own
+        return False
+    if not cnp.PyArray_ISCARRAY_RO(array) or cnp.PyArray_NDIM(array) != len(shape):
         return False
     cdef int axis = 0
     for size in shape:
