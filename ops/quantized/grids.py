@@ -10,6 +10,7 @@ from ..tensor.elementwise import BINARY, binary
 from ._grids import BinaryBytes, Dequantize, FindGrid, LookUp, Quantize
 
 Grid = tuple[float, int]
+BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 

@@ -111,7 +111,7 @@ class Plan(Steps):
         is_image = node.output.rank == 4 and node.output.dtype in (np.float32, np.uint8)
         step.by_rows = entry is not None and is_image and bool(op.rows(node.inputs, node.attrs))
         step.flushes = node in self._flushing
-        step.packed = tuple(i for i in kernel.absorbed if i < len(inputs) and packings.has_taken(node.inputs[i]))
+        step.packed = tuple(i for i in kernel.absorbed if packings.has_taken(node.inputs[i]))
         if step.packed and self._frees_weights:
             node.inputs = [Value(x.dtype, x.dims) if i in step.packed else x for i, x in enumerate(node.inputs)]
 

@@ -65,6 +65,11 @@ class Value:
         return f"{_dtype_name(self.dtype)}[{', '.join([str(dim) if dim >= 0 else '?' for dim in self.dims])}]"
 
 
+def is_single(x: Value) -> bool:
+    """Whether it is known to have one element."""
+    return x.dims.count(1) == x.rank
+
+
 class Control:
     """An op that runs regions. The executor implements it, so it has no kernel."""
 

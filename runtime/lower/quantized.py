@@ -8,21 +8,16 @@ from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense
 from ...ops.quantized import grids
 from ...ops.tensor.movement import expand
-from ..graph.ir import Value
+from ..graph.ir import Value, is_single
 from .emit import Emitter, Size
 
-BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 _OTHER_SIGN = grids.EVERY_BYTE ^ 128  # moves int8 up by 128, and uint8 down
 _TO_SIGNED = _OTHER_SIGN.view(np.int8)
 
 
-def is_single(x: Value) -> bool:
-    return x.dims.count(1) == x.rank
-
-
 def is_grid(scale: Value, zero: Value) -> bool:
     """Whether the native ops take this scale and zero point."""
-    return scale.dtype == np.float32 and zero.dtype in BYTES and is_single(scale) and is_single(zero)
+    return scale.dtype == np.float32 and zero.dtype in grids.BYTES and is_single(scale) and is_single(zero)
 
 
 def unsigned(e: Emitter, x: Value) -> Value:

@@ -13,11 +13,11 @@ from ...ops.image.pooling import pool
 from ...ops.image.resize import moves_words, resize
 from ...ops.linear.epilogue import Epilogue
 from ...ops.linear.matmul import dense
-from ...ops.quantized.grids import EVERY_BYTE, Grid, binary_bytes, dequantize, find_grid, look_up, quantize
+from ...ops.quantized.grids import BYTES, EVERY_BYTE, Grid, binary_bytes, dequantize, find_grid, look_up, quantize
 from ...ops.quantized.products import integer_conv, integer_dense, is_depthwise
 from ...ops.tensor.elementwise import IDENTITY, RELU, Function, binary, cast, elementary, multiply_add, unary
 from ...ops.tensor.movement import concat, expand, reshape, size, slice_, transpose
-from ..graph.ir import Node, Value
+from ..graph.ir import Node, Value, is_single
 from .matching import either_way, is_moderate
 from .rewrite import Rewriter, Rule, producer, rule
 
@@ -27,12 +27,7 @@ AS_FLOATS: list[Rule] = []  # for the products that are left, and all of them on
 
 _ELEMENTWISE = (unary, elementary, binary, multiply_add, cast, quantize, dequantize)
 _MOVES = (reshape, slice_, concat, expand, pool, resize)
-_BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 _LONGEST_CHAIN = 32  # of nodes that are followed back from one
-
-
-def _is_single(x: Value) -> bool:
-    return x.dims.count(1) == x.rank
 
 
 def _fixed_grid(node: Node | None) -> Grid | None:
@@ -72,7 +67,7 @@ def _byte_source(value: Value, known: dict[Value, Value | None]) -> Value | None
     if node and _can_tabulate(node):
         sources = {_byte_source(x, known) for x in node.inputs if x.const is None}
         known[value] = sources.pop() if len(sources) == 1 else None
-    if known[value] is None and value.dtype in _BYTES:
+    if known[value] is None and value.dtype in BYTES:
         known[value] = value
     return known[value]
 
@@ -86,7 +81,7 @@ def _can_tabulate(node: Node) -> bool:
             return False
     elif node.output.dtype != np.float32:
         return False
-    return all(x.dims == node.output.dims if x.const is None else _is_single(x) for x in operands)
+    return all(x.dims == node.output.dims if x.const is None else is_single(x) for x in operands)
 
 
 def _table(value: Value, tables: dict[Value, np.ndarray]) -> np.ndarray:
@@ -181,11 +176,11 @@ def _scale_of_the_run(g: Rewriter, node: Node) -> Value | None:
             or not epilogue.is_linear
         ):
             continue
-        while _is_single(factor) and (move := producer(factor, reshape, transpose)):  # the layout's, for an image
+        while is_single(factor) and (move := producer(factor, reshape, transpose)):  # the layout's, for an image
             factor = move.inputs[0]
         parts = [(scale, rest) for scale, rest in either_way(factor.node, "mul") if rest.const is not None]
         for scale, rest in [*parts, (factor, None)]:
-            if _is_single(scale):
+            if is_single(scale):
                 y = g.like(product, g.like(source, x, scale, zero), product.inputs[1])
                 return y if rest is None else g.like(node, y, rest)
     return None

@@ -13,7 +13,7 @@ from ...limits import EXTERNAL_BYTES
 from ..files import external_file, opened, read_array, with_plain_bools
 from ..read_ahead import ReadAhead
 from .hollow import TOKEN_BYTES
-from .schema import text
+from .schema import text, texts
 
 DTYPES = {
     code: np.dtype(name)
@@ -153,7 +153,7 @@ def _strings(tensor: Any) -> np.ndarray:
     dims, count = _shape(tensor), len(tensor.strings)
     if prod(dims) != count:
         raise ModelError(f"tensor {text(tensor.name)!r}: its shape is {list(dims)}, but {count} string(s) are stored")
-    return np.array(list(map(text, tensor.strings)), object).reshape(dims)
+    return np.array(texts(tensor.strings), object).reshape(dims)
 
 
 def _shape(tensor: Any) -> tuple[int, ...]:

@@ -4,12 +4,13 @@ from math import gcd, prod
 
 import numpy as np
 
+from ....ops.quantized.grids import BYTES
 from ...errors import ModelError
 from ...formats.onnx.tensors import Nibbles
 from ...graph.ir import Value
 from ..blocked import BlockedWeights, Codes, byte_codes, derived, nibble_codes
 from ..emit import Emitter
-from ..quantized import BYTES, Unexpanded
+from ..quantized import Unexpanded
 from .op import COUNTS, OnnxOp, at_least, lowers
 from .products import product
 from .sizes import Tracer

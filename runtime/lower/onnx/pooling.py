@@ -6,10 +6,11 @@ from functools import reduce
 import numpy as np
 
 from ....ops.image.pooling import pool
+from ....ops.quantized.grids import BYTES
 from ....ops.tensor.reductions import extremes
 from ...graph.ir import Value
 from ..emit import Emitter, Size
-from ..quantized import BYTES, signed_as, unsigned
+from ..quantized import signed_as, unsigned
 from .op import COUNTS, OnnxOp, at_least, lowers
 from .padding import pad
 from .windows import WINDOW_ATTRS, Slide, auto_pad, from_image, padded_slides, to_image, window_of

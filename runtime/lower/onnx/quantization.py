@@ -9,20 +9,18 @@ from functools import partial
 import numpy as np
 
 from ....ops.linear.epilogue import Epilogue
-from ....ops.quantized.grids import find_grid
+from ....ops.quantized.grids import BYTES, find_grid
 from ....ops.quantized.products import integer_dense
-from ...graph.ir import Value
+from ...graph.ir import Value, is_single
 from ...late_imports import importing
 from ..emit import Emitter
 from ..quantized import (
-    BYTES,
     StoredWeights,
     Unexpanded,
     centred_levels,
     dequantize,
     expanded,
     is_grid,
-    is_single,
     quantize,
     unsigned,
     varies_only_along,

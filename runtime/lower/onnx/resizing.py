@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ....ops.image.resize import moves_words, resize
+from ....ops.quantized.grids import BYTES
 from ...graph.ir import Value
 from ..checks import side_by_side
 from ..control import branch
 from ..emit import Emitter, Size, dim_of
-from ..quantized import BYTES, dequantize, quantize, signed_as, unsigned
+from ..quantized import dequantize, quantize, signed_as, unsigned
 from .op import OnnxOp, lowers
 from .sizes import Tracer
 

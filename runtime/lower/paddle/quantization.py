@@ -7,9 +7,9 @@ constant weights remember theirs, so that the products between them can take the
 import numpy as np
 
 from ....ops.quantized import grids
-from ...graph.ir import Value
+from ...graph.ir import Value, is_single
 from ..emit import Emitter, Operand
-from ..quantized import StoredWeights, is_single
+from ..quantized import StoredWeights
 from .op import PaddleOp, lowers
 from .padding import pad_constant
 
